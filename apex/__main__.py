@@ -1,0 +1,3 @@
+from apex.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,14 @@
+"""`method=gold_plan`: run the data set's own plans."""
+
+from collections.abc import Sequence
+
+from apex.agents.execution import execute
+from apex.agents.method import Kit
+from apex.core import Episode
+
+
+class GoldPlan:
+    needs_gold_plans = True
+
+    def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
+        return execute(kit.environment, [Episode(*pair) for pair in zip(questions, kit.gold_plans, strict=True)])

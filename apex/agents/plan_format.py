@@ -1,0 +1,28 @@
+"""How a plan is spelled for a model."""
+
+from dataclasses import dataclass
+
+from apex.core import Engine, Plan
+from apex.core.plan import REFERENCE, references
+
+
+@dataclass(frozen=True)
+class PlanFormat:
+    separator: str
+    max_steps: int
+
+    @classmethod
+    def suiting(cls, engine: Engine, max_steps: int) -> "PlanFormat":
+        """A step per line or, for a tokenizer with no newline such as T5's, steps between bars."""
+        return cls("\n" if engine.can_write("a\nb") else " | ", max_steps)
+
+    def spell(self, plan: Plan) -> str:
+        mark = self.separator.strip(" ")
+        return self.separator.join(" ".join(step.replace(mark, " ").split()) for step in plan.steps)
+
+    def parse(self, text: str, question: str) -> Plan | None:
+        """None for an empty step, too many steps, or a `#k` that is neither an earlier step nor in the question."""
+        plan = Plan(tuple(step.strip() for step in text.strip().split(self.separator.strip(" "))))
+        worded = all(any(map(str.isalnum, REFERENCE.sub("", step))) for step in plan.steps)
+        valid = worded and len(plan) <= self.max_steps and set(plan.loose_references) <= set(references(question))
+        return plan if valid else None

@@ -1,0 +1,48 @@
+"""The planner writes a whole plan from the question alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.agents.plan_format import PlanFormat
+from apex.agents.prompts import check_template
+from apex.core import Cost, Engine, Episode, Sampling
+from apex.core.errors import require
+
+
+@dataclass(frozen=True)
+class PlannerSettings:
+    prompt: str
+    """Holds `{question}`."""
+    max_new_tokens: int = 96
+    max_steps: int = 6
+
+    def __post_init__(self) -> None:
+        check_template("prompt", self.prompt, {"question"})
+        require(self.max_new_tokens > 0 and self.max_steps > 0, "max_new_tokens and max_steps must be above 0")
+
+
+class Planner:
+    def __init__(self, engine: Engine, settings: PlannerSettings) -> None:
+        self._engine, self._settings = engine, settings
+        self.format = PlanFormat.suiting(engine, settings.max_steps)
+
+    def prompt(self, question: str) -> str:
+        return self._settings.prompt.format(question=question)
+
+    def plan(
+        self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
+    ) -> list[Episode]:
+        """`samples` episodes per question, in order, not yet executed. A reply that was cut off is no plan."""
+        sampling = Sampling(self._settings.max_new_tokens, temperature, samples, seed)
+        groups = self._engine.generate([self.prompt(question) for question in questions], sampling, "planner")
+        return [
+            Episode(
+                question,
+                self.format.parse(reply.text, question) if reply.finished else None,
+                reply.text,
+                turns=(reply.turn,),
+                cost=Cost.of(reply.turn),
+            )
+            for question, group in zip(questions, groups, strict=True)
+            for reply in group
+        ]

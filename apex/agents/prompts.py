@@ -1,0 +1,49 @@
+"""Prompt templates. Their wording is config; this file fixes the fields each may use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import Formatter
+
+from apex.core import Fact
+from apex.core.errors import InputError, require
+
+
+def check_template(name: str, template: str, required: set[str], optional: frozenset[str] = frozenset()) -> None:
+    try:
+        used = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
+    except ValueError as error:
+        raise InputError(f"{name}: {error}; write a literal brace twice") from error
+    allowed = ", ".join(f"{{{field}}}" for field in sorted(required | optional))
+    require(used <= required | optional, f"{name} has an unknown field; it may use {allowed}")
+    require(required <= used, f"{name} must contain " + " and ".join(f"{{{f}}}" for f in sorted(required - used)))
+
+
+def spell_facts(facts: Sequence[Fact]) -> str:
+    return "\n".join(f"{fact.question} {fact.answer}." for fact in facts)
+
+
+@dataclass(frozen=True)
+class ExecutorPrompts:
+    recall: str
+    """Answer `{step}` from `{facts}`, or give `no_answer`."""
+    read: str
+    """Answer `{step}` from `{passages}`, or give `no_answer`."""
+    answer: str
+    """Answer `{step}` from `{passages}` in the last round, whatever they hold."""
+    rewrite: str
+    """A new query for `{step}`. May use `{question}`, `{facts}`, the last `{query}` and the `{titles}` seen."""
+    compose: str
+    """Answer `{question}` from `{facts}`."""
+    closed_book: str
+    """Answer `{step}` with no evidence."""
+    no_answer: str
+    """The whole reply by which the model declines."""
+
+    def __post_init__(self) -> None:
+        check_template("recall", self.recall, {"step", "facts"})
+        check_template("read", self.read, {"step", "passages"})
+        check_template("answer", self.answer, {"step", "passages"})
+        check_template("rewrite", self.rewrite, {"step"}, frozenset({"question", "facts", "query", "titles"}))
+        check_template("compose", self.compose, {"question", "facts"})
+        check_template("closed_book", self.closed_book, {"step"})
+        require(self.no_answer.strip(), "no_answer must not be empty")

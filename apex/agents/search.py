@@ -1,0 +1,93 @@
+"""One step's search in progress, and the prompts it leads to. The executor and its training data share this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from apex.agents.prompts import ExecutorPrompts, spell_facts
+from apex.core import Cost, Engine, Passage, Retriever, Round, Task
+from apex.core.errors import require
+
+
+@dataclass(frozen=True)
+class ExecutorSettings:
+    prompts: ExecutorPrompts
+    passages: int = 3
+    """New passages per round."""
+    max_rounds: int = 5
+    max_passage_tokens: int = 256
+    """A longer passage is cut, and counted. The question and the instruction are never cut."""
+    max_new_tokens: int = 32
+    recall: bool = True
+    """Whether a step that uses earlier answers may be answered from them, without a search."""
+    compose: bool = True
+    """Whether the model composes the final answer. If not, it is the last step's."""
+
+    def __post_init__(self) -> None:
+        for key in ("passages", "max_rounds", "max_passage_tokens", "max_new_tokens"):
+            require(getattr(self, key) > 0, f"{key} must be above 0")
+
+
+@dataclass(frozen=True)
+class Search:
+    task: Task
+    rounds: tuple[Round, ...] = ()
+    cost: Cost = Cost()
+
+    @property
+    def seen(self) -> list[Passage]:
+        return [passage for round_ in self.rounds for passage in round_.passages]
+
+    def paying(self, cost: Cost) -> "Search":
+        return replace(self, cost=self.cost + cost)
+
+    def is_last(self, settings: ExecutorSettings) -> bool:
+        return self.task.passages is not None or len(self.rounds) >= settings.max_rounds
+
+    def shown(self, settings: ExecutorSettings) -> list[Passage]:
+        """The latest round's passages. The last round adds the step's first, in case passing it over was a slip."""
+        latest = list(self.rounds[-1].passages)
+        return list(dict.fromkeys(self.seen[:1] + latest)) if self.is_last(settings) else latest
+
+    def rewrite_prompt(self, prompts: ExecutorPrompts) -> str:
+        return prompts.rewrite.format(
+            step=self.task.text,
+            question=self.task.question,
+            facts=spell_facts(self.task.known),
+            query=self.rounds[-1].query,
+            titles="; ".join(passage.title for passage in self.seen),
+        )
+
+
+def retrieve(searches: Sequence[Search], queries: Sequence[str], retriever: Retriever, passages: int) -> list[Search]:
+    """Add a round to each search, with the best passages that it has not seen."""
+    counts = [passages if search.task.passages is None else search.task.passages for search in searches]
+    depth = max((count + len(s.seen) for s, count in zip(searches, counts, strict=True) if count), default=0)
+    found = iter(
+        retriever.search([q for q, count in zip(queries, counts, strict=True) if count], depth) if depth else ()
+    )
+    advanced = []
+    for search, query, count in zip(searches, queries, counts, strict=True):
+        if count:
+            seen = {passage.id for passage in search.seen}
+            fresh = tuple(hit.passage for hit in next(found) if hit.passage.id not in seen)[:count]
+            search = replace(search.paying(Cost(searches=1)), rounds=(*search.rounds, Round(query, fresh)))
+        advanced.append(search)
+    return advanced
+
+
+def reading_prompts(searches: Sequence[Search], engine: Engine, settings: ExecutorSettings) -> list[tuple[str, int]]:
+    """For each search, the prompt that reads its latest round, and how many passages were cut to fit."""
+    shown = [[_spell(p) for p in search.shown(settings)] if search.rounds else [] for search in searches]
+    texts = list(dict.fromkeys(text for row in shown for text in row))
+    clipped = dict(zip(texts, engine.clip(texts, settings.max_passage_tokens), strict=True))
+    prompts, result = settings.prompts, []
+    for search, row in zip(searches, shown, strict=True):
+        template = prompts.answer if search.is_last(settings) else prompts.read
+        template = template if search.rounds else prompts.closed_book
+        prompt = template.format(step=search.task.text, passages="\n".join(clipped[text] for text in row))
+        result.append((prompt, sum(clipped[text] != text for text in row)))
+    return result
+
+
+def _spell(passage: Passage) -> str:
+    return f"{passage.title}: {passage.text}" if passage.title else passage.text

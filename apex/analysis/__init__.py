@@ -1,0 +1,1 @@
+"""Metrics, intervals, tables and the HTML report."""

@@ -1,0 +1,23 @@
+"""Bootstrap intervals that resample groups of questions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import bootstrap
+
+
+def mean_interval(values: Sequence[float], groups: Sequence[Sequence[int]]) -> list[float] | None:
+    """The 95% percentile interval of the mean. None for a single group, which says nothing about spread."""
+    if len(groups) < 2:
+        return None
+    sums, sizes = [sum(values[i] for i in group) for group in groups], [len(group) for group in groups]
+    interval = bootstrap(
+        (sums, sizes),
+        lambda total, size, axis: total.sum(axis) / size.sum(axis),
+        paired=True,
+        n_resamples=4000,
+        batch=200,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return [float(interval.low), float(interval.high)]

@@ -1,0 +1,49 @@
+"""Scoring a predictions file against gold questions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from apex.analysis.metrics import answer_scores
+from apex.core import Episode, Example, Plan, Reward
+from apex.core.errors import require
+from apex.core.records import read_records
+
+
+def read_predictions(path: Path) -> dict[str, Episode]:
+    """By id. A line needs only `id` and `answer`."""
+    episodes, places = {}, dict[str, str]()
+    for record in read_records(path):
+        key = record.text("id")
+        require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
+        if "answer" not in record.fields:
+            raise record.error("answer", "is missing; add it")
+        steps = record.texts("plan")
+        places[key] = record.place
+        episodes[key] = Episode("", Plan(tuple(steps)) if steps else None, answer=record.text("answer", ""))
+    return episodes
+
+
+def score_predictions(
+    examples: Sequence[Example], predictions: Mapping[str, Episode], plan_reward: Reward | None = None
+) -> dict[str, Any]:
+    """A missing prediction scores 0 and stays in the count."""
+    rows: list[dict[str, Any]] = [
+        {"id": e.id, **(answer_scores(e, predictions[e.id].answer) if e.id in predictions else {"em": 0.0, "f1": 0.0})}
+        for e in examples
+    ]
+    summary = {
+        "n": len(rows),
+        "em": fmean(row["em"] for row in rows),
+        "f1": fmean(row["f1"] for row in rows),
+        "missing": sum(example.id not in predictions for example in examples),
+        "unknown": len(predictions.keys() - {example.id for example in examples}),
+    }
+    if plan_reward:
+        plan_reward.check(examples)
+        episodes = [predictions.get(example.id, Episode(example.question, None)) for example in examples]
+        for row, example, score in zip(rows, examples, plan_reward.score(examples, episodes, 0, 1), strict=True):
+            row["plan_reward"] = score.total if plan_reward.judges(example) else None
+        summary["plan_reward"] = fmean(row["plan_reward"] for row in rows if row["plan_reward"] is not None)
+    return summary | {"rows": rows}

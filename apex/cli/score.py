@@ -1,0 +1,42 @@
+"""Score a predictions file, by the official rule of the gold file's data set.
+
+A prediction needs `id` and `answer`; with --reward, also `plan`. A missing one scores 0 and stays in the count.
+"""
+
+import json
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from apex.cli.options import add_config_dir
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("gold", type=Path, metavar="GOLD")
+    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
+    parser.add_argument("--reward", metavar="NAME", help="also score the plans, by this scheme's plan terms")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with a row per question")
+    add_config_dir(parser)
+
+
+def run(options: Namespace) -> None:
+    from apex.analysis.scoring import read_predictions, score_predictions
+    from apex.runs.compose import compose
+    from apex.runs.targets import factory
+
+    values = compose(["data=files", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir)
+    examples = factory("data", values["data"] | {"eval": str(options.gold)})().load().evals["eval"]
+    predictions = read_predictions(options.predictions)
+    reward = factory("reward", values["reward"])().plan_terms() if options.reward else None
+    scores = score_predictions(examples, predictions, reward)
+    if scores["missing"]:
+        log.warning("%d of %d questions have no prediction, and score 0", scores["missing"], scores["n"])
+    if scores["unknown"]:
+        log.warning("%d predictions have an id that %s lacks, and are not scored", scores["unknown"], options.gold)
+    if options.json:
+        print(json.dumps(scores))
+        return
+    extra = f"  plan reward {scores['plan_reward']:.3f}" if scores.get("plan_reward") is not None else ""
+    print(f"{scores['n']} questions  EM {100 * scores['em']:.1f}  F1 {100 * scores['f1']:.1f}{extra}")

@@ -1,0 +1,41 @@
+"""The vocabulary: records, protocols and answer scoring. Nothing here imports torch."""
+
+from apex.core.corpus import Corpus
+from apex.core.data import Example, GoldStep, Hit, Need, Passage, Source, Splits
+from apex.core.episode import (
+    Action,
+    Ask,
+    Completion,
+    Cost,
+    Episode,
+    Fact,
+    Finish,
+    Reply,
+    Round,
+    State,
+    StepResult,
+    Task,
+    Turn,
+)
+from apex.core.errors import InputError
+from apex.core.plan import Plan
+from apex.core.protocols import (
+    Dataset,
+    Encoder,
+    Engine,
+    Environment,
+    Executor,
+    Retriever,
+    Reward,
+    RewardTerm,
+    Sampling,
+    Score,
+)
+from apex.core.scoring import exact_match, token_f1
+
+__all__ = [
+    "Action", "Ask", "Completion", "Corpus", "Cost", "Dataset", "Encoder", "Engine", "Environment", "Episode",
+    "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError", "Need", "Passage", "Plan", "Reply",
+    "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score", "Source", "Splits", "State", "StepResult",
+    "Task", "Turn", "exact_match", "token_f1",
+]  # fmt: skip

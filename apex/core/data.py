@@ -1,0 +1,102 @@
+"""Questions, passages and their gold labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from apex.core.hashing import digest
+from apex.core.plan import Plan
+
+
+@dataclass(frozen=True)
+class Passage:
+    id: str
+    title: str
+    text: str
+
+    @classmethod
+    def of(cls, title: str, text: str) -> "Passage":
+        """A passage with no id of its own. Titles repeat in real data, so the id covers the text too."""
+        return cls(digest([title, text]), title, text)
+
+
+@dataclass(frozen=True)
+class Hit:
+    passage: Passage
+    score: float
+
+
+class Need(StrEnum):
+    """What a reward term requires of a question."""
+
+    GOLD_PLAN = "gold plan"
+    SUB_ANSWERS = "sub-answers"
+    ANSWER = "gold answer"
+    EXECUTION = "evidence in the corpus"
+
+
+@dataclass(frozen=True)
+class GoldStep:
+    """The labels of one step of a gold plan."""
+
+    answer: str
+    id: str = ""
+    """Equal for the same single-hop question wherever it is used. Empty if the data gives none."""
+    evidence: tuple[Passage, ...] = ()
+    """Any one of these answers the step. Empty for a step that only compares earlier answers."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A question with its labels. Trainers and metrics see it; agents never do."""
+
+    id: str
+    question: str
+    answers: tuple[str, ...]
+    """The gold answer and its aliases."""
+    plan: Plan | None = None
+    steps: tuple[GoldStep, ...] = ()
+    """One per step of `plan`, or none."""
+    supports: tuple[Passage, ...] = ()
+    passages: tuple[Passage, ...] = ()
+    """Everything the question brings to a pooled corpus, distractors included."""
+    scoring: str = "musique"
+    """The official rule that scores it: `musique` or `hotpotqa`."""
+    kind: str = ""
+    """The data set's name for the question's shape."""
+    has_evidence: bool = True
+    """False once its evidence is known to be missing from the corpus."""
+
+    def meets(self, needs: frozenset[Need]) -> bool:
+        held = {
+            Need.GOLD_PLAN: self.plan is not None,
+            Need.SUB_ANSWERS: bool(self.steps) and all(step.answer for step in self.steps),
+            Need.ANSWER: bool(self.answers),
+            Need.EXECUTION: self.has_evidence,
+        }
+        return all(held[need] for need in needs)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input of a run, as the manifest records it."""
+
+    name: str
+    role: str
+    sha256: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Splits:
+    """What a data set gives a run."""
+
+    train: tuple[Example, ...]
+    val: tuple[Example, ...]
+    """Empty to have it cut from `train`."""
+    evals: Mapping[str, tuple[Example, ...]]
+    corpus: tuple[Passage, ...]
+    pooled: bool = True
+    """Whether the corpus was gathered from the questions' own passages."""
+    sources: tuple[Source, ...] = ()
+    warnings: tuple[str, ...] = field(default=())

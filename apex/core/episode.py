@@ -1,0 +1,157 @@
+"""What happens when a question is answered: actions, states, turns and episodes."""
+
+from dataclasses import dataclass, replace
+
+from apex.core.data import Passage
+from apex.core.plan import Plan
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One model call as token ids. Training uses these ids, never the decoded text."""
+
+    role: str
+    prompt_ids: tuple[int, ...]
+    ids: tuple[int, ...]
+    logprobs: tuple[float, ...] = ()
+    """Of `ids`, at the sampling temperature. Empty for a demonstration."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    turn: Turn
+    finished: bool
+    """False if the length cap cut it off."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Work done for an answer, counted as if nothing were remembered."""
+
+    calls: int = 0
+    tokens: int = 0
+    searches: int = 0
+    cut_passages: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.calls + other.calls,
+            self.tokens + other.tokens,
+            self.searches + other.searches,
+            self.cut_passages + other.cut_passages,
+        )
+
+    @classmethod
+    def of(cls, turn: Turn) -> "Cost":
+        return cls(calls=1, tokens=len(turn.prompt_ids) + len(turn.ids))
+
+
+@dataclass(frozen=True)
+class Fact:
+    """An answered step."""
+
+    question: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Task:
+    """A step as the executor gets it."""
+
+    text: str
+    """The step, with its references filled in."""
+    question: str
+    """The main question."""
+    known: tuple[Fact, ...] = ()
+    passages: int | None = None
+    """If given, one search for this many passages replaces the executor's loop. 0 answers from memory."""
+
+
+@dataclass(frozen=True)
+class Round:
+    """One search, and the passages it brought that the step had not yet seen."""
+
+    query: str
+    passages: tuple[Passage, ...]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The executor's answer to a task."""
+
+    answer: str | None
+    """None where what is known does not suffice."""
+    rounds: tuple[Round, ...] = ()
+    cost: Cost = Cost()
+    used_context: bool = False
+    """Whether a search depended on more of the task than its text. If not, other questions may reuse it."""
+
+
+@dataclass(frozen=True)
+class StepResult:
+    number: int
+    text: str
+    answer: str
+    rounds: tuple[Round, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A sub-question. Later ones refer to its answer as `#number`."""
+
+    number: int
+    text: str
+    passages: int | None = None
+    """See `Task.passages`."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """End with this answer or, given none, have the executor compose one from the steps."""
+
+    answer: str | None = None
+
+
+Action = tuple[Ask, ...] | Finish
+"""Sub-questions that do not depend on each other, or the end."""
+
+
+@dataclass(frozen=True)
+class State:
+    """A question in progress. It never changes, so any number of branches can start from it."""
+
+    question: str
+    steps: tuple[StepResult, ...] = ()
+    answer: str | None = None
+    cost: Cost = Cost()
+
+    @property
+    def done(self) -> bool:
+        return self.answer is not None
+
+    @property
+    def facts(self) -> tuple[Fact, ...]:
+        return tuple(Fact(step.text, step.answer) for step in self.steps)
+
+    def with_step(self, step: StepResult, cost: Cost) -> "State":
+        steps = sorted((*self.steps, step), key=lambda result: result.number)
+        return replace(self, steps=tuple(steps), cost=self.cost + cost)
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One attempt at a question: a plan and, if it was executed, what came of it."""
+
+    question: str
+    plan: Plan | None
+    """None if the planner's text was not a valid plan."""
+    text: str = ""
+    """What the planner wrote."""
+    turns: tuple[Turn, ...] = ()
+    steps: tuple[StepResult, ...] = ()
+    answer: str = ""
+    cost: Cost = Cost()
+
+    def ended_in(self, state: State) -> "Episode":
+        return replace(self, steps=state.steps, answer=state.answer or "", cost=self.cost + state.cost)

@@ -1,0 +1,11 @@
+"""The one exception that stands for a user's mistake."""
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, line or key, and says how to mend it."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `InputError` unless `condition` holds."""
+    if not condition:
+        raise InputError(message)

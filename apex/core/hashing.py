@@ -1,0 +1,20 @@
+"""Hashes and seeds that are the same in every process."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def digest(value: object, length: int = 16) -> str:
+    """The start of the SHA-256 of JSON data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed for one purpose, such as one step of one stage. Resuming then needs no generator state."""
+    return int(digest(parts), 16) >> 1
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,55 @@
+"""A plan is a list of steps in which `#k` stands for the answer of step k."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+REFERENCE = re.compile(r"#([0-9]{1,6})(?![0-9])")
+
+
+def references(text: str) -> list[int]:
+    """Every number that follows a `#`, whether or not it names a step."""
+    return [int(number) for number in REFERENCE.findall(text)]
+
+
+def fill(text: str, answers: Mapping[int, str]) -> str:
+    """Replace each `#k` that has an answer. One pass, so a `#` inside an answer stays text."""
+    return REFERENCE.sub(lambda match: answers.get(int(match[1]), match[0]), text)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Steps, numbered from 1. A `#k` that is not an earlier step is plain text, so a plan has no cycle."""
+
+    steps: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "steps", tuple(self.steps))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @cached_property
+    def parents(self) -> tuple[tuple[int, ...], ...]:
+        """For each step, the positions (from 0) of the steps whose answers it uses."""
+        return tuple(
+            tuple(sorted({k - 1 for k in references(step) if 1 <= k <= position}))
+            for position, step in enumerate(self.steps)
+        )
+
+    @cached_property
+    def levels(self) -> tuple[tuple[int, ...], ...]:
+        """Positions grouped by depth. The steps of one level can run together."""
+        depths: list[int] = []
+        for parents in self.parents:
+            depths.append(1 + max((depths[parent] for parent in parents), default=-1))
+        return tuple(
+            tuple(position for position, depth in enumerate(depths) if depth == level)
+            for level in range(max(depths, default=-1) + 1)
+        )
+
+    @property
+    def loose_references(self) -> list[int]:
+        """The numbers after a `#` that name no earlier step, as in "Who sang #9 Dream?"."""
+        return [k for position, step in enumerate(self.steps) for k in references(step) if not 1 <= k <= position]

@@ -1,0 +1,111 @@
+"""The doors through which datasets, retrievers, environments and rewards come in. Lists in, lists out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apex.core.corpus import Corpus
+from apex.core.data import Example, Hit, Need, Splits
+from apex.core.episode import Action, Completion, Episode, Reply, State, Task
+
+
+class Dataset(Protocol):
+    def load(self) -> Splits: ...
+
+
+class Retriever(Protocol):
+    def build(self, corpus: Corpus, folder: Path) -> None:
+        """Write an index of `corpus` into the empty `folder`."""
+
+    def open(self, corpus: Corpus, folder: Path) -> None:
+        """Get ready to search. An index of another corpus is refused."""
+
+    def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
+        """At most `k` hits per query, best first. A failure raises; it never returns nothing."""
+
+
+class Encoder(Protocol):
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One unit vector per text."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_new_tokens: int
+    temperature: float = 0.0
+    """0 is greedy. There is no top-k or top-p: the trainer's log-probs would not be the sampler's."""
+    samples: int = 1
+    seed: int = 0
+
+
+class Engine(Protocol):
+    """Generates text."""
+
+    def generate(self, prompts: Sequence[str], sampling: Sampling, role: str) -> list[list[Completion]]:
+        """`sampling.samples` completions per prompt."""
+
+    def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
+        """Each text, cut to its first `tokens` tokens."""
+
+    def can_write(self, text: str) -> bool:
+        """Whether `text` survives the model's tokenizer."""
+
+
+class Executor(Protocol):
+    def recall(self, tasks: Sequence[Task]) -> list[Reply]:
+        """Answer from each task's text and known facts alone, or reply with no answer."""
+
+    def search(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
+        """Search until each task is answered."""
+
+    def compose(self, tasks: Sequence[Task]) -> list[Reply]:
+        """Answer each main question from its answered steps."""
+
+
+class Environment(Protocol):
+    def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]: ...
+
+    def snapshot(self) -> Any:
+        """What it remembers, as JSON data. Exact resume needs it, since batch make-up changes floats."""
+
+    def restore(self, snapshot: Any) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class RewardTerm(Protocol):
+    @property
+    def needs(self) -> frozenset[Need]:
+        """`score` is only given questions that meet these. With `Need.EXECUTION`, episodes have been run."""
+
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> Sequence[float]: ...
+
+
+@dataclass(frozen=True)
+class Score:
+    total: float
+    terms: Mapping[str, float | None]
+    """Unweighted. None where the question lacks what the term needs."""
+
+
+class Reward(Protocol):
+    """A weighted mixture of terms."""
+
+    def check(self, examples: Sequence[Example]) -> dict[str, int]:
+        """How many of the questions each term must leave out. Raises if no term is usable."""
+
+    def judges(self, example: Example) -> bool:
+        """Whether any term can tell this question's valid plans apart."""
+
+    def executes(self, example: Example) -> bool:
+        """Whether this question's plans must be run before they are scored."""
+
+    def weights(self, step: int, total_steps: int) -> dict[str, float]: ...
+
+    def score(
+        self, examples: Sequence[Example], episodes: Sequence[Episode], step: int, total_steps: int
+    ) -> list[Score]: ...

@@ -1,0 +1,29 @@
+"""Batches of similar length under a token budget."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def length_batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
+    """Positions, longest first, in batches of at most `budget` padded tokens. A longer item goes alone."""
+    batches: list[list[int]] = []
+    for position in sorted(range(len(lengths)), key=lambda position: -lengths[position]):
+        if batches and (len(batches[-1]) + 1) * lengths[batches[-1][0]] <= budget:
+            batches[-1].append(position)
+        else:
+            batches.append([position])
+    return batches
+
+
+def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[Tensor, Tensor]:
+    """Ids and mask, both [rows, longest]. The mask comes from lengths, so no token is mistaken for padding."""
+    width = max(map(len, rows))
+    ids = torch.zeros(len(rows), width, dtype=torch.long)
+    mask = torch.zeros_like(ids)
+    for position, row in enumerate(rows):
+        span = slice(width - len(row), width) if left else slice(0, len(row))
+        ids[position, span] = torch.tensor(row, dtype=torch.long)
+        mask[position, span] = 1
+    return ids.to(device), mask.to(device)

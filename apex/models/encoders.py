@@ -1,0 +1,78 @@
+"""Small text encoders: sentence embeddings and cross-encoder relevance."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+
+from apex.core.memo import Memo
+from apex.models.batching import length_batches
+from apex.models.loading import pick_device, pretrained
+
+_GRID = 2.0**14
+
+
+class _Network:
+    """The name is checked at once, and the weights load on first use."""
+
+    def __init__(self, loader: Any, name: str, device: str, max_tokens: int, cpu_dtype: torch.dtype) -> None:
+        pretrained(AutoConfig, name)
+        self._loader, self._name, self._max_tokens = loader, name, max_tokens
+        self._device = pick_device(device)
+        self._dtype = cpu_dtype if self._device.type == "cpu" else torch.float32
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        network = pretrained(self._loader, self._name, dtype=self._dtype, use_safetensors=True)
+        return pretrained(AutoTokenizer, self._name), network.to(self._device).eval().requires_grad_(False)
+
+    def run(self, *texts: Sequence[str]) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
+        """Positions, model output and attention mask, for each length-sorted batch of texts or text pairs."""
+        tokenizer, network = self._loaded
+        encoded = tokenizer(*map(list, texts), truncation=True, max_length=self._max_tokens, split_special_tokens=True)
+        budget = 1024 if self._device.type == "cpu" else 32768
+        for batch in length_batches([len(ids) for ids in encoded.input_ids], budget):
+            rows = {key: [column[i] for i in batch] for key, column in encoded.items()}
+            inputs = {key: torch.tensor(value, device=self._device) for key, value in tokenizer.pad(rows).items()}
+            yield batch, network(**inputs), inputs["attention_mask"]
+
+
+class SentenceEncoder:
+    """Mean-pooled embeddings, as MiniLM and E5 are trained to give. Recent ones are remembered.
+
+    On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch.
+    Rewards are then the same whatever is remembered, which exact resume relies on.
+    """
+
+    def __init__(self, model: str, prefix: str = "", device: str = "auto", remember: int = 50_000) -> None:
+        self._network = _Network(AutoModel, model, device, 128, torch.float64)
+        self._prefix = prefix
+        self._memo: Memo[str, NDArray[np.float32]] = Memo(remember)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return np.array(self._memo.fetch(texts, self._compute), dtype=np.float32)
+
+    def _compute(self, texts: list[str]) -> list[NDArray[np.float32]]:
+        vectors = {}
+        for batch, output, mask in self._network.run([self._prefix + text for text in texts]):
+            unit = torch.nn.functional.normalize((output.last_hidden_state * mask[..., None]).sum(1))
+            rounded = torch.nn.functional.normalize((unit * _GRID).round())
+            vectors.update(zip(batch, rounded.float().cpu().numpy(), strict=True))
+        return [vectors[position] for position in range(len(texts))]
+
+
+class CrossEncoder:
+    """Scores how well a passage answers a query."""
+
+    def __init__(self, model: str, device: str = "auto", max_tokens: int = 256) -> None:
+        self._network = _Network(AutoModelForSequenceClassification, model, device, max_tokens, torch.float32)
+
+    def score(self, queries: Sequence[str], passages: Sequence[str]) -> list[float]:
+        scores: dict[int, float] = {}
+        for batch, output, _ in self._network.run(queries, passages) if queries else ():
+            scores.update(zip(batch, output.logits[:, -1].tolist(), strict=True))
+        return [scores[position] for position in range(len(queries))]

@@ -1,0 +1,113 @@
+"""One wrapper over Hugging Face causal and encoder-decoder models."""
+
+import inspect
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.activations import NewGELUActivation
+
+from apex.core.errors import require
+from apex.core.storage import replacing
+from apex.models.loading import pick_device, pretrained
+from apex.models.text import TextCodec
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Which weights a stage trains."""
+
+    lora_rank: int = 0
+    """Above 0, LoRA adapters of this rank on every linear layer. 0 tunes the weights themselves."""
+    lora_alpha: float = 32.0
+    embeddings: bool = True
+    """Whether full tuning includes the token embeddings and the output layer."""
+
+    def __post_init__(self) -> None:
+        require(self.lora_rank >= 0, "lora_rank must be 0 or more")
+
+
+class LanguageModel:
+    """A model with its tokenizer. Dropout is always off, so sampler and trainer see the same network."""
+
+    def __init__(self, network: Any, tokenizer: Any, bfloat16: bool = False) -> None:
+        self.network = network.eval()
+        self.encoder_decoder = bool(network.config.is_encoder_decoder)
+        stops = network.generation_config.eos_token_id
+        stop_ids = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
+        stop_ids = [token for token in dict.fromkeys(stop_ids) if token is not None]
+        require(stop_ids, f"{network.name_or_path}: the tokenizer has no end-of-sequence token; set its eos_token")
+        self.codec = TextCodec(tokenizer, stop_ids, self.encoder_decoder)
+        self.accepts = frozenset(inspect.signature(network.forward).parameters)
+        self._bfloat16 = bfloat16
+        self._adapters: Any = None
+        for module in network.modules():
+            # The same function as one fused kernel, where transformers spells it in eight.
+            if isinstance(getattr(module, "act", None), NewGELUActivation):
+                module.act = torch.nn.GELU(approximate="tanh")
+
+    @classmethod
+    def load(cls, name: str, device: str = "auto", frozen: bool = False) -> "LanguageModel":
+        """Float32 on CPU. A GPU computes in bfloat16, over float32 weights unless the model is `frozen`."""
+        place = pick_device(device)
+        bfloat16 = place.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        loader = AutoModelForSeq2SeqLM if pretrained(AutoConfig, name).is_encoder_decoder else AutoModelForCausalLM
+        dtype = torch.bfloat16 if bfloat16 and frozen else torch.float32
+        network = pretrained(loader, name, dtype=dtype, use_safetensors=True).to(place).requires_grad_(not frozen)
+        return cls(network, pretrained(AutoTokenizer, name), bfloat16)
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.network.device)
+
+    @property
+    def decoder_start_id(self) -> int:
+        return int(self.network.config.decoder_start_token_id)
+
+    @property
+    def has_adapters(self) -> bool:
+        return self._adapters is not None
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16)
+
+    def check_length(self, prompt_tokens: int, new_tokens: int) -> None:
+        limit = getattr(self.network.config, "max_position_embeddings", None)
+        needed = max(prompt_tokens, new_tokens) if self.encoder_decoder else prompt_tokens + new_tokens
+        require(
+            limit is None or needed <= limit,
+            f"{self.network.name_or_path} takes {limit} tokens, and a prompt with its reply needs {needed}; "
+            "lower max_new_tokens, passages or max_passage_tokens, or shorten the question",
+        )
+
+    def tune(self, tuning: Tuning, seed: int = 0) -> None:
+        """Choose the trainable weights. `seed` draws the adapters."""
+        self.network.requires_grad_(True)
+        if tuning.lora_rank:
+            from peft import LoraConfig, get_peft_model
+
+            torch.manual_seed(seed)
+            config = LoraConfig(r=tuning.lora_rank, lora_alpha=tuning.lora_alpha, target_modules="all-linear")  # type: ignore[arg-type]
+            self._adapters = get_peft_model(self.network, config).eval()
+        elif not tuning.embeddings:
+            ends = (self.network.get_input_embeddings().weight, self.network.get_output_embeddings().weight)
+            for weight in self.network.parameters():
+                weight.requires_grad_(all(weight.shape != end.shape for end in ends))
+
+    def trainable(self) -> dict[str, torch.nn.Parameter]:
+        return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
+
+    def without_adapters(self) -> AbstractContextManager[Any]:
+        context: AbstractContextManager[Any] = self._adapters.disable_adapter()
+        return context
+
+    def save(self, folder: Path) -> None:
+        """Write a model for `from_pretrained`. Adapters are merged into the weights, here and in memory."""
+        if self.has_adapters:
+            self.network, self._adapters = self._adapters.merge_and_unload(), None
+        with replacing(folder) as temporary:
+            self.network.save_pretrained(temporary)
+            self.codec.tokenizer.save_pretrained(temporary)

@@ -1,0 +1,30 @@
+"""Devices, and loading from the Hugging Face hub or a folder with a short error on failure."""
+
+from typing import Any
+
+import torch
+
+from apex.core.errors import InputError, require
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    require(name == "cpu" or name.split(":")[0] == "cuda", f"unknown device {name!r}; use auto, cpu or cuda")
+    require(name == "cpu" or torch.cuda.is_available(), f"device {name!r}: torch sees no GPU here; use cpu or auto")
+    return torch.device(name)
+
+
+def pretrained(loader: Any, name: str, **options: Any) -> Any:
+    """`loader.from_pretrained(name)`. The local cache is tried first, so a model once fetched needs no network."""
+    try:
+        return loader.from_pretrained(name, local_files_only=True, **options)
+    except (OSError, ValueError):
+        try:
+            return loader.from_pretrained(name, **options)
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().splitlines()[0]
+            raise InputError(
+                f"cannot load the model {name!r}: give a Hugging Face model name or a folder with safetensors "
+                f"weights ({reason})"
+            ) from error

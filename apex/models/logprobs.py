@@ -1,0 +1,59 @@
+"""The interface through which trainers get log-probs, and its plain implementation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from apex.core import Turn
+from apex.models.batching import length_batches, pad
+from apex.models.language_model import LanguageModel
+
+
+@dataclass(frozen=True)
+class TokenScores:
+    """Each field is [tokens]: the turns' sampled tokens end to end. Prompts and padding have no entry."""
+
+    logprobs: Tensor
+    is_top: Tensor
+    """Whether greedy decoding would have chosen the token."""
+
+
+class Scorer(Protocol):
+    def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
+        """Positions of the turns, in micro-batches of about `budget` computed tokens."""
+
+    def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores: ...
+
+
+def score_tokens(logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
+    """The fields of `TokenScores` for `tokens[i]` under `logits[rows[i]]`."""
+    logits = logits.float()
+    logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+    chosen = logprobs[rows, tokens]
+    return chosen, chosen >= logprobs.detach().amax(-1)[rows]
+
+
+class PlainScorer:
+    """One padded row per turn, through the model's own forward pass. It suits every model."""
+
+    def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
+        return length_batches([len(turn.prompt_ids) + len(turn.ids) for turn in turns], budget)
+
+    def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores:
+        if model.encoder_decoder:
+            ids, mask = pad([turn.prompt_ids for turn in turns], model.device)
+            shifted, _ = pad([(model.decoder_start_id, *turn.ids[:-1]) for turn in turns], model.device)
+            inputs, starts = {"decoder_input_ids": shifted}, [0] * len(turns)
+        else:
+            ids, mask = pad([turn.prompt_ids + turn.ids[:-1] for turn in turns], model.device)
+            inputs, starts = {}, [len(turn.prompt_ids) - 1 for turn in turns]
+        with model.autocast():
+            logits = model.network(input_ids=ids, attention_mask=mask, use_cache=False, **inputs).logits
+        width = logits.shape[1]
+        kept = [row * width + starts[row] + i for row, turn in enumerate(turns) for i in range(len(turn.ids))]
+        tokens = torch.tensor([token for turn in turns for token in turn.ids], device=model.device)
+        rows = torch.arange(len(tokens), device=model.device)
+        return TokenScores(*score_tokens(logits.flatten(0, 1)[kept], rows, tokens, temperature))

@@ -1,0 +1,65 @@
+"""Between text and token ids."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+_SLOT = "\ue000"
+_PLAIN_FORMS = {"Đ": "D", "đ": "d", "Ł": "L", "ł": "l", "Ø": "O", "ø": "o", "æ": "ae", "ı": "i", "ð": "d", "ʻ": "'"}
+
+
+class TextCodec:
+    """Frames prompts for a model. Special-token spellings inside users' text stay text."""
+
+    def __init__(self, tokenizer: Any, stop_ids: Sequence[int], encoder_decoder: bool) -> None:
+        self.tokenizer = tokenizer
+        self.stop_ids = tuple(stop_ids)
+        self._special = {*tokenizer.all_special_ids, *stop_ids} - {tokenizer.unk_token_id} | set(stop_ids)
+        self._before, self._after = self._frame(encoder_decoder)
+        self._spellings: dict[str, str] = {}
+
+    def prompts(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        return [(*self._before, *ids, *self._after) for ids in self._encode(texts)]
+
+    def targets(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        return [(*ids, self.stop_ids[0]) for ids in self._encode(texts)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
+
+    def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
+        rows = self._encode(texts)
+        return [
+            text if len(ids) <= tokens else self.decode(ids[:tokens]) for text, ids in zip(texts, rows, strict=True)
+        ]
+
+    def can_write(self, text: str) -> bool:
+        return self.decode(self._encode([text])[0]) == text
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        if not texts:
+            return []
+        spelled = [text if text.isascii() else "".join(map(self._spell, text)) for text in texts]
+        rows = self.tokenizer(spelled, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
+        # SentencePiece vocabularies hold `</s>` as an ordinary piece, which `split_special_tokens` does not reach.
+        return [[token for token in row if token not in self._special] for row in rows]
+
+    def _spell(self, character: str) -> str:
+        """The character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
+        if character not in self._spellings:
+            lacking = self.tokenizer.unk_token_id in self.tokenizer(character, add_special_tokens=False).input_ids
+            plain = _PLAIN_FORMS.get(character, unicodedata.normalize("NFKD", character)[0])
+            self._spellings[character] = plain if lacking else character
+        return self._spellings[character]
+
+    def _frame(self, encoder_decoder: bool) -> tuple[list[int], list[int]]:
+        """The ids that go before and after a prompt: a chat template, or the tokenizer's own marks."""
+        tokenizer = self.tokenizer
+        if tokenizer.chat_template and not encoder_decoder:
+            chat = [{"role": "user", "content": _SLOT}]
+            parts = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True).split(_SLOT)
+            before, after = tokenizer(parts, add_special_tokens=False).input_ids
+            return before, after
+        bare, marked = tokenizer("a", add_special_tokens=False).input_ids, tokenizer("a").input_ids
+        start = marked.index(bare[0])
+        return marked[:start], marked[start + len(bare) :] if encoder_decoder else self._encode(["\n\n"])[0]

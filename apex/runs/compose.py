@@ -1,0 +1,128 @@
+"""From command-line overrides to plain config values, by Hydra."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from apex.core.errors import InputError, require
+
+CONF = Path(__file__).parents[2] / "conf"
+"""Found by its place beside this package: importing `conf` could find a user's folder of that name."""
+_GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
+Values = dict[str, Any]
+
+
+def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
+    """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
+    require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
+    parsed = [_parse(text) for text in overrides]
+    lines = [override.input_line or "" for override in parsed]
+    if (extra := config_dir or Path("conf")).is_dir():
+        lines.append(f"hydra.searchpath=[{_quote(f'file://{extra.resolve()}')}]")
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            values = OmegaConf.to_container(hydra.compose("config", lines), resolve=True, throw_on_missing=True)
+    except MissingConfigException as error:
+        options = ", ".join(error.options or ())
+        raise InputError(
+            f"no config {error.missing_cfg_file!r}" + (f"; choose from: {options}" if options else "")
+        ) from error
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} has no value; add {error.full_key}=... to the command") from error
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        if unknown := re.match(r"Could not override '([^']*)'", str(error)):
+            groups = [line for line, override in zip(lines, parsed, strict=False) if override.key_or_group in _GROUPS]
+            raise _unknown_key(unknown[1], compose(groups, config_dir) if groups != list(overrides) else {}) from error
+        raise InputError("config: " + " ".join(str(error).split())) from error
+    return _with_absolute_paths({str(key): value for key, value in dict(values or {}).items()})  # type: ignore[arg-type]
+
+
+def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
+    """A stored config under new overrides. A group override replaces its whole section."""
+    parsed = [_parse(text) for text in overrides]
+    groups = [override.key_or_group for override in parsed if override.key_or_group in _GROUPS]
+    require("experiment" not in groups, "experiment= is for `apex train`; the run already has its settings")
+    grouped = [o.input_line or "" for o in parsed if o.key_or_group.split(".")[0] in groups]
+    fresh = compose(grouped, config_dir) if groups else {}
+    values = json.loads(json.dumps(stored | {group: fresh[group] for group in groups}))
+    for override in parsed:
+        *parents, leaf = override.key_or_group.split(".")
+        if (parents or [leaf])[0] not in groups:
+            section = values
+            for name in parents:
+                section = section.get(name) if isinstance(section, dict) else None
+            if not isinstance(section, dict) or not (leaf in section or override.is_add() or override.is_force_add()):
+                raise _unknown_key(override.key_or_group, values)
+            section[leaf] = override.value()
+    return _with_absolute_paths(values)
+
+
+def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys with their values."""
+    if isinstance(values, Mapping) or (isinstance(values, list) and any(isinstance(v, Mapping) for v in values)):
+        for key, value in values.items() if isinstance(values, Mapping) else enumerate(values):
+            yield from flatten(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], values
+
+
+def _parse(text: str) -> Override:
+    """Hydra's grammar, except that a value which it cannot read, such as a path with brackets, is taken as text."""
+    key, equals, value = text.partition("=")
+    require(equals or text.startswith("~"), f"{text!r} is not an override; write KEY=VALUE")
+    items = [item.strip() for item in value[1:-1].split(",")] if value.startswith("[") and value.endswith("]") else None
+    quoted = f"{key}={_quote(value) if items is None else '[' + ','.join(map(_quote, items)) + ']'}"
+    for line in (quoted,) if key == "out" and value[:1] not in "'\"" else (text, quoted):
+        try:
+            override = OverridesParser.create().parse_override(line)
+        except HydraException:
+            continue
+        require(
+            not override.is_sweep_override(),
+            f"{text}: a comma asks for several runs; write a list as {key}=[A,B], or quote the text",
+        )
+        return override
+    raise InputError(f"{text!r} is not an override; write KEY=VALUE")
+
+
+def _quote(text: str) -> str:
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"
+
+
+def _unknown_key(key: str, values: Values) -> InputError:
+    if key in ("data.train", "data.eval", "data.val", "data.corpus"):
+        return InputError(f"unknown config key {key} for this data; add data=files to read files")
+    close = difflib.get_close_matches(key, [name for name, _ in flatten(values)] + sorted(_GROUPS), n=1)
+    return InputError(
+        f"unknown config key {key}; " + (f"did you mean {close[0]}?" if close else "`apex train --cfg` lists the keys")
+    )
+
+
+def _with_absolute_paths(values: Values) -> Values:
+    """So that a stored config means the same from any folder."""
+
+    def absolute(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: absolute(name, inner) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [absolute(key, item) for item in value]
+        if key == "_target_" and isinstance(value, str) and ".py:" in value:
+            path, _, name = value.rpartition(":")
+            return f"{Path(path).expanduser().absolute()}:{name}"
+        if key in ("train", "val", "eval", "corpus", "model") and isinstance(value, str):
+            found = Path(value).expanduser()
+            return str(found.resolve()) if value and found.exists() else value
+        return value
+
+    return {key: absolute(key, value) for key, value in values.items()}

@@ -1,0 +1,127 @@
+"""The run folder: where each thing is kept, who may write there, and what a resume may change."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from filelock import FileLock, Timeout
+
+from apex import __version__
+from apex.core import InputError, Source
+from apex.core.errors import require
+from apex.core.storage import read_versioned, write_json, write_text
+from apex.runs.compose import Values, flatten
+
+FORMAT = 1
+_FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
+_LIBRARIES = ("torch", "transformers", "peft", "ray", "bm25s", "hydra-core", "numpy")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.corpus = self.path / "corpus"
+        self.index = self.path / "index"
+        self.metrics = self.path / "metrics.jsonl"
+        self.results = self.path / "results.json"
+        self._config, self._manifest = self.path / "config.yaml", self.path / "manifest.json"
+
+    @property
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def model(self, role: str) -> Path:
+        return self.path / "models" / role
+
+    def checkpoints(self, stage: str) -> Path:
+        return self.path / "checkpoints" / stage
+
+    def predictions(self, eval_set: str, row: str) -> Path:
+        return self.path / "predictions" / eval_set / f"{row}.jsonl"
+
+    def manifest(self) -> dict[str, Any]:
+        require(self.exists, f"{self.path}: is not a run folder (no manifest.json); give the `out` of an `apex train`")
+        return read_versioned(self._manifest, FORMAT)
+
+    def config(self) -> Values:
+        self.manifest()
+        try:
+            values = yaml.safe_load(self._config.read_text(encoding="utf-8"))
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise InputError(f"{self._config}: missing or damaged; restore it from a copy") from error
+        require(isinstance(values, dict), f"{self._config}: is damaged; restore it from a copy")
+        return dict(values)
+
+    def record_stage(self, name: str, entry: dict[str, Any]) -> None:
+        manifest = self.manifest()
+        manifest["stages"][name] = entry
+        write_json(self._manifest, manifest)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process dies, so a kill leaves nothing to clean up."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            strangers = [path.name for path in self.path.iterdir() if not path.name.startswith(".")]
+            require(
+                self.exists or not strangers,
+                f"out={self.path}: holds files that are not a run; give an empty or new folder",
+            )
+            lock = FileLock(self.path / ".lock")
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise InputError(
+                f"out={self.path}: another process is using it; wait for that one, or give another out"
+            ) from error
+        except OSError as error:
+            raise InputError(f"out={self.path}: cannot be written ({error.strerror}); give another folder") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_resume(self, values: Values, sources: Sequence[Source]) -> None:
+        if not self._config.exists():
+            return
+        old, new = fixed_settings(self.config()), fixed_settings(values)
+        if changed := [key for key in {**old, **new} if old.get(key) != new.get(key)]:
+            shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
+            raise InputError(
+                f"out={self.path} holds a run with another config: {shown}{'; and more' if changed[3:] else ''}. Only "
+                "runtime.*, logging.* and rl.steps may change on resume: undo the change, or give another out"
+            )
+        hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
+        for source in sources:
+            require(
+                hashes.get(source.name) == source.sha256,
+                f"{source.name}: has changed since the run in {self.path} began; restore it, or give another out",
+            )
+
+    def begin(self, values: Values, sources: Sequence[Source], counts: dict[str, Any]) -> None:
+        """The manifest comes first: it is what marks the folder as a run."""
+        stages = self.manifest()["stages"] if self._config.exists() else {}
+        header = {"format": FORMAT, "version": __version__, "libraries": _versions(), "hardware": _hardware()}
+        write_json(self._manifest, header | {"inputs": list(map(asdict, sources)), "data": counts, "stages": stages})
+        write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+
+def fixed_settings(values: Values) -> Values:
+    return {
+        key: v for key, v in flatten(values) if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME
+    }
+
+
+def _versions() -> dict[str, str]:
+    installed = {distribution.name: distribution.version for distribution in metadata.distributions()}
+    return {"python": platform.python_version()} | {name: installed[name] for name in _LIBRARIES if name in installed}
+
+
+def _hardware() -> dict[str, Any]:
+    gpus = [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
+    return {"platform": platform.platform(), "threads": torch.get_num_threads(), "gpus": gpus}

@@ -1,0 +1,36 @@
+"""A live bar on a terminal, and plain lines in a log. Both go to standard error."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger(__name__)
+Report = Callable[[int, int, str], None]
+"""Takes the amount done, the total, and a note."""
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Report]:
+    console = Console(stderr=True)
+    if console.is_terminal:
+        texts = [TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[note]}")]
+        with Progress(
+            texts[0], BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), texts[1], console=console
+        ) as bar:
+            task = bar.add_task(label, total=None, note="")
+            yield lambda done, total, note: bar.update(task, completed=done, total=total, note=note)
+        return
+    last = time.monotonic()
+
+    def report(done: int, total: int, note: str) -> None:
+        nonlocal last
+        if done == total or time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            log.info("%s %d/%d %s", label, done, total, note)
+
+    yield report

@@ -1,0 +1,106 @@
+"""Every config key and its type. The values are in `conf/`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+
+from apex.agents import ExecutorSettings, PlannerSettings
+from apex.core import InputError
+from apex.training import GrpoSettings, SftSettings
+
+Node = dict[str, Any]
+"""Has a `_target_`, whose signature says which keys it takes."""
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannerConfig(PlannerSettings):
+    model: str
+    sft: SftSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecutorConfig(ExecutorSettings):
+    model: str
+    sft: SftSettings
+    single_shot_passages: PositiveInt
+    check_steps: NonNegativeInt
+
+
+class ValConfig(_Section):
+    share: float = Field(ge=0, lt=1)
+    max_questions: NonNegativeInt
+
+
+class CreditConfig(_Section):
+    name: Literal["decoupled"]
+
+
+class MethodConfig(_Section):
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    agent: Node
+
+
+class RowConfig(_Section):
+    agent: Node
+    planner: str = "planner"
+
+
+class EvaluationConfig(_Section):
+    rows: dict[str, RowConfig | None]
+    plan_metric: Node | None
+    batch_questions: PositiveInt
+
+
+class RuntimeConfig(_Section):
+    pool: Node
+    ray: bool
+    device: str
+    checkpoint_every: PositiveInt
+    sft_checkpoint_every: PositiveInt
+    keep_checkpoints: PositiveInt
+
+
+class LoggingConfig(_Section):
+    tensorboard: bool
+    rollouts_every: NonNegativeInt
+
+
+class Config(_Section):
+    name: str
+    seed: NonNegativeInt
+    out: str | None
+    data: Node
+    val: ValConfig
+    retriever: Node
+    planner: PlannerConfig
+    executor: ExecutorConfig
+    rl: GrpoSettings
+    reward: Node
+    credit: CreditConfig
+    method: MethodConfig
+    engine: Node
+    environment: Node
+    evaluation: EvaluationConfig
+    runtime: RuntimeConfig
+    logging: LoggingConfig
+    stages: list[Node]
+
+
+def validate(values: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        if first["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise InputError(f"unknown config key {key}; remove it. `apex train --cfg` lists the keys") from error
+        if first["type"] == "value_error":
+            raise InputError(f"{key}.{first['ctx']['error']}") from error
+        shown = "" if first["type"] == "missing" else f" is {first['input']!r}"
+        raise InputError(f"{key}{shown}: {first['msg'].lower()}") from error

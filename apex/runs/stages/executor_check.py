@@ -1,0 +1,68 @@
+"""Measure the executor on gold steps of eval, before and after its fine-tuning."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from apex.agents import SearchExecutor
+from apex.core import Executor, Reply, Retriever, token_f1
+from apex.runs.parts import starting_model
+from apex.runs.pipeline import Run
+from apex.runs.progress import progress
+from apex.training.trajectories import GoldTask, gold_tasks
+
+
+class ExecutorCheck:
+    name = "executor_check"
+    reads = ("executor", "engine")
+
+    def check(self, run: Run) -> None:
+        """It has no settings of its own."""
+
+    def run(self, run: Run) -> dict[str, Any]:
+        config = run.config.executor
+        tasks = gold_tasks([example for examples in run.data.evals.values() for example in examples])
+        # The same steps under every seed, so that runs can be compared.
+        tasks = [tasks[i] for i in np.random.default_rng(0).permutation(len(tasks))[: config.check_steps]]
+        if not tasks or not run.summary("executor").get("steps"):
+            return {}
+        # An untuned model does not know when to decline, so it is also measured where it need not.
+        one_search = [replace(gold, task=replace(gold.task, passages=config.passages)) for gold in tasks]
+        base = starting_model(config.model, "executor")
+        arms = {
+            "before_one_search": (base, one_search),
+            "before": (base, tasks),
+            "after": (run.parts.trained("executor"), tasks),
+        }
+        summary: dict[str, Any] = {"steps": len(tasks)}
+        retriever = run.parts.retriever()
+        with progress(self.name) as report:
+            for done, (arm, (model, steps)) in enumerate(arms.items(), 1):
+                executor = SearchExecutor(run.parts.engine(run.parts.load(model, frozen=True)), config)
+                summary[arm] = _measure(steps, _solve(executor, retriever, steps))
+                report(done, len(arms), f"{arm} f1 {summary[arm]['f1']:.3f}")
+        return summary
+
+
+def _solve(executor: Executor, retriever: Retriever, golds: Sequence[GoldTask]) -> list[Reply]:
+    informed = [gold.task for gold in golds if gold.task.known and gold.task.passages is None]
+    replies = {task: r for task, r in zip(informed, executor.recall(informed), strict=True) if r.answer is not None}
+    rest = [gold.task for gold in golds if gold.task not in replies]
+    replies.update(zip(rest, executor.search(rest, retriever), strict=True))
+    return [replies[gold.task] for gold in golds]
+
+
+def _measure(golds: Sequence[GoldTask], replies: Sequence[Reply]) -> dict[str, Any]:
+    """A miss is a first search without the evidence. It is recovered if the executor's second search brings it."""
+    pairs = list(zip(golds, replies, strict=True))
+    misses = [(gold, r) for gold, r in pairs if gold.evidence and r.rounds and not gold.found_in(r.rounds[0].passages)]
+    recovered = sum(len(reply.rounds) > 1 and gold.found_in(reply.rounds[1].passages) for gold, reply in misses)
+    return {
+        "f1": fmean(token_f1(reply.answer or "", [gold.answer]) for gold, reply in pairs),
+        "misses": len(misses),
+        "recovered": recovered,
+        "recovered_share": recovered / len(misses) if misses else None,
+    }

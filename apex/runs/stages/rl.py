@@ -1,0 +1,69 @@
+"""Planner RL. The executor is frozen and greedy, so a group's rewards differ by the plan alone."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from apex.analysis.metrics import episode_record
+from apex.core import Reward
+from apex.core.errors import require
+from apex.core.hashing import derive_seed
+from apex.core.storage import write_jsonl
+from apex.runs.logbook import logbook
+from apex.runs.pipeline import Run
+from apex.runs.targets import factory
+from apex.training import Checkpoints, GrpoTrainer, Problem, fit
+from apex.training.grpo import Rollout
+
+log = logging.getLogger(__name__)
+
+
+class PlannerRl:
+    name = "rl"
+    reads = ("rl", "reward", "credit", "engine", "environment", "seed", "warm_start", "executor")
+
+    def check(self, run: Run) -> None:
+        reward, steps = factory("reward", run.config.reward)(), run.config.rl.steps
+        if steps:
+            reward.check(run.data.train)
+        reached = max(self._checkpoints(run).steps(), default=0)
+        require(
+            reached <= steps,
+            f"rl.steps is {steps}, and this run has reached step {reached}; raise it, or give another out",
+        )
+
+    def run(self, run: Run) -> dict[str, Any]:
+        model = run.parts.load(run.parts.trained("warm_start"))
+        summary: dict[str, Any] = {"steps": 0}
+        if run.config.rl.steps:
+            reward: Reward = factory("reward", run.config.reward)()
+            summary["left_out"] = reward.check(run.data.train)
+            for term, count in summary["left_out"].items():
+                if count:
+                    log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
+            executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
+            problem = Problem(run.data.train, run.data.val, reward, run.parts.environment() if executes else None)
+            seed = derive_seed(run.config.seed, self.name)
+            trainer = GrpoTrainer(model, run.parts.planner(model), problem, run.config.rl, seed, partial(_save, run))
+            with logbook(run.folder, self.name, run.config.logging.tensorboard) as book:
+                summary |= asdict(fit(trainer, trainer.schedule, self._checkpoints(run), book))
+        model.save(run.folder.model("planner"))
+        return summary
+
+    def _checkpoints(self, run: Run) -> Checkpoints:
+        runtime = run.config.runtime
+        return Checkpoints(run.folder.checkpoints(self.name), runtime.checkpoint_every, runtime.keep_checkpoints)
+
+
+def _save(run: Run, step: int, rollouts: Sequence[Rollout]) -> None:
+    every = run.config.logging.rollouts_every
+    if every and step % every == 0:
+        lines = (
+            {"step": step, "id": r.example.id, "question": r.example.question}
+            | episode_record(r.episode)
+            | {"reward": r.score.total, "terms": r.score.terms, "advantage": r.advantage}
+            for r in rollouts
+        )
+        write_jsonl(run.folder.path / "rollouts" / f"step-{step:06d}.jsonl", lines)

@@ -1,0 +1,131 @@
+"""From config nodes with a `_target_` to objects. Built-in parts and users' own come in the same way."""
+
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+from hydra.utils import get_object
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from apex.core.errors import InputError, require
+from apex.core.hashing import digest
+
+Spec = Mapping[str, Any]
+"""A config node with a `_target_`."""
+
+
+def resolve(name: str) -> Callable[..., Any]:
+    """A dotted name, or `path/to/file.py:name`."""
+    path, colon, attribute = name.rpartition(":")
+    first = name.partition(".")[0]
+    if not colon and importlib.util.find_spec(first) is None and Path(f"{first}.py").is_file():
+        path, attribute = f"{first}.py", name.partition(".")[2]  # The current folder is not on the command's path.
+    try:
+        found = getattr(_load_file(Path(path)), attribute) if path else get_object(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        reason = str(error.__cause__ or error).splitlines()[0]
+        raise InputError(f"cannot find {name!r} ({reason}); give a dotted name or path/to/file.py:name") from error
+    require(callable(found), f"{name!r} is not a class or a function")
+    target: Callable[..., Any] = found
+    return target
+
+
+def _load_file(path: Path) -> ModuleType:
+    """Under a name of its own, so that it shadows nothing. It is pickled by value, which gets it to Ray's workers."""
+    name = f"apex_plugin_{digest(str(path.resolve()))}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path) if path.is_file() else None
+        if spec is None or spec.loader is None:
+            raise ImportError(f"{path} is not a Python file")
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except SyntaxError as error:
+            del sys.modules[name]
+            raise ImportError(f"{path}:{error.lineno}: {error.msg}") from None
+        cloudpickle.register_pickle_by_value(module)
+    return sys.modules[name]
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A checked node, not yet built. It can be sent to another process and built there."""
+
+    key: str
+    target: Callable[..., Any]
+    arguments: Mapping[str, Any]
+    identity: str
+
+    def __call__(self, **given: Any) -> Any:
+        return self._build(given, {})
+
+    def _build(self, given: Mapping[str, Any], built: dict[str, Any]) -> Any:
+        """Equal nodes inside one tree become one object, so terms share an encoder."""
+
+        def value(item: Any) -> Any:
+            if isinstance(item, Factory):
+                if item.identity not in built:
+                    built[item.identity] = item._build({}, built)
+                return built[item.identity]
+            if isinstance(item, dict):
+                return {name: value(inner) for name, inner in item.items()}
+            return [value(inner) for inner in item] if isinstance(item, list) else item
+
+        arguments = value(dict(self.arguments))
+        try:
+            return self.target(**arguments, **given)
+        except InputError as error:
+            raise InputError(f"{self.key}: {error}") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Ray has a cloudpickle of its own, which does not know that users' files go by value.
+        return _unpack, (cloudpickle.dumps((self.key, self.target, self.arguments, self.identity)),)
+
+
+def _unpack(packed: bytes) -> Factory:
+    return Factory(*cloudpickle.loads(packed))
+
+
+def factory(key: str, spec: Spec, given: tuple[str, ...] = ()) -> Factory:
+    """Resolve a node and check its keys and plain values. `given` names the arguments that the caller will add."""
+    require(isinstance(spec.get("_target_"), str), f"{key}._target_ is missing; name the class to build")
+    try:
+        target = resolve(spec["_target_"])
+    except InputError as error:
+        raise InputError(f"{key}._target_: {error}") from error
+    parameters = inspect.signature(target).parameters
+    named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and n not in given}
+    open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    arguments = {name: _nested(f"{key}.{name}", value) for name, value in spec.items() if name != "_target_"}
+    for name, value in arguments.items():
+        require(
+            name in named or open_ended, f"unknown config key {key}.{name}; {key} takes: {', '.join(named) or 'no key'}"
+        )
+        if name in named and "_target_" not in str(spec[name]):
+            arguments[name] = _checked(f"{key}.{name}", value, named[name].annotation)
+    for name, parameter in named.items():
+        require(name in arguments or parameter.default is not parameter.empty, f"{key}.{name} is missing; set it")
+    return Factory(key, target, arguments, digest(spec))
+
+
+def _nested(key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return factory(key, value) if "_target_" in value else {n: _nested(f"{key}.{n}", v) for n, v in value.items()}
+    return [_nested(f"{key}.{i}", item) for i, item in enumerate(value)] if isinstance(value, list) else value
+
+
+def _checked(key: str, value: Any, annotation: Any) -> Any:
+    if annotation is inspect.Parameter.empty:
+        return value
+    try:
+        return TypeAdapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{key} is {value!r}: {error.errors()[0]['msg'].lower()}") from error
+    except (PydanticUserError, NameError):  # A type that plain config values cannot be checked against.
+        return value

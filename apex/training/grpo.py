@@ -1,0 +1,145 @@
+"""GRPO for the planner: sample a group of plans per question, run and score them, and update."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from apex.agents import Planner, execute
+from apex.core import Environment, Episode, Example, Reward, Score
+from apex.core.errors import require
+from apex.core.hashing import derive_seed
+from apex.models import LanguageModel, Tuning
+from apex.training.advantages import group_advantages
+from apex.training.loop import Schedule
+from apex.training.order import batch_positions
+from apex.training.policy_update import PolicyUpdate, UpdateSettings
+
+
+@dataclass(frozen=True)
+class GrpoSettings(UpdateSettings):
+    tuning: Tuning = Tuning()
+    steps: int = 100
+    """0 skips the stage."""
+    questions: int = 8
+    """Per step."""
+    samples: int = 8
+    """Per question."""
+    validate_every: int = 10
+    """0 makes no choice on `val`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.steps >= 0 and self.validate_every >= 0, "steps and validate_every must be 0 or more")
+        require(self.questions > 0, "questions must be above 0")
+        require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    example: Example
+    episode: Episode
+    score: Score
+    advantage: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What the planner is trained on."""
+
+    train: Sequence[Example]
+    val: Sequence[Example]
+    reward: Reward
+    environment: Environment | None = None
+    """Needed only by a reward with an execution term."""
+
+
+class GrpoTrainer:
+    def __init__(
+        self,
+        model: LanguageModel,
+        planner: Planner,
+        problem: Problem,
+        settings: GrpoSettings,
+        seed: int = 0,
+        on_rollouts: Callable[[int, Sequence[Rollout]], None] | None = None,
+    ) -> None:
+        """`planner` must sample from `model`."""
+        self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
+        self._reward, self._environment = problem.reward, problem.environment
+        self._reward.check(problem.train)
+        self._train = [example for example in problem.train if self._reward.judges(example)]
+        self._val = [example for example in problem.val if self._reward.judges(example)]
+        self.schedule = Schedule(settings.steps, settings.validate_every if self._val else 0)
+        model.tune(settings.tuning, seed)
+        self._update = PolicyUpdate(model, settings)
+        self.optimizer = self._update.optimizer
+
+    def step(self, step: int) -> dict[str, float]:
+        settings, clock = self._settings, [time.perf_counter()]
+        batch = [self._train[i] for i in batch_positions(len(self._train), settings.questions, step, self._seed)]
+        examples = [example for example in batch for _ in range(settings.samples)]
+        seed = derive_seed(self._seed, "sample", step)
+        episodes = self._planner.plan([e.question for e in batch], settings.samples, settings.temperature, seed)
+        clock.append(time.perf_counter())
+        episodes = self._execute(examples, episodes)
+        clock.append(time.perf_counter())
+        scores = self._reward.score(examples, episodes, step, settings.steps)
+        advantages = group_advantages([score.total for score in scores], settings.samples)
+        clock.append(time.perf_counter())
+        metrics = self._update([episode.turns[0] for episode in episodes], advantages, step)
+        clock.append(time.perf_counter())
+
+        if self._on_rollouts:
+            self._on_rollouts(step, [Rollout(*row) for row in zip(examples, episodes, scores, advantages, strict=True)])
+        logprobs = [logprob for episode in episodes for logprob in episode.turns[0].logprobs]
+        return {
+            **_summary(episodes, scores),
+            **{f"weight/{name}": weight for name, weight in self._reward.weights(step, settings.steps).items()},
+            **{
+                f"left_out/{name}": sum(s.terms[name] is None for s in scores) / settings.samples
+                for name in scores[0].terms
+            },
+            **metrics,
+            "entropy": -fmean(logprobs),
+            "tokens": len(logprobs),
+            "tied_groups": fmean(
+                not any(advantages[i : i + settings.samples]) for i in range(0, len(scores), settings.samples)
+            ),
+            **{
+                f"time/{name}": clock[i + 1] - clock[i]
+                for i, name in enumerate(("sample", "execute", "score", "update"))
+            },
+        }
+
+    def validate(self) -> dict[str, float]:
+        """Greedy plans, under the weights of step 0 so that annealing does not move the yardstick."""
+        episodes = self._execute(self._val, self._planner.plan([example.question for example in self._val]))
+        summary = _summary(episodes, self._reward.score(self._val, episodes, 0, self._settings.steps))
+        return {"val_score": summary.pop("reward")} | {f"val_{key}": value for key, value in summary.items()}
+
+    def snapshot(self) -> Any:
+        return self._environment.snapshot() if self._environment else None
+
+    def restore(self, snapshot: Any) -> None:
+        if self._environment:
+            self._environment.restore(snapshot)
+
+    def _execute(self, examples: Sequence[Example], episodes: list[Episode]) -> list[Episode]:
+        chosen = [position for position, example in enumerate(examples) if self._reward.executes(example)]
+        if not chosen:
+            return episodes
+        if self._environment is None:
+            raise ValueError("this reward has an execution term, so the problem needs an environment")
+        executed = dict(zip(chosen, execute(self._environment, [episodes[i] for i in chosen]), strict=True))
+        return [executed.get(position, episode) for position, episode in enumerate(episodes)]
+
+
+def _summary(episodes: Sequence[Episode], scores: Sequence[Score]) -> dict[str, float]:
+    terms = {name: [value for s in scores if (value := s.terms[name]) is not None] for name in scores[0].terms}
+    return {
+        "reward": fmean(score.total for score in scores),
+        **{f"reward/{name}": fmean(values) for name, values in terms.items() if values},
+        "format_rate": fmean(episode.plan is not None for episode in episodes),
+    }

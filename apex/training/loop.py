@@ -1,0 +1,96 @@
+"""The loop that every trainer shares: step, validate, keep the best weights, checkpoint, resume."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from apex.training.checkpoints import Checkpoints
+from apex.training.optimizer import Optimizer
+
+
+class Trainer(Protocol):
+    optimizer: Optimizer
+
+    def step(self, step: int) -> dict[str, float]:
+        """Train on batch `step`, counted from 1. All randomness comes from the seed and `step`."""
+
+    def validate(self) -> dict[str, float]:
+        """Metrics on `val`. The weights with the highest `val_score` are kept."""
+
+    def snapshot(self) -> Any:
+        """Whatever else a later step depends on, as JSON data."""
+
+    def restore(self, snapshot: Any) -> None: ...
+
+
+class Observer(Protocol):
+    def begin(self, after_step: int, total_steps: int) -> None:
+        """Training goes on after this step; whatever was recorded past it is void. -1 at a fresh start."""
+
+    def record(self, step: int, metrics: Mapping[str, float]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    validate_every: int = 0
+    """0 makes no choice on `val`, and keeps the last weights."""
+    patience: int = 0
+    """Stop after this many validations without a new best. 0 never stops early."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    steps: int
+    chosen_step: int
+    stopped_early: bool
+
+
+@dataclass
+class _Best:
+    step: int = 0
+    score: float = float("-inf")
+    stale: int = 0
+    weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def fit(
+    trainer: Trainer, schedule: Schedule, checkpoints: Checkpoints | None = None, observer: Observer | None = None
+) -> Outcome:
+    """Train to the end of `schedule`, from the latest checkpoint if any. The model is left with the chosen weights."""
+    step, best = _resume(trainer, checkpoints)
+    if observer:
+        observer.begin(step, schedule.steps)
+
+    def exhausted() -> bool:
+        return 0 < schedule.patience <= best.stale
+
+    while step < schedule.steps and not exhausted():
+        step += 1
+        started = time.perf_counter()
+        metrics = trainer.step(step) if step else {}  # Step 0 only validates the starting weights.
+        if schedule.validate_every and (step % schedule.validate_every == 0 or step == schedule.steps):
+            metrics |= trainer.validate()
+            best.stale += 1
+            if metrics["val_score"] > best.score:
+                best = _Best(step, metrics["val_score"], 0, trainer.optimizer.copy_weights())
+        if observer and metrics:
+            observer.record(step, metrics | {"seconds": time.perf_counter() - started})
+        if checkpoints and step and (step % checkpoints.every == 0 or step == schedule.steps):
+            state = {"optimizer": trainer.optimizer.state(), "snapshot": trainer.snapshot()}
+            checkpoints.save(step, {"step": step, "best": vars(best), **state})
+    if best.weights:
+        trainer.optimizer.load_weights(best.weights)
+    return Outcome(step, best.step if best.weights else step, exhausted())
+
+
+def _resume(trainer: Trainer, checkpoints: Checkpoints | None) -> tuple[int, _Best]:
+    state = checkpoints.latest() if checkpoints else None
+    if state is None:
+        return -1, _Best()
+    trainer.optimizer.restore(state["optimizer"])
+    trainer.restore(state["snapshot"])
+    return state["step"], _Best(**state["best"])

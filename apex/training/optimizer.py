@@ -1,0 +1,63 @@
+"""AdamW over a model's trainable weights, with warm-up, clipping and a guard against non-finite gradients."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from apex.core.errors import require
+from apex.models import LanguageModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OptimizerSettings:
+    learning_rate: float
+    """Constant after the warm-up, so a run that is extended equals a longer one."""
+    warmup_steps: int = 0
+    weight_decay: float = 0.0
+    max_grad_norm: float = 1.0
+    micro_batch_tokens: int = 1024
+    """Gradients accumulate over micro-batches of about this many tokens. It bounds memory, not the result."""
+
+    def __post_init__(self) -> None:
+        for key in ("learning_rate", "max_grad_norm", "micro_batch_tokens"):
+            require(0 < getattr(self, key) < math.inf, f"{key} must be above 0")
+        require(self.warmup_steps >= 0 and self.weight_decay >= 0, "warmup_steps and weight_decay must be 0 or more")
+
+
+class Optimizer:
+    def __init__(self, model: LanguageModel, settings: OptimizerSettings) -> None:
+        self._weights, self._settings = model.trainable(), settings
+        self._adam = torch.optim.AdamW(self._weights.values(), weight_decay=settings.weight_decay, fused=True)
+
+    def apply(self, step: int) -> dict[str, float]:
+        """Apply and clear the accumulated gradient. `step` counts from 1."""
+        rate = self._settings.learning_rate * min(1.0, step / (self._settings.warmup_steps + 1))
+        self._adam.param_groups[0]["lr"] = rate
+        norm = float(torch.nn.utils.clip_grad_norm_(self._weights.values(), self._settings.max_grad_norm))
+        if math.isfinite(norm):
+            self._adam.step()
+        else:
+            log.warning("step %d: the gradient is not finite, so the update is skipped", step)
+        self._adam.zero_grad()
+        return {"learning_rate": rate, "grad_norm": norm, "skipped_updates": float(not math.isfinite(norm))}
+
+    def copy_weights(self) -> dict[str, Tensor]:
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
+
+    @torch.no_grad()
+    def load_weights(self, weights: dict[str, Tensor]) -> None:
+        for name, weight in self._weights.items():
+            weight.copy_(weights[name])
+
+    def state(self) -> dict[str, Any]:
+        return {"weights": {n: w.detach() for n, w in self._weights.items()}, "adam": self._adam.state_dict()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.load_weights(state["weights"])
+        self._adam.load_state_dict(state["adam"])

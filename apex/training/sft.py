@@ -1,0 +1,104 @@
+"""Supervised fine-tuning, for the planner's warm start and for the executor."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from apex.core import Turn
+from apex.core.errors import require
+from apex.models import LanguageModel, Tuning
+from apex.models.logprobs import TokenScores
+from apex.models.tree_scorer import best_scorer
+from apex.training.loop import Schedule
+from apex.training.losses import imitation_loss
+from apex.training.optimizer import Optimizer, OptimizerSettings
+from apex.training.order import batch_positions
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    prompt: str
+    target: str
+
+
+@dataclass(frozen=True)
+class SftSettings:
+    optimizer: OptimizerSettings
+    tuning: Tuning = Tuning()
+    epochs: float = 1.0
+    """At most this many passes. 0 skips the stage."""
+    share: float = 1.0
+    """The share of the usable training questions that the stage sees."""
+    batch_size: int = 8
+    validations_per_epoch: int = 1
+    """0 makes no choice on `val`."""
+    patience: int = 2
+    """Stop after this many validations without a better token accuracy. 0 never stops early."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.share <= 1, "share must be above 0 and at most 1")
+        require(self.batch_size > 0, "batch_size must be above 0")
+        for key in ("epochs", "validations_per_epoch", "patience"):
+            require(0 <= getattr(self, key) < math.inf, f"{key} must be 0 or more")
+
+
+class SftTrainer:
+    def __init__(
+        self,
+        model: LanguageModel,
+        train: Sequence[Demonstration],
+        val: Sequence[Demonstration],
+        settings: SftSettings,
+        seed: int = 0,
+    ) -> None:
+        require(train, "supervised fine-tuning needs at least one demonstration")
+        self._model, self._settings, self._seed = model, settings, seed
+        self._train, self._val = self._encode(train), self._encode(val)
+        model.tune(settings.tuning, seed)
+        self._scorer = best_scorer(model)
+        self.optimizer = Optimizer(model, settings.optimizer)
+
+    @property
+    def schedule(self) -> Schedule:
+        settings = self._settings
+        per_epoch = len(self._train) / settings.batch_size
+        checks = settings.validations_per_epoch if self._val else 0
+        return Schedule(
+            math.ceil(settings.epochs * per_epoch), math.ceil(per_epoch / checks) if checks else 0, settings.patience
+        )
+
+    def step(self, step: int) -> dict[str, float]:
+        turns = [self._train[i] for i in batch_positions(len(self._train), self._settings.batch_size, step, self._seed)]
+        tokens, total = sum(len(turn.ids) for turn in turns), 0.0
+        for scores in self._score(turns):
+            loss = imitation_loss(scores.logprobs, tokens)
+            torch.autograd.backward(loss)
+            total += loss.item()
+        return {"loss": total, "tokens": tokens} | self.optimizer.apply(step)
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        """Chooses on token accuracy: the loss turns up from overconfidence while greedy outputs still improve."""
+        batches = list(self._score(self._val))
+        loss = -torch.cat([scores.logprobs for scores in batches]).mean()
+        accuracy = torch.cat([scores.is_top for scores in batches]).float().mean()
+        return {"val_loss": loss.item(), "val_score": accuracy.item()}
+
+    def snapshot(self) -> None:
+        """The weights and the step say it all."""
+
+    def restore(self, snapshot: None) -> None:
+        """See `snapshot`."""
+
+    def _score(self, turns: Sequence[Turn]) -> Iterator[TokenScores]:
+        for batch in self._scorer.split(turns, self._settings.optimizer.micro_batch_tokens):
+            yield self._scorer(self._model, [turns[i] for i in batch])
+
+    def _encode(self, demonstrations: Sequence[Demonstration]) -> list[Turn]:
+        prompts = self._model.codec.prompts([shown.prompt for shown in demonstrations])
+        targets = self._model.codec.targets([shown.target for shown in demonstrations])
+        for prompt, target in zip(prompts, targets, strict=True):
+            self._model.check_length(len(prompt), len(target))
+        return [Turn("", prompt, target) for prompt, target in zip(prompts, targets, strict=True)]

@@ -1,0 +1,127 @@
+"""The executor's training data: gold steps run with the real retriever, labelled by what came back."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.agents.prompts import spell_facts
+from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
+from apex.core import Engine, Example, Fact, Passage, Retriever, Task
+from apex.core.plan import fill
+from apex.training.sft import Demonstration
+
+_NAME = re.compile(r"(?<=\s)[A-Z0-9][^\s?,]*(?:\s+(?:(?:of|the|de|and)\s+)*[A-Z0-9][^\s?,]*)*")
+
+
+@dataclass(frozen=True)
+class GoldTask:
+    """A gold step with gold answers filled in, so that no planner's or earlier step's error reaches it."""
+
+    task: Task
+    answer: str
+    evidence: frozenset[str]
+    """Passage ids. Empty for a step that only compares earlier answers."""
+
+    def found_in(self, passages: Sequence[Passage]) -> bool:
+        return any(passage.id in self.evidence for passage in passages)
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    demonstrations: list[Demonstration]
+    steps: int
+    misses: int
+    """Steps whose first search did not bring the evidence."""
+    mended: int
+    """Misses for which some later query did."""
+
+
+def teaches_executor(example: Example) -> bool:
+    return example.has_evidence and any(s.evidence for s in example.steps) and all(s.answer for s in example.steps)
+
+
+def gold_facts(example: Example) -> list[Fact]:
+    answers = {number: step.answer for number, step in enumerate(example.steps, 1)}
+    steps = example.plan.steps if example.plan else ()
+    return [Fact(fill(text, {k: answers[k] for k in range(1, n)}), answers[n]) for n, text in enumerate(steps, 1)]
+
+
+def gold_tasks(examples: Sequence[Example]) -> list[GoldTask]:
+    """The distinct steps of those examples that have plan, sub-answers and evidence."""
+    tasks: dict[Fact, GoldTask] = {}
+    for example in filter(teaches_executor, examples):
+        facts = gold_facts(example)
+        for fact, parents, step in zip(facts, example.plan.parents if example.plan else (), example.steps, strict=True):
+            task = Task(fact.question, example.question, tuple(facts[parent] for parent in parents))
+            tasks.setdefault(fact, GoldTask(task, step.answer, frozenset(p.id for p in step.evidence)))
+    return list(tasks.values())
+
+
+def build_trajectories(
+    examples: Sequence[Example], retriever: Retriever, engine: Engine, settings: ExecutorSettings
+) -> Trajectories:
+    """`engine` only cuts passages to length, as it will when the executor runs."""
+    prompts, tasks = settings.prompts, gold_tasks(examples)
+    shown = [
+        Demonstration(
+            prompts.recall.format(step=gold.task.text, facts=spell_facts(gold.task.known)),
+            prompts.no_answer if gold.evidence else gold.answer,
+        )
+        for gold in tasks
+        if gold.task.known and settings.recall
+    ]
+    shown += [
+        Demonstration(prompts.compose.format(question=e.question, facts=spell_facts(gold_facts(e))), e.answers[0])
+        for e in examples
+        if teaches_executor(e) and e.answers and settings.compose
+    ]
+
+    active = [gold for gold in tasks if gold.evidence]
+    searches = retrieve([Search(g.task) for g in active], [g.task.text for g in active], retriever, settings.passages)
+    steps, hits = len(active), []
+    while active:
+        missed = []
+        for gold, search, (prompt, _) in zip(
+            active, searches, reading_prompts(searches, engine, settings), strict=True
+        ):
+            if gold.found_in(search.shown(settings)):
+                shown.append(Demonstration(prompt, gold.answer))
+                hits.append(len(search.rounds))
+            elif not search.is_last(settings):
+                shown.append(Demonstration(prompt, prompts.no_answer))
+                missed.append((gold, search))
+            # A last round with no evidence is left out: its gold answer would teach the model to make things up.
+        retries = _best_retries(missed, retriever, settings.passages)
+        shown += [
+            Demonstration(search.rewrite_prompt(prompts), retry.rounds[-1].query)
+            for (gold, search), retry in zip(missed, retries, strict=True)
+            if gold.found_in(retry.rounds[-1].passages)
+        ]
+        active, searches = [gold for gold, _ in missed], retries
+    return Trajectories(list(dict.fromkeys(shown)), steps, steps - hits.count(1), len(hits) - hits.count(1))
+
+
+def candidate_queries(task: Task) -> list[str]:
+    """In order of preference. The step itself comes first: with seen passages dropped, it brings the next best."""
+    names = _NAME.findall(task.text)
+    others = [name for name in _NAME.findall(task.question) if name not in task.text]
+    earlier = [name for fact in task.known for name in _NAME.findall(fact.question) if name not in task.text]
+    queries = [task.text, " ".join(names), " ".join([task.text, *earlier]), " ".join([task.text, *others])]
+    return [query for query in dict.fromkeys(queries) if query]
+
+
+def _best_retries(missed: Sequence[tuple[GoldTask, Search]], retriever: Retriever, passages: int) -> list[Search]:
+    """Each search after one more round, by the first candidate query that really brings the evidence, if any does."""
+    candidates = [candidate_queries(gold.task) for gold, _ in missed]
+    best: dict[int, Search] = {}
+    for rank in range(max(map(len, candidates), default=0)):
+        open_ = [
+            i
+            for i, (gold, _) in enumerate(missed)
+            if rank < len(candidates[i]) and not (i in best and gold.found_in(best[i].seen))
+        ]
+        tried = retrieve([missed[i][1] for i in open_], [candidates[i][rank] for i in open_], retriever, passages)
+        best.update(
+            (i, retry) for i, retry in zip(open_, tried, strict=True) if not rank or missed[i][0].found_in(retry.seen)
+        )
+    return [best[position] for position in range(len(missed))]

@@ -1,0 +1,69 @@
+defaults:
+  - _self_
+  - data: world
+  - retriever: bm25
+  - planner: t5
+  - executor: t5
+  - reward: default
+  - credit: decoupled
+  - method: planner
+  - engine: torch
+  - runtime: ray
+  - experiment: null
+
+name: world
+seed: 0
+out: null  # null: runs/NAME-HASH, so the same command resumes and another gets a folder of its own
+
+val:  # cut from train, with no shared step, where the data has no val of its own
+  share: 0.1
+  max_questions: 120
+
+rl:
+  steps: 24
+  questions: 12
+  samples: 6
+  temperature: 1.0
+  clip: 0.2
+  kl_weight: 0.0
+  updates_per_batch: 1
+  validate_every: 12  # 0 makes no choice on val
+  tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
+  optimizer: {learning_rate: 1.5e-4, warmup_steps: 2, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 512}
+
+environment:
+  _target_: envs.SearchEnvironment
+  batch_size: 128  # steps sent to a worker at once
+  remember: 50000
+
+evaluation:
+  batch_questions: 256
+  rows:  # reported beside `method`; set one to null to skip it
+    single_shot:
+      agent: {_target_: apex.agents.SingleShot, passages: "${executor.single_shot_passages}"}
+    warm_start:
+      agent: {_target_: apex.agents.PlanFirst}
+      planner: warm_start
+    planner:
+      agent: {_target_: apex.agents.PlanFirst}
+    gold_plan:
+      agent: {_target_: apex.agents.GoldPlan}
+  plan_metric:  # reported as plan F1, whatever the reward
+    _target_: rewards.MatchingF1
+    threshold: 0.8
+    matcher:
+      _target_: rewards.HungarianMatcher
+      encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+
+logging:
+  tensorboard: true
+  rollouts_every: 1  # 0 keeps none
+
+stages:
+  - _target_: apex.runs.stages.Index
+  - _target_: apex.runs.stages.WarmStart
+  - _target_: apex.runs.stages.ExecutorSft
+  - _target_: apex.runs.stages.ExecutorCheck
+  - _target_: apex.runs.stages.PlannerRl
+  - _target_: apex.runs.stages.Evaluate
+  - _target_: apex.runs.stages.Report

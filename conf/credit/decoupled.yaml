@@ -1,0 +1,2 @@
+# The executor learns by SFT under gold plans, and is frozen and greedy while the planner learns.
+name: decoupled

@@ -1,0 +1,25 @@
+model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
+passages: 1  # new passages per round
+max_rounds: 2
+single_shot_passages: 2  # what the `single_shot` row reads: as many as a step can see over its rounds
+max_passage_tokens: 256
+max_new_tokens: 24
+recall: true
+compose: true
+check_steps: 100  # gold steps of eval on which it is measured before and after SFT; 0 skips that
+prompts:
+  no_answer: unanswerable
+  recall: "{facts}\nFrom these alone, or unanswerable: {step}"
+  read: "{passages}\n\nAnswer, or say unanswerable: {step}"
+  answer: "{passages}\n\nAnswer the question: {step}"
+  rewrite: "Main question: {question}\nRewrite as a search query: {step}"
+  compose: "{facts}\nSo: {question}"
+  closed_book: "Answer the question: {step}"
+sft:
+  epochs: 1  # at most; 0 skips it
+  share: 0.2  # of the training questions that have a gold plan and evidence
+  batch_size: 8
+  validations_per_epoch: 0
+  patience: 2
+  tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
+  optimizer: {learning_rate: 3.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 768}

@@ -1,0 +1,12 @@
+# @package _global_
+# Every stage in about a minute. It checks the plumbing; its scores mean nothing.
+name: smoke
+data: {train_size: 48, val_size: 4, eval_size: 8}
+planner:
+  max_new_tokens: 40
+  sft: {epochs: 2, share: 1.0, validations_per_epoch: 0}
+executor:
+  check_steps: 6
+  sft: {epochs: 1, share: 0.1, validations_per_epoch: 0}
+rl: {steps: 8, questions: 2, samples: 4, validate_every: 0}
+runtime: {checkpoint_every: 2}

@@ -1,0 +1,2 @@
+name: gold_plan
+agent: {_target_: apex.agents.GoldPlan}

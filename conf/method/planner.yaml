@@ -1,0 +1,2 @@
+name: planner
+agent: {_target_: apex.agents.PlanFirst}

@@ -1,0 +1,12 @@
+model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
+prompt: "Steps: {question}"
+max_new_tokens: 64
+max_steps: 6
+sft:  # the warm start
+  epochs: 30  # at most; 0 skips it
+  share: 0.1  # of the training questions that have a gold plan
+  batch_size: 8
+  validations_per_epoch: 1
+  patience: 2
+  tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
+  optimizer: {learning_rate: 7.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 768}

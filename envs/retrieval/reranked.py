@@ -1,0 +1,27 @@
+"""Any retriever's best passages, reordered by a cross-encoder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from apex.core import Corpus, Hit, Retriever
+from apex.core.errors import require
+from apex.models import CrossEncoder
+
+
+class Reranked:
+    def __init__(self, first: Retriever, reranker: CrossEncoder, depth: int = 8) -> None:
+        require(depth > 0, "depth must be above 0")
+        self._first, self._reranker, self._depth = first, reranker, depth
+
+    def build(self, corpus: Corpus, folder: Path) -> None:
+        self._first.build(corpus, folder)
+
+    def open(self, corpus: Corpus, folder: Path) -> None:
+        self._first.open(corpus, folder)
+
+    def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
+        candidates = self._first.search(queries, max(k, self._depth))
+        pairs = [(query, hit.passage) for query, hits in zip(queries, candidates, strict=True) for hit in hits]
+        scores = iter(self._reranker.score([query for query, _ in pairs], [f"{p.title}. {p.text}" for _, p in pairs]))
+        rescored = [[Hit(hit.passage, next(scores)) for hit in hits] for hits in candidates]
+        return [sorted(hits, key=lambda hit: -hit.score)[:k] for hits in rescored]

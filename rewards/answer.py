@@ -1,0 +1,19 @@
+"""The final answer's F1 or exact match, by the data set's own rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from apex.core import Episode, Example, Need, exact_match, token_f1
+
+
+@dataclass(frozen=True)
+class Answer:
+    metric: Literal["f1", "em"] = "f1"
+    needs = frozenset({Need.ANSWER, Need.EXECUTION})
+
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        pairs = zip(examples, episodes, strict=True)
+        if self.metric == "em":
+            return [exact_match(episode.answer, example.answers) for example, episode in pairs]
+        return [token_f1(episode.answer, example.answers, example.scoring) for example, episode in pairs]

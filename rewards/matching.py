@@ -1,0 +1,118 @@
+"""Pairing a plan's steps with the gold plan's."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from apex.core import Encoder, Episode, Example, Plan
+from apex.core.errors import require
+from apex.core.memo import Memo
+from apex.core.plan import REFERENCE
+from rewards.graphs import common_subgraph
+
+Table = NDArray[np.float32]
+"""[predicted steps, gold steps]."""
+
+
+@dataclass(frozen=True)
+class Match:
+    step: int
+    gold_step: int
+    similarity: float
+
+
+@dataclass(frozen=True)
+class Matching:
+    plan: Plan
+    gold: Plan
+    matches: tuple[Match, ...]
+
+
+class Matcher(ABC):
+    """Remembers recent results, so the terms of a scheme share them."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._memo: Memo[tuple[Plan, Plan], Matching] = Memo(16384)
+
+    def match(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[Matching | None]:
+        """None where there is no plan to match."""
+        keys = {
+            position: (episode.plan, example.plan)
+            for position, (example, episode) in enumerate(zip(examples, episodes, strict=True))
+            if episode.plan and example.plan
+        }
+        found = dict(zip(keys, self._memo.fetch(list(keys.values()), self._match), strict=True))
+        return [found.get(position) for position in range(len(episodes))]
+
+    @abstractmethod
+    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]: ...
+
+    def _cosines(self, pairs: Sequence[tuple[Plan, Plan]], view: Callable[[str], str] = str) -> list[Table]:
+        steps = list(dict.fromkeys(step for pair in pairs for plan in pair for step in plan.steps))
+        vectors, row = self._encoder.embed([view(step) for step in steps]), {step: i for i, step in enumerate(steps)}
+        return [vectors[[row[s] for s in plan.steps]] @ vectors[[row[s] for s in gold.steps]].T for plan, gold in pairs]
+
+
+def _assign(table: Table) -> tuple[Match, ...]:
+    rows, columns = linear_sum_assignment(table, maximize=True)
+    return tuple(Match(int(i), int(j), float(table[i, j])) for i, j in zip(rows, columns, strict=True))
+
+
+class HungarianMatcher(Matcher):
+    """APEX-Searcher's: the one-to-one pairing with the highest total cosine."""
+
+    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]:
+        return [Matching(*pair, _assign(table)) for pair, table in zip(pairs, self._cosines(pairs), strict=True)]
+
+
+class SubgraphMatcher(Matcher):
+    """GlobalRAG's: the maximum common subgraph of the two dependency graphs."""
+
+    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]:
+        return [
+            Matching(
+                plan,
+                gold,
+                tuple(Match(i, j, float(table[i, j])) for i, j in common_subgraph(plan.parents, gold.parents, table)),
+            )
+            for (plan, gold), table in zip(pairs, self._cosines(pairs), strict=True)
+        ]
+
+
+class StrictMatcher(Matcher):
+    """Ours: two steps are alike only if they are also alike with their names masked.
+
+    A shared name lifts the cosine of any two questions about it, whatever they ask. Cosines are rescaled so that
+    `floor`, what unrelated questions get, is 0. The similarity is the geometric mean of the two views.
+    """
+
+    def __init__(self, encoder: Encoder, floor: float = 0.25) -> None:
+        require(0 <= floor < 1, "floor must be 0 or more, and below 1")
+        super().__init__(encoder)
+        self._floor = floor
+
+    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]:
+        views = zip(self._cosines(pairs, _unnumbered), self._cosines(pairs, _masked), strict=True)
+        tables = [np.sqrt(self._rescale(whole) * self._rescale(masked)) for whole, masked in views]
+        return [Matching(*pair, _assign(table)) for pair, table in zip(pairs, tables, strict=True)]
+
+    def _rescale(self, table: Table) -> Table:
+        return np.clip((table - self._floor) / (1 - self._floor), 0, 1)
+
+
+_NAMES = re.compile(r"(?<=\s)[A-Z0-9À-Þ][^\s?,]*(?:\s+[A-Z0-9À-Þ][^\s?,]*)*")
+
+
+def _unnumbered(step: str) -> str:
+    """Step numbers change when independent steps swap places, so they are left to the graph."""
+    return REFERENCE.sub("X", step)
+
+
+def _masked(step: str) -> str:
+    return _NAMES.sub("X", _unnumbered(step))

@@ -1,0 +1,22 @@
+"""APEX-Searcher's reward: 2M / (predicted steps + gold steps), for M pairs at or above a threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.core import Episode, Example, Need
+from rewards.matching import Matcher
+
+
+@dataclass(frozen=True)
+class MatchingF1:
+    matcher: Matcher
+    threshold: float = 0.8
+    needs = frozenset({Need.GOLD_PLAN})
+
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        return [
+            2 * sum(match.similarity >= self.threshold for match in m.matches) / (len(m.plan) + len(m.gold))
+            if m
+            else 0.0
+            for m in self.matcher.match(examples, episodes)
+        ]

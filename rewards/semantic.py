@@ -1,0 +1,19 @@
+"""GlobalRAG's semantic consistency: the matched steps' similarities, summed, over the number of gold steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.core import Episode, Example, Need
+from rewards.matching import Matcher
+
+
+@dataclass(frozen=True)
+class Semantic:
+    matcher: Matcher
+    needs = frozenset({Need.GOLD_PLAN})
+
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        return [
+            sum(match.similarity for match in m.matches) / len(m.gold) if m else 0.0
+            for m in self.matcher.match(examples, episodes)
+        ]
