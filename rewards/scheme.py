@@ -51,11 +51,10 @@ class Scheme:
     def executes(self, example: Example) -> bool:
         return any(Need.EXECUTION in entry.term.needs and entry.usable(example) for entry in self.terms)
 
-    def plan_terms(self) -> "Scheme":
-        """The terms that judge a plan's content without running it."""
+    def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        """The weighted sum, at step 0, of the terms that judge a plan's content without running it."""
         kept = [e for e in self.terms if Need.EXECUTION not in e.term.needs and not isinstance(e.term, Format)]
-        require(kept, "this scheme has no term that judges a plan without running it; choose another, such as default")
-        return Scheme(kept)
+        return [score.total for score in Scheme(kept).score(examples, episodes)] if kept else [0.0] * len(examples)
 
     def weights(self, step: int, total_steps: int) -> dict[str, float]:
         return {entry.name: entry.weight * entry.schedule(step, total_steps) for entry in self.terms}

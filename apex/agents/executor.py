@@ -12,10 +12,13 @@ class SearchExecutor:
         self._engine, self._settings, self._prompts = engine, settings, settings.prompts
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
-        if not self._settings.recall:
-            return [Reply(None) for _ in tasks]
-        replies = self._ask([self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tasks])
-        return [Reply(None if self._declines(r) else r.text, cost=Cost.of(r.turn)) for r in replies]
+        tried = [task for task in tasks if self._settings.may_recall(task)]
+        replies = self._ask([self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tried])
+        found = {
+            task: Reply(None if self._declines(reply) else reply.text, cost=Cost.of(reply.turn))
+            for task, reply in zip(tried, replies, strict=True)
+        }
+        return [found.get(task, Reply(None)) for task in tasks]
 
     def search(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
         done: dict[int, Reply] = {}

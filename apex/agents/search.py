@@ -17,14 +17,18 @@ class ExecutorSettings:
     max_passage_tokens: int = 256
     """A longer passage is cut, and counted. The question and the instruction are never cut."""
     max_new_tokens: int = 32
-    recall: bool = True
-    """Whether a step that uses earlier answers may be answered from them, without a search."""
+    recall_from: int = 1
+    """A step that uses at least this many earlier answers may be answered from them, without a search. 0: never."""
     compose: bool = True
     """Whether the model composes the final answer. If not, it is the last step's."""
 
     def __post_init__(self) -> None:
         for key in ("passages", "max_rounds", "max_passage_tokens", "max_new_tokens"):
             require(getattr(self, key) > 0, f"{key} must be above 0")
+        require(self.recall_from >= 0, "recall_from must be 0 or more")
+
+    def may_recall(self, task: Task) -> bool:
+        return 0 < self.recall_from <= len(task.known)
 
 
 @dataclass(frozen=True)

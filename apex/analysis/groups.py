@@ -34,7 +34,7 @@ def question_groups(examples: Sequence[Example]) -> list[list[int]]:
 
 
 def cut_val(examples: Sequence[Example], size: int, seed: int) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
-    """Train and val, sharing no step. No group may fill over a tenth of val, so val can come out smaller than `size`."""
+    """Train and val, sharing no step. No group may fill over a tenth of val, so val can fall short of `size`."""
     groups, chosen = question_groups(examples), set[int]()
     for position in np.random.default_rng(derive_seed(seed, "val")).permutation(len(groups)):
         group = groups[position]

@@ -1,6 +1,7 @@
 """Scoring a predictions file against gold questions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -41,9 +42,9 @@ def score_predictions(
         "unknown": len(predictions.keys() - {example.id for example in examples}),
     }
     if plan_reward:
-        plan_reward.check(examples)
-        episodes = [predictions.get(example.id, Episode(example.question, None)) for example in examples]
-        for row, example, score in zip(rows, examples, plan_reward.score(examples, episodes, 0, 1), strict=True):
-            row["plan_reward"] = score.total if plan_reward.judges(example) else None
-        summary["plan_reward"] = fmean(row["plan_reward"] for row in rows if row["plan_reward"] is not None)
+        episodes = [replace(predictions.get(e.id, Episode("", None)), question=e.question) for e in examples]
+        for row, value in zip(rows, plan_reward.plan_rewards(examples, episodes), strict=True):
+            row["plan_reward"] = value
+        summary["plan_reward"] = fmean(row["plan_reward"] for row in rows)
+        summary["without_gold_plan"] = sum(example.plan is None for example in examples)
     return summary | {"rows": rows}

@@ -29,14 +29,16 @@ def run(options: Namespace) -> None:
     values = compose(["data=files", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir)
     examples = factory("data", values["data"] | {"eval": str(options.gold)})().load().evals["eval"]
     predictions = read_predictions(options.predictions)
-    reward = factory("reward", values["reward"])().plan_terms() if options.reward else None
+    reward = factory("reward", values["reward"])() if options.reward else None
     scores = score_predictions(examples, predictions, reward)
     if scores["missing"]:
         log.warning("%d of %d questions have no prediction, and score 0", scores["missing"], scores["n"])
     if scores["unknown"]:
         log.warning("%d predictions have an id that %s lacks, and are not scored", scores["unknown"], options.gold)
+    if scores.get("without_gold_plan"):
+        log.warning("%d questions have no gold plan; terms that need one are left out", scores["without_gold_plan"])
     if options.json:
         print(json.dumps(scores))
         return
-    extra = f"  plan reward {scores['plan_reward']:.3f}" if scores.get("plan_reward") is not None else ""
+    extra = f"  plan reward {scores['plan_reward']:.3f}" if reward else ""
     print(f"{scores['n']} questions  EM {100 * scores['em']:.1f}  F1 {100 * scores['f1']:.1f}{extra}")

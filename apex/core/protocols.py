@@ -104,6 +104,9 @@ class Reward(Protocol):
     def executes(self, example: Example) -> bool:
         """Whether this question's plans must be run before they are scored."""
 
+    def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        """What plans earn for their content, without being run."""
+
     def weights(self, step: int, total_steps: int) -> dict[str, float]: ...
 
     def score(

@@ -1,6 +1,7 @@
 """One wrapper over Hugging Face causal and encoder-decoder models."""
 
 import inspect
+import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
-from transformers.activations import NewGELUActivation
 
 from apex.core.errors import require
 from apex.core.storage import replacing
+from apex.models.cpu_kernels import use_fast_kernels
 from apex.models.loading import pick_device, pretrained
 from apex.models.text import TextCodec
 
@@ -44,10 +45,7 @@ class LanguageModel:
         self.accepts = frozenset(inspect.signature(network.forward).parameters)
         self._bfloat16 = bfloat16
         self._adapters: Any = None
-        for module in network.modules():
-            # The same function as one fused kernel, where transformers spells it in eight.
-            if isinstance(getattr(module, "act", None), NewGELUActivation):
-                module.act = torch.nn.GELU(approximate="tanh")
+        use_fast_kernels(network)
 
     @classmethod
     def load(cls, name: str, device: str = "auto", frozen: bool = False) -> "LanguageModel":
@@ -91,7 +89,8 @@ class LanguageModel:
 
             torch.manual_seed(seed)
             config = LoraConfig(r=tuning.lora_rank, lora_alpha=tuning.lora_alpha, target_modules="all-linear")  # type: ignore[arg-type]
-            self._adapters = get_peft_model(self.network, config).eval()
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # peft reports its own defaults.
+                self._adapters = get_peft_model(self.network, config).eval()
         elif not tuning.embeddings:
             ends = (self.network.get_input_embeddings().weight, self.network.get_output_embeddings().weight)
             for weight in self.network.parameters():
@@ -107,7 +106,8 @@ class LanguageModel:
     def save(self, folder: Path) -> None:
         """Write a model for `from_pretrained`. Adapters are merged into the weights, here and in memory."""
         if self.has_adapters:
-            self.network, self._adapters = self._adapters.merge_and_unload(), None
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                self.network, self._adapters = self._adapters.merge_and_unload(), None
         with replacing(folder) as temporary:
             self.network.save_pretrained(temporary)
             self.codec.tokenizer.save_pretrained(temporary)

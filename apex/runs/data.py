@@ -41,13 +41,15 @@ def _warnings(splits: Splits) -> list[str]:
     found = []
     if lacking := sum(not example.has_evidence for example in splits.train):
         found.append(
-            f"{lacking} training questions have no evidence in the corpus; execution rewards and executor training skip them"
+            f"{lacking} training questions have no evidence in the corpus; "
+            "execution rewards and executor training skip them"
         )
     trained = {key for example in (*splits.train, *splits.val) for key in step_keys(example)}
     for name, examples in splits.evals.items():
         if shared := sum(not trained.isdisjoint(step_keys(example)) for example in examples):
             found.append(
-                f"{name}: {shared} of {len(examples)} questions overlap the training data, in wording or in a step; scores will be too high"
+                f"{name}: {shared} of {len(examples)} questions overlap the training data, in wording or in a step; "
+                "scores will be too high"
             )
         if lacking := sum(not example.has_evidence for example in examples):
             found.append(

@@ -33,6 +33,8 @@ def local_ray(cpus: int | None = None) -> Iterator[None]:
                 "Ray was imported before local_ray(), so it would listen on the network; import it later"
             )
     os.environ.update(_STAY_LOCAL)
+    # By default workers yield to Ray's housekeeping, and one thread held up stalls all of a matrix product's.
+    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
     if "RAY_AUTH_TOKEN_PATH" not in os.environ:
         # Ray would keep its token in the private home, where the workers do not look.
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))

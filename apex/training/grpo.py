@@ -1,8 +1,9 @@
 """GRPO for the planner: sample a group of plans per question, run and score them, and update."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -26,12 +27,15 @@ class GrpoSettings(UpdateSettings):
     """Per step."""
     samples: int = 8
     """Per question."""
+    execute_share: float = 1.0
+    """The share of questions whose plans are run. The rest get the plan terms alone, if the reward has any."""
     validate_every: int = 10
     """0 makes no choice on `val`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.steps >= 0 and self.validate_every >= 0, "steps and validate_every must be 0 or more")
+        require(0 < self.execute_share <= 1, "execute_share must be above 0 and at most 1")
         require(self.questions > 0, "questions must be above 0")
         require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")
 
@@ -70,7 +74,7 @@ class GrpoTrainer:
         self._reward, self._environment = problem.reward, problem.environment
         self._reward.check(problem.train)
         self._train = [example for example in problem.train if self._reward.judges(example)]
-        self._val = [example for example in problem.val if self._reward.judges(example)]
+        self._val = self._ration([example for example in problem.val if self._reward.judges(example)])
         self.schedule = Schedule(settings.steps, settings.validate_every if self._val else 0)
         model.tune(settings.tuning, seed)
         self._update = PolicyUpdate(model, settings)
@@ -79,7 +83,7 @@ class GrpoTrainer:
     def step(self, step: int) -> dict[str, float]:
         settings, clock = self._settings, [time.perf_counter()]
         batch = [self._train[i] for i in batch_positions(len(self._train), settings.questions, step, self._seed)]
-        examples = [example for example in batch for _ in range(settings.samples)]
+        examples = [example for example in self._ration(batch) for _ in range(settings.samples)]
         seed = derive_seed(self._seed, "sample", step)
         episodes = self._planner.plan([e.question for e in batch], settings.samples, settings.temperature, seed)
         clock.append(time.perf_counter())
@@ -125,6 +129,15 @@ class GrpoTrainer:
     def restore(self, snapshot: Any) -> None:
         if self._environment:
             self._environment.restore(snapshot)
+
+    def _ration(self, examples: Sequence[Example]) -> list[Example]:
+        """Past `execute_share`, a question is treated as one with no evidence."""
+        allowed, rationed = math.ceil(self._settings.execute_share * len(examples)), []
+        for example in examples:
+            allowed -= self._reward.executes(example)
+            unexecuted = replace(example, has_evidence=False)
+            rationed.append(unexecuted if allowed < 0 and self._reward.judges(unexecuted) else example)
+        return rationed
 
     def _execute(self, examples: Sequence[Example], episodes: list[Episode]) -> list[Episode]:
         chosen = [position for position, example in enumerate(examples) if self._reward.executes(example)]

@@ -17,7 +17,6 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class OptimizerSettings:
     learning_rate: float
-    """Constant after the warm-up, so a run that is extended equals a longer one."""
     warmup_steps: int = 0
     weight_decay: float = 0.0
     max_grad_norm: float = 1.0
@@ -31,13 +30,15 @@ class OptimizerSettings:
 
 
 class Optimizer:
-    def __init__(self, model: LanguageModel, settings: OptimizerSettings) -> None:
-        self._weights, self._settings = model.trainable(), settings
+    def __init__(self, model: LanguageModel, settings: OptimizerSettings, decay_steps: float = math.inf) -> None:
+        """The learning rate falls in a straight line, to 0 after `decay_steps`."""
+        self._weights, self._settings, self._decay_steps = model.trainable(), settings, decay_steps
         self._adam = torch.optim.AdamW(self._weights.values(), weight_decay=settings.weight_decay, fused=True)
 
     def apply(self, step: int) -> dict[str, float]:
         """Apply and clear the accumulated gradient. `step` counts from 1."""
         rate = self._settings.learning_rate * min(1.0, step / (self._settings.warmup_steps + 1))
+        rate *= max(0.0, 1 - (step - 1) / self._decay_steps)
         self._adam.param_groups[0]["lr"] = rate
         norm = float(torch.nn.utils.clip_grad_norm_(self._weights.values(), self._settings.max_grad_norm))
         if math.isfinite(norm):

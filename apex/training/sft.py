@@ -29,6 +29,8 @@ class SftSettings:
     tuning: Tuning = Tuning()
     epochs: float = 1.0
     """At most this many passes. 0 skips the stage."""
+    decay: bool = False
+    """Whether the learning rate falls to 0 over `epochs`. It suits a stage that is not expected to stop early."""
     share: float = 1.0
     """The share of the usable training questions that the stage sees."""
     batch_size: int = 8
@@ -58,7 +60,7 @@ class SftTrainer:
         self._train, self._val = self._encode(train), self._encode(val)
         model.tune(settings.tuning, seed)
         self._scorer = best_scorer(model)
-        self.optimizer = Optimizer(model, settings.optimizer)
+        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
 
     @property
     def schedule(self) -> Schedule:

@@ -68,7 +68,7 @@ def build_trajectories(
             prompts.no_answer if gold.evidence else gold.answer,
         )
         for gold in tasks
-        if gold.task.known and settings.recall
+        if settings.may_recall(gold.task)
     ]
     shown += [
         Demonstration(prompts.compose.format(question=e.question, facts=spell_facts(gold_facts(e))), e.answers[0])

@@ -1,5 +1,5 @@
 _target_: envs.datasets.World
 train_size: 800
-val_size: 60
-eval_size: 200
+val_size: 48
+eval_size: 160
 seed: 0  # of the world alone: runs with different `seed` answer the same questions

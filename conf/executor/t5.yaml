@@ -4,7 +4,7 @@ max_rounds: 2
 single_shot_passages: 2  # what the `single_shot` row reads: as many as a step can see over its rounds
 max_passage_tokens: 256
 max_new_tokens: 24
-recall: true
+recall_from: 2  # earlier answers that a step must use before it may skip the search; 0: never
 compose: true
 check_steps: 100  # gold steps of eval on which it is measured before and after SFT; 0 skips that
 prompts:
@@ -17,9 +17,10 @@ prompts:
   closed_book: "Answer the question: {step}"
 sft:
   epochs: 1  # at most; 0 skips it
-  share: 0.2  # of the training questions that have a gold plan and evidence
+  share: 0.15  # of the training questions that have a gold plan and evidence
   batch_size: 8
+  decay: true  # the learning rate falls to 0 over `epochs`
   validations_per_epoch: 0
   patience: 2
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-  optimizer: {learning_rate: 3.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 768}
+  optimizer: {learning_rate: 4.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 768}

@@ -8,5 +8,5 @@ planner:
 executor:
   check_steps: 6
   sft: {epochs: 1, share: 0.1, validations_per_epoch: 0}
-rl: {steps: 8, questions: 2, samples: 4, validate_every: 0}
+rl: {steps: 8, questions: 2, samples: 4, execute_share: 1.0, validate_every: 0}
 runtime: {checkpoint_every: 2}

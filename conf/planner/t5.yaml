@@ -6,6 +6,7 @@ sft:  # the warm start
   epochs: 30  # at most; 0 skips it
   share: 0.1  # of the training questions that have a gold plan
   batch_size: 8
+  decay: false  # true: the learning rate falls to 0 over `epochs`
   validations_per_epoch: 1
   patience: 2
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}

@@ -21,14 +21,17 @@ _STOPWORDS = frozenset({*STOPWORDS_EN, "s", "who", "what", "which", "when", "whe
 
 
 class BM25:
-    def __init__(self, k1: float = 1.2, b: float = 0.75) -> None:
+    def __init__(self, k1: float = 1.2, b: float = 0.75, title_weight: int = 1) -> None:
+        """A title's words count `title_weight` times."""
+        require(title_weight >= 0, "title_weight must be 0 or more")
         require(k1 >= 0 and 0 <= b <= 1, "k1 must be 0 or more, and b from 0 to 1")
-        self._k1, self._b = k1, b
+        self._k1, self._b, self._title_weight = k1, b, title_weight
         self._stemmer = Stemmer.Stemmer("english")
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         vocabulary: dict[str, int] = {}
-        ids = [[vocabulary.setdefault(t, len(vocabulary)) for t in self._terms(f"{p.title} {p.text}")] for p in corpus]
+        documents = (self._terms(p.title) * self._title_weight + self._terms(p.text) for p in corpus)
+        ids = [[vocabulary.setdefault(term, len(vocabulary)) for term in terms] for terms in documents]
         require(vocabulary, "the corpus has no word to search by; give passages with text")
         index = bm25s.BM25(k1=self._k1, b=self._b)
         index.index((ids, vocabulary), show_progress=False)

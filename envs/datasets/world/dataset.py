@@ -10,9 +10,12 @@ from envs.datasets.world.names import Namer
 from envs.datasets.world.population import Population
 from envs.datasets.world.questions import SHAPES
 
+_POPULATION = {"train": 0.25, "val": 2, "eval": 2}
+"""Relative sizes. Training questions reuse each other's steps, as MuSiQue's do. Held-out ones seldom do."""
+
 
 class World:
-    def __init__(self, train_size: int = 800, val_size: int = 60, eval_size: int = 200, seed: int = 0) -> None:
+    def __init__(self, train_size: int = 800, val_size: int = 48, eval_size: int = 160, seed: int = 0) -> None:
         require(min(train_size, val_size, eval_size) > 0, "train_size, val_size and eval_size must be above 0")
         # Eval and val come first, so that they stay the same when the training set grows.
         self._sizes = {"eval": eval_size, "val": val_size, "train": train_size}
@@ -22,7 +25,9 @@ class World:
         namer = Namer(random.Random(derive_seed(self._seed, "names")))
         splits, corpus, sources = {}, list[Passage](), []
         for split, size in self._sizes.items():
-            population = Population(size, namer, random.Random(derive_seed(self._seed, split)), split == "eval")
+            population = Population(
+                round(size * _POPULATION[split]), namer, random.Random(derive_seed(self._seed, split)), split == "eval"
+            )
             splits[split] = _questions(population, split, size)
             corpus += population.passages
             content = [[e.question for e in splits[split]], [p.id for p in population.passages]]

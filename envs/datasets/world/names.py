@@ -4,10 +4,25 @@ import random
 from collections.abc import Iterator
 from itertools import count, product
 
-_STARTS = ["Ash", "Bell", "Black", "Brad", "Bright", "Brook", "Clay", "Cliff", "Cold", "Cross", "Dun", "East", "Elm", "Fair", "Fox", "Glen", "Gold", "Green", "Grey", "Hart", "Hawk", "High", "Hill", "Holly", "Iron", "King", "Lake", "Lang", "Long", "Mar", "Mill", "Moor", "Moss", "North", "Oak", "Pen", "Pine", "Raven", "Red", "Rock", "Rose", "Sand", "Silver", "Snow", "South", "Spring", "Star", "Stone", "Storm", "Summer", "Sun", "Swan", "Thorn", "Water", "West", "White", "Wild", "Wind", "Winter", "Wolf"]
-_ENDS = ["bank", "berg", "born", "bridge", "brook", "burg", "bury", "by", "cliff", "combe", "court", "crest", "dale", "den", "field", "ford", "gate", "grove", "hall", "ham", "haven", "hill", "hold", "holm", "house", "hurst", "land", "ley", "lock", "man", "mark", "mere", "mont", "more", "mouth", "port", "ridge", "shaw", "side", "stead", "stone", "ton", "vale", "view", "ville", "wall", "water", "way", "well", "wick", "win", "wood", "worth"]
+_STARTS = (
+    "Ash", "Bell", "Black", "Brad", "Bright", "Brook", "Clay", "Cliff", "Cold", "Cross", "Dun", "East", "Elm",
+    "Fair", "Fox", "Glen", "Gold", "Green", "Grey", "Hart", "Hawk", "High", "Hill", "Holly", "Iron", "King", "Lake",
+    "Lang", "Long", "Mar", "Mill", "Moor", "Moss", "North", "Oak", "Pen", "Pine", "Raven", "Red", "Rock", "Rose",
+    "Sand", "Silver", "Snow", "South", "Spring", "Star", "Stone", "Storm", "Summer", "Sun", "Swan", "Thorn",
+    "Water", "West", "White", "Wild", "Wind", "Winter", "Wolf",
+)  # fmt: skip
+_ENDS = (
+    "bank", "berg", "born", "bridge", "brook", "burg", "bury", "by", "cliff", "combe", "court", "crest", "dale",
+    "den", "field", "ford", "gate", "grove", "hall", "ham", "haven", "hill", "hold", "holm", "house", "hurst",
+    "land", "ley", "lock", "man", "mark", "mere", "mont", "more", "mouth", "port", "ridge", "shaw", "side", "stead",
+    "stone", "ton", "vale", "view", "ville", "wall", "water", "way", "well", "wick", "win", "wood", "worth",
+)  # fmt: skip
 _MIDDLES = ("en", "er", "ing", "el", "an", "on", "is", "or")
-_GIVEN = ["Ada", "Alan", "Anna", "Arthur", "Bruno", "Carl", "Clara", "Dora", "Edgar", "Elena", "Emil", "Eva", "Felix", "Greta", "Hugo", "Ida", "Ivan", "Jonas", "Julia", "Karl", "Lena", "Leo", "Lucy", "Marco", "Maria", "Nina", "Oscar", "Otto", "Paul", "Rita", "Rosa", "Simon", "Sofia", "Theo", "Vera", "Victor"]
+_GIVEN = (
+    "Ada", "Alan", "Anna", "Arthur", "Bruno", "Carl", "Clara", "Dora", "Edgar", "Elena", "Emil", "Eva", "Felix",
+    "Greta", "Hugo", "Ida", "Ivan", "Jonas", "Julia", "Karl", "Lena", "Leo", "Lucy", "Marco", "Maria", "Nina",
+    "Oscar", "Otto", "Paul", "Rita", "Rosa", "Simon", "Sofia", "Theo", "Vera", "Victor",
+)  # fmt: skip
 _FORMS = {
     "person": [f"{given} {{}}" for given in _GIVEN],
     "city": ["{}", "New {}", "Port {}", "Old {}"],

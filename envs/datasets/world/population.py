@@ -8,7 +8,7 @@ from apex.core import Passage
 from envs.datasets.world.names import Namer
 from envs.datasets.world.relations import RELATIONS, Relation
 
-_PER_100_QUESTIONS = {"person": 60, "city": 24, "film": 16, "book": 14, "company": 14, "college": 8, "country": 6, "river": 6}  # fmt: skip
+_PER_100 = {"person": 60, "city": 24, "film": 16, "book": 14, "company": 14, "college": 8, "country": 6, "river": 6}
 _LOOK_ALIKE_SHARE = 0.25
 _FACTS_PER_PASSAGE = 4
 HELD_OUT_SHARE = 0.1
@@ -24,10 +24,10 @@ class Entity:
 
 
 class Population:
-    def __init__(self, questions: int, namer: Namer, rng: random.Random, held_out: bool) -> None:
+    def __init__(self, size: int, namer: Namer, rng: random.Random, held_out: bool) -> None:
         self.rng, self._namer, self._held_out = rng, namer, held_out
         self.passages: list[Passage] = []
-        self.entities = {kind: self._name(kind, max(4, n * questions // 100)) for kind, n in _PER_100_QUESTIONS.items()}
+        self.entities = {kind: self._name(kind, max(4, n * size // 100)) for kind, n in _PER_100.items()}
         self._joins: dict[tuple[Relation, frozenset[str]], tuple[Entity, Passage]] = {}
         for entities in self.entities.values():
             for entity in entities:

@@ -1,0 +1,144 @@
+"""Tiny real models with random weights, and a small world. Nothing here is a mock."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import transformers as hf
+import yaml
+from hypothesis import settings
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from apex.agents import ExecutorPrompts, ExecutorSettings
+from apex.core import Corpus
+from apex.models import LanguageModel, SentenceEncoder
+from apex.runs.compose import CONF
+from envs.datasets import World
+from envs.retrieval import BM25
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+FAMILIES = ("llama", "qwen2", "gpt2", "t5")
+APEX = str(Path(sys.executable).with_name("apex"))
+
+
+def tiny_network(family, vocabulary):
+    ends = {"vocab_size": vocabulary, "eos_token_id": 0, "pad_token_id": 0}
+    causal = {"hidden_size": 48, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
+    t5 = {"d_model": 48, "d_kv": 12, "d_ff": 96, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0}
+    config = {
+        "llama": lambda: hf.LlamaConfig(**causal, num_key_value_heads=2, **ends),
+        "qwen2": lambda: hf.Qwen2Config(**causal, num_key_value_heads=2, **ends),
+        "mistral": lambda: hf.MistralConfig(**causal, num_key_value_heads=2, sliding_window=8, **ends),
+        "bloom": lambda: hf.BloomConfig(hidden_size=48, n_layer=2, n_head=4, **ends),
+        "gpt2": lambda: hf.GPT2Config(n_embd=48, n_layer=2, n_head=4, n_positions=256, bos_token_id=0, **ends),
+        "t5": lambda: hf.T5Config(**t5, feed_forward_proj="gated-gelu", **ends),
+        "bart": lambda: hf.BartConfig(
+            d_model=48, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=96, decoder_ffn_dim=96, **ends
+        ),
+    }[family]()
+    torch.manual_seed(0)
+    return (hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM).from_config(config)
+
+
+@pytest.fixture(scope="session")
+def world():
+    return World(train_size=60, val_size=8, eval_size=12).load()
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory, world):
+    """Gives the folder of a tiny model of a family. Its padding token is its end token, as GPT-2's is."""
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    texts = [p.text for p in world.corpus] + [f"{e.question} {' '.join(e.plan.steps)}" for e in world.train]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    bpe.train_from_iterator(
+        texts, trainers.BpeTrainer(vocab_size=900, special_tokens=["<end>"], initial_alphabet=alphabet)
+    )
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=bpe, eos_token="<end>", pad_token="<end>")
+    root = tmp_path_factory.mktemp("models")
+
+    def folder(family):
+        if not (root / family).exists():
+            tiny_network(family, len(tokenizer)).save_pretrained(root / family)
+            tokenizer.save_pretrained(root / family)
+        return root / family
+
+    return folder
+
+
+@pytest.fixture
+def tiny(tiny_folder):
+    return lambda family, device="cpu": LanguageModel.load(str(tiny_folder(family)), device)
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    return SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def executor_settings():
+    prompts = yaml.safe_load((CONF / "executor" / "t5.yaml").read_text())["prompts"]
+    return ExecutorSettings(ExecutorPrompts(**prompts), passages=1, max_rounds=2, max_new_tokens=12)
+
+
+def indexed(passages, folder):
+    corpus, retriever = Corpus.write(passages, folder / "corpus"), BM25()
+    (folder / "index").mkdir()
+    retriever.build(corpus, folder / "index")
+    retriever.open(corpus, folder / "index")
+    return retriever
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def musique_row(example, paragraphs=True):
+    """A world question in MuSiQue's layout."""
+    passages = list(example.supports) if paragraphs else []
+    steps = [
+        {
+            "id": step.id,
+            "question": text,
+            "answer": step.answer,
+            "paragraph_support_idx": passages.index(step.evidence[0]) if passages and step.evidence else None,
+        }
+        for text, step in zip(example.plan.steps, example.steps, strict=True)
+    ]
+    return {
+        "id": example.id,
+        "question": example.question,
+        "answer": example.answers[0],
+        "answer_aliases": [],
+        "question_decomposition": steps,
+        "paragraphs": [
+            {"idx": i, "title": p.title, "paragraph_text": p.text, "is_supporting": True}
+            for i, p in enumerate(passages)
+        ],
+    }
+
+
+def hotpot_row(example):
+    return {
+        "_id": example.id,
+        "question": example.question,
+        "answer": example.answers[0],
+        "supporting_facts": [[p.title, 0] for p in example.supports],
+        "context": [[p.title, [p.text]] for p in example.supports],
+    }
+
+
+def apex_process(*arguments, cwd=None):
+    return subprocess.run([APEX, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=400)

@@ -1,0 +1,126 @@
+"""The executor and the environment, with a tiny model that has learnt a few trajectories by heart."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from conftest import indexed
+
+from apex.agents import Kit, SearchExecutor, SingleShot, execute
+from apex.agents.search import Search, reading_prompts, retrieve
+from apex.core import Ask, Episode, Example, Finish, GoldStep, Passage, Plan, State, Task
+from apex.models import LanguageModel, TorchEngine
+from apex.training import OptimizerSettings, SftSettings, SftTrainer, build_trajectories, fit
+from apex.training.trajectories import candidate_queries
+from envs import InlinePool, SearchEnvironment
+
+FILM = Passage("film", "Solaris", "Solaris was directed by Ivan.")
+DECOY = Passage("decoy", "Ivan", "Ivan, born Ivan, was born to sing.")
+IVAN = Passage("ivan", "Ivan", "Ivan is a native of Oslo.")
+BOOK = Passage("book", "Emma", "Emma is set in Oslo.")
+PLAN = Plan(("Who directed Solaris?", "Where is Emma set?", "Where was #1 born?", "Are #2 and #3 the same?"))
+STEPS = (GoldStep("Ivan", "", (FILM,)), GoldStep("Oslo", "", (BOOK,)), GoldStep("Oslo", "", (IVAN,)), GoldStep("yes"))
+EXAMPLE = Example("1", "Is Emma set in the birthplace of the director of Solaris?", ("yes",), PLAN, STEPS)
+
+
+class CountingPool(InlinePool):
+    def __init__(self, executor, retriever):
+        super().__init__(lambda: executor, lambda: retriever)
+        self.jobs = []
+
+    def map(self, job, batches):
+        self.jobs.append((job, sum(map(len, batches))))
+        return super().map(job, batches)
+
+
+@pytest.fixture(scope="module")
+def retriever(tmp_path_factory):
+    return indexed([FILM, DECOY, IVAN, BOOK], tmp_path_factory.mktemp("index"))
+
+
+@pytest.fixture(scope="module")
+def engine(tiny_folder, retriever, executor_settings):
+    model = LanguageModel.load(str(tiny_folder("llama")), "cpu")
+    shown = build_trajectories([EXAMPLE], retriever, TorchEngine(model), executor_settings).demonstrations
+    trainer = SftTrainer(model, shown, [], SftSettings(OptimizerSettings(5e-3), epochs=150, batch_size=len(shown)))
+    fit(trainer, trainer.schedule)
+    return TorchEngine(model)
+
+
+@pytest.fixture
+def pool(engine, retriever, executor_settings):
+    return CountingPool(SearchExecutor(engine, executor_settings), retriever)
+
+
+def test_trajectories_hold_hits_misses_comparisons_and_the_final_answer(engine, retriever, executor_settings):
+    built = build_trajectories([EXAMPLE, replace(EXAMPLE, has_evidence=False)], retriever, engine, executor_settings)
+    assert (built.steps, built.misses, built.mended) == (3, 1, 1)
+    expected = ["unanswerable", "yes", "yes", "Ivan", "Oslo", "unanswerable", "Where was Ivan born?", "Oslo"]
+    assert [shown.target for shown in built.demonstrations] == expected
+
+
+def test_the_new_query_is_one_that_really_retrieves_the_evidence(engine, executor_settings, tmp_path):
+    twin = replace(DECOY, id="twin")
+    director = Passage("ivan", "Ivan", "The Solaris man Ivan is a native of Oslo, a city by the sea.")
+    example = replace(EXAMPLE, plan=Plan(("Where was Ivan born?",)), steps=(GoldStep("Oslo", "", (director,)),))
+    built = build_trajectories([example], indexed([DECOY, twin, director], tmp_path), engine, executor_settings)
+    queries = candidate_queries(Task("Where was Ivan born?", example.question))
+    assert [shown.target for shown in built.demonstrations if shown.target in queries] == [
+        "Where was Ivan born? Emma Solaris"
+    ]
+
+
+def test_the_whole_loop_fills_in_searches_again_compares_and_composes(pool):
+    (episode,) = execute(SearchEnvironment(pool), [Episode(EXAMPLE.question, PLAN)])
+    assert [step.answer for step in episode.steps] == ["Ivan", "Oslo", "Oslo", "yes"]
+    assert episode.steps[2].text == "Where was Ivan born?"
+    assert [round_.passages for round_ in episode.steps[2].rounds] == [(DECOY,), (IVAN,)]
+    assert episode.steps[3].rounds == ()
+    assert (episode.answer, episode.cost.searches, episode.cost.calls) == ("yes", 4, 8)
+    assert pool.jobs == [("search", 2), ("recall", 1), ("search", 1), ("recall", 1), ("compose", 1)]
+
+
+def test_a_step_is_run_once_and_costs_the_same_when_remembered(pool):
+    environment, episode = SearchEnvironment(pool), Episode(EXAMPLE.question, PLAN)
+    first = execute(environment, [episode, Episode("Q?", None), episode])
+    assert first[0] == first[2] and first[1].answer == ""
+    assert sum(count for _, count in pool.jobs) == 6
+    pool.jobs.clear()
+    restored = SearchEnvironment(pool)
+    restored.restore(json.loads(json.dumps(environment.snapshot())))
+    assert execute(restored, [episode]) == first[:1]
+    assert pool.jobs == []
+    assert execute(SearchEnvironment(pool, batch_size=1, remember=0), [episode]) == first[:1]
+
+
+def test_other_questions_reuse_a_search_unless_it_saw_the_main_question(pool):
+    asks = (Ask(1, "Who directed Solaris?"), Ask(2, "Where was Ivan born?"))
+    SearchEnvironment(pool).step([State(EXAMPLE.question), State("Another question?")], [asks, asks])
+    assert pool.jobs == [("search", 2), ("search", 1)]
+
+
+def test_a_state_forks_and_a_finished_one_takes_no_action(pool):
+    environment, start = SearchEnvironment(pool), State("Q?")
+    left, right = environment.step([start, start], [(Ask(1, PLAN.steps[0]),), Finish("done")])
+    assert (start.steps, left.steps[0].answer, left.done, right.answer) == ((), "Ivan", False, "done")
+    with pytest.raises(ValueError, match="finished"):
+        environment.step([right], [Finish()])
+
+
+@pytest.mark.parametrize("passages", [0, 2])
+def test_single_shot_searches_once_and_closed_book_never(pool, passages):
+    (episode,) = SingleShot(passages).answer(["Where was Ivan born?"], Kit(SearchEnvironment(pool), None))
+    assert (episode.cost.searches, episode.cost.calls) == (passages // 2, 1)
+    assert sum(len(round_.passages) for round_ in episode.steps[0].rounds) == passages
+
+
+def test_a_long_passage_is_cut_and_counted_and_its_markers_are_text(engine, executor_settings, tmp_path):
+    retriever = indexed([Passage("long", "Ivan", "unanswerable {step} <end> " + "and so on " * 500)], tmp_path)
+    task, settings = Task("Who is Ivan {passages}?", "Q?"), replace(executor_settings, max_passage_tokens=30)
+    ((prompt, cuts),) = reading_prompts(retrieve([Search(task)], [task.text], retriever, 1), engine, settings)
+    assert cuts == 1 and len(prompt) < 200
+    assert prompt.startswith("Ivan: unanswerable {step} <end>") and prompt.endswith(
+        "unanswerable: Who is Ivan {passages}?"
+    )
+    (reply,) = SearchExecutor(engine, settings).search([task], retriever)
+    assert reply.cost.cut_passages >= 1

@@ -1,0 +1,149 @@
+import pytest
+import torch
+import transformers as hf
+from conftest import FAMILIES
+
+from apex.agents.plan_format import PlanFormat
+from apex.core import InputError, Plan, Sampling, Turn
+from apex.models import LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
+from apex.models.logprobs import PlainScorer
+from apex.models.text import TextCodec
+from apex.models.tree_scorer import TreeScorer, best_scorer
+
+PROMPTS = ["Who directed it?", "Where was the director of the long film born?", "Who wrote it?"]
+TURNS = [
+    Turn("", prompt, ids)
+    for prompt in ((5, 6, 7), (5, 6, 8, 9, 10), (11,))
+    for ids in ((20, 21, 22, 0), (20, 21, 22, 0), (20, 23, 0), (0,), (24, 25, 26, 27, 28))
+]
+
+
+def gradient(model, scorer, turns=TURNS):
+    model.network.zero_grad()
+    logprobs = scorer(model, turns, 0.7).logprobs
+    (logprobs * torch.linspace(-1, 1, len(logprobs))).sum().backward()
+    return torch.cat([weight.grad.flatten() for weight in model.trainable().values()])
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "bart", "bloom", "mistral"])
+def test_the_sampler_and_the_trainer_agree_on_logprobs(tiny, family):
+    model = tiny(family)
+    groups = TorchEngine(model).generate(PROMPTS, Sampling(10, temperature=0.6, samples=4, seed=1))
+    turns = [reply.turn for group in groups for reply in group]
+    sampled = torch.tensor([logprob for turn in turns for logprob in turn.logprobs])
+    for scorer in (PlainScorer(), best_scorer(model)):
+        torch.testing.assert_close(scorer(model, turns, 0.6).logprobs, sampled, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_greedy_decoding_equals_transformers_own(tiny, family):
+    model = tiny(family)
+    for (reply,) in TorchEngine(model).generate(PROMPTS, Sampling(8)):
+        prompt = torch.tensor([reply.turn.prompt_ids])
+        expected = model.network.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=8)[0]
+        assert reply.turn.ids == tuple(expected[1 if model.encoder_decoder else prompt.shape[1] :].tolist())
+
+
+def test_samples_follow_the_distribution_and_not_the_batching(tiny):
+    model, sampling = tiny("gpt2"), Sampling(1, temperature=0.05, samples=4000, seed=3)
+    group = TorchEngine(model).generate(PROMPTS[:1], sampling)[0]
+    likeliest = max(group, key=lambda reply: reply.turn.logprobs)
+    share = sum(reply.turn.ids == likeliest.turn.ids for reply in group) / len(group)
+    assert share == pytest.approx(torch.tensor(likeliest.turn.logprobs[0]).exp().item(), abs=0.03)
+
+    def ids(budget):
+        groups = TorchEngine(model, budget).generate(PROMPTS, Sampling(6, 1.0, 3, seed=5))
+        return [reply.turn.ids for group in groups for reply in group]
+
+    assert ids(1) == ids(10_000)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_tree_gives_the_plain_gradient(tiny, family, lora_rank, monkeypatch):
+    model = tiny(family)
+    model.tune(Tuning(lora_rank))
+    assert isinstance(best_scorer(model), TreeScorer)
+    expected = gradient(model, PlainScorer())
+    torch.testing.assert_close(gradient(model, TreeScorer()), expected, atol=2e-4, rtol=1e-4)
+    monkeypatch.setattr(tree_scorer, "_LOGITS_AT_ONCE", 4000)
+    torch.testing.assert_close(gradient(model, TreeScorer()), expected, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bart", "bloom", "mistral"])
+def test_a_model_that_the_tree_does_not_suit_falls_back_and_says_so(tiny, family, caplog):
+    assert isinstance(best_scorer(tiny(family)), PlainScorer)
+    assert "plain padded batches" in caplog.text
+
+
+@pytest.mark.parametrize("scorer", [PlainScorer(), TreeScorer()])
+@pytest.mark.parametrize("family", ["gpt2", "t5"])
+def test_padding_changes_nothing_and_only_sampled_tokens_are_scored(tiny, family, scorer):
+    model = tiny(family)
+    together = scorer(model, TURNS).logprobs
+    assert len(together) == sum(len(turn.ids) for turn in TURNS)  # The end token, which is the padding id, counts.
+    torch.testing.assert_close(together, torch.cat([scorer(model, [turn]).logprobs for turn in TURNS]))
+
+
+@pytest.mark.parametrize("budget", [1, 9, 20, 1000])
+@pytest.mark.parametrize("scorer", [PlainScorer(), TreeScorer()])
+def test_micro_batches_hold_every_turn_once(scorer, budget):
+    assert sorted(position for batch in scorer.split(TURNS, budget) for position in batch) == list(range(len(TURNS)))
+
+
+@pytest.mark.parametrize("family", ["gpt2", "t5"])
+def test_a_lora_model_is_saved_merged(tiny, family, tmp_path):
+    model = tiny(family)
+    model.tune(Tuning(lora_rank=4))
+    untuned = PlainScorer()(model, TURNS).logprobs
+    for weight in model.trainable().values():
+        torch.nn.init.normal_(weight, std=0.05)
+    tuned = PlainScorer()(model, TURNS).logprobs
+    model.save(tmp_path / "saved")
+    assert not torch.allclose(tuned, untuned, atol=1e-2)
+    reloaded = LanguageModel.load(str(tmp_path / "saved"), "cpu")
+    torch.testing.assert_close(PlainScorer()(reloaded, TURNS).logprobs, tuned, atol=1e-4, rtol=0)
+
+
+def test_flan_t5_keeps_its_own_output_layer_and_spells_plans_without_newlines(tmp_path):
+    model = LanguageModel.load("google/flan-t5-small", "cpu")
+    assert isinstance(best_scorer(model), TreeScorer)
+    before = PlainScorer()(model, TURNS).logprobs
+    model.tune(Tuning(lora_rank=2))
+    model.save(tmp_path / "saved")
+    model = LanguageModel.load(str(tmp_path / "saved"), "cpu")
+    torch.testing.assert_close(PlainScorer()(model, TURNS).logprobs, before)
+
+    spelling, plan = PlanFormat.suiting(TorchEngine(model), 6), Plan(("Who directed Solaris?", "Where was #1 born?"))
+    assert spelling.parse(model.codec.decode(model.codec.targets([spelling.spell(plan)])[0]), "") == plan
+    assert model.codec.decode(model.codec.targets(["Châu Đức"])[0]) == "Châu Duc"
+
+
+@pytest.mark.parametrize(
+    ("name", "marker"), [("google/flan-t5-small", "</s>"), ("HuggingFaceTB/SmolLM2-135M-Instruct", "<|im_end|>")]
+)
+def test_a_special_token_in_a_question_is_not_one(name, marker):
+    tokenizer = hf.AutoTokenizer.from_pretrained(name)
+    codec = TextCodec(tokenizer, [tokenizer.eos_token_id], encoder_decoder="t5" in name)
+    plain, marked = codec.prompts(["Who?", f"Who {marker} else?"])
+    assert marked.count(tokenizer.eos_token_id) == plain.count(tokenizer.eos_token_id) > 0
+
+
+def test_a_prompt_that_cannot_fit_is_refused(tiny):
+    with pytest.raises(InputError, match="takes 256 tokens"):
+        TorchEngine(tiny("gpt2")).generate(["word " * 300], Sampling(4))
+
+
+def test_an_embedding_does_not_depend_on_its_batch():
+    encoder = SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu", remember=0)
+    assert (encoder.embed(PROMPTS)[0] == encoder.embed(PROMPTS[:1])[0]).all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_on_a_gpu_the_sampler_and_the_trainer_agree(tiny, family):
+    model = tiny(family, "cuda")
+    turns = [reply.turn for group in TorchEngine(model).generate(PROMPTS, Sampling(10, 1.0, 4)) for reply in group]
+    sampled = torch.tensor([logprob for turn in turns for logprob in turn.logprobs])
+    assert isinstance(best_scorer(model), TreeScorer)
+    torch.testing.assert_close(TreeScorer()(model, turns).logprobs.cpu(), sampled, atol=0.15, rtol=0)

@@ -1,0 +1,235 @@
+"""Whole runs of tiny models, through the command line. Ray is real."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+import torch
+import transformers as hf
+from conftest import APEX, apex_process, hotpot_row, musique_row, read_lines, write_lines
+from safetensors.torch import load_file
+
+from apex.cli.main import main
+from apex.runs.logbook import read_metrics
+
+ROWS = ["single_shot", "warm_start", "planner", "gold_plan"]
+
+
+def apex(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def results(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def same_weights(first, second):
+    a, b = load_file(first / "model.safetensors"), load_file(second / "model.safetensors")
+    return all(torch.equal(a[name], b[name]) for name in a)
+
+
+def untimed(folder):
+    return [
+        {k: v for k, v in line.items() if k != "seconds" and "time/" not in k}
+        for line in read_metrics(folder / "metrics.jsonl")
+    ]
+
+
+@pytest.fixture(scope="module")
+def recipe(tiny_folder):
+    return [
+        "experiment=smoke",
+        f"planner.model={tiny_folder('gpt2')}",
+        f"executor.model={tiny_folder('t5')}",
+        "planner.sft.epochs=12",
+        "planner.sft.optimizer.learning_rate=1e-2",
+        "executor.max_new_tokens=6",
+        "rl.temperature=0.7",
+        "runtime.sft_checkpoint_every=10",
+        "environment.batch_size=4",
+    ]
+
+
+@pytest.fixture(scope="module")
+def run(recipe, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "a run (1)"
+    assert apex("train", *recipe, "runtime=inline", f"out={out}") == 0
+    return out
+
+
+def test_the_run_folder_holds_what_the_docs_say(run):
+    manifest, found = json.loads((run / "manifest.json").read_text()), results(run)["sets"]["eval"]
+    assert manifest["format"] == 1 and all(stage["done"] for stage in manifest["stages"].values())
+    assert {(entry["role"], entry["rows"]) for entry in manifest["inputs"]} == {("train", 48), ("val", 4), ("eval", 8)}
+    assert found["n"] == 8 and list(found["rows"]) == ROWS
+    for row in ROWS:
+        lines = read_lines(run / "predictions" / "eval" / f"{row}.jsonl")
+        assert len(lines) == 8 and {"id", "answer", "plan", "steps"} <= set(lines[0])
+    assert [line["step"] for line in read_metrics(run / "metrics.jsonl") if line["stage"] == "rl"] == list(range(1, 9))
+    assert set(read_lines(run / "rollouts" / "step-000008.jsonl")[0]["terms"]) == {
+        "format",
+        "plan_quality",
+        "subgoal",
+        "answer",
+    }
+    assert sorted(path.name for path in (run / "checkpoints" / "rl").iterdir()) == ["step-000006.pt", "step-000008.pt"]
+    assert {"before", "after"} <= set(results(run)["executor"])
+    assert list((run / "tensorboard" / "rl").iterdir()) and (run / "report.html").is_file()
+    assert not same_weights(run / "models" / "planner", run / "models" / "warm_start")
+    assert hf.AutoModelForCausalLM.from_pretrained(run / "models" / "planner").config.model_type == "gpt2"
+
+
+def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, recipe, tmp_path, capsys):
+    """From a folder whose own rewards.py, envs.py and conf/ would break anything that picked them up."""
+    for name in ("rewards.py", "envs.py", "conf/__init__.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("raise SystemExit('shadowed')")
+    (tmp_path / "conf" / "config.yaml").write_text("unrelated: 1")
+    out, command = tmp_path / "out", [APEX, "train", *recipe, "out=out"]
+
+    for stage, step, stop in (("warm_start", 15, signal.SIGINT), ("rl", 3, signal.SIGKILL)):
+        process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+        deadline = time.monotonic() + 300
+        try:
+            while not any(x["stage"] == stage and x["step"] >= step for x in read_metrics(out / "metrics.jsonl")):
+                assert process.poll() is None, process.stderr.read()
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+            os.kill(process.pid, signal.SIGSTOP)
+            assert apex("train", *recipe, f"out={out}") == 2
+            assert "another process is using it" in capsys.readouterr().err
+        finally:
+            process.send_signal(stop)
+            process.send_signal(signal.SIGCONT)
+        assert process.wait(60) == (130 if stop == signal.SIGINT else -signal.SIGKILL)
+        process.stderr.close()
+
+    with (out / "metrics.jsonl").open("a") as file:
+        file.write('{"stage": "rl", "st')
+    finished = apex_process(*command[1:], "runtime.pool.actors=2", cwd=tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert "warm_start: already done" in finished.stderr and "gold_plan" in finished.stdout
+    assert all(same_weights(out / "models" / role, run / "models" / role) for role in ("planner", "executor"))
+    assert untimed(out) == untimed(run)
+    assert results(out) == results(run)
+
+
+def test_a_changed_config_is_refused_by_its_key_and_nothing_is_touched(run, recipe, capsys):
+    before = {path: path.stat().st_mtime_ns for path in run.rglob("*") if path.is_file()}
+    assert apex("train", *recipe, f"out={run}", "rl.clip=0.3") == 2
+    assert "rl.clip was 0.2 and is now 0.3" in capsys.readouterr().err
+    assert apex("train", *recipe, f"out={run}", "rl.steps=4") == 2
+    assert "has reached step 8" in capsys.readouterr().err
+    assert before == {path: path.stat().st_mtime_ns for path in run.rglob("*") if path.is_file()}
+
+
+def test_a_run_that_is_extended_equals_a_longer_one_and_a_plan_reward_never_executes(run, recipe, tmp_path):
+    """It also starts from an earlier run's models, and skips their stages."""
+    common = ["train", *recipe, "runtime=inline", "reward=apex", f"planner.model={run}", f"executor.model={run}"]
+    common += ["planner.sft.epochs=0", "executor.sft.epochs=0", "reward.terms.0.term.threshold=0.5"]
+    for name, steps in (("extended", 3), ("extended", 5), ("straight", 5)):
+        assert apex(*common, f"rl.steps={steps}", f"out={tmp_path / name}") == 0
+    assert same_weights(tmp_path / "extended/models/planner", tmp_path / "straight/models/planner")
+    assert same_weights(tmp_path / "straight/models/warm_start", run / "models/planner")
+    assert results(tmp_path / "extended") == results(tmp_path / "straight")
+    rollouts = [line for path in (tmp_path / "straight/rollouts").iterdir() for line in read_lines(path)]
+    assert any(line["plan"] for line in rollouts)
+    assert all(line["steps"] == [] and line["cost"]["calls"] == 1 for line in rollouts)
+
+
+def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world, tmp_path):
+    write_lines(tmp_path / "full.jsonl", map(musique_row, world.train[:30]))
+    write_lines(tmp_path / "plans.jsonl", [musique_row(e, paragraphs=False) for e in world.train[30:]])
+    write_lines(tmp_path / "dev.jsonl", map(musique_row, world.val))
+    (tmp_path / "rewards.py").write_text(
+        "from apex.core import Need\nfrom envs.retrieval import BM25\n"
+        "class Searches:\n    needs = frozenset({Need.EXECUTION})\n"
+        "    def score(self, examples, episodes): return [-e.cost.searches for e in episodes]\n"
+        "class Fixed(BM25):\n    def search(self, queries, k): return super().search(['born'] * len(queries), k)\n"
+    )
+    for group, text in {
+        "reward": "{_target_: rewards.Scheme, terms: [{_target_: rewards.Weighted, name: mine, term: {_target_: 'rewards.py:Searches'}}]}",
+        "retriever": "{_target_: 'rewards.py:Fixed'}",
+        "experiment": "# @package _global_\nrl: {steps: 2, questions: 2, samples: 4, validate_every: 1}",
+    }.items():
+        (tmp_path / "conf" / group).mkdir(parents=True)
+        (tmp_path / "conf" / group / "mine.yaml").write_text(text)
+    command = [
+        "train",
+        *recipe[1:],
+        "experiment=mine",
+        "reward=mine",
+        "retriever=mine",
+        "planner.sft.share=1",
+        "out=out",
+    ]
+    command += ["data=files", "data.train=[full.jsonl,plans.jsonl]", "data.eval=dev.jsonl", "val.share=0.3"]
+    finished = apex_process(*command, cwd=tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert "the term mine is left out for" in finished.stderr
+    lines = read_lines(tmp_path / "out/predictions/eval/single_shot.jsonl")
+    assert len({json.dumps(line["steps"][0]["rounds"][0]["passages"]) for line in lines}) == 1
+
+    write_lines(tmp_path / "dev.jsonl", map(musique_row, world.val[1:]))
+    refused = apex_process(*command, cwd=tmp_path)
+    assert refused.returncode == 2 and "dev.jsonl: has changed" in refused.stderr
+
+
+def test_answers_alone_train_with_the_terms_that_they_support(run, recipe, world, tmp_path, capsys):
+    train, dev = (write_lines(tmp_path / n, map(hotpot_row, e)) for n, e in (("a", world.train), ("b", world.val)))
+    common = [
+        "train",
+        "runtime=inline",
+        "data=files",
+        f"data.train={train}",
+        f"data.eval={dev}",
+        f"out={tmp_path / 'out'}",
+    ]
+    common += [
+        f"planner.model={run}",
+        f"executor.model={run}",
+        "rl.steps=1",
+        "rl.questions=2",
+        "executor.max_new_tokens=4",
+    ]
+    assert apex(*common, "reward=apex") == 2
+    assert "no term is usable" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert apex(*common) == 0
+    assert list(results(tmp_path / "out")["sets"]["eval"]["rows"]) == ROWS[:3]
+
+
+@pytest.mark.parametrize("method", ["planner", "single_shot", "gold_plan", "closed_book"])
+def test_eval_predicts_every_question_of_a_new_file(run, world, tmp_path, method, capsys):
+    rows = [musique_row(example) for example in world.evals["eval"][:7]]
+    rows[0]["paragraphs"].append({"idx": 9, "title": "New", "paragraph_text": "Only in the eval file."})
+    gold, out = write_lines(tmp_path / "gold.jsonl", rows), tmp_path / "out"
+    assert (
+        apex(
+            "eval", f"run={run}", f"data.eval={gold}", f"method={method}", "evaluation.batch_questions=3", f"out={out}"
+        )
+        == 0
+    )
+    found = results(out)["sets"]["eval"]
+    assert found["n"] == 7 and list(found["rows"]) == [method]
+    passages = {p["text"] for p in read_lines(out / "corpus/passages.jsonl")}
+    assert passages > {"Only in the eval file.", *(p["text"] for p in read_lines(run / "corpus/passages.jsonl"))}
+    capsys.readouterr()
+    assert apex("score", gold, out / f"predictions/eval/{method}.jsonl", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["f1"] == found["rows"][method]["f1"]
+
+
+def test_eval_on_the_runs_own_data_repeats_its_row(run, tmp_path):
+    assert apex("eval", f"run={run}", f"out={tmp_path / 'out'}") == 0
+    assert (
+        results(tmp_path / "out")["sets"]["eval"]["rows"]["planner"] == results(run)["sets"]["eval"]["rows"]["planner"]
+    )
+
+
+def test_ask_prints_the_plan_the_evidence_and_the_answer(run, capsys):
+    line = next(line for line in read_lines(run / "predictions/eval/planner.jsonl") if line["plan"])
+    assert apex("ask", run, line["question"]) == 0
+    shown = capsys.readouterr().out
+    assert f"1. {line['plan'][0]}" in shown and "search: " in shown and shown.endswith(f"Answer: {line['answer']}\n")

@@ -1,0 +1,188 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+from apex.agents import Planner, PlannerSettings
+from apex.core import Example, Plan, Turn
+from apex.models import TorchEngine, Tuning
+from apex.models.logprobs import PlainScorer
+from apex.training import (
+    Checkpoints,
+    Demonstration,
+    GrpoSettings,
+    GrpoTrainer,
+    OptimizerSettings,
+    Problem,
+    SftSettings,
+    SftTrainer,
+    fit,
+)
+from apex.training.advantages import group_advantages
+from apex.training.losses import PolicyTokens, policy_loss
+from apex.training.optimizer import Optimizer
+from apex.training.order import batch_positions
+from apex.training.policy_update import PolicyUpdate, UpdateSettings
+from rewards import Format, Scheme, Structure, Weighted
+
+SHORT, LONG = "Who directed it?", "Who directed it?\nWhere was #1 born?"
+QUESTIONS = [Example("same id", f"Question {n}?", (), Plan(LONG.split("\n"))) for n in range(5)]
+SCHEME = Scheme([Weighted("format", Format(), 0.1), Weighted("structure", Structure())])
+TURNS = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + n), 0)) for n in range(6)]
+ADVANTAGES = [1.0, -0.5, -0.5, 0.0, 2.0, -2.0]
+
+
+class Lines:
+    def __init__(self, stop_at=None):
+        self.lines, self.stop_at = {}, stop_at
+
+    def begin(self, after_step, total_steps):
+        self.after_step = after_step
+
+    def record(self, step, metrics):
+        if step == self.stop_at:
+            raise KeyboardInterrupt
+        self.lines[step] = metrics
+
+
+def weights(model):
+    return torch.cat([weight.detach().flatten() for weight in model.network.parameters()])
+
+
+def undecided(model):
+    """A planner that writes the wrong, one-step plan three times in four."""
+    planner = Planner(TorchEngine(model), PlannerSettings("{question}", max_new_tokens=16))
+    shown = [Demonstration(e.question, text) for e in QUESTIONS for text in (SHORT, SHORT, SHORT, LONG)]
+    trainer = SftTrainer(model, shown, [], SftSettings(OptimizerSettings(1e-2), epochs=60, batch_size=20))
+    fit(trainer, trainer.schedule)
+    return planner
+
+
+def grpo(model, planner, val=(), on_rollouts=None, **changes):
+    settings = GrpoSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
+    return GrpoTrainer(model, planner, Problem(QUESTIONS, val, SCHEME), replace(settings, **changes), 0, on_rollouts)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 8])
+@pytest.mark.parametrize("family", ["llama", "t5"])
+def test_both_model_families_learn_by_rl(tiny, family, lora_rank):
+    model, log = tiny(family), Lines()
+    planner = undecided(model)
+    assert planner.plan(["Question 0?"])[0].text == SHORT
+    trainer = grpo(model, planner, tuning=Tuning(lora_rank), kl_weight=0.01, updates_per_batch=2)
+    fit(trainer, trainer.schedule, observer=log)
+    assert planner.plan(["Question 0?"])[0].text == LONG
+    assert log.lines[25]["reward"] > log.lines[1]["reward"] + 0.3
+    assert log.lines[25]["kl"] > 0
+    assert {"entropy", "format_rate", "loss", "reward/structure", "weight/format", "time/sample"} <= set(log.lines[1])
+
+
+def test_questions_with_one_id_keep_their_groups_and_the_sampled_ids_are_trained(tiny, monkeypatch):
+    model, seen, trained = tiny("gpt2"), [], []
+    trainer = grpo(model, undecided(model), on_rollouts=lambda step, rollouts: seen.extend(rollouts), temperature=3.0)
+    update = PolicyUpdate.__call__
+    monkeypatch.setattr(
+        PolicyUpdate, "__call__", lambda self, turns, *rest: trained.extend(turns) or update(self, turns, *rest)
+    )
+    trainer.step(1)
+    for group in (seen[:8], seen[8:]):
+        assert len({rollout.example.question for rollout in group}) == 1
+        assert sum(rollout.advantage for rollout in group) == pytest.approx(0, abs=1e-9)
+    assert trained == [rollout.episode.turns[0] for rollout in seen]
+    retokenised = model.codec.targets([rollout.episode.text for rollout in seen])
+    assert any(turn.ids[:-1] != ids[: len(turn.ids) - 1] for turn, ids in zip(trained, retokenised, strict=True))
+
+
+@pytest.mark.parametrize("rewards", [[0.7] * 7, [torch.tensor(0.7).item()] * 7, [0.1 + 0.2, 0.3], [5.0]])
+def test_a_tied_group_has_no_advantage(rewards):
+    assert group_advantages(rewards, len(rewards)) == [0.0] * len(rewards)
+
+
+def test_advantages_are_standard_scores_within_each_group():
+    assert group_advantages([0, 1, 2, 10, 30, 20], 3) == pytest.approx([-1, 0, 1, -1, 1, 0], abs=1e-3)
+    with pytest.raises(FloatingPointError):
+        group_advantages([math.nan, 1], 2)
+
+
+def test_the_ratio_is_clipped_only_in_the_direction_of_the_advantage():
+    logprobs = torch.tensor([1.5, 1.5, 0.5, 0.5]).log().requires_grad_()
+    result = policy_loss(PolicyTokens(logprobs, torch.zeros(4), torch.tensor([1.0, -1, 1, -1])), 4, 0.2, 0.0)
+    result.loss.backward()
+    assert logprobs.grad.tolist() == pytest.approx([0, 1.5 / 4, -0.5 / 4, 0])
+    assert result.clipped == 0.5
+
+
+@pytest.mark.parametrize("kl_weight", [0.0, 0.3])
+@pytest.mark.parametrize("family", ["gpt2", "t5"])
+def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, kl_weight, monkeypatch):
+    found = []
+
+    def capture(optimizer, step):
+        found.append(torch.cat([weight.grad.flatten() for weight in model.trainable().values()]))
+        return {}
+
+    monkeypatch.setattr(Optimizer, "apply", capture)
+    for budget, scorer in [(1000, PlainScorer()), (1, PlainScorer()), (25, PlainScorer()), (1000, None), (12, None)]:
+        model = tiny(family)
+        update = PolicyUpdate(
+            model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=budget), kl_weight=kl_weight), scorer
+        )
+        with torch.no_grad():
+            for weight in model.network.parameters():
+                weight.mul_(1.1)  # Away from the reference, where the KL term has a gradient.
+        update(TURNS, ADVANTAGES, 1)
+    assert found[0].norm() > 0
+    for other in found[1:]:
+        torch.testing.assert_close(other, found[0], atol=1e-5, rtol=1e-4)
+
+
+def test_a_batch_of_ties_and_a_gradient_that_is_not_finite_change_nothing(tiny):
+    model = tiny("gpt2")
+    before, update = weights(model), PolicyUpdate(model, UpdateSettings(OptimizerSettings(0.1)))
+    assert update(TURNS, [0.0] * 6, 1)["loss"] == 0
+    assert update(TURNS, [math.inf] * 6, 2)["skipped_updates"] == 1
+    assert torch.equal(weights(model), before)
+
+
+def test_every_item_comes_once_an_epoch():
+    order = [position for step in range(1, 6) for position in batch_positions(10, 4, step, seed=1)]
+    assert sorted(order[:10]) == sorted(order[10:]) == list(range(10))
+    assert order[:10] != order[10:]
+
+
+@pytest.mark.parametrize("stop_at", [2, 3, 6, 7])  # Five questions, two a step: step 5 ends an epoch.
+def test_rl_resumed_equals_a_straight_run(tiny, tmp_path, stop_at):
+    def run(folder, log):
+        model = tiny("gpt2")
+        trainer = grpo(model, undecided(model), QUESTIONS, steps=8, validate_every=4, kl_weight=0.1)
+        return fit(trainer, trainer.schedule, Checkpoints(tmp_path / folder, every=1), log), weights(model)
+
+    straight, resumed = Lines(), Lines()
+    expected = run("straight", straight)
+    with pytest.raises(KeyboardInterrupt):
+        run("stopped", Lines(stop_at))
+    outcome, found = run("stopped", resumed)
+    assert resumed.after_step == stop_at - 1
+    assert outcome == expected[0] and torch.equal(found, expected[1])
+    assert resumed.lines[8]["grad_norm"] == straight.lines[8]["grad_norm"]
+
+
+def test_sft_stops_when_val_stops_improving_and_keeps_the_best_weights(tiny):
+    model, log = tiny("gpt2"), Lines()
+    train, val = [Demonstration("Q?", "Who directed it?")], [Demonstration("Q?", "Who wrote that book?")]
+    trainer = SftTrainer(model, train, val, SftSettings(OptimizerSettings(3e-3), epochs=200, batch_size=1, patience=5))
+    outcome = fit(trainer, trainer.schedule, observer=log)
+    assert outcome.stopped_early and outcome.steps == outcome.chosen_step + 5
+    assert log.lines[outcome.chosen_step]["val_score"] == max(line["val_score"] for line in log.lines.values())
+    assert trainer.validate()["val_loss"] == log.lines[outcome.chosen_step]["val_loss"]
+
+
+def test_a_cut_off_checkpoint_gives_way_to_the_one_before(tmp_path):
+    checkpoints = Checkpoints(tmp_path, every=1, keep=2)
+    for step in (1, 2, 3):
+        checkpoints.save(step, {"step": step, "weights": torch.ones(1000)})
+    assert checkpoints.steps() == [2, 3]
+    newest = tmp_path / "step-000003.pt"
+    newest.write_bytes(newest.read_bytes()[:2000])
+    assert checkpoints.latest()["step"] == 2
