@@ -21,16 +21,16 @@ val:  # cut from train, with no shared step, where the data has no val of its ow
 
 rl:
   steps: 20
-  questions: 12
+  questions: 20
   samples: 6
   temperature: 1.0
   clip: 0.2
   kl_weight: 0.0
   updates_per_batch: 1
-  execute_share: 0.125  # of the questions; the rest get the plan terms alone, if the reward has any
+  execute_share: 0.1  # of the questions; the rest get the plan terms alone, if the reward has any
   validate_every: 10  # 0 makes no choice on val
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-  optimizer: {learning_rate: 1.5e-4, warmup_steps: 2, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 512}
+  optimizer: {learning_rate: 2.0e-4, warmup_steps: 2, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 512}
 
 environment:
   _target_: envs.SearchEnvironment

@@ -6,7 +6,7 @@ max_passage_tokens: 256
 max_new_tokens: 24
 recall_from: 2  # earlier answers that a step must use before it may skip the search; 0: never
 compose: true
-check_steps: 100  # gold steps of eval on which it is measured before and after SFT; 0 skips that
+check_steps: 80  # gold steps of eval on which it is measured before and after SFT; 0 skips that
 prompts:
   no_answer: unanswerable
   recall: "{facts}\nFrom these alone, or unanswerable: {step}"
@@ -17,7 +17,7 @@ prompts:
   closed_book: "Answer the question: {step}"
 sft:
   epochs: 1  # at most; 0 skips it
-  share: 0.15  # of the training questions that have a gold plan and evidence
+  share: 0.08  # of the training questions that have a gold plan and evidence
   batch_size: 8
   decay: true  # the learning rate falls to 0 over `epochs`
   validations_per_epoch: 0

@@ -21,7 +21,6 @@ planner:
     optimizer: {learning_rate: 1.5e-3, warmup_steps: 8}
 executor:
   model: google/flan-t5-base
-  check_steps: 80
   max_passage_tokens: 300
   max_new_tokens: 20
   recall_from: 0  # MuSiQue has no step that only compares, and its answer is always the last step's
@@ -42,4 +41,5 @@ rl:
   validate_every: 20
   tuning: {lora_rank: 16}
   optimizer: {learning_rate: 4.0e-4, warmup_steps: 2}
+engine: {batch_tokens: 8192}
 runtime: {checkpoint_every: 4, sft_checkpoint_every: 20}

@@ -15,7 +15,7 @@ _POPULATION = {"train": 0.25, "val": 2, "eval": 2}
 
 
 class World:
-    def __init__(self, train_size: int = 800, val_size: int = 48, eval_size: int = 160, seed: int = 0) -> None:
+    def __init__(self, train_size: int = 1200, val_size: int = 48, eval_size: int = 160, seed: int = 0) -> None:
         require(min(train_size, val_size, eval_size) > 0, "train_size, val_size and eval_size must be above 0")
         # Eval and val come first, so that they stay the same when the training set grows.
         self._sizes = {"eval": eval_size, "val": val_size, "train": train_size}

@@ -93,7 +93,11 @@ class _Draft:
     def _follow(self, thread: _Thread, relation: Relation) -> _Thread:
         entity, passage = thread.entity.facts[relation]
         reference = self._add(relation.step.format(thread.reference), self._meet(entity).name, passage)
-        return _Thread(entity, self._population.wording(relation.nouns).format(thread.phrase), reference)
+        # "The city where X was born" takes only a name for X: clauses inside clauses are hard for people too.
+        named = thread.phrase == thread.entity.name
+        while not (noun := self._population.wording(relation.nouns)).endswith("{}") and not named:
+            pass
+        return _Thread(entity, noun.format(thread.phrase), reference)
 
     def _meet(self, entity: Entity) -> Entity:
         """A path that came back on itself would have a short cut."""
@@ -136,12 +140,12 @@ class Shape:
 
 
 SHAPES = (
-    Shape("chain2", 30, lambda draft: draft.chain(2)),
-    Shape("chain3", 26, lambda draft: draft.chain(3)),
-    Shape("chain4", 12, lambda draft: draft.chain(4)),
+    Shape("chain2", 34, lambda draft: draft.chain(2)),
+    Shape("chain3", 28, lambda draft: draft.chain(3)),
+    Shape("chain4", 8, lambda draft: draft.chain(4)),
     Shape("join3", 10, lambda draft: draft.join(1, tail=False)),
     Shape("join4_tail", 6, lambda draft: draft.join(1, tail=True)),
     Shape("compare3", 10, lambda draft: draft.compare(1)),
-    Shape("join4_deep", 3, lambda draft: draft.join(2, tail=False), eval_only=True),
-    Shape("compare4_deep", 3, lambda draft: draft.compare(2), eval_only=True),
+    Shape("join4_deep", 2, lambda draft: draft.join(2, tail=False), eval_only=True),
+    Shape("compare4_deep", 2, lambda draft: draft.compare(2), eval_only=True),
 )
