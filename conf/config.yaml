@@ -1,6 +1,5 @@
 defaults:
   - _self_
-  - data: world
   - retriever: bm25
   - planner: t5
   - executor: t5
@@ -9,6 +8,7 @@ defaults:
   - method: planner
   - engine: torch
   - runtime: ray
+  - data: world
   - experiment: null
 
 name: world
@@ -27,7 +27,7 @@ rl:
   clip: 0.2
   kl_weight: 0.0
   updates_per_batch: 1
-  execute_share: 0.1  # of the questions; the rest get the plan terms alone, if the reward has any
+  execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   validate_every: 10  # 0 makes no choice on val
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
   optimizer: {learning_rate: 2.0e-4, warmup_steps: 2, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 512}

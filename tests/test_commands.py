@@ -1,6 +1,7 @@
 """Config, bad input and `apex score`. No run is trained here."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 from conftest import write_lines
 
 from apex.cli.main import main
-from apex.runs.compose import CONF, compose
+from apex.runs.compose import CONF, amend, compose
 from apex.runs.schema import validate
 from apex.runs.targets import factory
 
@@ -70,6 +71,28 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(arguments, message, 
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_the_single_shot_baseline_reads_as_much_as_a_step_can_also_in_a_later_eval():
+    stored = compose(["executor.passages=3", "executor.max_rounds=5"])
+    assert stored["evaluation"]["rows"]["single_shot"]["agent"]["passages"] == 15
+    assert amend(stored, ["method=single_shot"])["method"]["agent"]["passages"] == 15
+
+
+def test_only_the_world_rations_its_labels():
+    assert [compose([f"data={name}"])["planner"]["sft"]["share"] for name in ("world", "files")] == [0.1, 1]
+
+
+def test_the_wheel_holds_the_configs_and_works_from_any_folder(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "*.pt", "*.safetensors")
+    shutil.copytree(CONF.parent, tmp_path / "source", ignore=ignored)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"]
+    subprocess.run([*install, tmp_path / "source"], check=True, capture_output=True)
+    for path in (*CONF.rglob("*.yaml"), *(CONF.parent / "apex").rglob("*.j2")):
+        assert (tmp_path / "site" / path.relative_to(CONF.parent)).is_file()
+    code = "from apex.runs.compose import *; print(CONF, compose(['experiment=smoke'])['name'])"
+    shown = subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True)
+    assert shown.stdout.split() == [str(tmp_path / "site" / "conf"), "smoke"]
 
 
 @pytest.mark.parametrize("command", ["train", "eval", "ask", "score"])

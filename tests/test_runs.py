@@ -151,7 +151,8 @@ def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world,
         "class Fixed(BM25):\n    def search(self, queries, k): return super().search(['born'] * len(queries), k)\n"
     )
     for group, text in {
-        "reward": "{_target_: rewards.Scheme, terms: [{_target_: rewards.Weighted, name: mine, term: {_target_: 'rewards.py:Searches'}}]}",
+        "reward": "{_target_: rewards.Scheme, terms: "
+        "[{_target_: rewards.Weighted, name: mine, term: {_target_: 'rewards.py:Searches'}}]}",
         "retriever": "{_target_: 'rewards.py:Fixed'}",
         "experiment": "# @package _global_\nrl: {steps: 2, questions: 2, samples: 4, validate_every: 1}",
     }.items():

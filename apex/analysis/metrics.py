@@ -57,7 +57,7 @@ def summarize(examples: Sequence[Example], rows: Mapping[str, Sequence[Predictio
         for metric, values in columns(predictions).items():
             row |= estimate(metric, values)
         if name != focus and focus in rows:
-            difference = summary["differences"][f"{focus} - {name}"] = {}
+            difference = summary["differences"].setdefault(f"{focus} - {name}", {})
             for metric, values in columns(predictions).items():
                 difference |= estimate(metric, [line[metric] - v for line, v in zip(rows[focus], values, strict=True)])
     return summary

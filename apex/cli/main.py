@@ -1,6 +1,7 @@
 """Picks the command, sets up logging, and turns bad input into a short message."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -44,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.parse_args([name, *rest] if name else ["--help"])
     options = commands.choices[name].parse_intermixed_args(rest)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A passage may hold what the terminal's encoding lacks.
     for key, value in _QUIET.items():
         os.environ.setdefault(key, value)
     logger = logging.getLogger("apex")

@@ -57,7 +57,7 @@ class SentenceEncoder:
         return np.array(self._memo.fetch(texts, self._compute), dtype=np.float32)
 
     def _compute(self, texts: list[str]) -> list[NDArray[np.float32]]:
-        vectors = {}
+        vectors: dict[int, NDArray[np.float32]] = {}
         for batch, output, mask in self._network.run([self._prefix + text for text in texts]):
             unit = torch.nn.functional.normalize((output.last_hidden_state * mask[..., None]).sum(1))
             rounded = torch.nn.functional.normalize((unit * _GRID).round())

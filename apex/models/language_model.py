@@ -88,7 +88,7 @@ class LanguageModel:
             from peft import LoraConfig, get_peft_model
 
             torch.manual_seed(seed)
-            config = LoraConfig(r=tuning.lora_rank, lora_alpha=tuning.lora_alpha, target_modules="all-linear")  # type: ignore[arg-type]
+            config = LoraConfig(r=tuning.lora_rank, lora_alpha=tuning.lora_alpha, target_modules="all-linear")
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # peft reports its own defaults.
                 self._adapters = get_peft_model(self.network, config).eval()
         elif not tuning.embeddings:

@@ -1,11 +1,12 @@
 """From command-line overrides to plain config values, by Hydra."""
 
+import copy
 import difflib
-import json
+import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
 import yaml
@@ -23,49 +24,71 @@ _GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
 Values = dict[str, Any]
 
 
+OmegaConf.register_new_resolver("times", operator.mul, replace=True)
+
+
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
-    require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
-    parsed = [_parse(text) for text in overrides]
-    lines = [override.input_line or "" for override in parsed]
-    if (extra := config_dir or Path("conf")).is_dir():
-        lines.append(f"hydra.searchpath=[{_quote(f'file://{extra.resolve()}')}]")
-    try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            values = OmegaConf.to_container(hydra.compose("config", lines), resolve=True, throw_on_missing=True)
-    except MissingConfigException as error:
-        options = ", ".join(error.options or ())
-        raise InputError(
-            f"no config {error.missing_cfg_file!r}" + (f"; choose from: {options}" if options else "")
-        ) from error
-    except MissingMandatoryValue as error:
-        raise InputError(f"{error.full_key} has no value; add {error.full_key}=... to the command") from error
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        if unknown := re.match(r"Could not override '([^']*)'", str(error)):
-            groups = [line for line, override in zip(lines, parsed, strict=False) if override.key_or_group in _GROUPS]
-            raise _unknown_key(unknown[1], compose(groups, config_dir) if groups != list(overrides) else {}) from error
-        raise InputError("config: " + " ".join(str(error).split())) from error
-    return _with_absolute_paths({str(key): value for key, value in dict(values or {}).items()})  # type: ignore[arg-type]
+    return _resolved(_compose([_parse(text) for text in overrides], config_dir))
 
 
 def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
-    """A stored config under new overrides. A group override replaces its whole section."""
+    """A stored config under new overrides. A group override replaces its own section, and no other."""
     parsed = [_parse(text) for text in overrides]
-    groups = [override.key_or_group for override in parsed if override.key_or_group in _GROUPS]
-    require("experiment" not in groups, "experiment= is for `apex train`; the run already has its settings")
-    grouped = [o.input_line or "" for o in parsed if o.key_or_group.split(".")[0] in groups]
-    fresh = compose(grouped, config_dir) if groups else {}
-    values = json.loads(json.dumps(stored | {group: fresh[group] for group in groups}))
+    groups = [override for override in parsed if override.key_or_group in _GROUPS]
+    names = {override.key_or_group for override in groups}
+    require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
+    fresh = _compose(groups, config_dir) if groups else {}
+    values = copy.deepcopy(_escaped(stored) | {name: fresh[name] for name in names})
     for override in parsed:
-        *parents, leaf = override.key_or_group.split(".")
-        if (parents or [leaf])[0] not in groups:
-            section = values
+        if override.key_or_group not in names:
+            *parents, leaf = override.key_or_group.split(".")
+            section: Any = values
             for name in parents:
                 section = section.get(name) if isinstance(section, dict) else None
             if not isinstance(section, dict) or not (leaf in section or override.is_add() or override.is_force_add()):
                 raise _unknown_key(override.key_or_group, values)
             section[leaf] = override.value()
-    return _with_absolute_paths(values)
+    return _resolved(values)
+
+
+def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
+    """With interpolations still in place."""
+    require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
+    lines = [override.input_line or "" for override in overrides]
+    if (extra := config_dir or Path("conf")).is_dir():
+        lines.append(f"hydra.searchpath=[{_quote(f'file://{extra.resolve()}')}]")
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            return cast(Values, OmegaConf.to_container(hydra.compose("config", lines)))
+    except MissingConfigException as error:
+        options = f"; choose from: {', '.join(error.options)}" if error.options else ""
+        raise InputError(f"no config {error.missing_cfg_file!r}{options}") from error
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        if unknown := re.match(r"Could not override '([^']*)'", str(error)):
+            groups = [override for override in overrides if override.key_or_group in _GROUPS]
+            known = _compose(groups, config_dir) if len(groups) < len(overrides) else {}
+            raise _unknown_key(unknown[1], known) from error
+        raise InputError("config: " + " ".join(str(error).split())) from error
+
+
+def _resolved(values: Values) -> Values:
+    try:
+        plain = OmegaConf.to_container(OmegaConf.create(values), resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} has no value; add {error.full_key}=... to the command") from error
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    return _with_absolute_paths(cast(Values, plain))
+
+
+def _escaped(value: Any) -> Any:
+    """A stored config is already resolved, so a `${` in it is text."""
+    if isinstance(value, dict):
+        return {key: _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_escaped(inner) for inner in value]
+    return value.replace("${", "\\${") if isinstance(value, str) else value
 
 
 def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,7 @@
 model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
 passages: 1  # new passages per round
 max_rounds: 2
-single_shot_passages: 2  # what the `single_shot` row reads: as many as a step can see over its rounds
+single_shot_passages: ${times:${.passages},${.max_rounds}}  # that baseline reads as many as a step can see
 max_passage_tokens: 256
 max_new_tokens: 24
 recall_from: 2  # earlier answers that a step must use before it may skip the search; 0: never
@@ -17,7 +17,7 @@ prompts:
   closed_book: "Answer the question: {step}"
 sft:
   epochs: 1  # at most; 0 skips it
-  share: 0.08  # of the training questions that have a gold plan and evidence
+  share: 1.0  # of the training questions that have a gold plan and evidence
   batch_size: 8
   decay: true  # the learning rate falls to 0 over `epochs`
   validations_per_epoch: 0

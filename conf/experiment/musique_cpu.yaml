@@ -14,7 +14,6 @@ planner:
   max_new_tokens: 80
   sft:
     epochs: 1
-    share: 1.0
     decay: true
     validations_per_epoch: 2
     tuning: {lora_rank: 16}
@@ -36,7 +35,6 @@ rl:
   steps: 40
   questions: 10
   samples: 6
-  execute_share: 1.0
   temperature: 0.8
   validate_every: 20
   tuning: {lora_rank: 16}

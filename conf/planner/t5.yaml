@@ -4,7 +4,7 @@ max_new_tokens: 64
 max_steps: 6
 sft:  # the warm start
   epochs: 30  # at most; 0 skips it
-  share: 0.1  # of the training questions that have a gold plan
+  share: 1.0  # of the training questions that have a gold plan
   batch_size: 8
   decay: false  # true: the learning rate falls to 0 over `epochs`
   validations_per_epoch: 1

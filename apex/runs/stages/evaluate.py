@@ -30,7 +30,7 @@ class Evaluate:
         for name, examples in run.data.evals.items():
             require(
                 _suits(method, examples),
-                f"method={run.config.method.name} needs a gold plan for every question of {name}; choose another method",
+                f"method={run.config.method.name} needs a gold plan for every question of {name}; choose another",
             )
 
     def run(self, run: Run) -> dict[str, Any]:

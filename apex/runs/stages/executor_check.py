@@ -35,7 +35,7 @@ class ExecutorCheck:
         arms = {
             "before_one_search": (base, one_search),
             "before": (base, tasks),
-            "after": (run.parts.trained("executor"), tasks),
+            "after": (str(run.parts.trained("executor")), tasks),
         }
         summary: dict[str, Any] = {"steps": len(tasks)}
         retriever = run.parts.retriever()
