@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from apex.core import Action, Ask, Cost, Fact, Finish, Passage, Reply, Round, State, StepResult, Task
-from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.memo import Memo
 from apex.core.plan import fill, references
@@ -15,9 +16,8 @@ from envs.pool import Job, Pool
 class SearchEnvironment:
     """Its memory lives and dies with its pool, so a result never outlasts the weights and index behind it."""
 
-    def __init__(self, pool: Pool, batch_size: int = 64, remember: int = 50_000) -> None:
+    def __init__(self, pool: Pool, batch_size: PositiveInt = 64, remember: NonNegativeInt = 50_000) -> None:
         """Batches are cut here and not in the pool, so results do not depend on the number of workers."""
-        require(batch_size > 0 and remember >= 0, "batch_size must be above 0, and remember 0 or more")
         self._pool, self._batch_size = pool, batch_size
         self._memo: Memo[str, Reply] = Memo(remember)
 
@@ -49,9 +49,6 @@ class SearchEnvironment:
         for key, (answer, rounds, cost, used_context) in snapshot or ():
             searched = tuple(Round(query, tuple(Passage(*p) for p in passages)) for query, passages in rounds)
             self._memo.update([(key, Reply(answer, searched, Cost(*cost), used_context))])
-
-    def close(self) -> None:
-        self._pool.close()
 
     def _solve(self, tasks: Sequence[Task]) -> list[Reply]:
         """Answer from what is known where that suffices, and search for the rest."""

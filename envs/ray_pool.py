@@ -8,8 +8,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+
 from apex.core import Executor, InputError, Reply, Retriever, Task
-from apex.core.errors import require
 from envs.pool import Job, Worker
 
 
@@ -17,8 +19,6 @@ class _Actor(Worker):
     def __init__(
         self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], threads: int, folder: str
     ) -> None:
-        import torch
-
         torch.set_num_threads(threads)
         if os.path.isdir(folder):
             os.chdir(folder)  # Relative paths in the config mean the same here as in the driver.
@@ -30,17 +30,15 @@ class RayPool:
         self,
         executor: Callable[[], Executor],
         retriever: Callable[[], Retriever],
-        actors: int = 1,
-        gpus_per_actor: float | None = None,
+        actors: PositiveInt = 1,
+        gpus_per_actor: NonNegativeFloat | None = None,
     ) -> None:
-        """The actors split the cores and, unless `gpus_per_actor` says otherwise, the GPUs."""
+        """The actors split this process's threads and, unless `gpus_per_actor` says otherwise, the GPUs."""
         ray = sys.modules.get("ray")
         if ray is None or not ray.is_initialized():
             # Ray would start itself with its defaults, which probe cloud metadata addresses.
             raise RuntimeError("start Ray first, with apex.runs.local_ray()")
-        require(actors > 0, "actors must be above 0")
-        resources = ray.cluster_resources()
-        gpus = resources.get("GPU", 0)
+        gpus = ray.cluster_resources().get("GPU", 0)
         if gpus_per_actor is None:
             gpus_per_actor = 1 / -(-actors // gpus) if gpus else 0
         if actors * gpus_per_actor > gpus:
@@ -48,7 +46,7 @@ class RayPool:
                 f"runtime: {actors} actors with {gpus_per_actor} GPUs each need {actors * gpus_per_actor}, and Ray "
                 f"has {gpus}; lower actors or gpus_per_actor"
             )
-        threads = max(1, int(resources["CPU"]) // actors)
+        threads = max(1, torch.get_num_threads() // actors)
         remote: Any = ray.remote(num_cpus=0, num_gpus=gpus_per_actor)(_Actor)
         self._actors = [remote.remote(executor, retriever, threads, os.getcwd()) for _ in range(actors)]
 

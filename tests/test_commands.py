@@ -50,6 +50,12 @@ def test_every_option_composes_and_every_target_builds(option):
         ("train planner.prompt=Plan", "planner.prompt must contain {question}"),
         ("train reward=best", "choose from: apex, default"),
         ("train seed=1,2", "several runs"),
+        ("train reward=null", "reward is a group"),
+        ("train hydra.run.dir=x", "the run folder is `out`"),
+        ("train environment.batch_size=0", "environment.batch_size is 0"),
+        ("train runtime.pool.actors=0", "runtime.pool.actors is 0"),
+        ("train evaluation.rows.warm_start.planner=typo", "use planner or warm_start"),
+        ("eval run=. executor=t5", "prompts it was trained on"),
         ("train steps", "write KEY=VALUE"),
         ("train data.train=a.jsonl", "add data=files"),
         ("train data=files", "data.train is not set"),
@@ -77,6 +83,11 @@ def test_the_single_shot_baseline_reads_as_much_as_a_step_can_also_in_a_later_ev
     stored = compose(["executor.passages=3", "executor.max_rounds=5"])
     assert stored["evaluation"]["rows"]["single_shot"]["agent"]["passages"] == 15
     assert amend(stored, ["method=single_shot"])["method"]["agent"]["passages"] == 15
+
+
+def test_a_group_on_the_command_line_wins_over_the_experiments():
+    assert "train_size" not in compose(["experiment=smoke", "data=files"])["data"]
+    assert "SmolLM2" in compose(["experiment=musique_cpu", "planner=chat"])["planner"]["model"]
 
 
 def test_only_the_world_rations_its_labels():
@@ -111,7 +122,7 @@ def score(tmp_path, capsys, gold, predictions, *options):
 
 
 def test_score_uses_each_data_sets_rule_and_counts_missing_predictions(tmp_path, capsys):
-    predictions = [{"id": "a", "answer": "yes it is"}, {"id": "stray", "answer": "x"}]
+    predictions = [{"id": "a", "answer": "yes it is"}, {"id": " a", "answer": "x", "plan": "unread"}]
     for key, f1 in (("id", 0.5), ("_id", 0.0)):
         gold = [{key: name, "question": "Q?", "answer": answer} for name, answer in (("a", "yes"), ("b", "The The"))]
         found = score(tmp_path, capsys, gold, predictions)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from conftest import indexed
 
@@ -19,6 +21,20 @@ def ids(results):
 def test_odd_queries_give_fewer_hits_and_no_filler(tmp_path):
     queries = ["", "the of", "zebra", "chau duc", "Oslo " * 5000, "capitals"]
     assert ids(indexed(PASSAGES, tmp_path).search(queries, 50)) == [[], [], [], ["2"], ["0"], ["1", "0"]]
+
+
+def test_an_empty_corpus_finds_nothing(tmp_path):
+    assert indexed([], tmp_path).search(["Oslo", " "], 3) == [[], []]
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux")
+def test_scores_and_passages_are_mapped_so_that_workers_share_them(tmp_path):
+    retriever = indexed(PASSAGES, tmp_path)
+    mapped = Path("/proc/self/maps").read_text()
+    assert all(
+        str(tmp_path / name) in mapped for name in ("corpus/passages.jsonl", "index/data.csc", "index/indices.csc")
+    )
+    assert retriever.search(["Oslo"], 1)[0]
 
 
 def test_an_index_refuses_another_corpus_of_the_same_size(tmp_path):

@@ -13,7 +13,9 @@ from conftest import APEX, apex_process, hotpot_row, musique_row, read_lines, wr
 from safetensors.torch import load_file
 
 from apex.cli.main import main
+from apex.core import Corpus
 from apex.runs.logbook import read_metrics
+from envs.datasets import World
 
 ROWS = ["single_shot", "warm_start", "planner", "gold_plan"]
 
@@ -63,7 +65,12 @@ def run(recipe, tmp_path_factory):
 def test_the_run_folder_holds_what_the_docs_say(run):
     manifest, found = json.loads((run / "manifest.json").read_text()), results(run)["sets"]["eval"]
     assert manifest["format"] == 1 and all(stage["done"] for stage in manifest["stages"].values())
-    assert {(entry["role"], entry["rows"]) for entry in manifest["inputs"]} == {("train", 48), ("val", 4), ("eval", 8)}
+    assert {(entry["role"], entry["rows"]) for entry in manifest["inputs"]} == {
+        ("train", 48),
+        ("val", 4),
+        ("eval", 8),
+        ("model", 0),
+    }
     assert found["n"] == 8 and list(found["rows"]) == ROWS
     for row in ROWS:
         lines = read_lines(run / "predictions" / "eval" / f"{row}.jsonl")
@@ -227,6 +234,32 @@ def test_eval_on_the_runs_own_data_repeats_its_row(run, tmp_path):
     assert (
         results(tmp_path / "out")["sets"]["eval"]["rows"]["planner"] == results(run)["sets"]["eval"]["rows"]["planner"]
     )
+
+
+def test_eval_warns_of_training_questions_and_another_world_brings_its_own_corpus(run, tmp_path, capsys):
+    seen = write_lines(tmp_path / "seen.jsonl", map(musique_row, World(48, 4, 8).load().train[:3]))
+    assert apex("eval", f"run={run}", f"data.eval={seen}", f"out={tmp_path / 'seen'}") == 0
+    assert "3 of 3 questions overlap the training data" in capsys.readouterr().err
+    assert (
+        apex(
+            "eval", f"run={run}", "data.seed=1", "method=single_shot", "executor.passages=3", f"out={tmp_path / 'new'}"
+        )
+        == 0
+    )
+    assert tuple(Corpus(tmp_path / "new/corpus")) == World(48, 4, 8, seed=1).load().corpus
+    lines = read_lines(tmp_path / "new/predictions/eval/single_shot.jsonl")
+    assert len(lines[0]["steps"][0]["rounds"][0]["passages"]) == 6
+
+
+def test_plans_with_no_passages_train_with_a_warning(run, world, tmp_path, capsys):
+    train, dev = (
+        write_lines(tmp_path / n, [musique_row(x, False) for x in e]) for n, e in (("a", world.train), ("b", world.val))
+    )
+    command = ["train", "experiment=smoke", "runtime=inline", "data=files", f"data.train={train}", f"data.eval={dev}"]
+    command += [f"planner.model={run}", f"executor.model={run}", "executor.max_new_tokens=4", "rl.steps=1"]
+    assert apex(*command, f"out={tmp_path / 'out'}") == 0
+    assert "only plan scores mean anything" in capsys.readouterr().err
+    assert results(tmp_path / "out")["sets"]["eval"]["rows"]["gold_plan"]["plan_f1"] == 1
 
 
 def test_ask_prints_the_plan_the_evidence_and_the_answer(run, capsys):

@@ -12,15 +12,15 @@ from apex.core.errors import require
 from apex.core.records import read_records
 
 
-def read_predictions(path: Path) -> dict[str, Episode]:
+def read_predictions(path: Path, with_plans: bool = False) -> dict[str, Episode]:
     """By id. A line needs only `id` and `answer`."""
     episodes, places = {}, dict[str, str]()
     for record in read_records(path):
-        key = record.text("id")
+        key = record.identifier("id")
         require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
         if "answer" not in record.fields:
             raise record.error("answer", "is missing; add it")
-        steps = record.texts("plan")
+        steps = record.texts("plan") if with_plans else []
         places[key] = record.place
         episodes[key] = Episode("", Plan(tuple(steps)) if steps else None, answer=record.text("answer", ""))
     return episodes

@@ -28,7 +28,7 @@ def run(options: Namespace) -> None:
 
     values = compose(["data=files", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir)
     examples = factory("data", values["data"] | {"eval": str(options.gold)})().load().evals["eval"]
-    predictions = read_predictions(options.predictions)
+    predictions = read_predictions(options.predictions, with_plans=bool(options.reward))
     reward = factory("reward", values["reward"])() if options.reward else None
     scores = score_predictions(examples, predictions, reward)
     if scores["missing"]:

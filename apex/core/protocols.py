@@ -74,8 +74,6 @@ class Environment(Protocol):
 
     def restore(self, snapshot: Any) -> None: ...
 
-    def close(self) -> None: ...
-
 
 class RewardTerm(Protocol):
     @property

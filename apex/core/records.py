@@ -40,6 +40,11 @@ class Record:
             raise self.error(key, "is empty; fill it in or remove the row")
         return text
 
+    def identifier(self, key: str) -> str:
+        """Any string, exactly as written."""
+        self.text(key, blank=True)
+        return str(self.fields[key])
+
     def as_text(self, key: str, value: Any) -> str:
         """Numbers read as they were written, and booleans as yes and no."""
         if isinstance(value, bool):

@@ -10,7 +10,7 @@ from apex.core.errors import InputError, require
 def pick_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    require(name == "cpu" or name.split(":")[0] == "cuda", f"unknown device {name!r}; use auto, cpu or cuda")
+    require(name in ("cpu", "cuda"), f"unknown device {name!r}; use auto, cpu or cuda, with CUDA_VISIBLE_DEVICES")
     require(name == "cpu" or torch.cuda.is_available(), f"device {name!r}: torch sees no GPU here; use cpu or auto")
     return torch.device(name)
 

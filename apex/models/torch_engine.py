@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from apex.core import Completion, Sampling, Turn
-from apex.core.errors import require
 from apex.models.batching import length_batches
 from apex.models.decoding import Decoder
 from apex.models.language_model import LanguageModel
@@ -16,7 +15,6 @@ class TorchEngine:
     """Samples that agree so far share one row, and finished rows leave the batch."""
 
     def __init__(self, model: LanguageModel, batch_tokens: int = 16384) -> None:
-        require(batch_tokens > 0, "batch_tokens must be above 0")
         self.model = model
         self._batch_tokens = batch_tokens
 

@@ -55,7 +55,12 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
 def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
     """With interpolations still in place."""
     require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
-    lines = [override.input_line or "" for override in overrides]
+    lines = [override.input_line or "" for override in overrides if override.input_line != "experiment=null"]
+    for override in overrides:
+        key = override.key_or_group
+        require(key.split(".")[0] != "hydra", f"{key}: Hydra's own keys have no effect here; the run folder is `out`")
+        named = key not in _GROUPS or isinstance(override.value(), str) or override.input_line == "experiment=null"
+        require(named, f"{override.input_line}: {key} is a group; give the name of one option")
     if (extra := config_dir or Path("conf")).is_dir():
         lines.append(f"hydra.searchpath=[{_quote(f'file://{extra.resolve()}')}]")
     try:

@@ -30,6 +30,7 @@ class RunFolder:
         self.index = self.path / "index"
         self.metrics = self.path / "metrics.jsonl"
         self.results = self.path / "results.json"
+        self.trained_on = self.path / "trained_on.json"
         self._config, self._manifest = self.path / "config.yaml", self.path / "manifest.json"
 
     @property

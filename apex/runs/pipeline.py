@@ -5,17 +5,18 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from apex.core import Splits
+from apex.core import Source, Splits
 from apex.core.errors import require
-from apex.core.hashing import digest
+from apex.core.hashing import digest, file_sha256
+from apex.core.storage import write_json
 from apex.runs import data
 from apex.runs.compose import Values
-from apex.runs.folder import RunFolder, fixed_settings
-from apex.runs.parts import Parts
+from apex.runs.folder import FORMAT, RunFolder, fixed_settings
+from apex.runs.parts import Parts, starting_model
 from apex.runs.schema import Config, validate
 from apex.runs.targets import factory
 
@@ -33,7 +34,7 @@ class Run:
     data: Splits
     parts: Parts
     keys: dict[str, str] = field(default_factory=dict)
-    """Of the stages so far."""
+    """Of every stage. Empty until its turn comes."""
 
     def summary(self, stage: str) -> dict[str, Any]:
         return dict(self.folder.manifest()["stages"].get(stage, {}).get("summary", {}))
@@ -56,6 +57,9 @@ def train(values: Values) -> RunFolder:
     folder = RunFolder(Path(config.out or f"runs/{config.name}-{digest(fixed_settings(values), 8)}"))
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
+    starts = [starting_model(config.planner.model, "planner"), starting_model(config.executor.model, "executor")]
+    weights = [path for name in dict.fromkeys(starts) for path in sorted(Path(name).glob("*.safetensors"))]
+    splits = replace(splits, sources=(*splits.sources, *(Source(str(p), "model", file_sha256(p), 0) for p in weights)))
     with open_run(values, folder, splits, folder) as run:
         run_stages(run)
     return folder
@@ -65,7 +69,6 @@ def train(values: Values) -> RunFolder:
 def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolder) -> Iterator[Run]:
     config = validate(values)
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
-    require(splits.corpus, "the data files hold no passages; add data.corpus=FILE, or a file with paragraphs")
     splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed)
     with ExitStack() as closing:
         yield Run(config, values | {"out": str(folder.path)}, folder, splits, Parts(config, models, folder, closing))
@@ -73,12 +76,14 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
 
 def run_stages(run: Run) -> None:
     stages: Sequence[Stage] = [factory(f"stages.{i}", spec)() for i, spec in enumerate(run.config.stages)]
+    run.keys.update((stage.name, "") for stage in stages)
     run.folder.check_resume(run.values, run.data.sources)
     for stage in stages:
         stage.check(run)
     with run.folder.locked():
         run.folder.check_resume(run.values, run.data.sources)  # Another process may have got here first.
         run.folder.begin(run.values, run.data.sources, data.counts(run.data))
+        write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(data.training_keys(run.data))})
         log.info("run folder: %s", run.folder.path)
         for warning in run.data.warnings:
             log.warning(warning)
@@ -102,4 +107,6 @@ def _run_stage(run: Run, stage: Stage) -> None:
     finally:
         entry["seconds"] += round(time.perf_counter() - started, 1)
         run.folder.record_stage(stage.name, entry)
-    log.info("%s: done in %.0f s", stage.name, entry["seconds"])
+    chosen = entry["summary"].get("chosen_step")
+    kept = "" if chosen is None else f"; kept the weights of step {chosen} of {entry['summary']['steps']}"
+    log.info("%s: done in %.0f s%s", stage.name, entry["seconds"], kept)

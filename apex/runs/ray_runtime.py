@@ -17,7 +17,7 @@ _STAY_LOCAL = {
 
 
 @contextmanager
-def local_ray(cpus: int | None = None) -> Iterator[None]:
+def local_ray() -> Iterator[None]:
     """Run a Ray that stays on this machine, and shut it down afterwards. A Ray that is already up is used as it is.
 
     By default Ray listens on the outward address, and asks cloud metadata addresses which cloud it is on, even with
@@ -50,7 +50,6 @@ def local_ray(cpus: int | None = None) -> Iterator[None]:
                 with chdir(private):
                     ray.init(
                         address="local",
-                        num_cpus=cpus,
                         include_dashboard=False,
                         object_store_memory=256 * 2**20,
                         runtime_env={"env_vars": {"HOME": home}},

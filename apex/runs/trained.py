@@ -9,8 +9,10 @@ from apex.agents import Kit
 from apex.core import Corpus, Episode, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.runs.compose import Values, amend
-from apex.runs.folder import RunFolder, fixed_settings
+from apex.core.storage import read_versioned
+from apex.runs.compose import Values, amend, compose
+from apex.runs.data import overlap_warnings
+from apex.runs.folder import FORMAT, RunFolder, fixed_settings
 from apex.runs.parts import Parts
 from apex.runs.pipeline import open_run, run_stages
 from apex.runs.schema import validate
@@ -33,23 +35,27 @@ _TRAINING_ONLY = (
 def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
     """With `data.eval`, the run's own data files are not needed: its stored corpus stands in for them."""
     source, stored = _finished(run, overrides)
-    given = {text.partition("=")[0].lstrip("+") for text in overrides}
+    given = _keys(overrides)
     if "data.eval" in given and "data" not in given:
         overrides = ["data=files", *overrides]
     stored |= {"out": None, "stages": _STAGES, "evaluation": stored["evaluation"] | {"rows": {}}}
-    values = amend(stored, overrides, config_dir)
-    if "train" in values["data"]:
+    values = _amended(stored, overrides, config_dir)
+    reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
+    if reads_files:
         values["data"] |= {"train": None, "val": None}
     config = validate(values)
 
     splits: Splits = factory("data", config.data)().load()
     corpus = Corpus(source.corpus)
-    if splits.pooled:
+    if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
         added = splits.corpus if corpus.pooled else ()
         splits = replace(splits, corpus=tuple({p.id: p for p in (*corpus, *added)}.values()), pooled=corpus.pooled)
+    overlaps = overlap_warnings(splits, set(read_versioned(source.trained_on, FORMAT)["keys"]))
     stages = {name: entry["key"] for name, entry in source.manifest()["stages"].items()}
     models = Source(str(source.path), "run", digest(stages, 64), len(corpus))
-    splits = replace(splits, train=(), val=(), sources=(*splits.sources, models))
+    splits = replace(
+        splits, train=(), val=(), sources=(*splits.sources, models), warnings=(*splits.warnings, *overlaps)
+    )
 
     default = f"runs/eval-{digest([fixed_settings(values), models.sha256], 8)}"
     folder = RunFolder(Path(config.out or default))
@@ -62,7 +68,7 @@ def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None
 def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Episode:
     require(question.strip(), "the question is empty; write one")
     source, stored = _finished(run, overrides)
-    config = validate(amend(stored, ["runtime=inline", *overrides], config_dir))
+    config = validate(_amended(stored, ["runtime=inline", *overrides], config_dir))
     method = factory("method.agent", config.method.agent)()
     require(not method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another method")
     with ExitStack() as closing:
@@ -72,7 +78,8 @@ def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Pat
 
 
 def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
-    for key in (text.partition("=")[0].lstrip("+") for text in overrides):
+    for key in _keys(overrides):
+        require(key not in ("planner", "executor"), f"{key}= would replace the prompts it was trained on; leave it out")
         require(
             not f"{key}.".startswith(tuple(f"{name}." for name in _TRAINING_ONLY)),
             f"{key} only acts in `apex train`; leave it out",
@@ -82,3 +89,13 @@ def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
     for role in ("planner", "executor"):
         require(source.model(role).is_dir(), f"{source.path}: has no models/{role}; give a finished `apex train` run")
     return source, stored
+
+
+def _amended(stored: Values, overrides: Sequence[str], config_dir: Path | None) -> Values:
+    if {"executor.passages", "executor.max_rounds"} & set(_keys(overrides)):  # The baseline keeps pace.
+        overrides = ["executor.single_shot_passages=${times:${.passages},${.max_rounds}}", *overrides]
+    return amend(stored, overrides, config_dir)
+
+
+def _keys(overrides: Sequence[str]) -> list[str]:
+    return [text.partition("=")[0].lstrip("+") for text in overrides]

@@ -1,7 +1,10 @@
 # @package _global_
 # Every stage in about a minute. It checks the plumbing; its scores mean nothing.
+defaults:
+  - override /data: small_world
+  - _self_
+
 name: smoke
-data: {train_size: 48, val_size: 4, eval_size: 8}
 planner:
   max_new_tokens: 40
   sft: {epochs: 2, share: 1.0, validations_per_epoch: 0}

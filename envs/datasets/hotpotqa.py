@@ -19,7 +19,7 @@ def parse(record: Record) -> Example:
     by_title = {passage.title: passage for passage in passages}
     titles = dict.fromkeys(title for title, _ in _pairs(record, "supporting_facts", "[title, sentence number]"))
     return Example(
-        id=record.text("id" if "id" in record and "_id" not in record else "_id"),
+        id=record.identifier("id" if "id" in record and "_id" not in record else "_id"),
         question=record.text("question"),
         answers=(record.text("answer"), *filter(None, record.texts("answer_aliases"))),
         # A support that the context lacks is known by its title alone.

@@ -30,9 +30,9 @@ def parse(record: Record) -> Example:
     marked = [passage for passage, p in zip(passages, paragraphs, strict=True) if p.text("is_supporting", "") == "yes"]
     # MuSiQue leaves a space after a reference, as in "Where is #1 ?".
     texts = [re.sub(r"(#\d+) (?=[?,]|'s)", r"\1", as_question(step.text("question"))) for step in decomposition]
-    kind = _KIND.match(record.text("id"))
+    kind = _KIND.match(record.identifier("id"))
     return Example(
-        id=record.text("id"),
+        id=record.identifier("id"),
         question=record.text("question"),
         answers=(record.text("answer"), *filter(None, record.texts("answer_aliases"))),
         plan=Plan(tuple(texts)) if texts else None,

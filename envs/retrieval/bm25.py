@@ -32,9 +32,9 @@ class BM25:
         vocabulary: dict[str, int] = {}
         documents = (self._terms(p.title) * self._title_weight + self._terms(p.text) for p in corpus)
         ids = [[vocabulary.setdefault(term, len(vocabulary)) for term in terms] for terms in documents]
-        require(vocabulary, "the corpus has no word to search by; give passages with text")
         index = bm25s.BM25(k1=self._k1, b=self._b)
-        index.index((ids, vocabulary), show_progress=False)
+        # bm25s cannot index nothing, so an empty corpus gets one term that no query can hold.
+        index.index((ids, vocabulary) if vocabulary else ([[0]], {" ": 0}), show_progress=False)
         index.save(folder, allow_pickle=False, show_progress=False)
         write_json(folder / "index.json", {"format": FORMAT, "kind": "bm25", "corpus": corpus.fingerprint})
 

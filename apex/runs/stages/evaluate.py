@@ -1,7 +1,6 @@
 """Answer every eval set with each row's method, and write the predictions and `results.json`."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cache, partial
@@ -17,8 +16,6 @@ from apex.runs.pipeline import Run
 from apex.runs.progress import progress
 from apex.runs.targets import factory
 
-log = logging.getLogger(__name__)
-
 
 class Evaluate:
     name = "evaluate"
@@ -26,6 +23,10 @@ class Evaluate:
 
     def check(self, run: Run) -> None:
         self._plan_metric(run)
+        for row, (_, role) in self._methods(run).items():
+            require(
+                role in ("planner", *run.keys), f"evaluation.rows.{row}.planner is {role!r}; use planner or warm_start"
+            )
         method = self._methods(run)[run.config.method.name][0]
         for name, examples in run.data.evals.items():
             require(
@@ -45,7 +46,6 @@ class Evaluate:
             rows = {}
             for row, (method, role) in self._methods(run).items():
                 if not _suits(method, examples):
-                    log.info("%s: no row %s, since not every question has a gold plan", name, row)
                     continue
                 path = run.folder.predictions(name, row)
                 if [name, row] not in done:

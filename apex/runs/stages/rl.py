@@ -49,6 +49,9 @@ class PlannerRl:
             trainer = GrpoTrainer(model, run.parts.planner(model), problem, run.config.rl, seed, partial(_save, run))
             with logbook(run.folder, self.name, run.config.logging.tensorboard) as book:
                 summary |= asdict(fit(trainer, trainer.schedule, self._checkpoints(run), book))
+        for path in run.folder.path.glob("rollouts/step-*.jsonl"):  # Left by an earlier try with more steps.
+            if int(path.stem.removeprefix("step-")) > run.config.rl.steps:
+                path.unlink()
         model.save(run.folder.model("planner"))
         return summary
 
