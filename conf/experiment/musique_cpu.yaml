@@ -17,7 +17,7 @@ executor:
   compose: false  # and its answer is always the last step's.
   sft: {share: 0.5}
 rl:
-  steps: 40
+  steps: 60
   questions: 10
   samples: 6
   temperature: 0.8
