@@ -24,7 +24,7 @@ from apex.training.losses import PolicyTokens, policy_loss
 from apex.training.optimizer import Optimizer
 from apex.training.order import batch_positions
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from rewards import Format, Scheme, Structure, Weighted
+from rewards import Answer, Format, Scheme, Structure, Weighted
 
 SHORT, LONG = "Who directed it?", "Who directed it?\nWhere was #1 born?"
 QUESTIONS = [Example("same id", f"Question {n}?", (), Plan(LONG.split("\n"))) for n in range(5)]
@@ -92,6 +92,17 @@ def test_questions_with_one_id_keep_their_groups_and_the_sampled_ids_are_trained
     assert trained == [rollout.episode.turns[0] for rollout in seen]
     retokenised = model.codec.targets([rollout.episode.text for rollout in seen])
     assert any(turn.ids[:-1] != ids[: len(turn.ids) - 1] for turn, ids in zip(trained, retokenised, strict=True))
+
+
+def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
+    model = tiny("gpt2")
+    planner = Planner(TorchEngine(model), PlannerSettings("{question}"))
+    examples = [replace(example, answers=("A",)) for example in QUESTIONS[:4]]
+    settings = GrpoSettings(OptimizerSettings(1e-3), execute_share=0.25)
+    for terms, expected in (([Structure(), Answer()], 1), ([Answer()], 4)):
+        scheme = Scheme([Weighted(type(term).__name__, term) for term in terms])
+        trainer = GrpoTrainer(model, planner, Problem(examples, (), scheme), settings)
+        assert sum(map(scheme.executes, trainer._ration(examples))) == expected
 
 
 @pytest.mark.parametrize("rewards", [[0.7] * 7, [torch.tensor(0.7).item()] * 7, [0.1 + 0.2, 0.3], [5.0]])

@@ -15,7 +15,7 @@ from apex.analysis.tables import result_tables
 _PANELS = (
     ("warm_start", "Warm start: loss", ("loss", "val_loss")),
     ("executor", "Executor: loss", ("loss", "val_loss")),
-    ("rl", "RL: reward", ("reward", "val_score")),
+    ("rl", "RL: reward (annealing lowers it, but not val)", ("reward", "val_score")),
     ("rl", "RL: reward terms", ("reward/",)),
     ("rl", "RL: weights", ("weight/",)),
     ("rl", "RL: sampling", ("entropy", "tied_groups", "kl")),

@@ -6,10 +6,11 @@ defaults:
 
 name: smoke
 planner:
-  max_new_tokens: 40
-  sft: {epochs: 2, share: 1.0, validations_per_epoch: 0}
+  max_new_tokens: 32
+  sft: {epochs: 1, share: 0.5, batch_size: 4, validations_per_epoch: 0}
 executor:
-  check_steps: 6
+  max_new_tokens: 12
+  check_steps: 4
   sft: {epochs: 1, share: 0.1, validations_per_epoch: 0}
-rl: {steps: 8, questions: 2, samples: 4, execute_share: 1.0, validate_every: 0}
+rl: {steps: 8, questions: 2, samples: 4, execute_share: 0.5, validate_every: 0}
 runtime: {checkpoint_every: 2}
