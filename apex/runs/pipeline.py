@@ -105,7 +105,7 @@ def _run_stage(run: Run, stage: Stage) -> None:
     try:
         entry |= {"summary": dict(stage.run(run)), "done": True}
     finally:
-        entry["seconds"] += round(time.perf_counter() - started, 1)
+        entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)
         run.folder.record_stage(stage.name, entry)
     chosen = entry["summary"].get("chosen_step")
     kept = "" if chosen is None else f"; kept the weights of step {chosen} of {entry['summary']['steps']}"
