@@ -1,5 +1,5 @@
 # @package _global_
-# Every stage in about a minute. It checks the plumbing; its scores mean nothing.
+# Every stage in a minute or two. It checks the plumbing; its scores mean nothing.
 defaults:
   - override /data: small_world
   - _self_
