@@ -23,7 +23,10 @@ rl:
   steps: 20
   questions: 20
   samples: 6
+  balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0
+  scale_advantages: true  # false: rewards less their group's mean, not divided by its spread
+  decay: false  # true: the learning rate falls to 0 over `steps`
   clip: 0.2
   kl_weight: 0.0
   updates_per_batch: 1

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from apex.core import Action, Ask, Cost, Fact, Finish, Passage, Reply, Round, State, StepResult, Task
+from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.memo import Memo
 from apex.core.plan import fill, references
+from apex.core.solving import solve
 from envs.pool import Job, Pool
 
 
@@ -18,6 +21,7 @@ class SearchEnvironment:
 
     def __init__(self, pool: Pool, batch_size: PositiveInt = 64, remember: NonNegativeInt = 50_000) -> None:
         """Batches are cut here and not in the pool, so results do not depend on the number of workers."""
+        require(batch_size > 0 and remember >= 0, "batch_size must be above 0, and remember 0 or more")
         self._pool, self._batch_size = pool, batch_size
         self._memo: Memo[str, Reply] = Memo(remember)
 
@@ -29,7 +33,8 @@ class SearchEnvironment:
 
         asks = [(i, ask) for i, (_, action) in pairs if not isinstance(action, Finish) for ask in action]
         tasks = [_task(states[i], ask) for i, ask in asks]
-        for (i, ask), task, reply in zip(asks, tasks, self._solve(tasks), strict=True):
+        replies = solve(tasks, partial(self._run, "recall"), partial(self._run, "search"))
+        for (i, ask), task, reply in zip(asks, tasks, replies, strict=True):
             result[i] = result[i].with_step(
                 StepResult(ask.number, task.text, reply.answer or "", reply.rounds), reply.cost
             )
@@ -49,19 +54,6 @@ class SearchEnvironment:
         for key, (answer, rounds, cost, used_context) in snapshot or ():
             searched = tuple(Round(query, tuple(Passage(*p) for p in passages)) for query, passages in rounds)
             self._memo.update([(key, Reply(answer, searched, Cost(*cost), used_context))])
-
-    def _solve(self, tasks: Sequence[Task]) -> list[Reply]:
-        """Answer from what is known where that suffices, and search for the rest."""
-        replies = [Reply(None)] * len(tasks)
-        informed = [i for i, task in enumerate(tasks) if task.known and task.passages is None]
-        for i, reply in zip(
-            informed, self._run("recall", [replace(tasks[i], question="") for i in informed]), strict=True
-        ):
-            replies[i] = reply
-        unanswered = [i for i, reply in enumerate(replies) if reply.answer is None]
-        for i, reply in zip(unanswered, self._run("search", [tasks[i] for i in unanswered]), strict=True):
-            replies[i] = replace(reply, cost=replies[i].cost + reply.cost)
-        return replies
 
     def _run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
         """A search that used only its text serves every task with that text, so one of each text goes first."""

@@ -12,6 +12,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 
 from apex.core import Executor, InputError, Reply, Retriever, Task
+from apex.core.errors import require
 from envs.pool import Job, Worker
 
 
@@ -34,6 +35,7 @@ class RayPool:
         gpus_per_actor: NonNegativeFloat | None = None,
     ) -> None:
         """The actors split this process's threads and, unless `gpus_per_actor` says otherwise, the GPUs."""
+        require(actors > 0 and (gpus_per_actor or 0) >= 0, "actors must be above 0, and gpus_per_actor 0 or more")
         ray = sys.modules.get("ray")
         if ray is None or not ray.is_initialized():
             # Ray would start itself with its defaults, which probe cloud metadata addresses.

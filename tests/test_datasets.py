@@ -5,8 +5,8 @@ import re
 import pytest
 from conftest import hotpot_row, musique_row, write_lines
 
-from apex.analysis.groups import cut_val, question_groups, step_keys
 from apex.core import InputError
+from apex.core.groups import cut_val, question_groups, step_keys
 from apex.runs.data import prepare
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files, World

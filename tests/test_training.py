@@ -22,7 +22,7 @@ from apex.training import (
 from apex.training.advantages import group_advantages
 from apex.training.losses import PolicyTokens, policy_loss
 from apex.training.optimizer import Optimizer
-from apex.training.order import batch_positions
+from apex.training.order import Order
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from rewards import Answer, Format, Scheme, Structure, Weighted
 
@@ -112,6 +112,7 @@ def test_a_tied_group_has_no_advantage(rewards):
 
 def test_advantages_are_standard_scores_within_each_group():
     assert group_advantages([0, 1, 2, 10, 30, 20], 3) == pytest.approx([-1, 0, 1, -1, 1, 0], abs=1e-3)
+    assert group_advantages([0, 1, 2, 10, 30, 20], 3, scale=False) == [-1, 0, 1, -10, 10, 0]
     with pytest.raises(FloatingPointError):
         group_advantages([math.nan, 1], 2)
 
@@ -157,16 +158,23 @@ def test_a_batch_of_ties_and_a_gradient_that_is_not_finite_change_nothing(tiny):
 
 
 def test_every_item_comes_once_an_epoch():
-    order = [position for step in range(1, 6) for position in batch_positions(10, 4, step, seed=1)]
+    order = [position for step in range(1, 6) for position in Order(10, seed=1).batch(step, 4)]
     assert sorted(order[:10]) == sorted(order[10:]) == list(range(10))
     assert order[:10] != order[10:]
+
+
+def test_a_balanced_epoch_draws_the_square_root_of_each_group():
+    order = Order(11, seed=1, groups=[range(9), [9], [10]])
+    epochs = [sorted(order.batch(step, 5)) for step in range(1, 30)]
+    assert all(len(set(epoch)) == 5 and epoch[3:] == [9, 10] for epoch in epochs)
+    assert set().union(*epochs) == set(range(11))
 
 
 @pytest.mark.parametrize("stop_at", [2, 3, 6, 7])  # Five questions, two a step: step 5 ends an epoch.
 def test_rl_resumed_equals_a_straight_run(tiny, tmp_path, stop_at):
     def run(folder, log):
         model = tiny("gpt2")
-        trainer = grpo(model, undecided(model), QUESTIONS, steps=8, validate_every=4, kl_weight=0.1)
+        trainer = grpo(model, undecided(model), QUESTIONS, steps=8, validate_every=4, kl_weight=0.1, decay=True)
         return fit(trainer, trainer.schedule, Checkpoints(tmp_path / folder, every=1), log), weights(model)
 
     straight, resumed = Lines(), Lines()
@@ -175,6 +183,7 @@ def test_rl_resumed_equals_a_straight_run(tiny, tmp_path, stop_at):
         run("stopped", Lines(stop_at))
     outcome, found = run("stopped", resumed)
     assert resumed.after_step == stop_at - 1
+    assert resumed.lines[8]["learning_rate"] == pytest.approx(1e-3 / 8)
     assert outcome == expected[0] and torch.equal(found, expected[1])
     assert resumed.lines[8]["grad_norm"] == straight.lines[8]["grad_norm"]
 

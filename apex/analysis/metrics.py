@@ -6,9 +6,9 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
-from apex.analysis.groups import question_groups
 from apex.analysis.intervals import mean_interval
 from apex.core import Episode, Example, exact_match, token_f1
+from apex.core.groups import question_groups
 
 Prediction = dict[str, Any]
 """One line of a predictions file."""

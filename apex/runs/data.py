@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from apex.analysis.groups import cut_val, step_keys
 from apex.core import Example, Splits
 from apex.core.evidence import EvidenceFinder
+from apex.core.groups import cut_val, step_keys
 from apex.core.hashing import digest
 
 

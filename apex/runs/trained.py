@@ -92,7 +92,8 @@ def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
 
 
 def _amended(stored: Values, overrides: Sequence[str], config_dir: Path | None) -> Values:
-    if {"executor.passages", "executor.max_rounds"} & set(_keys(overrides)):  # The baseline keeps pace.
+    executor = stored["executor"]
+    if executor["single_shot_passages"] == executor["passages"] * executor["max_rounds"]:  # Not set by hand.
         overrides = ["executor.single_shot_passages=${times:${.passages},${.max_rounds}}", *overrides]
     return amend(stored, overrides, config_dir)
 

@@ -10,11 +10,12 @@ from typing import Any
 from apex.agents import Planner, execute
 from apex.core import Environment, Episode, Example, Reward, Score
 from apex.core.errors import require
+from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
 from apex.models import LanguageModel, Tuning
 from apex.training.advantages import group_advantages
 from apex.training.loop import Schedule
-from apex.training.order import batch_positions
+from apex.training.order import Order
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 
 
@@ -27,6 +28,12 @@ class GrpoSettings(UpdateSettings):
     """Per step."""
     samples: int = 8
     """Per question."""
+    balance_groups: bool = False
+    """Whether n questions that share steps are drawn as often as √n that do not, so that RL cannot live off them."""
+    scale_advantages: bool = True
+    """Whether advantages are divided by their group's spread, which makes a small difference count like a large one."""
+    decay: bool = False
+    """Whether the learning rate falls to 0 over `steps`."""
     execute_share: float = 1.0
     """The share of questions whose plans are run. The rest get the plan terms alone, if the reward has any."""
     validate_every: int = 10
@@ -75,14 +82,15 @@ class GrpoTrainer:
         self._reward.check(problem.train)
         self._train = [example for example in problem.train if self._reward.judges(example)]
         self._val = self._ration([example for example in problem.val if self._reward.judges(example)])
+        self._order = Order(len(self._train), seed, question_groups(self._train) if settings.balance_groups else None)
         self.schedule = Schedule(settings.steps, settings.validate_every if self._val else 0)
         model.tune(settings.tuning, seed)
-        self._update = PolicyUpdate(model, settings)
+        self._update = PolicyUpdate(model, settings, decay_steps=settings.steps if settings.decay else math.inf)
         self.optimizer = self._update.optimizer
 
     def step(self, step: int) -> dict[str, float]:
         settings, clock = self._settings, [time.perf_counter()]
-        batch = [self._train[i] for i in batch_positions(len(self._train), settings.questions, step, self._seed)]
+        batch = [self._train[i] for i in self._order.batch(step, settings.questions)]
         examples = [example for example in self._ration(batch) for _ in range(settings.samples)]
         seed = derive_seed(self._seed, "sample", step)
         episodes = self._planner.plan([e.question for e in batch], settings.samples, settings.temperature, seed)
@@ -90,7 +98,7 @@ class GrpoTrainer:
         episodes = self._execute(examples, episodes)
         clock.append(time.perf_counter())
         scores = self._reward.score(examples, episodes, step, settings.steps)
-        advantages = group_advantages([score.total for score in scores], settings.samples)
+        advantages = group_advantages([score.total for score in scores], settings.samples, settings.scale_advantages)
         clock.append(time.perf_counter())
         metrics = self._update([episode.turns[0] for episode in episodes], advantages, step)
         clock.append(time.perf_counter())

@@ -1,5 +1,7 @@
 """The order of training data, as a function of the seed and the step alone."""
 
+import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -7,12 +9,22 @@ import numpy as np
 from apex.core.hashing import derive_seed
 
 
-def batch_positions(count: int, batch_size: int, step: int, seed: int) -> list[int]:
-    """Batch `step`, counted from 1, of an endless run of shuffled epochs. No item is dropped at an epoch's end."""
-    places = range((step - 1) * batch_size, step * batch_size)
-    return [_epoch(count, place // count, seed)[place % count] for place in places]
+class Order:
+    """An endless run of shuffled epochs. No item is dropped at an epoch's end."""
 
+    def __init__(self, count: int, seed: int, groups: Sequence[Sequence[int]] | None = None) -> None:
+        """With `groups` of positions, an epoch draws the square root of each one's size, and not all of it."""
+        self._count, self._seed, self._groups = count, seed, groups
+        self._epoch = lru_cache(maxsize=4)(self._draw)
 
-@lru_cache(maxsize=4)
-def _epoch(count: int, epoch: int, seed: int) -> list[int]:
-    return [int(position) for position in np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(count)]
+    def batch(self, step: int, size: int) -> list[int]:
+        """The positions of batch `step`, counted from 1."""
+        length = len(self._epoch(0))
+        return [self._epoch(place // length)[place % length] for place in range((step - 1) * size, step * size)]
+
+    def _draw(self, epoch: int) -> list[int]:
+        random = np.random.default_rng(derive_seed(self._seed, "order", epoch))
+        drawn: Sequence[int] = range(self._count)
+        if self._groups:
+            drawn = [i for group in self._groups for i in random.permutation(group)[: math.ceil(len(group) ** 0.5)]]
+        return [int(drawn[i]) for i in random.permutation(len(drawn))]

@@ -1,6 +1,7 @@
 """The gradient steps that GRPO takes on one batch of sampled turns."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -35,10 +36,16 @@ class UpdateSettings:
 
 
 class PolicyUpdate:
-    def __init__(self, model: LanguageModel, settings: UpdateSettings, scorer: Scorer | None = None) -> None:
+    def __init__(
+        self,
+        model: LanguageModel,
+        settings: UpdateSettings,
+        scorer: Scorer | None = None,
+        decay_steps: float = math.inf,
+    ) -> None:
         self._model, self._settings = model, settings
         self._scorer = scorer or best_scorer(model)
-        self.optimizer = Optimizer(model, settings.optimizer)
+        self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
         self._reference = model
         if settings.kl_weight and not model.has_adapters:
             self._reference = copy.deepcopy(model)

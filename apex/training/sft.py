@@ -14,7 +14,7 @@ from apex.models.tree_scorer import best_scorer
 from apex.training.loop import Schedule
 from apex.training.losses import imitation_loss
 from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.order import batch_positions
+from apex.training.order import Order
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class SftTrainer:
         seed: int = 0,
     ) -> None:
         require(train, "supervised fine-tuning needs at least one demonstration")
-        self._model, self._settings, self._seed = model, settings, seed
+        self._model, self._settings, self._order = model, settings, Order(len(train), seed)
         self._train, self._val = self._encode(train), self._encode(val)
         model.tune(settings.tuning, seed)
         self._scorer = best_scorer(model)
@@ -72,7 +72,7 @@ class SftTrainer:
         )
 
     def step(self, step: int) -> dict[str, float]:
-        turns = [self._train[i] for i in batch_positions(len(self._train), self._settings.batch_size, step, self._seed)]
+        turns = [self._train[i] for i in self._order.batch(step, self._settings.batch_size)]
         tokens, total = sum(len(turn.ids) for turn in turns), 0.0
         for scores in self._score(turns):
             loss = imitation_loss(scores.logprobs, tokens)

@@ -18,8 +18,11 @@ executor:
   sft: {share: 0.5}
 rl:
   steps: 60
-  questions: 10
-  samples: 6
+  questions: 20
+  samples: 8
+  balance_groups: true  # twenty groups hold half of the questions, and RL would learn their steps by heart
+  scale_advantages: false
+  decay: true
   temperature: 0.8
   validate_every: 20
   tuning: {lora_rank: 16}

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from apex.agents import SearchExecutor
-from apex.core import Executor, Reply, Retriever, token_f1
+from apex.core import Reply, token_f1
+from apex.core.solving import solve
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.progress import progress
@@ -42,17 +44,10 @@ class ExecutorCheck:
         with progress(self.name) as report:
             for done, (arm, (model, steps)) in enumerate(arms.items(), 1):
                 executor = SearchExecutor(run.parts.engine(run.parts.load(model, frozen=True)), config)
-                summary[arm] = _measure(steps, _solve(executor, retriever, steps))
+                search = partial(executor.search, retriever=retriever)
+                summary[arm] = _measure(steps, solve([gold.task for gold in steps], executor.recall, search))
                 report(done, len(arms), f"{arm} f1 {summary[arm]['f1']:.3f}")
         return summary
-
-
-def _solve(executor: Executor, retriever: Retriever, golds: Sequence[GoldTask]) -> list[Reply]:
-    informed = [gold.task for gold in golds if gold.task.known and gold.task.passages is None]
-    replies = {task: r for task, r in zip(informed, executor.recall(informed), strict=True) if r.answer is not None}
-    rest = [gold.task for gold in golds if gold.task not in replies]
-    replies.update(zip(rest, executor.search(rest, retriever), strict=True))
-    return [replies[gold.task] for gold in golds]
 
 
 def _measure(golds: Sequence[GoldTask], replies: Sequence[Reply]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from apex.core import Example
+from apex.core.data import Example
 from apex.core.hashing import derive_seed
 from apex.core.plan import fill
 from apex.core.scoring import normalize
