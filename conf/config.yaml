@@ -30,6 +30,7 @@ rl:
   clip: 0.2
   kl_weight: 0.0
   updates_per_batch: 1
+  replay_tokens: 4096  # of sampling, kept to spare the update their forward pass (decoder-only models, on a CPU)
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   validate_every: 10  # 0 makes no choice on val
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}

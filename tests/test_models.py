@@ -7,8 +7,9 @@ from apex.agents.plan_format import PlanFormat
 from apex.core import InputError, Plan, Sampling, Turn
 from apex.models import LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
 from apex.models.logprobs import PlainScorer
+from apex.models.probe import best_scorer
 from apex.models.text import TextCodec
-from apex.models.tree_scorer import TreeScorer, best_scorer
+from apex.models.tree_scorer import TreeScorer
 
 PROMPTS = ["Who directed it?", "Where was the director of the long film born?", "Who wrote it?"]
 TURNS = [
@@ -66,7 +67,7 @@ def test_the_tree_gives_the_plain_gradient(tiny, family, lora_rank, monkeypatch)
     assert isinstance(best_scorer(model), TreeScorer)
     expected = gradient(model, PlainScorer())
     torch.testing.assert_close(gradient(model, TreeScorer()), expected, atol=2e-4, rtol=1e-4)
-    monkeypatch.setattr(tree_scorer, "_LOGITS_AT_ONCE", 4000)
+    monkeypatch.setitem(tree_scorer._LOGITS_AT_ONCE, "cpu", 4000)
     torch.testing.assert_close(gradient(model, TreeScorer()), expected, atol=2e-4, rtol=1e-4)
 
 

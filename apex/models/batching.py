@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,10 +21,8 @@ def length_batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
 def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[Tensor, Tensor]:
     """Ids and mask, both [rows, longest]. The mask comes from lengths, so no token is mistaken for padding."""
     width = max(map(len, rows))
-    ids = torch.zeros(len(rows), width, dtype=torch.long)
-    mask = torch.zeros_like(ids)
+    ids, mask = np.zeros((2, len(rows), width), dtype=np.int64)
     for position, row in enumerate(rows):
         span = slice(width - len(row), width) if left else slice(0, len(row))
-        ids[position, span] = torch.tensor(row, dtype=torch.long)
-        mask[position, span] = 1
-    return ids.to(device), mask.to(device)
+        ids[position, span], mask[position, span] = row, 1
+    return torch.from_numpy(ids).to(device), torch.from_numpy(mask).to(device)

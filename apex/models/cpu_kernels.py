@@ -1,30 +1,51 @@
 """The same arithmetic on CPU, by faster kernels."""
 
+import ctypes
+import os
+import platform
+
 import torch
 from torch import Tensor
 from transformers.activations import NewGELUActivation
 
-_FEW_ROWS = 128
-_LARGE_WEIGHT = 2**19
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_GOOD_ROWS = (2, 4, 8, 16, 24, *range(32, 129, 16))
+"""Whole tiles of the BLAS: 32 rows take little more than half the time of 31."""
+_CACHED_OUTPUTS = 4096
+"""A wider product goes in parts, so that each is transposed while it is still in the cache."""
 
 
 class _DecodingLinear(torch.nn.Linear):
-    """torch's default matrix product copies the whole weight first, which is most of the work for a few rows."""
+    """For a few rows, the BLAS is half as fast again with the weight as its left operand, which it does not copy."""
 
     def forward(self, input: Tensor) -> Tensor:
-        few = input.numel() <= _FEW_ROWS * self.in_features
-        if few and not torch.is_grad_enabled() and input.is_cpu and input.dtype == torch.float32:
-            output: Tensor = torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-            return output
-        return super().forward(input)
+        if torch.is_grad_enabled() or not input.is_cpu or not 0 < input.numel() <= _GOOD_ROWS[-1] * self.in_features:
+            return super().forward(input)
+        rows = input.numel() // self.in_features
+        padded = input.new_zeros(next(size for size in _GOOD_ROWS if size >= rows), self.in_features)
+        padded[:rows] = input.reshape(rows, -1)
+        if self.out_features <= _CACHED_OUTPUTS:
+            output = torch.mm(self.weight, padded.T).T[:rows].contiguous()
+        else:
+            parts = self.weight.split(_CACHED_OUTPUTS)
+            output = torch.cat([torch.mm(part, padded.T).T[:rows].contiguous() for part in parts], 1)
+        return (output if self.bias is None else output.add_(self.bias)).view(*input.shape[:-1], -1)
 
 
 def use_fast_kernels(network: torch.nn.Module) -> None:
-    onednn = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-        torch.ops.mkldnn, "_linear_pointwise"
-    )
     for module in network.modules():
-        if onednn and type(module) is torch.nn.Linear and module.weight.numel() > _LARGE_WEIGHT:
+        if type(module) is torch.nn.Linear:
             module.__class__ = _DecodingLinear
         if isinstance(getattr(module, "act", None), NewGELUActivation):
             module.act = torch.nn.GELU(approximate="tanh")  # One kernel, where transformers spells it in eight.
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed tensors. It would hand them back, and each step would pay to fault them in again.
+
+    This holds for the whole process. A user's own settings of the allocator are left alone.
+    """
+    if platform.libc_ver()[0] == "glibc" and not any(k.startswith(("MALLOC_", "GLIBC_TUNABLES")) for k in os.environ):
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

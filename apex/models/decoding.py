@@ -1,7 +1,7 @@
-"""A model's forward pass, one token at a time, over rows that fork and end."""
+"""The interface through which samplers run a model token by token, and its plain implementation."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -10,8 +10,21 @@ from apex.models.batching import pad
 from apex.models.language_model import LanguageModel
 
 
-class Decoder:
-    """Holds the attention cache of a batch. Each prompt is encoded once, however many samples follow it."""
+class Decoder(Protocol):
+    """It starts with a row per prompt. Each prompt is encoded once, however many samples follow it."""
+
+    first_logits: Tensor
+    """[prompts, vocabulary]."""
+
+    def regroup(self, parents: Sequence[int], final: bool = False) -> None:
+        """Make new row i a copy of old row `parents[i]`, in the prompts' order. `final`: no other call will follow."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Append a token to each row. Returns [rows, vocabulary], the logits of the next."""
+
+
+class PlainDecoder:
+    """Padded rows, through the model's own forward pass and cache. It suits every model."""
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]]) -> None:
         self._model = model
@@ -22,21 +35,20 @@ class Decoder:
         if model.encoder_decoder:
             self._encoded = model.network.get_encoder()(input_ids=ids, attention_mask=self._mask).last_hidden_state
             ids = torch.full_like(ids[:, :1], model.decoder_start_id)
-        self.logits = self._forward(ids)
-        """[rows, vocabulary], for each row's next token."""
+        self.first_logits = self._forward(ids)
 
-    def advance(self, parents: list[int], tokens: list[int]) -> None:
-        """Make new row i from old row `parents[i]` followed by `tokens[i]`."""
-        device = self._model.device
-        if parents != list(range(len(self._mask))):
-            rows = torch.tensor(parents, device=device)
+    def regroup(self, parents: Sequence[int], final: bool = False) -> None:
+        if list(parents) != list(range(len(self._mask))):
+            rows = torch.tensor(parents, device=self._model.device)
             self._cache.reorder_cache(rows)
             self._mask = self._mask[rows]
             if self._model.encoder_decoder:
                 self._encoded = self._encoded[rows]
+
+    def step(self, tokens: Tensor) -> Tensor:
         if not self._model.encoder_decoder:
             self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        self.logits = self._forward(torch.tensor(tokens, device=device)[:, None])
+        return self._forward(tokens[:, None])
 
     def _forward(self, ids: Tensor) -> Tensor:
         inputs: dict[str, Any]
@@ -50,5 +62,5 @@ class Decoder:
             attention_mask=self._mask, use_cache=True, **inputs, **{self._cache_key: self._cache}
         )
         self._cache = getattr(output, self._cache_key)
-        logits: Tensor = output.logits[:, -1].float()
+        logits: Tensor = output.logits[:, -1]
         return logits

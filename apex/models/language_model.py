@@ -12,7 +12,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from apex.core.errors import require
 from apex.core.storage import replacing
-from apex.models.cpu_kernels import use_fast_kernels
+from apex.models.attention import accept_layouts
+from apex.models.cpu_kernels import keep_freed_memory, use_fast_kernels
 from apex.models.loading import pick_device, pretrained
 from apex.models.text import TextCodec
 
@@ -45,12 +46,15 @@ class LanguageModel:
         self.accepts = frozenset(inspect.signature(network.forward).parameters)
         self._bfloat16 = bfloat16
         self._adapters: Any = None
+        self.takes_layouts = accept_layouts(network)
         use_fast_kernels(network)
 
     @classmethod
     def load(cls, name: str, device: str = "auto", frozen: bool = False) -> "LanguageModel":
         """Float32 on CPU. A GPU computes in bfloat16, over float32 weights unless the model is `frozen`."""
         place = pick_device(device)
+        if place.type == "cpu":
+            keep_freed_memory()
         bfloat16 = place.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         loader = AutoModelForSeq2SeqLM if pretrained(AutoConfig, name).is_encoder_decoder else AutoModelForCausalLM
         dtype = torch.bfloat16 if bfloat16 and frozen else torch.float32
@@ -60,6 +64,12 @@ class LanguageModel:
     @property
     def device(self) -> torch.device:
         return torch.device(self.network.device)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of its arithmetic, which may be coarser than its weights."""
+        dtype: torch.dtype = torch.bfloat16 if self._bfloat16 else self.network.dtype
+        return dtype
 
     @property
     def decoder_start_id(self) -> int:

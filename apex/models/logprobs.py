@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -30,10 +30,31 @@ class Scorer(Protocol):
 
 def score_tokens(logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
     """The fields of `TokenScores` for `tokens[i]` under `logits[rows[i]]`."""
-    logits = logits.float()
-    logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
-    chosen = logprobs[rows, tokens]
-    return chosen, chosen >= logprobs.detach().amax(-1)[rows]
+    scores: tuple[Tensor, Tensor] = _TokenScores.apply(logits, rows, tokens, temperature)
+    return scores
+
+
+class _TokenScores(torch.autograd.Function):
+    """One array the size of the logits serves forward and backward, where autograd's own would make four."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> Any:
+        top = logits.amax(-1, keepdim=True).float()
+        shifted = logits - top if temperature == 1 else (logits - top).div_(temperature)
+        chosen = shifted[rows, tokens]
+        weights = shifted.exp_()
+        totals, is_top = weights.sum(-1), chosen >= 0
+        context.save_for_backward(weights, totals, rows, tokens)
+        context.mark_non_differentiable(is_top)
+        context.temperature = temperature
+        return chosen - totals.log()[rows], is_top
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        (weights, totals, rows, tokens), gradient = context.saved_tensors, gradients[0] / context.temperature
+        per_row = torch.zeros_like(totals).index_add_(0, rows, gradient)
+        weights.mul_((-per_row / totals)[:, None]).view(-1).index_add_(0, rows * weights.shape[1] + tokens, gradient)
+        return weights, None, None, None
 
 
 class PlainScorer:

@@ -89,11 +89,15 @@ class GrpoTrainer:
         self.optimizer = self._update.optimizer
 
     def step(self, step: int) -> dict[str, float]:
+        return self.train_on([self._train[i] for i in self._order.batch(step, self._settings.questions)], step)
+
+    def train_on(self, batch: Sequence[Example], step: int) -> dict[str, float]:
+        """One step, on questions of the caller's choice."""
         settings, clock = self._settings, [time.perf_counter()]
-        batch = [self._train[i] for i in self._order.batch(step, settings.questions)]
         examples = [example for example in self._ration(batch) for _ in range(settings.samples)]
         seed = derive_seed(self._seed, "sample", step)
-        episodes = self._planner.plan([e.question for e in batch], settings.samples, settings.temperature, seed)
+        with self._update.sampling():
+            episodes = self._planner.plan([e.question for e in batch], settings.samples, settings.temperature, seed)
         clock.append(time.perf_counter())
         episodes = self._execute(examples, episodes)
         clock.append(time.perf_counter())

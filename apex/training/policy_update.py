@@ -3,8 +3,8 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +14,9 @@ from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel
 from apex.models.logprobs import Scorer
-from apex.models.tree_scorer import best_scorer
+from apex.models.probe import best_scorer
+from apex.models.replay import replayed_logprobs
+from apex.models.tape import Tape
 from apex.training.losses import PolicyTokens, policy_loss
 from apex.training.optimizer import Optimizer, OptimizerSettings
 
@@ -27,11 +29,15 @@ class UpdateSettings:
     kl_weight: float = 0.0
     """The reference is the planner as RL found it. 0 needs no reference."""
     updates_per_batch: int = 1
+    replay_tokens: int = 4096
+    """On a CPU, a decoder-only model keeps what it computed for this many tokens of sampling, to spare the update
+    their forward pass. It bounds memory, not the result."""
 
     def __post_init__(self) -> None:
         require(self.temperature > 0, "temperature must be above 0, or a group's samples are all the same")
         require(0 < self.clip < 1, "clip must be between 0 and 1")
         require(self.kl_weight >= 0, "kl_weight must be 0 or more")
+        require(self.replay_tokens >= 0, "replay_tokens must be 0 or more")
         require(self.updates_per_batch > 0, "updates_per_batch must be above 0")
 
 
@@ -46,36 +52,60 @@ class PolicyUpdate:
         self._model, self._settings = model, settings
         self._scorer = scorer or best_scorer(model)
         self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
+        self._replays = settings.replay_tokens > 0 and model.device.type == "cpu" and not model.encoder_decoder
+        self._tape: Tape | None = None
         self._reference = model
         if settings.kl_weight and not model.has_adapters:
             self._reference = copy.deepcopy(model)
             self._reference.network.requires_grad_(False)
 
+    @contextmanager
+    def sampling(self) -> Iterator[None]:
+        """Turns that are sampled in here need no forward pass in the next call's first update."""
+        self._tape = Tape(self._model, self._settings.replay_tokens) if self._replays else None
+        with self._tape.recording() if self._tape else nullcontext():
+            yield
+
     def __call__(self, turns: Sequence[Turn], advantages: Sequence[float], step: int) -> dict[str, float]:
         """Metrics are means over the updates."""
-        batch_tokens = sum(len(turn.ids) for turn in turns)
+        tape, self._tape, batch_tokens = self._tape, None, sum(len(turn.ids) for turn in turns)
         # Without a KL term, a turn with no advantage has no gradient.
         pairs = [pair for pair in zip(turns, advantages, strict=True) if pair[1] or self._settings.kl_weight]
-        split = self._scorer.split([turn for turn, _ in pairs], self._settings.optimizer.micro_batch_tokens)
-        batches = [self._prepare([pairs[i] for i in positions]) for positions in split]
+        taped = self._micro_batches([pair for pair in pairs if tape and tape.holds(pair[0])])
+        rest = self._micro_batches([pair for pair in pairs if not (tape and tape.holds(pair[0]))])
         totals: dict[str, float] = defaultdict(float)
         for _ in range(self._settings.updates_per_batch):
-            metrics = self._accumulate(batches, batch_tokens) | self.optimizer.apply(step)
+            sums = torch.zeros(3, device=self._model.device)
+            if tape and taped:
+                logprobs = replayed_logprobs(tape, [t for b in taped for t in b.turns], self._settings.temperature)
+                sums += self._backward(taped, logprobs, batch_tokens)
+            if tape:
+                tape.clear()
+            for batch in rest:
+                logprobs = self._scorer(self._model, batch.turns, self._settings.temperature).logprobs
+                sums += self._backward([batch], logprobs, batch_tokens)
+            metrics = dict(zip(("loss", "kl", "clipped"), sums.tolist(), strict=True)) | self.optimizer.apply(step)
             for key, value in metrics.items():
                 totals[key] += value / self._settings.updates_per_batch
+            tape, taped, rest = None, [], taped + rest  # The weights have changed.
         return dict(totals)
 
-    def _accumulate(self, batches: Sequence["_MicroBatch"], batch_tokens: int) -> dict[str, float]:
-        sums = torch.zeros(3, device=self._model.device)
-        for batch in batches:
-            logprobs = self._scorer(self._model, batch.turns, self._settings.temperature).logprobs
+    def _backward(self, batches: Sequence["_MicroBatch"], logprobs: Tensor, batch_tokens: int) -> Tensor:
+        """Add the gradient of these micro-batches, and return their share of the loss, the KL and the clipped."""
+        results = []
+        for batch, own in zip(batches, logprobs.split([len(batch.advantages) for batch in batches]), strict=True):
             if batch.old_logprobs is None:  # The first update runs on the weights that sampled.
-                batch.old_logprobs = logprobs.detach()
-            tokens = PolicyTokens(logprobs, batch.old_logprobs, batch.advantages, batch.reference_logprobs)
+                batch.old_logprobs = own.detach()
+            tokens = PolicyTokens(own, batch.old_logprobs, batch.advantages, batch.reference_logprobs)
             result = policy_loss(tokens, batch_tokens, self._settings.clip, self._settings.kl_weight)
-            torch.autograd.backward(result.loss)
-            sums += torch.stack([result.loss.detach(), result.kl, result.clipped])
-        return dict(zip(("loss", "kl", "clipped"), sums.tolist(), strict=True))
+            results.append(torch.stack([result.loss, result.kl, result.clipped]))
+        sums = torch.stack(results).sum(0)
+        torch.autograd.backward(sums[0])
+        return sums.detach()
+
+    def _micro_batches(self, pairs: Sequence[tuple[Turn, float]]) -> list["_MicroBatch"]:
+        split = self._scorer.split([turn for turn, _ in pairs], self._settings.optimizer.micro_batch_tokens)
+        return [self._prepare([pairs[i] for i in positions]) for positions in split]
 
     @torch.no_grad()
     def _prepare(self, pairs: Sequence[tuple[Turn, float]]) -> "_MicroBatch":

@@ -10,7 +10,7 @@ from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel, Tuning
 from apex.models.logprobs import TokenScores
-from apex.models.tree_scorer import best_scorer
+from apex.models.probe import best_scorer
 from apex.training.loop import Schedule
 from apex.training.losses import imitation_loss
 from apex.training.optimizer import Optimizer, OptimizerSettings

@@ -1,0 +1,62 @@
+"""Attention over tokens packed into one row. The caller says which tokens see which, and keeps any cache."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+Layout = Callable[[Any, Tensor, Tensor, Tensor, float | None], Tensor]
+"""From an attention module, its queries, keys and values, each [tokens, heads, width], and its scale, to its output."""
+
+_NAME = "apex_packed"
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""cuDNN's is left out: it builds a plan for every new shape, and here shapes seldom repeat."""
+
+
+def accept_layouts(network: Any) -> bool:
+    """Let the network's forward pass take `layout=`, if it can. Without that argument it works as before."""
+    configs = [module.config for module in network.modules() if hasattr(module, "config")]
+    if any(getattr(config, "_attn_implementation", None) not in ("sdpa", _NAME) for config in configs):
+        return False
+    for config in configs:
+        config._attn_implementation = _NAME
+    return True
+
+
+def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None) -> Tensor:
+    """Fused attention within blocks. The output has the shape of `query`, [blocks, queries, heads, width].
+
+    `keys` and `values` are [blocks, key heads, keys, width]. Heads that share a key head go in as more queries, so no
+    key is copied for them; `bias` is therefore [blocks, 1 or key heads, queries * heads per key head, keys].
+    """
+    blocks, queries, heads, _ = query.shape
+    grouped = query.unflatten(2, (keys.shape[1], -1)).transpose(1, 2).flatten(2, 3)
+    with sdpa_kernel(_KERNELS):
+        output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
+    return output.unflatten(2, (queries, -1)).transpose(1, 2).reshape(blocks, queries, heads, -1)
+
+
+def mask_bias(visible: Tensor, config: Any, dtype: torch.dtype) -> Tensor:
+    """[blocks, queries or 1, keys] of booleans as the bias for `attend`."""
+    bias = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)[:, None]
+    heads = config.num_attention_heads
+    sharing = heads // (getattr(config, "num_key_value_heads", None) or heads)
+    return bias[:, :, :, None].expand(-1, -1, -1, sharing if visible.shape[1] > 1 else 1, -1).flatten(2, 3)
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, *args: Any, layout: Layout | None = None, **options: Any
+) -> Any:
+    if layout is None:
+        return sdpa_attention_forward(module, query, key, value, *args, **options)
+    query, key, value = (part[0].transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    return layout(module, query, key, value, options.get("scaling"))[None], None
+
+
+AttentionInterface.register(_NAME, _attention)
+AttentionMaskInterface.register(_NAME, sdpa_mask)

@@ -1,0 +1,57 @@
+"""A network's forward pass over tokens packed into one row, with no padding."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from apex.models.attention import Layout
+from apex.models.batching import length_batches, pad
+from apex.models.language_model import LanguageModel
+
+_CPU_ENCODER_TOKENS = 1024
+"""Small batches of like lengths have little padding, and stay in a CPU's cache."""
+
+
+def packed_states(
+    model: LanguageModel, tokens: Tensor, positions: Tensor, layout: Layout, encoded: Tensor | None = None
+) -> Tensor:
+    """What the output layer reads for each of [tokens]. T5 needs `encoded`, and gets its positions from `layout`."""
+    network = model.network
+    unused = torch.empty(1, 1, 1, 1, device=tokens.device)  # Given a mask or a bias, transformers builds none.
+    if encoded is None:
+        inputs = {"input_ids": tokens[None], "position_ids": positions[None], "attention_mask": unused}
+        states: Tensor = network.base_model(**inputs, use_cache=False, layout=layout).last_hidden_state[0]
+        return states
+    hidden = network.decoder.embed_tokens(tokens[None])
+    for block in network.decoder.block:
+        hidden = block(hidden, None, unused, encoded[None], None, unused, layout=layout)[0]
+    states = network.decoder.final_layer_norm(hidden)[0]
+    scaled = getattr(network.config, "scale_decoder_outputs", network.config.tie_word_embeddings)
+    return states * network.config.d_model**-0.5 if scaled else states
+
+
+def encode(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, list[range]]:
+    """The encoder's states, [tokens, width], and the tokens of each prompt among them."""
+    lengths = [len(prompt) for prompt in prompts]
+    batches = length_batches(lengths, _CPU_ENCODER_TOKENS if model.device.type == "cpu" else 2 * sum(lengths))
+    parts = []
+    for batch in batches:
+        ids, mask = pad([prompts[i] for i in batch], model.device)
+        parts.append(model.network.encoder(input_ids=ids, attention_mask=mask).last_hidden_state[mask.bool()])
+    order = [position for batch in batches for position in batch]
+    ends = dict(zip(order, accumulate(lengths[position] for position in order), strict=True))
+    return torch.cat(parts), [range(ends[i] - length, ends[i]) for i, length in enumerate(lengths)]
+
+
+def distance_bias(model: LanguageModel, longest: int) -> Callable[[Tensor], Tensor]:
+    """T5's position bias: from [blocks, queries, keys] of steps back to [blocks, heads, queries, keys]."""
+    attention = model.network.decoder.block[0].layer[0].SelfAttention
+    table = attention.compute_bias(longest, 1, device=model.device)[0, :, :, 0].to(model.dtype)
+
+    def look_up(distances: Tensor) -> Tensor:
+        found: Tensor = table.index_select(1, distances.clamp(min=0).flatten())
+        return found.unflatten(1, distances.shape).transpose(0, 1)
+
+    return look_up

@@ -1,0 +1,180 @@
+"""Every shortcut gives what the obvious code gives."""
+
+import copy
+
+import pytest
+import torch
+from conftest import FAMILIES
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from apex.core import Sampling
+from apex.models import TorchEngine, Tuning, tree_scorer
+from apex.models.decoding import PlainDecoder
+from apex.models.paged_decoder import PagedDecoder
+from apex.models.probe import packs
+from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
+from apex.models.tree_scorer import TreeScorer
+from apex.training import OptimizerSettings
+from apex.training.optimizer import Optimizer
+from apex.training.policy_update import PolicyUpdate, UpdateSettings
+
+PROMPTS = [f"Split this question into steps: {question}" for question in ("Who?", "Who wrote the long book?", "When?")]
+TEMPERATURE, CLIP = 0.05, 0.2  # So cold that a random model's samples share prefixes, and some are identical.
+ADVANTAGES = [1.0, -0.5, -0.5, 2.0, -2.0, *5 * [0.0], 0.3, 0.0, -1.0, 0.2, 0.5]  # The second group ties.
+
+
+@torch.no_grad()
+def undecided(model):
+    """A model that stops at any length. A random T5 would be all but sure of the token it has just read."""
+    model.codec.stop_ids = tuple(range(0, 900, 9))
+    if model.encoder_decoder:
+        model.network.shared.weight.mul_(0.02)
+    return model
+
+
+def uneven(model, lora_rank=0):
+    """Its biases and adapters are not zero."""
+    undecided(model)
+    model.tune(Tuning(lora_rank))
+    nudge(model, 1)
+    return model
+
+
+@torch.no_grad()
+def nudge(model, seed):
+    draw = torch.Generator().manual_seed(seed)
+    for weight in model.trainable().values():
+        weight.add_(0.002 * torch.randn(weight.shape, generator=draw))
+
+
+def obvious_logprobs(network, turn):
+    if network.config.is_encoder_decoder:
+        logits = network(torch.tensor([turn.prompt_ids]), labels=torch.tensor([turn.ids])).logits[0]
+    else:
+        logits = network(torch.tensor([turn.prompt_ids + turn.ids])).logits[0, len(turn.prompt_ids) - 1 : -1]
+    return (logits / TEMPERATURE).log_softmax(-1)[range(len(turn.ids)), turn.ids]
+
+
+def obvious_gradient(policy, sampler, reference, turns, kl_weight):
+    """GRPO's, a sample at a time, through transformers' own forward pass."""
+    for turn, advantage in zip(turns, ADVANTAGES, strict=True):
+        logprobs = obvious_logprobs(policy, turn)
+        ratio = (logprobs - obvious_logprobs(sampler, turn).detach()).exp()
+        gap = obvious_logprobs(reference, turn).detach() - logprobs
+        gain = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
+        loss = kl_weight * (gap.exp() - gap - 1) - gain
+        (loss.sum() / sum(len(turn.ids) for turn in turns)).backward()
+    return flat_gradient(policy)
+
+
+def flat_gradient(network):
+    gradient = torch.cat([weight.grad.flatten() for weight in network.parameters() if weight.requires_grad])
+    network.zero_grad()
+    return gradient
+
+
+@pytest.mark.parametrize(
+    ("lora_rank", "kl_weight", "replay_tokens", "micro_batch_tokens"),
+    [(0, 0.0, 4096, 4096), (0, 0.3, 90, 30), (0, 0.0, 0, 30), (4, 0.3, 4096, 30), (4, 0.0, 0, 4096)],
+)
+@pytest.mark.parametrize("family", [*FAMILIES, "mistral", "mixtral"])
+def test_two_updates_have_the_obvious_gradients(
+    tiny, family, lora_rank, kl_weight, replay_tokens, micro_batch_tokens, monkeypatch
+):
+    model, found, policies, scored = undecided(tiny(family)), [], [], []
+    reference = copy.deepcopy(model.network)
+    model.tune(Tuning(lora_rank))
+    settings = UpdateSettings(
+        OptimizerSettings(1, micro_batch_tokens=micro_batch_tokens), TEMPERATURE, CLIP, kl_weight, 2, replay_tokens
+    )
+    update = PolicyUpdate(model, settings)
+    nudge(model, 1)
+    with update.sampling():
+        groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
+    turns = [reply.turn for group in groups for reply in group]
+
+    def apply(optimizer, step):
+        found.append(flat_gradient(model.network))
+        policies.append(copy.deepcopy(model.network))
+        nudge(model, 2)
+        return {}
+
+    def counted(scorer, model, turns, temperature, score=TreeScorer.__call__):
+        scored.extend(turns if torch.is_grad_enabled() and not found else ())
+        return score(scorer, model, turns, temperature)
+
+    monkeypatch.setattr(Optimizer, "apply", apply)
+    monkeypatch.setattr(TreeScorer, "__call__", counted)
+    monkeypatch.setitem(tree_scorer._LOGITS_AT_ONCE, "cpu", 9000)
+    update(turns, ADVANTAGES, 1)
+
+    for gradient, policy in zip(found, policies, strict=True):
+        expected = obvious_gradient(policy, policies[0], reference, turns, kl_weight)
+        assert (gradient - expected).norm() < 1e-3 * expected.norm()
+    assert packs(model) == (family != "mistral")
+    if packs(model):  # Which samples got a forward pass in the first update.
+        trained = sum(bool(advantage or kl_weight) for advantage in ADVANTAGES)
+        assert len(scored) == trained - {0: 0, 90: 5, 4096: trained}[0 if family == "t5" else replay_tokens]
+
+
+def draw_from(model, steps=20):
+    noise = torch.rand(len(PROMPTS), 5, steps, generator=torch.Generator().manual_seed(0))
+    return model.codec.prompts(PROMPTS), Draw(noise, 0.2, model.codec.stop_ids)
+
+
+def assert_same(found, expected):
+    assert [ids for ids, _ in found] == [ids for ids, _ in expected]
+    for (_, ours), (_, theirs) in zip(found, expected, strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-3)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+@pytest.mark.parametrize("family", FAMILIES)
+@torch.no_grad()
+def test_every_decoder_and_loop_draws_the_same_samples(tiny, family, lora_rank):
+    model = uneven(tiny(family), lora_rank)
+    prompts, draw = draw_from(model)
+    expected = sample_in_lockstep(PlainDecoder(model, prompts), draw)
+    assert len({len(ids) for ids, _ in expected}) > 2
+    assert_same(sample_forking(PlainDecoder(model, prompts), draw), expected)
+    for loop in (sample_forking, sample_in_lockstep):
+        assert_same(loop(PagedDecoder(model, prompts, 5, 20), draw), expected)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@torch.no_grad()
+def test_a_recorded_decoding_step_replays_without_python(tiny, family):
+    """What a CUDA graph needs of the step. Tracing fails if a value is read back to the host."""
+    model = uneven(tiny(family))
+    prompts, draw = draw_from(model)
+
+    def traced(step):
+        graphs = []
+        return lambda: graphs[0]() if graphs else graphs.append(make_fx(step)())
+
+    found = sample_in_lockstep(PagedDecoder(model, prompts, 5, 20), draw, traced)
+    assert_same(found, sample_forking(PlainDecoder(model, prompts), draw))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_packed_paths_run_in_bfloat16_over_float32_weights(tiny, family):
+    model = uneven(tiny(family))
+    model = type(model)(model.network, model.codec.tokenizer, bfloat16=True)
+    assert packs(model)
+    turns = [reply.turn for group in TorchEngine(model).generate(PROMPTS, Sampling(6, 1.0, 3)) for reply in group]
+    logprobs = TreeScorer()(model, turns).logprobs
+    assert logprobs.tolist() == pytest.approx([logprob for turn in turns for logprob in turn.logprobs], abs=0.2)
+    logprobs.sum().backward()
+    assert flat_gradient(model.network).isfinite().all()
+
+
+def test_a_shared_instruction_and_identical_samples_are_computed_once(tiny):
+    model, seen = tiny("llama"), []
+    assert packs(model)
+    model.network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numel()))
+    turns = [reply.turn for group in TorchEngine(model).generate(PROMPTS, Sampling(6, 1e-6, 8)) for reply in group]
+    sequences = [turn.prompt_ids + turn.ids[:-1] for turn in turns]
+    distinct = len({ids[:end] for ids in sequences for end in range(1, len(ids) + 1)})
+    assert sum(seen) == distinct < sum(map(len, sequences)) / 8
+    TreeScorer()(model, turns)
+    assert seen[-1] == distinct
