@@ -46,6 +46,15 @@ def tiny_network(family, vocabulary):
     return (hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM).from_config(config)
 
 
+@torch.no_grad()
+def stopping_anywhere(model):
+    """Its samples end at all lengths. Left as it is, a random T5 is all but sure of the token it has just read."""
+    model.codec.stop_ids = tuple(range(0, 900, 9))
+    if model.encoder_decoder:
+        model.network.shared.weight.mul_(0.02)
+    return model
+
+
 @pytest.fixture(scope="session")
 def world():
     return World(train_size=60, val_size=8, eval_size=12).load()
@@ -143,3 +152,8 @@ def hotpot_row(example):
 
 def apex_process(*arguments, cwd=None):
     return subprocess.run([APEX, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=400)
+
+
+def benchmark(name, *arguments):
+    script = Path(__file__).parents[1] / "experiments" / f"{name}.py"
+    return subprocess.run([sys.executable, script, *map(str, arguments)], capture_output=True, text=True, timeout=400)

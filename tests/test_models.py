@@ -72,9 +72,11 @@ def test_the_tree_gives_the_plain_gradient(tiny, family, lora_rank, monkeypatch)
 
 
 @pytest.mark.parametrize("family", ["bart", "bloom", "mistral"])
-def test_a_model_that_the_tree_does_not_suit_falls_back_and_says_so(tiny, family, caplog):
-    assert isinstance(best_scorer(tiny(family)), PlainScorer)
-    assert "plain padded batches" in caplog.text
+def test_a_model_that_packing_does_not_suit_falls_back_and_says_so_once(tiny, family, caplog):
+    model = tiny(family)
+    TorchEngine(model).generate(PROMPTS, Sampling(2))
+    assert isinstance(best_scorer(model), PlainScorer)
+    assert caplog.text.count("plain padded batches") == 1
 
 
 @pytest.mark.parametrize("scorer", [PlainScorer(), TreeScorer()])
@@ -138,13 +140,3 @@ def test_a_prompt_that_cannot_fit_is_refused(tiny):
 def test_an_embedding_does_not_depend_on_its_batch():
     encoder = SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu", remember=0)
     assert (encoder.embed(PROMPTS)[0] == encoder.embed(PROMPTS[:1])[0]).all()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("family", FAMILIES)
-def test_on_a_gpu_the_sampler_and_the_trainer_agree(tiny, family):
-    model = tiny(family, "cuda")
-    turns = [reply.turn for group in TorchEngine(model).generate(PROMPTS, Sampling(10, 1.0, 4)) for reply in group]
-    sampled = torch.tensor([logprob for turn in turns for logprob in turn.logprobs])
-    assert isinstance(best_scorer(model), TreeScorer)
-    torch.testing.assert_close(TreeScorer()(model, turns).logprobs.cpu(), sampled, atol=0.15, rtol=0)

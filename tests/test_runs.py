@@ -9,7 +9,7 @@ import time
 import pytest
 import torch
 import transformers as hf
-from conftest import APEX, apex_process, hotpot_row, musique_row, read_lines, write_lines
+from conftest import APEX, apex_process, benchmark, hotpot_row, musique_row, read_lines, write_lines
 from safetensors.torch import load_file
 
 from apex.cli.main import main
@@ -237,6 +237,12 @@ def test_eval_on_the_runs_own_data_repeats_its_row(run, tmp_path):
     assert (
         results(tmp_path / "out")["sets"]["eval"]["rows"]["planner"] == results(run)["sets"]["eval"]["rows"]["planner"]
     )
+
+
+def test_the_execution_benchmark_gets_the_same_answers_in_every_way(run):
+    result = json.loads(benchmark("bench_execution", run, "--questions", "2", "--samples", "4", "--json").stdout)
+    assert result["distinct_plans"] > 0
+    assert [way["other_answers"] for way in result["ways"].values()] == [0, 0, 0]
 
 
 def test_eval_warns_of_training_questions_and_another_world_brings_its_own_corpus(run, tmp_path, capsys):

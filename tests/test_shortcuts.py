@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from conftest import FAMILIES
+from conftest import FAMILIES, stopping_anywhere
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from apex.core import Sampling
@@ -23,18 +23,9 @@ TEMPERATURE, CLIP = 0.05, 0.2  # So cold that a random model's samples share pre
 ADVANTAGES = [1.0, -0.5, -0.5, 2.0, -2.0, *5 * [0.0], 0.3, 0.0, -1.0, 0.2, 0.5]  # The second group ties.
 
 
-@torch.no_grad()
-def undecided(model):
-    """A model that stops at any length. A random T5 would be all but sure of the token it has just read."""
-    model.codec.stop_ids = tuple(range(0, 900, 9))
-    if model.encoder_decoder:
-        model.network.shared.weight.mul_(0.02)
-    return model
-
-
 def uneven(model, lora_rank=0):
     """Its biases and adapters are not zero."""
-    undecided(model)
+    stopping_anywhere(model)
     model.tune(Tuning(lora_rank))
     nudge(model, 1)
     return model
@@ -81,7 +72,7 @@ def flat_gradient(network):
 def test_two_updates_have_the_obvious_gradients(
     tiny, family, lora_rank, kl_weight, replay_tokens, micro_batch_tokens, monkeypatch
 ):
-    model, found, policies, scored = undecided(tiny(family)), [], [], []
+    model, found, policies, scored = stopping_anywhere(tiny(family)), [], [], []
     reference = copy.deepcopy(model.network)
     model.tune(Tuning(lora_rank))
     settings = UpdateSettings(
@@ -106,7 +97,7 @@ def test_two_updates_have_the_obvious_gradients(
     monkeypatch.setattr(Optimizer, "apply", apply)
     monkeypatch.setattr(TreeScorer, "__call__", counted)
     monkeypatch.setitem(tree_scorer._LOGITS_AT_ONCE, "cpu", 9000)
-    update(turns, ADVANTAGES, 1)
+    metrics = update(turns, ADVANTAGES, 1)
 
     for gradient, policy in zip(found, policies, strict=True):
         expected = obvious_gradient(policy, policies[0], reference, turns, kl_weight)
@@ -115,6 +106,8 @@ def test_two_updates_have_the_obvious_gradients(
     if packs(model):  # Which samples got a forward pass in the first update.
         trained = sum(bool(advantage or kl_weight) for advantage in ADVANTAGES)
         assert len(scored) == trained - {0: 0, 90: 5, 4096: trained}[0 if family == "t5" else replay_tokens]
+        assert (metrics["replayed_tokens"] > 0) == (len(scored) < trained)
+        assert metrics["replayed_tokens"] <= replay_tokens
 
 
 def draw_from(model, steps=20):

@@ -38,7 +38,7 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
     grouped = query.unflatten(2, (keys.shape[1], -1)).transpose(1, 2).flatten(2, 3)
     with sdpa_kernel(_KERNELS):
         output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
-    return output.unflatten(2, (queries, -1)).transpose(1, 2).reshape(blocks, queries, heads, -1)
+    return torch.unflatten(output, 2, (queries, -1)).transpose(1, 2).reshape(blocks, queries, heads, -1)
 
 
 def mask_bias(visible: Tensor, config: Any, dtype: torch.dtype) -> Tensor:

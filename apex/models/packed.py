@@ -20,16 +20,18 @@ def packed_states(
     """What the output layer reads for each of [tokens]. T5 needs `encoded`, and gets its positions from `layout`."""
     network = model.network
     unused = torch.empty(1, 1, 1, 1, device=tokens.device)  # Given a mask or a bias, transformers builds none.
+    states: Tensor
     if encoded is None:
         inputs = {"input_ids": tokens[None], "position_ids": positions[None], "attention_mask": unused}
-        states: Tensor = network.base_model(**inputs, use_cache=False, layout=layout).last_hidden_state[0]
-        return states
-    hidden = network.decoder.embed_tokens(tokens[None])
-    for block in network.decoder.block:
-        hidden = block(hidden, None, unused, encoded[None], None, unused, layout=layout)[0]
-    states = network.decoder.final_layer_norm(hidden)[0]
-    scaled = getattr(network.config, "scale_decoder_outputs", network.config.tie_word_embeddings)
-    return states * network.config.d_model**-0.5 if scaled else states
+        states = network.base_model(**inputs, use_cache=False, layout=layout).last_hidden_state[0]
+    else:
+        hidden = network.decoder.embed_tokens(tokens[None])
+        for block in network.decoder.block:
+            hidden = block(hidden, None, unused, encoded[None], None, unused, layout=layout)[0]
+        states = network.decoder.final_layer_norm(hidden)[0]
+        if getattr(network.config, "scale_decoder_outputs", network.config.tie_word_embeddings):
+            states = states * network.config.d_model**-0.5
+    return states
 
 
 def encode(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, list[range]]:
@@ -51,7 +53,7 @@ def distance_bias(model: LanguageModel, longest: int) -> Callable[[Tensor], Tens
     table = attention.compute_bias(longest, 1, device=model.device)[0, :, :, 0].to(model.dtype)
 
     def look_up(distances: Tensor) -> Tensor:
-        found: Tensor = table.index_select(1, distances.clamp(min=0).flatten())
-        return found.unflatten(1, distances.shape).transpose(0, 1)
+        found = table.index_select(1, distances.clamp(min=0).flatten())
+        return torch.unflatten(found, 1, distances.shape).transpose(0, 1)
 
     return look_up

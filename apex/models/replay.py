@@ -20,8 +20,8 @@ from apex.models.tree_attention import TreeAttention
 from apex.models.tree_scorer import score_chunks
 
 
-def replayed_logprobs(tape: Tape, turns: Sequence[Turn], temperature: float) -> Tensor:
-    """[tokens], as `Scorer` gives them. The tape must hold every turn, and backward uses it up."""
+def replay(tape: Tape, turns: Sequence[Turn], temperature: float) -> tuple[Tensor, int]:
+    """Log-probs as a `Scorer` gives them, and the tokens read off the tape. It must hold every turn, and is used up."""
     model, tree, nodes, row_of = tape.model, PrefixTree(), [], {}
     for turn in turns:
         ids = turn.prompt_ids + turn.ids[:-1]
@@ -48,7 +48,7 @@ def replayed_logprobs(tape: Tape, turns: Sequence[Turn], temperature: float) -> 
     logprobs = torch.empty_like(sampled)
     for score, states, places in score_chunks(model, turns, hidden, nodes, temperature):
         logprobs[places] = _deferred(partial(_first, score), states, sampled[places])
-    return logprobs
+    return logprobs, len(rows)
 
 
 def _first(score: Callable[[Tensor], tuple[Tensor, Tensor]], states: Tensor) -> Tensor:

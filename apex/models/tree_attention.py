@@ -46,7 +46,7 @@ class TreeAttention:
 
 
 def _gather(tokens: Tensor, rows: Tensor) -> Tensor:
-    return tokens.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return torch.unflatten(tokens.index_select(0, rows.flatten()), 0, rows.shape)
 
 
 def _blocks(branches: Sequence[Branch]) -> list[Branch]:

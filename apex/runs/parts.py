@@ -51,9 +51,9 @@ class Parts:
     def retriever(self) -> Retriever:
         return _open_retriever(self.new_retriever, self._index.corpus, self._index.index)
 
-    def environment(self) -> Environment:
+    def environment(self, **changes: Any) -> Environment:
         """A new one, which remembers nothing, over the run's one pool of workers."""
-        environment: Environment = self._environment(pool=self._workers)
+        environment: Environment = self._environment(pool=self._workers, **changes)
         return environment
 
     @cached_property

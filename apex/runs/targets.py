@@ -79,7 +79,7 @@ class Factory:
 
         arguments = value(dict(self.arguments))
         try:
-            return self.target(**arguments, **given)
+            return self.target(**{**arguments, **given})
         except InputError as error:
             raise InputError(f"{self.key}: {error}") from error
 

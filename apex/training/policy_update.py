@@ -15,7 +15,7 @@ from apex.core.errors import require
 from apex.models import LanguageModel
 from apex.models.logprobs import Scorer
 from apex.models.probe import best_scorer
-from apex.models.replay import replayed_logprobs
+from apex.models.replay import replay
 from apex.models.tape import Tape
 from apex.training.losses import PolicyTokens, policy_loss
 from apex.training.optimizer import Optimizer, OptimizerSettings
@@ -67,17 +67,18 @@ class PolicyUpdate:
             yield
 
     def __call__(self, turns: Sequence[Turn], advantages: Sequence[float], step: int) -> dict[str, float]:
-        """Metrics are means over the updates."""
+        """Metrics other than `replayed_tokens` are means over the updates."""
         tape, self._tape, batch_tokens = self._tape, None, sum(len(turn.ids) for turn in turns)
         # Without a KL term, a turn with no advantage has no gradient.
         pairs = [pair for pair in zip(turns, advantages, strict=True) if pair[1] or self._settings.kl_weight]
         taped = self._micro_batches([pair for pair in pairs if tape and tape.holds(pair[0])])
         rest = self._micro_batches([pair for pair in pairs if not (tape and tape.holds(pair[0]))])
-        totals: dict[str, float] = defaultdict(float)
+        totals: dict[str, float] = defaultdict(float, replayed_tokens=0)
         for _ in range(self._settings.updates_per_batch):
             sums = torch.zeros(3, device=self._model.device)
             if tape and taped:
-                logprobs = replayed_logprobs(tape, [t for b in taped for t in b.turns], self._settings.temperature)
+                known = [turn for batch in taped for turn in batch.turns]
+                logprobs, totals["replayed_tokens"] = replay(tape, known, self._settings.temperature)
                 sums += self._backward(taped, logprobs, batch_tokens)
             if tape:
                 tape.clear()

@@ -1,0 +1,1 @@
+"""What the `bench_*.py` commands are made of."""

@@ -1,0 +1,56 @@
+"""The machine: its name, its matrix-multiply rate, and fresh processes to measure in."""
+
+import multiprocessing
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+T = TypeVar("T")
+Killed = BrokenProcessPool
+"""What `isolated` raises when its process dies, as it does when memory runs out."""
+
+
+def isolated(function: Callable[..., T], *arguments: Any) -> T:
+    """Call in a new process, so that memory, threads and caches are the call's own. It prints to standard error."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _print_to_stderr) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def describe(device: str) -> dict[str, Any]:
+    cuda = device == "cuda"
+    native = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+    dtype = torch.bfloat16 if native else torch.float32
+    return {
+        "name": torch.cuda.get_device_name() if cuda else _processor(),
+        "threads": torch.get_num_threads(),
+        "precision": str(dtype).removeprefix("torch."),
+        "matmul_gflops": _matmul_gflops(torch.randn(2 * (8192 if cuda else 1536,), dtype=dtype, device=device)),
+    }
+
+
+def _matmul_gflops(matrix: torch.Tensor) -> float:
+    """The best of several large products."""
+    times, product = [], torch.empty_like(matrix)
+    for _ in range(12):
+        started = time.perf_counter()
+        torch.mm(matrix, matrix, out=product)[0, 0].item()  # Reading a value waits for a GPU.
+        times.append(time.perf_counter() - started)
+    return 2 * len(matrix) ** 3 / min(times) / 1e9
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if "model name" in line), platform.machine())
+
+
+def _print_to_stderr() -> None:
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -1,0 +1,47 @@
+"""Our side: the trainer that `apex train` runs."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+
+from apex.agents import Planner, PlannerSettings
+from apex.core import Episode, Example, Need
+from apex.models import LanguageModel, TorchEngine, Tuning
+from apex.training import GrpoSettings, GrpoTrainer, OptimizerSettings, Problem
+from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
+from rewards import Scheme, Weighted
+
+
+class _NeverTied:
+    needs: frozenset[Need] = frozenset()
+
+    def __init__(self) -> None:
+        self._steps = count(1)
+
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        return rewards(len(episodes), next(self._steps))
+
+
+def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
+    model = LanguageModel.load(case.model, case.device)
+    planner = Planner(TorchEngine(model, budgets["batch_tokens"]), PlannerSettings(PROMPT, case.max_new_tokens))
+    reward = Scheme([Weighted("never_tied", _NeverTied())])
+    settings = GrpoSettings(
+        OptimizerSettings(LEARNING_RATE, micro_batch_tokens=budgets["micro_batch_tokens"]),
+        replay_tokens=budgets["replay_tokens"],
+        tuning=Tuning(case.lora_rank, LORA_ALPHA),
+        steps=len(case.questions),
+        questions=len(case.questions[0]),
+        samples=case.samples,
+    )
+    batches = [[Example(question, question, ()) for question in step] for step in case.questions]
+    trainer = GrpoTrainer(model, planner, Problem([e for batch in batches for e in batch], (), reward), settings)
+    meter = Meter(model.network, case.device)
+    for step, batch in enumerate(batches, 1):
+        meter.start_step()
+        metrics = trainer.train_on(batch, step)
+        meter.add("sample", metrics["time/sample"])
+        meter.add("score", metrics["time/score"])
+        meter.add("sampled_tokens", metrics["tokens"])
+        meter.add("replayed_tokens", metrics["replayed_tokens"])
+        meter.end_step()
+    return Measurement(meter.steps, meter.peak_bytes())

@@ -1,0 +1,77 @@
+"""TRL's side: `GRPOTrainer`, with our loss and precision and nothing that slows it on this hardware."""
+
+import tempfile
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig
+from transformers import PrinterCallback, TrainerCallback
+from trl import GRPOConfig, GRPOTrainer
+
+from apex.core.errors import require
+from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
+
+
+def check(options: dict[str, Any]) -> None:
+    for key in options:
+        require(key in GRPOConfig.__dataclass_fields__, f"--trl-option {key}: GRPOConfig has no such field")
+
+
+def measure(case: Case, micro_batch: int, options: dict[str, Any]) -> Measurement:
+    """`options` are more fields of `GRPOConfig`."""
+    chats = [[{"role": "user", "content": PROMPT.format(question=q)}] for step in case.questions for q in step]
+
+    def never_tied(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        meter.add("sampled_tokens", sum(map(len, completion_ids)))
+        return rewards(len(completion_ids), len(meter.steps) + 1)
+
+    class Clock(TrainerCallback):  # type: ignore[misc]
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            meter.start_step()
+
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            meter.end_step()
+
+    adapters = {"lora_alpha": LORA_ALPHA, "target_modules": "all-linear", "task_type": "CAUSAL_LM"}
+    with tempfile.TemporaryDirectory() as folder:
+        trainer: Any = GRPOTrainer(
+            model=case.model,
+            reward_funcs=never_tied,
+            args=GRPOConfig(folder, **_settings(case, micro_batch) | options),
+            train_dataset=Dataset.from_dict({"prompt": chats}),
+            callbacks=[Clock()],
+            peft_config=LoraConfig(r=case.lora_rank, **adapters) if case.lora_rank else None,
+        )
+        trainer.remove_callback(PrinterCallback)
+        meter = Meter(trainer.model, case.device)
+        trainer._generate = meter.timing("sample", trainer._generate)
+        trainer._calculate_rewards = meter.timing("score", trainer._calculate_rewards)
+        trainer.train()
+    return Measurement(meter.steps, meter.peak_bytes())
+
+
+def _settings(case: Case, micro_batch: int) -> dict[str, Any]:
+    cuda = case.device == "cuda"
+    return {
+        "model_init_kwargs": {"dtype": torch.float32, "device_map": None},
+        "use_cpu": not cuda,
+        "bf16": cuda and torch.cuda.is_bf16_supported(including_emulation=False),
+        "activation_checkpointing": False,
+        "disable_dropout": True,
+        "per_device_train_batch_size": micro_batch,
+        "gradient_accumulation_steps": len(case.questions[0]) * case.samples // micro_batch,
+        "num_generations": case.samples,
+        "max_completion_length": case.max_new_tokens,
+        "max_steps": len(case.questions),
+        "shuffle_dataset": False,
+        "loss_type": "dapo",  # The sum over tokens, divided by the whole batch's count.
+        "beta": 0.0,
+        "optim": "adamw_torch_fused",
+        "learning_rate": LEARNING_RATE,
+        "lr_scheduler_type": "constant",
+        "save_strategy": "no",
+        "logging_strategy": "no",
+        "report_to": "none",
+        "disable_tqdm": True,
+    }

@@ -1,0 +1,63 @@
+"""The benchmarks run, and compare like with like. No time is asserted."""
+
+import json
+from pathlib import Path
+
+import torch
+from conftest import benchmark
+
+from apex.core import Turn
+from apex.models import LanguageModel
+from apex.training import OptimizerSettings
+from apex.training.advantages import group_advantages
+from apex.training.optimizer import Optimizer
+from apex.training.policy_update import PolicyUpdate, UpdateSettings
+
+TINY = ("--shape", "tiny", "--steps", "1", "--questions", "2", "--samples", "4", "--max-new-tokens", "6")
+
+
+def test_the_step_benchmark_prints_one_object_with_the_ratio():
+    result = json.loads(benchmark("bench_step", *TINY, "--trl-micro-batch", "4", "--json").stdout)
+    ours, trl = result["ours"], result["trl"]
+    assert result["ratio"] == trl["step_seconds"] / ours["step_seconds"]
+    assert 40 <= ours["sampled_tokens"] <= 48 and 40 <= trl["sampled_tokens"] <= 48
+    assert ours["replayed_tokens"] == ours["trained_tokens"] < trl["trained_tokens"] / 3
+
+
+def test_a_micro_batch_that_does_not_divide_the_step_is_refused():
+    done = benchmark("bench_step", *TINY, "--trl-micro-batch", "3")
+    assert done.returncode == 2 and "must divide the step's 8 samples" in done.stderr
+
+
+def test_the_scoring_benchmark_times_the_scheme_asked_for():
+    result = json.loads(benchmark("bench_scoring", "--plans", "20", "--reward", "default", "--json").stdout)
+    assert result["plans"] == 20 and list(result["seconds"]) == ["default"]
+
+
+def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "experiments")
+    from benchmarks import case, models, peer
+
+    questions, theirs, ours, turns = ("Who wrote it?", "Where was the director of the long film born?"), [], [], []
+    models.save_random("tiny", questions, tmp_path)
+    generate = peer.GRPOTrainer._generate_single_turn
+
+    def watched(trainer, prompts, *rest, **options):
+        result = generate(trainer, prompts, *rest, **options)
+        turns.extend(Turn("", tuple(prompt), tuple(ids)) for prompt, ids in zip(prompts, result[0], strict=True))
+        for weight in trainer.model.parameters():
+            weight.register_post_accumulate_grad_hook(lambda weight: setattr(weight, "summed", weight.grad.clone()))
+        theirs.extend(trainer.model.parameters())
+        return result
+
+    monkeypatch.setattr(peer.GRPOTrainer, "_generate_single_turn", watched)
+    peer.measure(case.Case(str(tmp_path), "cpu", (questions,), 4, 6, 0), 2, {})
+
+    model = LanguageModel.load(str(tmp_path), "cpu")
+    assert [turn.prompt_ids for turn in turns[::4]] == model.codec.prompts(
+        [case.PROMPT.format(question=question) for question in questions]
+    )
+    monkeypatch.setattr(Optimizer, "apply", lambda *_: ours.extend(w.grad for w in model.network.parameters()) or {})
+    PolicyUpdate(model, UpdateSettings(OptimizerSettings(1)))(turns, group_advantages(case.rewards(8, 1), 4), 1)
+    found, expected = (torch.cat([g.flatten() for g in grads]) for grads in (ours, [w.summed for w in theirs]))
+    assert (found - expected).norm() < 1e-3 * expected.norm()
