@@ -35,6 +35,8 @@ def tiny_network(family, vocabulary):
         "qwen2": lambda: hf.Qwen2Config(**causal, num_key_value_heads=2, **ends),
         "mistral": lambda: hf.MistralConfig(**causal, num_key_value_heads=2, sliding_window=8, **ends),
         "mixtral": lambda: hf.MixtralConfig(**causal, num_key_value_heads=2, num_local_experts=4, **ends),
+        "stablelm": lambda: hf.StableLmConfig(**causal, num_key_value_heads=2, partial_rotary_factor=0.5, **ends),
+        "mamba": lambda: hf.MambaConfig(hidden_size=48, num_hidden_layers=2, **ends),
         "bloom": lambda: hf.BloomConfig(hidden_size=48, n_layer=2, n_head=4, **ends),
         "gpt2": lambda: hf.GPT2Config(n_embd=48, n_layer=2, n_head=4, n_positions=256, bos_token_id=0, **ends),
         "t5": lambda: hf.T5Config(**t5, feed_forward_proj="gated-gelu", **ends),

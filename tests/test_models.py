@@ -26,7 +26,7 @@ def gradient(model, scorer, turns=TURNS):
     return torch.cat([weight.grad.flatten() for weight in model.trainable().values()])
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "bart", "bloom", "mistral"])
+@pytest.mark.parametrize("family", [*FAMILIES, "bart", "bloom", "mistral", "mamba"])
 def test_the_sampler_and_the_trainer_agree_on_logprobs(tiny, family):
     model = tiny(family)
     groups = TorchEngine(model).generate(PROMPTS, Sampling(10, temperature=0.6, samples=4, seed=1))
@@ -71,7 +71,7 @@ def test_the_tree_gives_the_plain_gradient(tiny, family, lora_rank, monkeypatch)
     torch.testing.assert_close(gradient(model, TreeScorer()), expected, atol=2e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("family", ["bart", "bloom", "mistral"])
+@pytest.mark.parametrize("family", ["bart", "bloom", "mistral", "stablelm", "mamba"])
 def test_a_model_that_packing_does_not_suit_falls_back_and_says_so_once(tiny, family, caplog):
     model = tiny(family)
     TorchEngine(model).generate(PROMPTS, Sampling(2))

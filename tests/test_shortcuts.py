@@ -9,7 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from apex.core import Sampling
 from apex.models import TorchEngine, Tuning, tree_scorer
-from apex.models.decoding import PlainDecoder
+from apex.models.decoding import PlainDecoder, UncachedDecoder
 from apex.models.paged_decoder import PagedDecoder
 from apex.models.probe import packs
 from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
@@ -127,9 +127,10 @@ def assert_same(found, expected):
 def test_every_decoder_and_loop_draws_the_same_samples(tiny, family, lora_rank):
     model = uneven(tiny(family), lora_rank)
     prompts, draw = draw_from(model)
-    expected = sample_in_lockstep(PlainDecoder(model, prompts), draw)
+    expected = sample_in_lockstep(PlainDecoder(model, prompts, 5, 20), draw)
     assert len({len(ids) for ids, _ in expected}) > 2
-    assert_same(sample_forking(PlainDecoder(model, prompts), draw), expected)
+    assert_same(sample_forking(PlainDecoder(model, prompts, 5, 20), draw), expected)
+    assert_same(sample_forking(UncachedDecoder(model, prompts, 5, 20), draw), expected)
     for loop in (sample_forking, sample_in_lockstep):
         assert_same(loop(PagedDecoder(model, prompts, 5, 20), draw), expected)
 
@@ -146,7 +147,7 @@ def test_a_recorded_decoding_step_replays_without_python(tiny, family):
         return lambda: graphs[0]() if graphs else graphs.append(make_fx(step)())
 
     found = sample_in_lockstep(PagedDecoder(model, prompts, 5, 20), draw, traced)
-    assert_same(found, sample_forking(PlainDecoder(model, prompts), draw))
+    assert_same(found, sample_forking(PlainDecoder(model, prompts, 5, 20), draw))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -159,6 +160,25 @@ def test_the_packed_paths_run_in_bfloat16_over_float32_weights(tiny, family):
     assert logprobs.tolist() == pytest.approx([logprob for turn in turns for logprob in turn.logprobs], abs=0.2)
     logprobs.sum().backward()
     assert flat_gradient(model.network).isfinite().all()
+
+
+@pytest.mark.parametrize("family", ["stablelm", "bart"])
+def test_the_noise_of_bfloat16_does_not_hide_an_unsuited_model(tiny, family):
+    model = tiny(family)
+    assert not packs(type(model)(model.network, model.codec.tokenizer, bfloat16=True))
+    assert not packs(type(model)(model.network.bfloat16(), model.codec.tokenizer, bfloat16=True))
+
+
+def test_frozen_weights_are_converted_to_bfloat16_once_in_sampling(tiny):
+    model = tiny("llama")
+    model = type(model)(model.network, model.codec.tokenizer, bfloat16=True)
+    model.tune(Tuning(4))
+    trainable, head = set(model.trainable()), list(model.network.lm_head.weight.shape)
+    assert packs(model)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        TorchEngine(model).generate(PROMPTS, Sampling(6, 1.0, 2))
+    assert sum(event.name == "aten::_to_copy" and event.input_shapes[0] == head for event in profile.events()) == 1
+    assert set(model.trainable()) == trainable
 
 
 def test_a_shared_instruction_and_identical_samples_are_computed_once(tiny):

@@ -19,7 +19,8 @@ class _DecodingLinear(torch.nn.Linear):
     """For a few rows, the BLAS is half as fast again with the weight as its left operand, which it does not copy."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or not input.is_cpu or not 0 < input.numel() <= _GOOD_ROWS[-1] * self.in_features:
+        plain = torch.is_grad_enabled() or not input.is_cpu or torch.is_autocast_enabled("cpu")
+        if plain or not 0 < input.numel() <= _GOOD_ROWS[-1] * self.in_features:
             return super().forward(input)
         rows = input.numel() // self.in_features
         padded = input.new_zeros(next(size for size in _GOOD_ROWS if size >= rows), self.in_features)

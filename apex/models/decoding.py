@@ -1,4 +1,4 @@
-"""The interface through which samplers run a model token by token, and its plain implementation."""
+"""The interface through which samplers run a model token by token, and its plain implementations."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -6,8 +6,10 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from apex.core import Turn
 from apex.models.batching import pad
 from apex.models.language_model import LanguageModel
+from apex.models.logprobs import padded_logits
 
 
 class Decoder(Protocol):
@@ -24,9 +26,9 @@ class Decoder(Protocol):
 
 
 class PlainDecoder:
-    """Padded rows, through the model's own forward pass and cache. It suits every model."""
+    """Padded rows, through the model's own forward pass and cache."""
 
-    def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]]) -> None:
+    def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
         self._model = model
         # transformers is renaming this argument.
         self._cache_key = "cache" if "cache" in model.accepts else "past_key_values"
@@ -64,3 +66,23 @@ class PlainDecoder:
         self._cache = getattr(output, self._cache_key)
         logits: Tensor = output.logits[:, -1]
         return logits
+
+
+class UncachedDecoder:
+    """A whole forward pass for every token. It suits every model that can be trained."""
+
+    def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
+        self._model = model
+        self._rows: list[tuple[tuple[int, ...], tuple[int, ...]]] = [(tuple(prompt), ()) for prompt in prompts]
+        self.first_logits = self._forward()
+
+    def regroup(self, parents: Sequence[int], final: bool = False) -> None:
+        self._rows = [self._rows[row] for row in parents]
+
+    def step(self, tokens: Tensor) -> Tensor:
+        self._rows = [(prompt, (*ids, new)) for (prompt, ids), new in zip(self._rows, tokens.tolist(), strict=True)]
+        return self._forward()
+
+    def _forward(self) -> Tensor:
+        logits = padded_logits(self._model, [Turn("", prompt, (*ids, 0)) for prompt, ids in self._rows])
+        return logits.view(len(self._rows), -1, logits.shape[-1])[:, -1]  # Any next token will do: it is not read.

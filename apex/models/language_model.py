@@ -1,8 +1,10 @@
 """One wrapper over Hugging Face causal and encoder-decoder models."""
 
+import copy
 import inspect
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,6 +83,28 @@ class LanguageModel:
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16)
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Many passes over the same weights, with no gradient. Autocast converts each weight once.
+
+        It keeps a conversion only for a weight that requires a gradient, and only outside inference mode.
+        """
+        frozen = [w for w in self.network.parameters() if not w.requires_grad and w.dtype != self.dtype]
+        try:
+            for weight in frozen:
+                weight.requires_grad_(True)
+            with torch.no_grad(), self.autocast():
+                yield
+        finally:
+            for weight in frozen:
+                weight.requires_grad_(False)
+
+    def without_autocast(self) -> "LanguageModel":
+        """The same network, computing in the precision of its weights."""
+        twin = copy.copy(self)
+        twin._bfloat16 = False
+        return twin
 
     def check_length(self, prompt_tokens: int, new_tokens: int) -> None:
         limit = getattr(self.network.config, "max_position_embeddings", None)

@@ -64,17 +64,22 @@ class PlainScorer:
         return length_batches([len(turn.prompt_ids) + len(turn.ids) for turn in turns], budget)
 
     def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores:
-        if model.encoder_decoder:
-            ids, mask = pad([turn.prompt_ids for turn in turns], model.device)
-            shifted, _ = pad([(model.decoder_start_id, *turn.ids[:-1]) for turn in turns], model.device)
-            inputs, starts = {"decoder_input_ids": shifted}, [0] * len(turns)
-        else:
-            ids, mask = pad([turn.prompt_ids + turn.ids[:-1] for turn in turns], model.device)
-            inputs, starts = {}, [len(turn.prompt_ids) - 1 for turn in turns]
-        with model.autocast():
-            logits = model.network(input_ids=ids, attention_mask=mask, use_cache=False, **inputs).logits
-        width = logits.shape[1]
-        kept = [row * width + starts[row] + i for row, turn in enumerate(turns) for i in range(len(turn.ids))]
         tokens = torch.tensor([token for turn in turns for token in turn.ids], device=model.device)
         rows = torch.arange(len(tokens), device=model.device)
-        return TokenScores(*score_tokens(logits.flatten(0, 1)[kept], rows, tokens, temperature))
+        return TokenScores(*score_tokens(padded_logits(model, turns), rows, tokens, temperature))
+
+
+def padded_logits(model: LanguageModel, turns: Sequence[Turn]) -> Tensor:
+    """[tokens, vocabulary]: the logits from which each of the turns' tokens was drawn."""
+    if model.encoder_decoder:
+        ids, mask = pad([turn.prompt_ids for turn in turns], model.device)
+        shifted, _ = pad([(model.decoder_start_id, *turn.ids[:-1]) for turn in turns], model.device)
+        inputs, starts = {"decoder_input_ids": shifted}, [0] * len(turns)
+    else:
+        ids, mask = pad([turn.prompt_ids + turn.ids[:-1] for turn in turns], model.device)
+        inputs, starts = {}, [len(turn.prompt_ids) - 1 for turn in turns]
+    with model.autocast():
+        logits: Tensor = model.network(input_ids=ids, attention_mask=mask, use_cache=False, **inputs).logits
+    width = logits.shape[1]
+    kept = [row * width + starts[row] + i for row, turn in enumerate(turns) for i in range(len(turn.ids))]
+    return logits.flatten(0, 1)[kept]

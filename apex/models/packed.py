@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -19,8 +20,7 @@ def packed_states(
 ) -> Tensor:
     """What the output layer reads for each of [tokens]. T5 needs `encoded`, and gets its positions from `layout`."""
     network = model.network
-    unused = torch.empty(1, 1, 1, 1, device=tokens.device)  # Given a mask or a bias, transformers builds none.
-    states: Tensor
+    unused = torch.zeros(1, 1, 1, 1, device=tokens.device)  # Given a mask or a bias, transformers builds none.
     if encoded is None:
         inputs = {"input_ids": tokens[None], "position_ids": positions[None], "attention_mask": unused}
         states = network.base_model(**inputs, use_cache=False, layout=layout).last_hidden_state[0]
@@ -31,7 +31,21 @@ def packed_states(
         states = network.decoder.final_layer_norm(hidden)[0]
         if getattr(network.config, "scale_decoder_outputs", network.config.tie_word_embeddings):
             states = states * network.config.d_model**-0.5
-    return states
+    return cast(Tensor, states)
+
+
+@torch.no_grad()
+def routes_every_layer(model: LanguageModel) -> bool:
+    """False if a layer drops `layout`, or mixes tokens by other means than attention."""
+    config, seen, token = model.network.config, set(), torch.zeros(1, dtype=torch.long, device=model.device)
+
+    def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        seen.add(module)
+        return query
+
+    with model.autocast():
+        packed_states(model, token, token, layout, encode(model, [[0]])[0] if model.encoder_decoder else None)
+    return bool(len(seen) == (2 * config.num_decoder_layers if model.encoder_decoder else config.num_hidden_layers))
 
 
 def encode(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, list[range]]:

@@ -8,11 +8,12 @@ from torch import Tensor
 from apex.core import Completion, Sampling, Turn
 from apex.models.batching import length_batches
 from apex.models.cuda_graph import GraphedStep
-from apex.models.decoding import PlainDecoder
 from apex.models.language_model import LanguageModel
-from apex.models.probe import packs
+from apex.models.probe import best_decoder, packs
 from apex.models.sampling import Draw, Sample, sample_forking, sample_in_lockstep
-from apex.models.tape import paged_decoder
+
+_ROW_TOKENS = 16
+"""The least that a row counts against the budget: its logits take memory, however short its reply."""
 
 
 class TorchEngine:
@@ -28,7 +29,8 @@ class TorchEngine:
         generator = torch.Generator().manual_seed(sampling.seed)
         noise = torch.rand(len(prompts), sampling.samples, sampling.max_new_tokens, generator=generator)
         copies = 1 if packs(self.model) else sampling.samples
-        sizes = [len(ids) * copies + sampling.max_new_tokens * sampling.samples for ids in encoded]
+        room = max(sampling.max_new_tokens, _ROW_TOKENS) * sampling.samples
+        sizes = [len(ids) * copies + room for ids in encoded]
         groups: list[list[Completion]] = [[] for _ in prompts]
         for batch in length_batches(sizes, self._batch_tokens):
             samples = self._sample([encoded[i] for i in batch], noise[batch], sampling.temperature)
@@ -47,12 +49,11 @@ class TorchEngine:
         finished = turn.ids[-1] in self.model.codec.stop_ids
         return Completion(self.model.codec.decode(turn.ids[:-1] if finished else turn.ids), turn, finished)
 
-    @torch.no_grad()  # Not inference mode, under which autocast would convert the weights anew at every token.
     def _sample(self, prompts: list[tuple[int, ...]], noise: Tensor, temperature: float) -> list[Sample]:
-        model, paged = self.model, packs(self.model)
+        model, new_decoder = self.model, best_decoder(self.model)
         draw = Draw(noise.to(model.device), temperature, model.codec.stop_ids)
-        with model.autocast():
-            decoder = paged_decoder(model, prompts, *noise.shape[1:]) if paged else PlainDecoder(model, prompts)
+        with model.decoding():
+            decoder = new_decoder(model, prompts, noise.shape[1], noise.shape[2])
             if model.device.type == "cpu":
                 return sample_forking(decoder, draw)
-            return sample_in_lockstep(decoder, draw, GraphedStep if paged else None)
+            return sample_in_lockstep(decoder, draw, GraphedStep if packs(model) else None)

@@ -45,18 +45,21 @@ class Meter:
         self._cuda = device == "cuda"
         self._step: dict[str, float] = defaultdict(float)
         self.steps: list[dict[str, float]] = []
+        self._tokens = torch.zeros(2, dtype=torch.long, device=device)  # On the device, so a CUDA graph counts too.
         network.get_input_embeddings().register_forward_pre_hook(self._count)
 
     def add(self, key: str, amount: float) -> None:
         self._step[key] += amount
 
     def start_step(self) -> None:
+        self._tokens.zero_()
         self._step = defaultdict(float, started=self._now())
 
     def end_step(self) -> None:
         step = self._step
         step["seconds"] = self._now() - step.pop("started")
         step["update"] = step["seconds"] - step["sample"] - step["score"]
+        step["decoded_tokens"], step["trained_tokens"] = self._tokens.tolist()
         self.steps.append(dict(step))
 
     def timing(self, phase: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,7 +77,7 @@ class Meter:
         self.add(phase, self._now() - started)
 
     def _count(self, module: Any, inputs: tuple[torch.Tensor, ...]) -> None:
-        self.add("trained_tokens" if torch.is_grad_enabled() else "decoded_tokens", inputs[0].numel())
+        self._tokens[int(torch.is_grad_enabled())].add_(inputs[0].numel())
 
     def _now(self) -> float:
         if self._cuda:

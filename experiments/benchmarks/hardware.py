@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import torch
 
 T = TypeVar("T")
-Killed = BrokenProcessPool
-"""What `isolated` raises when its process dies, as it does when memory runs out."""
+OUT_OF_MEMORY = (torch.OutOfMemoryError, BrokenProcessPool)
+"""From `isolated`. Out of main memory, its process is killed."""
 
 
 def isolated(function: Callable[..., T], *arguments: Any) -> T:

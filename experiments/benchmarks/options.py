@@ -18,7 +18,7 @@ from apex.core.errors import require
 from apex.models.loading import pick_device, pretrained
 from benchmarks import models
 from benchmarks.case import Case
-from benchmarks.hardware import isolated
+from benchmarks.hardware import OUT_OF_MEMORY, isolated
 from envs.datasets import World
 
 _WARM_START_QUESTIONS = 256
@@ -101,4 +101,6 @@ def run(
         result = measure(options)
     except InputError as error:
         parser.exit(2, f"error: {error}\n")
+    except OUT_OF_MEMORY:
+        parser.exit(1, "error: out of memory; lower --micro-batch-tokens, --batch-tokens or --trl-micro-batch\n")
     print(json.dumps(result, indent=1) if options.json else show(result))

@@ -10,6 +10,7 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from apex.core.errors import require
+from apex.models.cpu_kernels import keep_freed_memory
 from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
 
 
@@ -18,8 +19,10 @@ def check(options: dict[str, Any]) -> None:
         require(key in GRPOConfig.__dataclass_fields__, f"--trl-option {key}: GRPOConfig has no such field")
 
 
-def measure(case: Case, micro_batch: int, options: dict[str, Any]) -> Measurement:
+def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator: bool = True) -> Measurement:
     """`options` are more fields of `GRPOConfig`."""
+    if our_allocator and case.device == "cpu":
+        keep_freed_memory()
     chats = [[{"role": "user", "content": PROMPT.format(question=q)}] for step in case.questions for q in step]
 
     def never_tied(completion_ids: list[list[int]], **_: Any) -> list[float]:
