@@ -2,10 +2,13 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from benchmarks import hardware, ours
+from benchmarks import ours
+from benchmarks.hardware import describe
 from benchmarks.options import budgets, described, open_case, positive, run, step_parser
+from benchmarks.processes import in_turn, isolated
 from benchmarks.summary import summarize, table
 
 
@@ -13,10 +16,12 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     with open_case(options, options.questions * options.factor) as large:
         small = replace(large, questions=tuple(step[: options.questions] for step in large.questions))
         large = replace(large, questions=(small.questions[0], *large.questions[1:]))  # A short warm-up will do.
-        machine = hardware.isolated(hardware.describe, options.device)
+        machine = isolated(describe, options.device)
+        first, second = (partial(ours.measure, case, budgets(options)) for case in (small, large))
+        steps = (isolated(first), isolated(second)) if options.device == "cuda" else in_turn(first, second)
         sides = {
-            name: summarize(case, hardware.isolated(ours.measure, case, budgets(options)), machine["matmul_gflops"])
-            for name, case in (("small", small), ("large", large))
+            name: summarize(small, side, machine["matmul_gflops"])
+            for name, side in zip(("small", "large"), steps, strict=True)
         }
     return {
         "ratio": sides["large"]["step_seconds"] / sides["small"]["step_seconds"],

@@ -23,8 +23,9 @@ class _DecodingLinear(torch.nn.Linear):
         if plain or not 0 < input.numel() <= _GOOD_ROWS[-1] * self.in_features:
             return super().forward(input)
         rows = input.numel() // self.in_features
-        padded = input.new_zeros(next(size for size in _GOOD_ROWS if size >= rows), self.in_features)
-        padded[:rows] = input.reshape(rows, -1)
+        padded, size = input.reshape(rows, -1).contiguous(), next(size for size in _GOOD_ROWS if size >= rows)
+        if size > rows:
+            padded = torch.constant_pad_nd(padded, (0, 0, 0, size - rows))
         if self.out_features <= _CACHED_OUTPUTS:
             output = torch.mm(self.weight, padded.T).T[:rows].contiguous()
         else:

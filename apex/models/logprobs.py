@@ -29,18 +29,19 @@ class Scorer(Protocol):
 
 
 def score_tokens(logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """The fields of `TokenScores` for `tokens[i]` under `logits[rows[i]]`."""
+    """The fields of `TokenScores` for `tokens[i]` under `logits[rows[i]]`. The logits are overwritten."""
     scores: tuple[Tensor, Tensor] = _TokenScores.apply(logits, rows, tokens, temperature)
     return scores
 
 
 class _TokenScores(torch.autograd.Function):
-    """One array the size of the logits serves forward and backward, where autograd's own would make four."""
+    """Forward and backward work in place on the logits, where autograd would make three more arrays of their size."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> Any:
-        top = logits.amax(-1, keepdim=True).float()
-        shifted = logits - top if temperature == 1 else (logits - top).div_(temperature)
+        shifted = logits.float().sub_(logits.amax(-1, keepdim=True))
+        if temperature != 1:
+            shifted.div_(temperature)
         chosen = shifted[rows, tokens]
         weights = shifted.exp_()
         totals, is_top = weights.sum(-1), chosen >= 0

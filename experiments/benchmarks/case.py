@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 
+from benchmarks.processes import await_turn, end_turn
+
 PROMPT = (
     "Break the question into simple steps, one per line. "
     "Write #1 for the answer of step 1, #2 for step 2, and so on.\nQuestion: {question}"
@@ -52,6 +54,7 @@ class Meter:
         self._step[key] += amount
 
     def start_step(self) -> None:
+        await_turn()
         self._tokens.zero_()
         self._step = defaultdict(float, started=self._now())
 
@@ -61,14 +64,15 @@ class Meter:
         step["update"] = step["seconds"] - step["sample"] - step["score"]
         step["decoded_tokens"], step["trained_tokens"] = self._tokens.tolist()
         self.steps.append(dict(step))
+        end_turn()
 
     def timing(self, phase: str, function: Callable[..., Any]) -> Callable[..., Any]:
         return self._timed(phase)(function)
 
-    def peak_bytes(self) -> int:
-        if self._cuda:
-            return torch.cuda.max_memory_allocated()
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    def finish(self) -> "Measurement":
+        await_turn()  # Cleaning up must not slow the other side's last step.
+        resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Measurement(self.steps, torch.cuda.max_memory_allocated() if self._cuda else resident)
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[None]:

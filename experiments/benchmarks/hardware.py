@@ -1,27 +1,11 @@
-"""The machine: its name, its matrix-multiply rate, and fresh processes to measure in."""
+"""The machine: its name and its matrix-multiply rate."""
 
-import multiprocessing
-import os
 import platform
-import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-T = TypeVar("T")
-OUT_OF_MEMORY = (torch.OutOfMemoryError, BrokenProcessPool)
-"""From `isolated`. Out of main memory, its process is killed."""
-
-
-def isolated(function: Callable[..., T], *arguments: Any) -> T:
-    """Call in a new process, so that memory, threads and caches are the call's own. It prints to standard error."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _print_to_stderr) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def describe(device: str) -> dict[str, Any]:
@@ -50,7 +34,3 @@ def _processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     return next((line.partition(":")[2].strip() for line in lines if "model name" in line), platform.machine())
-
-
-def _print_to_stderr() -> None:
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

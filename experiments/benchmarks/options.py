@@ -18,7 +18,7 @@ from apex.core.errors import require
 from apex.models.loading import pick_device, pretrained
 from benchmarks import models
 from benchmarks.case import Case
-from benchmarks.hardware import OUT_OF_MEMORY, isolated
+from benchmarks.processes import OUT_OF_MEMORY, isolated
 from envs.datasets import World
 
 _WARM_START_QUESTIONS = 256

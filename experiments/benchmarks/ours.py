@@ -44,4 +44,4 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
         meter.add("sampled_tokens", metrics["tokens"])
         meter.add("replayed_tokens", metrics["replayed_tokens"])
         meter.end_step()
-    return Measurement(meter.steps, meter.peak_bytes())
+    return meter.finish()

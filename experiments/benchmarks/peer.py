@@ -19,7 +19,7 @@ def check(options: dict[str, Any]) -> None:
         require(key in GRPOConfig.__dataclass_fields__, f"--trl-option {key}: GRPOConfig has no such field")
 
 
-def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator: bool = True) -> Measurement:
+def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator: bool = False) -> Measurement:
     """`options` are more fields of `GRPOConfig`."""
     if our_allocator and case.device == "cpu":
         keep_freed_memory()
@@ -51,7 +51,7 @@ def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator
         trainer._generate = meter.timing("sample", trainer._generate)
         trainer._calculate_rewards = meter.timing("score", trainer._calculate_rewards)
         trainer.train()
-    return Measurement(meter.steps, meter.peak_bytes())
+    return meter.finish()
 
 
 def _settings(case: Case, micro_batch: int) -> dict[str, Any]:
