@@ -1,4 +1,4 @@
-"""Time each reward scheme on plans that are all different, with the embeddings of their steps cached."""
+"""Time each reward scheme on damaged gold plans, with the embeddings of their steps cached."""
 
 import argparse
 import random

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig
-from transformers.utils.logging import disable_progress_bar
+from transformers.utils.logging import disable_progress_bar, set_verbosity_error
 
 from apex.core import InputError
 from apex.core.errors import require
@@ -97,6 +97,7 @@ def run(
     options = parser.parse_args()
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"  # For the processes that it starts.
     disable_progress_bar()
+    set_verbosity_error()
     try:
         result = measure(options)
     except InputError as error:
