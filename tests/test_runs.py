@@ -240,7 +240,7 @@ def test_eval_on_the_runs_own_data_repeats_its_row(run, tmp_path):
 
 
 def test_the_execution_benchmark_gets_the_same_answers_in_every_way(run):
-    result = json.loads(benchmark("bench_execution", run, "--questions", "2", "--samples", "4", "--json").stdout)
+    result = json.loads(benchmark("bench_execution", run, "--questions", "8", "--samples", "12", "--json").stdout)
     assert result["distinct_plans"] > 0
     assert [way["other_answers"] for way in result["ways"].values()] == [0, 0, 0]
 
