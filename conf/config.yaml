@@ -4,6 +4,8 @@ defaults:
   - planner: t5
   - executor: t5
   - reward: default
+  - schedule: sigmoid
+  - algorithm: grpo
   - credit: decoupled
   - method: planner
   - engine: torch
@@ -19,17 +21,14 @@ val:  # cut from train, with no shared step, where the data has no val of its ow
   share: 0.1
   max_questions: 120
 
-rl:
+rl:  # `algorithm` adds the keys of the advantage and the loss
   steps: 20
   questions: 20
   samples: 6
   balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0
-  scale_advantages: true  # false: rewards less their group's mean, not divided by its spread
   decay: false  # true: the learning rate falls to 0 over `steps`
-  clip: 0.2
   kl_weight: 0.0
-  updates_per_batch: 1
   replay_tokens: 4096  # of sampling, kept to spare the update their forward pass (decoder-only models, on a CPU)
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   validate_every: 10  # 0 makes no choice on val
@@ -46,6 +45,7 @@ evaluation:
   rows:  # reported beside `method`; set one to null to skip it
     single_shot:
       agent: {_target_: apex.agents.SingleShot, passages: "${executor.single_shot_passages}"}
+      planner: null
     warm_start:
       agent: {_target_: apex.agents.PlanFirst}
       planner: warm_start
@@ -53,22 +53,32 @@ evaluation:
       agent: {_target_: apex.agents.PlanFirst}
     gold_plan:
       agent: {_target_: apex.agents.GoldPlan}
-  plan_metric:  # reported as plan F1, whatever the reward
-    _target_: rewards.MatchingF1
-    threshold: 0.8
-    matcher:
-      _target_: rewards.HungarianMatcher
-      encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+      planner: null
+  plan_metrics:  # reward terms that are reported, whatever the reward
+    plan_f1:
+      _target_: rewards.MatchingF1
+      threshold: 0.8
+      matcher:
+        _target_: rewards.HungarianMatcher
+        encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+  plans_only: []  # eval sets whose plans are scored and not run
+  blame: true  # run each wrong answer again with gold parts, to find the part at fault
+  rewards: true  # keep what `reward` makes of each episode, for the report
 
 logging:
   tensorboard: true
+  wandb: null  # arguments of wandb.init, such as {project: apex}; it needs the wandb extra
   rollouts_every: 1  # 0 keeps none
+
+planner_stage:
+  _target_: apex.runs.stages.PlannerRl
 
 stages:
   - _target_: apex.runs.stages.Index
   - _target_: apex.runs.stages.WarmStart
   - _target_: apex.runs.stages.ExecutorSft
   - _target_: apex.runs.stages.ExecutorCheck
-  - _target_: apex.runs.stages.PlannerRl
+  - _target_: apex.runs.stages.Baselines
+  - ${planner_stage}
   - _target_: apex.runs.stages.Evaluate
   - _target_: apex.runs.stages.Report

@@ -79,11 +79,12 @@ class SearchEnvironment:
 
 def _key(job: Job, task: Task, with_context: bool) -> str:
     context = [task.question, [(fact.question, fact.answer) for fact in task.known]] if with_context else None
-    return digest([job, task.text, task.passages, context])
+    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], context])
 
 
 def _task(state: State, ask: Ask) -> Task:
     earlier = {step.number: step for step in state.steps if step.number < ask.number}
     used = [earlier[number] for number in sorted(set(references(ask.text))) if number in earlier]
     text = fill(ask.text, {step.number: step.answer for step in used})
-    return Task(text, state.question, tuple(Fact(step.text, step.answer) for step in used), ask.passages)
+    known = tuple(Fact(step.text, step.answer) for step in used)
+    return Task(text, state.question, known, ask.passages, ask.evidence)

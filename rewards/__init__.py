@@ -2,16 +2,20 @@
 
 from rewards.answer import Answer
 from rewards.format import Format
+from rewards.isolated import IsolatedCredit
 from rewards.matching import HungarianMatcher, StrictMatcher, SubgraphMatcher
 from rewards.matching_f1 import MatchingF1
 from rewards.plan_quality import PlanQuality
-from rewards.schedules import Constant, Sigmoid
+from rewards.schedules import Constant, Cosine, Linear, Sigmoid
 from rewards.scheme import Scheme, Weighted
 from rewards.semantic import Semantic
 from rewards.structure import Structure
 from rewards.subgoal import Subgoal
+from rewards.support_recall import SupportRecall
+from rewards.thrift import Thrift
 
 __all__ = [
-    "Answer", "Constant", "Format", "HungarianMatcher", "MatchingF1", "PlanQuality", "Scheme", "Semantic", "Sigmoid",
-    "StrictMatcher", "Structure", "Subgoal", "SubgraphMatcher", "Weighted",
+    "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Linear", "MatchingF1",
+    "PlanQuality", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure", "Subgoal", "SubgraphMatcher",
+    "SupportRecall", "Thrift", "Weighted",
 ]  # fmt: skip

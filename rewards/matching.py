@@ -32,6 +32,15 @@ class Matching:
     gold: Plan
     matches: tuple[Match, ...]
 
+    @property
+    def similarities(self) -> list[float]:
+        return self.by_step(lambda match: match.similarity)
+
+    def by_step(self, value: Callable[[Match], float]) -> list[float]:
+        """For each step of the plan, the value of its match, or 0 if it has none."""
+        values = {match.step: value(match) for match in self.matches}
+        return [values.get(position, 0.0) for position in range(len(self.plan))]
+
 
 class Matcher(ABC):
     """Remembers recent results, so the terms of a scheme share them."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from apex.core import Episode, Example, Need
-from rewards.matching import Matcher
+from rewards.matching import Matcher, Matching
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,12 @@ class MatchingF1:
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         return [
-            2 * sum(match.similarity >= self.threshold for match in m.matches) / (len(m.plan) + len(m.gold))
-            if m
-            else 0.0
+            2 * sum(self._accepted(m)) / (len(m.plan) + len(m.gold)) if m else 0.0
             for m in self.matcher.match(examples, episodes)
         ]
+
+    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[float]]:
+        return [self._accepted(m) if m else [] for m in self.matcher.match(examples, episodes)]
+
+    def _accepted(self, matching: Matching) -> list[float]:
+        return matching.by_step(lambda match: float(match.similarity >= self.threshold))

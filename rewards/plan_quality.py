@@ -20,6 +20,9 @@ class PlanQuality:
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         return [_quality(matching) if matching else 0.0 for matching in self.matcher.match(examples, episodes)]
 
+    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[float]]:
+        return [m.similarities if m else [] for m in self.matcher.match(examples, episodes)]
+
 
 def _quality(matching: Matching) -> float:
     similarities = [match.similarity for match in matching.matches]

@@ -1,5 +1,6 @@
 """How a term's weight changes over training: a factor, from the step and the total number of steps."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -29,4 +30,30 @@ class Sigmoid:
         require(self.width > 0, "width must be above 0")
 
     def __call__(self, step: int, total_steps: int) -> float:
-        return float(expit((self.midpoint - step / max(total_steps, 1)) / self.width))
+        return float(expit((self.midpoint - _share(step, total_steps)) / self.width))
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A straight line from `start`, at step 0, to `end`, at the last step."""
+
+    start: float = 1.0
+    end: float = 0.0
+
+    def __call__(self, step: int, total_steps: int) -> float:
+        return self.start + (self.end - self.start) * _share(step, total_steps)
+
+
+@dataclass(frozen=True)
+class Cosine:
+    """Half a cosine wave from `start` to `end`."""
+
+    start: float = 1.0
+    end: float = 0.0
+
+    def __call__(self, step: int, total_steps: int) -> float:
+        return self.start + (self.end - self.start) * (1 - math.cos(math.pi * _share(step, total_steps))) / 2
+
+
+def _share(step: int, total_steps: int) -> float:
+    return step / max(total_steps, 1)

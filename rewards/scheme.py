@@ -1,7 +1,7 @@
-"""A reward scheme: terms, each with a weight and a schedule."""
+"""A reward scheme: named terms, each with a weight and a schedule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from apex.core import Episode, Example, InputError, Need, RewardTerm, Score
@@ -12,7 +12,6 @@ from rewards.schedules import Constant, Schedule
 
 @dataclass(frozen=True)
 class Weighted:
-    name: str
     term: RewardTerm
     weight: float = 1.0
     schedule: Schedule = Constant()
@@ -20,57 +19,75 @@ class Weighted:
     def __post_init__(self) -> None:
         require(math.isfinite(self.weight), "weight must be a finite number")
         fit = hasattr(self.term, "needs") and hasattr(self.term, "score")
-        require(fit, f"the term {self.name!r} must have `needs` and `score`, as apex.core.RewardTerm describes")
+        require(fit, "the term must have `needs` and `score`, as apex.core.RewardTerm describes")
 
     def usable(self, example: Example) -> bool:
         return example.meets(self.term.needs)
 
+    def positions(self, examples: Sequence[Example]) -> list[int]:
+        return [position for position, example in enumerate(examples) if self.usable(example)]
+
 
 class Scheme:
-    def __init__(self, terms: Sequence[Weighted]) -> None:
+    def __init__(self, terms: Mapping[str, Weighted]) -> None:
         """A term of weight 0 is dropped, and costs nothing."""
-        names = [entry.name for entry in terms]
-        require(len(set(names)) == len(names), f"two terms share a name among {names}; rename one")
-        self.terms = [entry for entry in terms if entry.weight]
+        named = isinstance(terms, Mapping) and all(isinstance(entry, Weighted) for entry in terms.values())
+        require(named, "write each of `terms` as NAME: {_target_: rewards.Weighted, term: ...}")
+        self.terms = {name: entry for name, entry in terms.items() if entry.weight}
         require(self.terms, "the scheme has no term with a weight; add one")
+        self._content = {name: entry for name, entry in self.terms.items() if not isinstance(entry.term, Format)}
         # Format alone tells no valid plan from another, so it makes a question usable only if it is all there is.
-        self._judging = [entry for entry in self.terms if not isinstance(entry.term, Format)] or self.terms
+        self._judging = self._content or self.terms
 
     def check(self, examples: Sequence[Example]) -> dict[str, int]:
         if not any(map(self.judges, examples)):
-            needs = "; ".join(f"{entry.name} needs {' and '.join(sorted(entry.term.needs))}" for entry in self._judging)
+            needs = "; ".join(f"{name} needs {' and '.join(sorted(e.term.needs))}" for name, e in self._judging.items())
             raise InputError(
                 f"reward: no term is usable on this data ({needs}). Give data with those labels, or choose a scheme "
-                "that does without them: reward=outcome needs answers and evidence, reward=apex needs gold plans"
+                "that does without them: reward=no_gold_plans needs answers and evidence, reward=apex needs gold plans"
             )
-        return {entry.name: sum(not entry.usable(example) for example in examples) for entry in self.terms}
+        return {name: len(examples) - len(entry.positions(examples)) for name, entry in self.terms.items()}
 
     def judges(self, example: Example) -> bool:
-        return any(entry.usable(example) for entry in self._judging)
+        return any(entry.usable(example) for entry in self._judging.values())
 
     def executes(self, example: Example) -> bool:
-        return any(Need.EXECUTION in entry.term.needs and entry.usable(example) for entry in self.terms)
+        return any(Need.EXECUTION in entry.term.needs and entry.usable(example) for entry in self.terms.values())
 
     def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         """The weighted sum, at step 0, of the terms that judge a plan's content without running it."""
-        kept = [e for e in self.terms if Need.EXECUTION not in e.term.needs and not isinstance(e.term, Format)]
+        kept = {name: entry for name, entry in self._content.items() if Need.EXECUTION not in entry.term.needs}
         return [score.total for score in Scheme(kept).score(examples, episodes)] if kept else [0.0] * len(examples)
 
     def weights(self, step: int, total_steps: int) -> dict[str, float]:
-        return {entry.name: entry.weight * entry.schedule(step, total_steps) for entry in self.terms}
+        return {name: entry.weight * entry.schedule(step, total_steps) for name, entry in self.terms.items()}
 
     def score(
         self, examples: Sequence[Example], episodes: Sequence[Episode], step: int = 0, total_steps: int = 1
     ) -> list[Score]:
         weights = self.weights(step, total_steps)
-        columns = {entry.name: _column(entry, examples, episodes) for entry in self.terms}
+        columns = {name: _column(name, entry, examples, episodes) for name, entry in self.terms.items()}
         rows = [{name: column.get(position) for name, column in columns.items()} for position in range(len(examples))]
         return [Score(math.fsum(weights[name] * (value or 0.0) for name, value in row.items()), row) for row in rows]
 
+    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[dict[str, float]]]:
+        rows: list[list[dict[str, float]]] = [[{} for _ in (e.plan.steps if e.plan else ())] for e in episodes]
+        for name, entry in self.terms.items():
+            if hasattr(entry.term, "score_steps") and (usable := entry.positions(examples)):
+                found = entry.term.score_steps([examples[i] for i in usable], [episodes[i] for i in usable])
+                for position, values in zip(usable, found, strict=False):
+                    for step, value in zip(rows[position], values, strict=False):
+                        step[name] = float(value)
+        return rows
 
-def _column(entry: Weighted, examples: Sequence[Example], episodes: Sequence[Episode]) -> dict[int, float]:
-    usable = [position for position, example in enumerate(examples) if entry.usable(example)]
-    values = list(entry.term.score([examples[i] for i in usable], [episodes[i] for i in usable])) if usable else []
-    sound = len(values) == len(usable) and all(value is not None and math.isfinite(value) for value in values)
-    require(sound, f"the reward term {entry.name!r} must return one finite number per episode")
-    return dict(zip(usable, map(float, values), strict=True))
+
+def _column(name: str, entry: Weighted, examples: Sequence[Example], episodes: Sequence[Episode]) -> dict[int, float]:
+    usable = entry.positions(examples)
+    given = entry.term.score([examples[i] for i in usable], [episodes[i] for i in usable]) if usable else []
+    try:
+        values = [float(value) for value in given]
+    except (TypeError, ValueError):
+        values = []
+    sound = len(values) == len(usable) and all(map(math.isfinite, values))
+    require(sound, f"the reward term {name!r} must return one finite number per episode")
+    return dict(zip(usable, values, strict=True))

@@ -17,3 +17,6 @@ class Semantic:
             sum(match.similarity for match in m.matches) / len(m.gold) if m else 0.0
             for m in self.matcher.match(examples, episodes)
         ]
+
+    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[float]]:
+        return [m.similarities if m else [] for m in self.matcher.match(examples, episodes)]

@@ -13,15 +13,20 @@ class Subgoal:
     needs = frozenset({Need.GOLD_PLAN, Need.SUB_ANSWERS, Need.EXECUTION})
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        earned = zip(examples, self.score_steps(examples, episodes), strict=True)
+        return [sum(steps) / len(example.steps) for example, steps in earned]
+
+    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[float]]:
         rows = zip(examples, episodes, self.matcher.match(examples, episodes), strict=True)
-        return [_completion(example, episode, matching) if matching else 0.0 for example, episode, matching in rows]
+        return [_earned(example, episode, matching) if matching else [] for example, episode, matching in rows]
 
 
-def _completion(example: Example, episode: Episode, matching: Matching) -> float:
+def _earned(example: Example, episode: Episode, matching: Matching) -> list[float]:
     answers = {step.number - 1: step.answer for step in episode.steps}
-    earned = [
-        token_f1(answers[match.step], [example.steps[match.gold_step].answer], example.scoring)
-        for match in matching.matches
-        if match.step in answers
-    ]
-    return sum(earned) / len(matching.gold)
+    return matching.by_step(
+        lambda m: (
+            token_f1(answers[m.step], [example.steps[m.gold_step].answer], example.scoring)
+            if m.step in answers
+            else 0.0
+        )
+    )

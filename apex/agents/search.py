@@ -65,15 +65,14 @@ class Search:
 def retrieve(searches: Sequence[Search], queries: Sequence[str], retriever: Retriever, passages: int) -> list[Search]:
     """Add a round to each search, with the best passages that it has not seen."""
     counts = [passages if search.task.passages is None else search.task.passages for search in searches]
-    depth = max((count + len(s.seen) for s, count in zip(searches, counts, strict=True) if count), default=0)
-    found = iter(
-        retriever.search([q for q, count in zip(queries, counts, strict=True) if count], depth) if depth else ()
-    )
+    asked = [i for i, search in enumerate(searches) if counts[i] and not search.task.evidence]
+    depth = max((counts[i] + len(searches[i].seen) for i in asked), default=0)
+    hits = dict(zip(asked, retriever.search([queries[i] for i in asked], depth) if asked else (), strict=True))
     advanced = []
-    for search, query, count in zip(searches, queries, counts, strict=True):
+    for i, (search, query, count) in enumerate(zip(searches, queries, counts, strict=True)):
         if count:
-            seen = {passage.id for passage in search.seen}
-            fresh = tuple(hit.passage for hit in next(found) if hit.passage.id not in seen)[:count]
+            seen, found = {passage.id for passage in search.seen}, search.task.evidence or [h.passage for h in hits[i]]
+            fresh = tuple(passage for passage in found if passage.id not in seen)[:count]
             search = replace(search.paying(Cost(searches=1)), rounds=(*search.rounds, Round(query, fresh)))
         advanced.append(search)
     return advanced

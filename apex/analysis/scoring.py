@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from apex.analysis.metrics import answer_scores
+from apex.analysis.predictions import answer_scores
 from apex.core import Episode, Example, Plan, Reward
 from apex.core.errors import require
 from apex.core.records import read_records

@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import logging
 import os
 import signal
 import sys
@@ -11,18 +10,8 @@ from importlib import import_module
 
 from apex import __version__
 
-_COMMANDS = ("train", "eval", "ask", "score")
+_COMMANDS = ("train", "eval", "ask", "compare", "score")
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
-
-
-class _Lines(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Standard error is looked up each time, since a live progress bar stands in for it.
-        print(
-            ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
-            file=sys.stderr,
-            flush=True,
-        )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -49,24 +38,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # A passage may hold what the terminal's encoding lacks.
     for key, value in _QUIET.items():
         os.environ.setdefault(key, value)
-    logger = logging.getLogger("apex")
-    logger.handlers, logger.propagate = [_Lines()], False
-    logger.setLevel(logging.INFO)
     return _run(name, options)
 
 
 def _run(name: str, options: argparse.Namespace) -> int:
     from apex.core import InputError
+    from apex.runs.progress import log_to_stderr
 
+    log_to_stderr()
     try:
-        import_module(f"apex.cli.{name}").run(options)
+        return int(import_module(f"apex.cli.{name}").run(options) or 0)
     except InputError as error:
         print(f"apex {name}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(
-            f"apex {name}: interrupted" + ("; the same command resumes" if name in ("train", "eval") else ""),
+            f"apex {name}: interrupted"
+            + ("; the same command resumes" if name in ("train", "eval", "compare") else ""),
             file=sys.stderr,
         )
         return 128 + signal.SIGINT
-    return 0

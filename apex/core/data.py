@@ -32,6 +32,7 @@ class Need(StrEnum):
     GOLD_PLAN = "gold plan"
     SUB_ANSWERS = "sub-answers"
     ANSWER = "gold answer"
+    SUPPORTS = "supporting passages"
     EXECUTION = "evidence in the corpus"
 
 
@@ -66,12 +67,15 @@ class Example:
     """The data set's name for the question's shape."""
     has_evidence: bool = True
     """False once its evidence is known to be missing from the corpus."""
+    support_ids: tuple[frozenset[str], ...] = ()
+    """For each of `supports`, the corpus passages that stand for it. Empty until it is matched to a corpus."""
 
     def meets(self, needs: frozenset[Need]) -> bool:
         held = {
             Need.GOLD_PLAN: self.plan is not None,
             Need.SUB_ANSWERS: bool(self.steps) and all(step.answer for step in self.steps),
             Need.ANSWER: bool(self.answers),
+            Need.SUPPORTS: bool(self.supports),
             Need.EXECUTION: self.has_evidence,
         }
         return all(held[need] for need in needs)

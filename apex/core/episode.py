@@ -1,5 +1,6 @@
 """What happens when a question is answered: actions, states, turns and episodes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from apex.core.data import Passage
@@ -66,6 +67,8 @@ class Task:
     known: tuple[Fact, ...] = ()
     passages: int | None = None
     """If given, one search for this many passages replaces the executor's loop. 0 answers from memory."""
+    evidence: tuple[Passage, ...] = ()
+    """If given, every search finds these, and the retriever is not asked. Blame swaps gold passages in this way."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ class Ask:
     text: str
     passages: int | None = None
     """See `Task.passages`."""
+    evidence: tuple[Passage, ...] = ()
+    """See `Task.evidence`."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,10 @@ class State:
     def with_step(self, step: StepResult, cost: Cost) -> "State":
         steps = sorted((*self.steps, step), key=lambda result: result.number)
         return replace(self, steps=tuple(steps), cost=self.cost + cost)
+
+    def with_answers(self, answers: Mapping[int, str]) -> "State":
+        """As if the steps with these numbers had been answered so."""
+        return replace(self, steps=tuple(replace(s, answer=answers.get(s.number, s.answer)) for s in self.steps))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ class EvidenceFinder:
             for step in example.steps
         )
         lost = any(old.evidence and not new.evidence for old, new in zip(example.steps, steps, strict=True))
-        return replace(example, steps=steps, has_evidence=not lost and all(map(self.find, example.supports)))
+        found = tuple(frozenset(p.id for p in self.find(gold)) for gold in example.supports)
+        return replace(example, steps=steps, has_evidence=not lost and all(found), support_ids=found)
 
 
 def _squeeze(text: str) -> str:

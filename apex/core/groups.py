@@ -33,6 +33,12 @@ def question_groups(examples: Sequence[Example]) -> list[list[int]]:
     return list(groups.values())
 
 
+def group_numbers(examples: Sequence[Example]) -> list[int]:
+    """For each question, the number of its group."""
+    numbers = {position: number for number, group in enumerate(question_groups(examples)) for position in group}
+    return [numbers[position] for position in range(len(examples))]
+
+
 def cut_val(examples: Sequence[Example], size: int, seed: int) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
     """Train and val, sharing no step. No group may fill over a tenth of val, so val can fall short of `size`."""
     groups, chosen = question_groups(examples), set[int]()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 REFERENCE = re.compile(r"#([0-9]{1,6})(?![0-9])")
+_LONGEST_SHAPE = 60
 
 
 def references(text: str) -> list[int]:
@@ -16,6 +17,10 @@ def references(text: str) -> list[int]:
 def fill(text: str, answers: Mapping[int, str]) -> str:
     """Replace each `#k` that has an answer. One pass, so a `#` inside an answer stays text."""
     return REFERENCE.sub(lambda match: answers.get(int(match[1]), match[0]), text)
+
+
+def renumber(text: str, numbers: Mapping[int, int]) -> str:
+    return fill(text, {old: f"#{new}" for old, new in numbers.items()})
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,21 @@ class Plan:
             tuple(position for position, depth in enumerate(depths) if depth == level)
             for level in range(max(depths, default=-1) + 1)
         )
+
+    @property
+    def shape(self) -> str:
+        """The graph in a line, whatever the order of the steps: "(•, •)→•" joins two steps in a third."""
+        drawn: list[str] = []
+        for parents in self.parents:
+            feeding = ", ".join(sorted(drawn[parent] for parent in parents))[:_LONGEST_SHAPE]
+            drawn.append(("", f"{feeding}→", f"({feeding})→")[min(len(parents), 2)] + "•")
+        return ", ".join(sorted(drawn[position] for position in self.ends))
+
+    @property
+    def ends(self) -> list[int]:
+        """The positions of the steps whose answers no step uses."""
+        used = {parent for parents in self.parents for parent in parents}
+        return [position for position in range(len(self)) if position not in used]
 
     @property
     def loose_references(self) -> list[int]:

@@ -75,7 +75,14 @@ class Environment(Protocol):
     def restore(self, snapshot: Any) -> None: ...
 
 
+class Credit(Protocol):
+    def gold_answers(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[dict[int, str]]:
+        """For each plan, by step number, the answers that later steps get in place of the executor's."""
+
+
 class RewardTerm(Protocol):
+    """It may also have `score_steps`, which gives a list per episode, with a number for each step, for the report."""
+
     @property
     def needs(self) -> frozenset[Need]:
         """`score` is only given questions that meet these. With `Need.EXECUTION`, episodes have been run."""
@@ -104,6 +111,9 @@ class Reward(Protocol):
 
     def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         """What plans earn for their content, without being run."""
+
+    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[dict[str, float]]]:
+        """For each step of each plan, what the terms that judge single steps make of it."""
 
     def weights(self, step: int, total_steps: int) -> dict[str, float]: ...
 

@@ -36,6 +36,37 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def link(source: Path, target: Path) -> None:
+    """A copy of a file or folder that takes no room where hard links work. Files here are replaced, never edited."""
+
+    def link_file(old: str | Path, new: str | Path) -> None:
+        try:
+            os.link(old, new)
+        except OSError:
+            shutil.copy2(old, new)
+
+    with replacing(target) as temporary:
+        if source.is_dir():
+            shutil.copytree(source, temporary, copy_function=link_file)
+        else:
+            link_file(source, temporary)
+
+
+def read_jsonl(path: Path) -> list[dict[str, Any]]:
+    """Whole lines of a file that this package wrote. A kill can leave half of one at the end."""
+    try:
+        lines = path.read_bytes().split(b"\n")[:-1]
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); restore it from a copy") from error
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(dict(json.loads(line)))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}:{number}: is damaged; restore the file from a copy") from error
+    return rows
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")

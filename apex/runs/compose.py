@@ -105,7 +105,18 @@ def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix[:-1], values
 
 
-def _parse(text: str) -> Override:
+def choices(text: str) -> list[str]:
+    """The overrides that one of Hydra's sweeps, such as `a=1,2` or `a=range(3)`, stands for; or else itself."""
+    override = _parse(text, sweeps=True)
+    if not override.is_sweep_override():
+        return [text]
+    require(override.is_discrete_sweep(), f"{text}: list the values, as KEY=A,B or KEY=range(N)")
+    values = list(dict.fromkeys(override.sweep_string_iterator()))
+    require(values, f"{text}: has no value; give at least one")
+    return [f"{override.get_key_element()}={value}" for value in values]
+
+
+def _parse(text: str, sweeps: bool = False) -> Override:
     """Hydra's grammar, except that a value which it cannot read, such as a path with brackets, is taken as text."""
     key, equals, value = text.partition("=")
     require(equals or text.startswith("~"), f"{text!r} is not an override; write KEY=VALUE")
@@ -117,8 +128,9 @@ def _parse(text: str) -> Override:
         except HydraException:
             continue
         require(
-            not override.is_sweep_override(),
-            f"{text}: a comma asks for several runs; write a list as {key}=[A,B], or quote the text",
+            sweeps or not override.is_sweep_override(),
+            f"{text}: a comma asks for several runs, which `apex compare` makes; for one, write a list as {key}=[A,B], "
+            "or quote the text",
         )
         return override
     raise InputError(f"{text!r} is not an override; write KEY=VALUE")

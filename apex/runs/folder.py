@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from apex import __version__
 from apex.core import InputError, Source
 from apex.core.errors import require
-from apex.core.storage import read_versioned, write_json, write_text
+from apex.core.storage import read_jsonl, read_versioned, write_json, write_text
 from apex.runs.compose import Values, flatten
 
 FORMAT = 1
@@ -30,6 +30,8 @@ class RunFolder:
         self.index = self.path / "index"
         self.metrics = self.path / "metrics.jsonl"
         self.results = self.path / "results.json"
+        self.report = self.path / "report.html"
+        self.rollouts = self.path / "rollouts"
         self.trained_on = self.path / "trained_on.json"
         self._config, self._manifest = self.path / "config.yaml", self.path / "manifest.json"
 
@@ -42,6 +44,12 @@ class RunFolder:
 
     def checkpoints(self, stage: str) -> Path:
         return self.path / "checkpoints" / stage
+
+    def tensorboard(self, stage: str) -> Path:
+        return self.path / "tensorboard" / stage
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        return read_jsonl(self.metrics) if self.metrics.exists() else []
 
     def predictions(self, eval_set: str, row: str) -> Path:
         return self.path / "predictions" / eval_set / f"{row}.jsonl"
@@ -64,28 +72,8 @@ class RunFolder:
         manifest["stages"][name] = entry
         write_json(self._manifest, manifest)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system drops the lock when its process dies, so a kill leaves nothing to clean up."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            strangers = [path.name for path in self.path.iterdir() if not path.name.startswith(".")]
-            require(
-                self.exists or not strangers,
-                f"out={self.path}: holds files that are not a run; give an empty or new folder",
-            )
-            lock = FileLock(self.path / ".lock")
-            lock.acquire(blocking=False)
-        except Timeout as error:
-            raise InputError(
-                f"out={self.path}: another process is using it; wait for that one, or give another out"
-            ) from error
-        except OSError as error:
-            raise InputError(f"out={self.path}: cannot be written ({error.strerror}); give another folder") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return claimed(self.path, self.exists, "a run")
 
     def check_resume(self, values: Values, sources: Sequence[Source]) -> None:
         if not self._config.exists():
@@ -110,6 +98,25 @@ class RunFolder:
         header = {"format": FORMAT, "version": __version__, "libraries": _versions(), "hardware": _hardware()}
         write_json(self._manifest, header | {"inputs": list(map(asdict, sources)), "data": counts, "stages": stages})
         write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+
+@contextmanager
+def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
+    """Lock a folder that is empty or `ours`. The system drops the lock with its process, so a kill leaves no trace."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        strangers = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
+        require(ours or not strangers, f"out={path}: holds files that are not {kind}; give an empty or new folder")
+        lock = FileLock(path / ".lock")
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"out={path}: another process is using it; wait for that one, or give another out") from error
+    except OSError as error:
+        raise InputError(f"out={path}: cannot be written ({error.strerror}); give another folder") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def fixed_settings(values: Values) -> Values:

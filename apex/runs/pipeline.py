@@ -3,13 +3,15 @@
 import gc
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-from apex.core import Source, Splits
+from apex.core import InputError, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest, file_sha256
 from apex.core.storage import write_json
@@ -18,7 +20,8 @@ from apex.runs.compose import Values
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
 from apex.runs.parts import Parts, starting_model
 from apex.runs.schema import Config, validate
-from apex.runs.targets import factory
+from apex.runs.sharing import SharedStages
+from apex.runs.targets import factory, plugin_hashes
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +37,17 @@ class Run:
     data: Splits
     parts: Parts
     keys: dict[str, str] = field(default_factory=dict)
-    """Of every stage. Empty until its turn comes."""
+    """Of every stage: a hash of all that its result depends on."""
+    code: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Of every stage: the hashes of the user's own files behind it."""
 
     def summary(self, stage: str) -> dict[str, Any]:
         return dict(self.folder.manifest()["stages"].get(stage, {}).get("summary", {}))
 
 
 class Stage(Protocol):
+    """One that also has `outputs(run)`, the paths that it writes, is computed once for the runs of a comparison."""
+
     name: str
     reads: tuple[str, ...]
     """The config sections and earlier stages that its result depends on, besides the data."""
@@ -52,34 +59,64 @@ class Stage(Protocol):
         """Do the work, going on from where an earlier try stopped. Returns a summary for the manifest."""
 
 
-def train(values: Values) -> RunFolder:
+def train(values: Values, shared: SharedStages | None = None) -> RunFolder:
+    with open_training(values) as run:
+        run_stages(run, shared)
+    return run.folder
+
+
+def open_training(values: Values) -> AbstractContextManager[Run]:
     config = validate(values)
     folder = RunFolder(Path(config.out or f"runs/{config.name}-{digest(fixed_settings(values), 8)}"))
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
-    starts = [starting_model(config.planner.model, "planner"), starting_model(config.executor.model, "executor")]
-    weights = [path for name in dict.fromkeys(starts) for path in sorted(Path(name).glob("*.safetensors"))]
-    splits = replace(splits, sources=(*splits.sources, *(Source(str(p), "model", file_sha256(p), 0) for p in weights)))
-    with open_run(values, folder, splits, folder) as run:
-        run_stages(run)
-    return folder
+    weights = [
+        Source(str(path), role, file_sha256(path), 0)
+        for role, name in (("planner", config.planner.model), ("executor", config.executor.model))
+        for path in sorted(Path(starting_model(name, role)).glob("*.safetensors"))
+    ]
+    return open_run(values, folder, replace(splits, sources=(*splits.sources, *weights)), folder)
 
 
 @contextmanager
 def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolder) -> Iterator[Run]:
     config = validate(values)
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
+    usable = config.logging.wandb is None or find_spec("wandb")
+    require(usable, "logging.wandb is set, and wandb is not installed; run pip install wandb, or set it to null")
     splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed)
     with ExitStack() as closing:
         yield Run(config, values | {"out": str(folder.path)}, folder, splits, Parts(config, models, folder, closing))
 
 
-def run_stages(run: Run) -> None:
-    stages: Sequence[Stage] = [factory(f"stages.{i}", spec)() for i, spec in enumerate(run.config.stages)]
-    run.keys.update((stage.name, "") for stage in stages)
+def checked_stages(run: Run) -> list[Stage]:
+    """Give each stage its key, and refuse bad input. Nothing is written."""
+    stages: list[Stage] = [factory(f"stages.{i}", spec)() for i, spec in enumerate(run.config.stages)]
+    for stage, spec in zip(stages, run.config.stages, strict=True):
+        nodes = [spec, run.config.data, *(run.values.get(name) for name in stage.reads)]
+        # A starting model counts only for the stages that read its section.
+        files = [s.sha256 for s in run.data.sources if s.role in stage.reads or s.role not in ("planner", "executor")]
+        run.keys[stage.name] = digest([stage.name, nodes, files, [run.keys.get(name) for name in stage.reads]])
+        inherited = {path: sha for name in stage.reads for path, sha in run.code.get(name, {}).items()}
+        run.code[stage.name] = inherited | plugin_hashes(nodes)
     run.folder.check_resume(run.values, run.data.sources)
     for stage in stages:
+        if (edited := _edited(run, stage)) and is_done(run, stage):
+            raise InputError(
+                f"{edited}: has changed since the {stage.name} stage in {run.folder.path} ran with it; restore it, or "
+                "give another out"
+            )
         stage.check(run)
+    return stages
+
+
+def is_done(run: Run, stage: Stage) -> bool:
+    entry = _entry(run, stage)
+    return bool(entry.get("key") == run.keys[stage.name] and entry["done"])
+
+
+def run_stages(run: Run, shared: SharedStages | None = None) -> None:
+    stages = checked_stages(run)
     with run.folder.locked():
         run.folder.check_resume(run.values, run.data.sources)  # Another process may have got here first.
         run.folder.begin(run.values, run.data.sources, data.counts(run.data))
@@ -88,19 +125,33 @@ def run_stages(run: Run) -> None:
         for warning in run.data.warnings:
             log.warning(warning)
         for stage in stages:
-            inputs = [[run.values.get(name), run.keys.get(name)] for name in stage.reads]
-            run.keys[stage.name] = digest([stage.name, inputs, [source.sha256 for source in run.data.sources]])
-            _run_stage(run, stage)
+            if is_done(run, stage):
+                log.info("%s: already done", stage.name)
+            elif shared and hasattr(stage, "outputs"):
+                key = digest([run.keys[stage.name], run.code[stage.name]])
+                shared.take_or_make(run.folder, stage.name, key, stage.outputs(run), partial(_run_stage, run, stage))
+            else:
+                _run_stage(run, stage)
             gc.collect()
 
 
+def _entry(run: Run, stage: Stage) -> dict[str, Any]:
+    return dict(run.folder.manifest()["stages"].get(stage.name, {})) if run.folder.exists else {}
+
+
+def _edited(run: Run, stage: Stage) -> str | None:
+    """One of the user's files that is not as it was when the stage last ran."""
+    before = _entry(run, stage).get("code", {})
+    return next((path for path, sha in run.code[stage.name].items() if before.get(path, sha) != sha), None)
+
+
 def _run_stage(run: Run, stage: Stage) -> None:
-    key, before = run.keys[stage.name], run.folder.manifest()["stages"].get(stage.name, {})
-    if before.get("key") == key and before["done"]:
-        log.info("%s: already done", stage.name)
-        return
+    before, started = _entry(run, stage), time.perf_counter()
     log.info("%s: %s", stage.name, "resuming" if before else "starting")
-    entry, started = {"key": key, "done": False, "seconds": before.get("seconds", 0.0)}, time.perf_counter()
+    if edited := _edited(run, stage):
+        log.warning("%s has changed; %s goes on from its last checkpoint with the new code", edited, stage.name)
+    entry = {"key": run.keys[stage.name], "code": run.code[stage.name], "seconds": before.get("seconds", 0.0)}
+    entry["done"] = False
     run.folder.record_stage(stage.name, entry)
     try:
         entry |= {"summary": dict(stage.run(run)), "done": True}

@@ -1,6 +1,7 @@
 """A live bar on a terminal, and plain lines in a log. Both go to standard error."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,10 +15,28 @@ Report = Callable[[int, int, str], None]
 _SECONDS_BETWEEN_LINES = 10
 
 
+class _Lines(logging.Handler):
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        self.prefix = f"[{prefix}] " if prefix else ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # Standard error is looked up each time, since a live progress bar stands in for it.
+        level = "warning: " if record.levelno >= logging.WARNING else ""
+        print(f"{self.prefix}{level}{record.getMessage()}\n", end="", file=sys.stderr, flush=True)
+
+
+def log_to_stderr(prefix: str = "") -> None:
+    """A `prefix` is for a process that shares the terminal with others. It then draws no bars."""
+    logger = logging.getLogger("apex")
+    logger.handlers, logger.propagate = [_Lines(prefix)], False
+    logger.setLevel(logging.INFO)
+
+
 @contextmanager
 def progress(label: str) -> Iterator[Report]:
     console = Console(stderr=True)
-    if console.is_terminal:
+    if console.is_terminal and not any(getattr(h, "prefix", "") for h in logging.getLogger("apex").handlers):
         texts = [TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[note]}")]
         with Progress(
             texts[0], BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), texts[1], console=console

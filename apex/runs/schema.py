@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
@@ -38,7 +38,8 @@ class ValConfig(_Section):
 
 
 class CreditConfig(_Section):
-    name: Literal["decoupled"]
+    name: str
+    gold_answers: Node | None
 
 
 class MethodConfig(_Section):
@@ -48,12 +49,16 @@ class MethodConfig(_Section):
 
 class RowConfig(_Section):
     agent: Node
-    planner: str = "planner"
+    planner: str | None = "planner"
+    """The model that plans, or None. Any but `planner` makes the row a baseline, which a comparison's arms share."""
 
 
 class EvaluationConfig(_Section):
     rows: dict[str, RowConfig | None]
-    plan_metric: Node | None
+    plan_metrics: dict[Annotated[str, Field(pattern=r"^plan_\w+$")], Node | None]
+    plans_only: list[str]
+    blame: bool
+    rewards: bool
     batch_questions: PositiveInt
 
 
@@ -68,6 +73,7 @@ class RuntimeConfig(_Section):
 
 class LoggingConfig(_Section):
     tensorboard: bool
+    wandb: dict[str, Any] | None
     rollouts_every: NonNegativeInt
 
 
@@ -82,6 +88,7 @@ class Config(_Section):
     executor: ExecutorConfig
     rl: GrpoSettings
     reward: Node
+    schedule: Node
     credit: CreditConfig
     method: MethodConfig
     engine: Node
@@ -89,6 +96,7 @@ class Config(_Section):
     evaluation: EvaluationConfig
     runtime: RuntimeConfig
     logging: LoggingConfig
+    planner_stage: Node
     stages: list[Node]
 
 

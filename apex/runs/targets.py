@@ -14,7 +14,8 @@ from hydra.utils import get_object
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from apex.core.errors import InputError, require
-from apex.core.hashing import digest
+from apex.core.hashing import digest, file_sha256
+from apex.runs.compose import flatten
 
 Spec = Mapping[str, Any]
 """A config node with a `_target_`."""
@@ -34,6 +35,12 @@ def resolve(name: str) -> Callable[..., Any]:
     require(callable(found), f"{name!r} is not a class or a function")
     target: Callable[..., Any] = found
     return target
+
+
+def plugin_hashes(nodes: Any) -> dict[str, str]:
+    """The hash of each file that config nodes name as `path/to/file.py:name`."""
+    paths = [str(value).rpartition(":")[0] for key, value in flatten(nodes) if key.endswith("_target_")]
+    return {path: file_sha256(Path(path)) for path in paths if Path(path).is_file()}
 
 
 def _load_file(path: Path) -> ModuleType:

@@ -28,6 +28,8 @@ _TRAINING_ONLY = (
     "executor.sft",
     "rl",
     "reward",
+    "schedule",
+    "algorithm",
     "credit",
 )
 
@@ -38,11 +40,13 @@ def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None
     given = _keys(overrides)
     if "data.eval" in given and "data" not in given:
         overrides = ["data=files", *overrides]
-    stored |= {"out": None, "stages": _STAGES, "evaluation": stored["evaluation"] | {"rows": {}}}
+    stored |= {"out": None, "stages": _STAGES, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
         values["data"] |= {"train": None, "val": None}
+    if "data" in _keys(overrides) and "evaluation.plans_only" not in given:
+        values["evaluation"]["plans_only"] = []  # It named the run's own sets.
     config = validate(values)
 
     splits: Splits = factory("data", config.data)().load()

@@ -1,19 +1,19 @@
-"""GRPO for the planner: sample a group of plans per question, run and score them, and update."""
+"""GRPO and its variants, for the planner: sample a group of plans per question, run and score them, and update."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from apex.agents import Planner, execute
-from apex.core import Environment, Episode, Example, Reward, Score
+from apex.agents import Overrides, Planner, execute
+from apex.core import Credit, Environment, Episode, Example, Reward, Score
 from apex.core.errors import require
 from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
 from apex.models import LanguageModel, Tuning
-from apex.training.advantages import group_advantages
+from apex.training.advantages import Baseline, group_advantages, mix_normalized
 from apex.training.loop import Schedule
 from apex.training.order import Order
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
@@ -30,6 +30,10 @@ class GrpoSettings(UpdateSettings):
     """Per question."""
     balance_groups: bool = False
     """Whether n questions that share steps are drawn as often as √n that do not, so that RL cannot live off them."""
+    baseline: Baseline = "mean"
+    """What a reward is measured from: its group's mean, or that of the others in its group."""
+    normalize_terms: bool = False
+    """Whether each term is put in its own standard deviations within the group, before the terms are mixed."""
     scale_advantages: bool = True
     """Whether advantages are divided by their group's spread, which makes a small difference count like a large one."""
     decay: bool = False
@@ -64,6 +68,19 @@ class Problem:
     reward: Reward
     environment: Environment | None = None
     """Needed only by a reward with an execution term."""
+    credit: Credit | None = None
+    """Gives training's plans gold answers for `#k`. Validation, like evaluation, gets none."""
+
+
+class Questions:
+    """The questions of each step of RL."""
+
+    def __init__(self, examples: Sequence[Example], reward: Reward, settings: GrpoSettings, seed: int) -> None:
+        self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
+        self._order = Order(len(self._usable), seed, question_groups(self._usable) if settings.balance_groups else None)
+
+    def batch(self, step: int) -> list[Example]:
+        return [self._usable[i] for i in self._order.batch(step, self._size)]
 
 
 class GrpoTrainer:
@@ -78,18 +95,17 @@ class GrpoTrainer:
     ) -> None:
         """`planner` must sample from `model`."""
         self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
-        self._reward, self._environment = problem.reward, problem.environment
+        self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit
         self._reward.check(problem.train)
-        self._train = [example for example in problem.train if self._reward.judges(example)]
+        self._questions = Questions(problem.train, self._reward, settings, seed)
         self._val = self._ration([example for example in problem.val if self._reward.judges(example)])
-        self._order = Order(len(self._train), seed, question_groups(self._train) if settings.balance_groups else None)
         self.schedule = Schedule(settings.steps, settings.validate_every if self._val else 0)
         model.tune(settings.tuning, seed)
         self._update = PolicyUpdate(model, settings, decay_steps=settings.steps if settings.decay else math.inf)
         self.optimizer = self._update.optimizer
 
     def step(self, step: int) -> dict[str, float]:
-        return self.train_on([self._train[i] for i in self._order.batch(step, self._settings.questions)], step)
+        return self.train_on(self._questions.batch(step), step)
 
     def train_on(self, batch: Sequence[Example], step: int) -> dict[str, float]:
         """One step, on questions of the caller's choice."""
@@ -99,12 +115,13 @@ class GrpoTrainer:
         with self._update.sampling():
             episodes = self._planner.plan([e.question for e in batch], settings.samples, settings.temperature, seed)
         clock.append(time.perf_counter())
-        episodes = self._execute(examples, episodes)
+        episodes = self._execute(examples, episodes, self._credit)
         clock.append(time.perf_counter())
         scores = self._reward.score(examples, episodes, step, settings.steps)
-        advantages = group_advantages([score.total for score in scores], settings.samples, settings.scale_advantages)
+        weights = self._reward.weights(step, settings.steps)
+        advantages = _advantages(scores, weights, settings)
         clock.append(time.perf_counter())
-        metrics = self._update([episode.turns[0] for episode in episodes], advantages, step)
+        metrics = self._update([e.turns[0] for e in episodes], advantages, step, self._planner.max_new_tokens)
         clock.append(time.perf_counter())
 
         if self._on_rollouts:
@@ -112,7 +129,7 @@ class GrpoTrainer:
         logprobs = [logprob for episode in episodes for logprob in episode.turns[0].logprobs]
         return {
             **_summary(episodes, scores),
-            **{f"weight/{name}": weight for name, weight in self._reward.weights(step, settings.steps).items()},
+            **{f"weight/{name}": weight for name, weight in weights.items()},
             **{
                 f"left_out/{name}": sum(s.terms[name] is None for s in scores) / settings.samples
                 for name in scores[0].terms
@@ -151,14 +168,24 @@ class GrpoTrainer:
             rationed.append(unexecuted if allowed < 0 and self._reward.judges(unexecuted) else example)
         return rationed
 
-    def _execute(self, examples: Sequence[Example], episodes: list[Episode]) -> list[Episode]:
+    def _execute(
+        self, examples: Sequence[Example], episodes: list[Episode], credit: Credit | None = None
+    ) -> list[Episode]:
         chosen = [position for position, example in enumerate(examples) if self._reward.executes(example)]
         if not chosen:
             return episodes
         if self._environment is None:
             raise ValueError("this reward has an execution term, so the problem needs an environment")
-        executed = dict(zip(chosen, execute(self._environment, [episodes[i] for i in chosen]), strict=True))
+        plans = [episodes[i] for i in chosen]
+        given = credit.gold_answers([examples[i] for i in chosen], plans) if credit else ()
+        executed = dict(zip(chosen, execute(self._environment, plans, list(map(Overrides, given))), strict=True))
         return [executed.get(position, episode) for position, episode in enumerate(episodes)]
+
+
+def _advantages(scores: Sequence[Score], weights: Mapping[str, float], settings: GrpoSettings) -> list[float]:
+    size = settings.samples
+    totals = mix_normalized(scores, weights, size) if settings.normalize_terms else [score.total for score in scores]
+    return group_advantages(totals, size, settings.scale_advantages, settings.baseline)
 
 
 def _summary(episodes: Sequence[Episode], scores: Sequence[Score]) -> dict[str, float]:

@@ -1,19 +1,29 @@
-"""Losses, as pure functions. Each is a sum over tokens divided by the whole batch's count, so micro-batches add up."""
+"""Losses, as pure functions. Each is a weighted sum over tokens, with weights set by the whole batch, so that
+micro-batches add up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
 
+Average = Literal["token", "sequence", "constant"]
+Ratio = Literal["token", "sequence"]
+
 
 @dataclass(frozen=True)
 class PolicyTokens:
-    """Each field is [tokens], for sampled tokens only."""
+    """Each field is [tokens], for the sampled tokens of whole turns."""
 
     logprobs: Tensor
     old_logprobs: Tensor
     """Under the weights that sampled them."""
     advantages: Tensor
+    weights: Tensor
+    """See `token_weights`."""
+    turns: Tensor
+    """The number of each token's turn, from 0."""
     reference_logprobs: Tensor | None = None
 
 
@@ -26,16 +36,34 @@ class PolicyLoss:
     clipped: Tensor
 
 
-def policy_loss(tokens: PolicyTokens, batch_tokens: int, clip: float, kl_weight: float) -> PolicyLoss:
-    """The clipped surrogate, plus the k3 estimate of the KL divergence from the reference."""
-    ratio = (tokens.logprobs - tokens.old_logprobs).exp()
-    free, bounded = ratio * tokens.advantages, ratio.clamp(1 - clip, 1 + clip) * tokens.advantages
-    kl = torch.zeros_like(ratio)
+def token_weights(lengths: Sequence[int], average: Average, longest: int) -> list[float]:
+    """For each turn of a batch, what one of its tokens counts in the loss. `longest` is the most a turn may have."""
+    divisors = {
+        "token": [sum(lengths)] * len(lengths),
+        "sequence": [len(lengths) * length for length in lengths],
+        "constant": [len(lengths) * longest] * len(lengths),
+    }
+    return [1 / max(divisor, 1) for divisor in divisors[average]]
+
+
+def policy_loss(
+    tokens: PolicyTokens, clip: tuple[float, float], kl_weight: float, ratio: Ratio = "token"
+) -> PolicyLoss:
+    """The surrogate, clipped `clip[0]` below 1 and `clip[1]` above, plus the k3 estimate of the KL divergence."""
+    change = tokens.logprobs - tokens.old_logprobs
+    ratios = (_turn_means(change, tokens.turns) if ratio == "sequence" else change).exp()
+    free, bounded = ratios * tokens.advantages, ratios.clamp(1 - clip[0], 1 + clip[1]) * tokens.advantages
+    kl = torch.zeros_like(ratios)
     if tokens.reference_logprobs is not None:
         gap = (tokens.reference_logprobs - tokens.logprobs).clamp(max=20)
         kl = gap.exp() - gap - 1
-    loss = (kl_weight * kl - torch.minimum(free, bounded)).sum() / batch_tokens
-    return PolicyLoss(loss, kl.detach().sum() / batch_tokens, (bounded < free).sum() / batch_tokens)
+    parts = (kl_weight * kl - torch.minimum(free, bounded), kl.detach(), bounded < free)
+    return PolicyLoss(*((part * tokens.weights).sum() for part in parts))
+
+
+def _turn_means(values: Tensor, turns: Tensor) -> Tensor:
+    """[tokens]: each token gets the mean over its turn."""
+    return torch.zeros_like(values).scatter_reduce(0, turns, values, "mean", include_self=False)[turns]
 
 
 def imitation_loss(logprobs: Tensor, batch_tokens: int) -> Tensor:

@@ -16,11 +16,12 @@ class Order:
         """With `groups` of positions, an epoch draws the square root of each one's size, and not all of it."""
         self._count, self._seed, self._groups = count, seed, groups
         self._epoch = lru_cache(maxsize=4)(self._draw)
+        self._length = len(self._epoch(0))
 
     def batch(self, step: int, size: int) -> list[int]:
         """The positions of batch `step`, counted from 1."""
-        length = len(self._epoch(0))
-        return [self._epoch(place // length)[place % length] for place in range((step - 1) * size, step * size)]
+        places = (divmod(place, self._length) for place in range((step - 1) * size, step * size))
+        return [self._epoch(epoch)[position] for epoch, position in places]
 
     def _draw(self, epoch: int) -> list[int]:
         random = np.random.default_rng(derive_seed(self._seed, "order", epoch))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +18,7 @@ from apex.models.logprobs import Scorer
 from apex.models.probe import best_scorer
 from apex.models.replay import replay
 from apex.models.tape import Tape
-from apex.training.losses import PolicyTokens, policy_loss
+from apex.training.losses import Average, PolicyTokens, Ratio, policy_loss, token_weights
 from apex.training.optimizer import Optimizer, OptimizerSettings
 
 
@@ -26,6 +27,12 @@ class UpdateSettings:
     optimizer: OptimizerSettings
     temperature: float = 1.0
     clip: float = 0.2
+    clip_high: float | None = None
+    """How far the ratio may rise above 1, if not as far as `clip` lets it fall."""
+    ratio: Ratio = "token"
+    """With `sequence`, a turn's tokens share the geometric mean of their ratios."""
+    average: Average = "token"
+    """The loss is a mean over the batch's tokens; over each turn's and then the turns; or a sum over a constant."""
     kl_weight: float = 0.0
     """The reference is the planner as RL found it. 0 needs no reference."""
     updates_per_batch: int = 1
@@ -36,9 +43,16 @@ class UpdateSettings:
     def __post_init__(self) -> None:
         require(self.temperature > 0, "temperature must be above 0, or a group's samples are all the same")
         require(0 < self.clip < 1, "clip must be between 0 and 1")
+        require(self.clip_high is None or self.clip_high > 0, "clip_high must be above 0, or null")
         require(self.kl_weight >= 0, "kl_weight must be 0 or more")
         require(self.replay_tokens >= 0, "replay_tokens must be 0 or more")
         require(self.updates_per_batch > 0, "updates_per_batch must be above 0")
+
+
+class _Sample(NamedTuple):
+    turn: Turn
+    advantage: float
+    weight: float
 
 
 class PolicyUpdate:
@@ -66,63 +80,72 @@ class PolicyUpdate:
         with self._tape.recording() if self._tape else nullcontext():
             yield
 
-    def __call__(self, turns: Sequence[Turn], advantages: Sequence[float], step: int) -> dict[str, float]:
-        """Metrics other than `replayed_tokens` are means over the updates."""
-        tape, self._tape, batch_tokens = self._tape, None, sum(len(turn.ids) for turn in turns)
+    def __call__(
+        self, turns: Sequence[Turn], advantages: Sequence[float], step: int, longest: int = 1
+    ) -> dict[str, float]:
+        """`longest` is the cap on a turn's tokens. Metrics other than `replayed_tokens` are means over the updates."""
+        tape, self._tape = self._tape, None
+        weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest)
+        samples = [_Sample(*row) for row in zip(turns, advantages, weights, strict=True)]
         # Without a KL term, a turn with no advantage has no gradient.
-        pairs = [pair for pair in zip(turns, advantages, strict=True) if pair[1] or self._settings.kl_weight]
-        taped = self._micro_batches([pair for pair in pairs if tape and tape.holds(pair[0])])
-        rest = self._micro_batches([pair for pair in pairs if not (tape and tape.holds(pair[0]))])
+        samples = [sample for sample in samples if sample.advantage or self._settings.kl_weight]
+        taped = self._micro_batches([sample for sample in samples if tape and tape.holds(sample.turn)])
+        rest = self._micro_batches([sample for sample in samples if not (tape and tape.holds(sample.turn))])
         totals: dict[str, float] = defaultdict(float, replayed_tokens=0)
         for _ in range(self._settings.updates_per_batch):
             sums = torch.zeros(3, device=self._model.device)
             if tape and taped:
                 known = [turn for batch in taped for turn in batch.turns]
                 logprobs, totals["replayed_tokens"] = replay(tape, known, self._settings.temperature)
-                sums += self._backward(taped, logprobs, batch_tokens)
+                sums += self._backward(taped, logprobs)
             if tape:
                 tape.clear()
             for batch in rest:
                 logprobs = self._scorer(self._model, batch.turns, self._settings.temperature).logprobs
-                sums += self._backward([batch], logprobs, batch_tokens)
+                sums += self._backward([batch], logprobs)
             metrics = dict(zip(("loss", "kl", "clipped"), sums.tolist(), strict=True)) | self.optimizer.apply(step)
             for key, value in metrics.items():
                 totals[key] += value / self._settings.updates_per_batch
             tape, taped, rest = None, [], taped + rest  # The weights have changed.
         return dict(totals)
 
-    def _backward(self, batches: Sequence["_MicroBatch"], logprobs: Tensor, batch_tokens: int) -> Tensor:
+    def _backward(self, batches: Sequence["_MicroBatch"], logprobs: Tensor) -> Tensor:
         """Add the gradient of these micro-batches, and return their share of the loss, the KL and the clipped."""
-        results = []
+        settings, results = self._settings, []
+        clip = (settings.clip, settings.clip_high or settings.clip)
         for batch, own in zip(batches, logprobs.split([len(batch.advantages) for batch in batches]), strict=True):
             if batch.old_logprobs is None:  # The first update runs on the weights that sampled.
                 batch.old_logprobs = own.detach()
-            tokens = PolicyTokens(own, batch.old_logprobs, batch.advantages, batch.reference_logprobs)
-            result = policy_loss(tokens, batch_tokens, self._settings.clip, self._settings.kl_weight)
+            tokens = PolicyTokens(
+                own, batch.old_logprobs, batch.advantages, batch.weights, batch.numbers, batch.reference_logprobs
+            )
+            result = policy_loss(tokens, clip, settings.kl_weight, settings.ratio)
             results.append(torch.stack([result.loss, result.kl, result.clipped]))
         sums = torch.stack(results).sum(0)
         torch.autograd.backward(sums[0])
         return sums.detach()
 
-    def _micro_batches(self, pairs: Sequence[tuple[Turn, float]]) -> list["_MicroBatch"]:
-        split = self._scorer.split([turn for turn, _ in pairs], self._settings.optimizer.micro_batch_tokens)
-        return [self._prepare([pairs[i] for i in positions]) for positions in split]
+    def _micro_batches(self, samples: Sequence[_Sample]) -> list["_MicroBatch"]:
+        split = self._scorer.split([sample.turn for sample in samples], self._settings.optimizer.micro_batch_tokens)
+        return [self._prepare([samples[i] for i in positions]) for positions in split]
 
     @torch.no_grad()
-    def _prepare(self, pairs: Sequence[tuple[Turn, float]]) -> "_MicroBatch":
-        turns = [turn for turn, _ in pairs]
-        advantages = torch.tensor([value for turn, value in pairs for _ in turn.ids], device=self._model.device)
-        if not self._settings.kl_weight:
-            return _MicroBatch(turns, advantages)
-        with self._model.without_adapters() if self._model.has_adapters else nullcontext():
-            return _MicroBatch(
-                turns, advantages, self._scorer(self._reference, turns, self._settings.temperature).logprobs
-            )
+    def _prepare(self, samples: Sequence[_Sample]) -> "_MicroBatch":
+        turns, device = [sample.turn for sample in samples], self._model.device
+        numbers = torch.arange(len(turns)).repeat_interleave(torch.tensor([len(t.ids) for t in turns])).to(device)
+        advantages, weights = torch.tensor([(s.advantage, s.weight) for s in samples], device=device)[numbers].T
+        batch = _MicroBatch(turns, numbers, advantages, weights)
+        if self._settings.kl_weight:
+            with self._model.without_adapters() if self._model.has_adapters else nullcontext():
+                batch.reference_logprobs = self._scorer(self._reference, turns, self._settings.temperature).logprobs
+        return batch
 
 
 @dataclass
 class _MicroBatch:
     turns: list[Turn]
+    numbers: Tensor
     advantages: Tensor
+    weights: Tensor
     reference_logprobs: Tensor | None = None
     old_logprobs: Tensor | None = None

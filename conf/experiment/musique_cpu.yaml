@@ -5,6 +5,7 @@ defaults:
   - override /planner: t5_base
   - override /executor: t5_base
   - override /reward: plan_only
+  - override /algorithm: grpo_unscaled
   - override /data: files
   - _self_
 
@@ -21,7 +22,6 @@ rl:
   questions: 20
   samples: 8
   balance_groups: true  # twenty groups hold half of the questions, and RL would learn their steps by heart
-  scale_advantages: false
   decay: true
   temperature: 0.8
   validate_every: 20

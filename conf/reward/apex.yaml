@@ -1,8 +1,8 @@
 # APEX-Searcher (arXiv 2603.13853). It never calls the executor.
 _target_: rewards.Scheme
 terms:
-  - _target_: rewards.Weighted
-    name: matching_f1
+  matching_f1:
+    _target_: rewards.Weighted
     weight: 1.0
     term:
       _target_: rewards.MatchingF1

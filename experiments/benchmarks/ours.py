@@ -24,7 +24,7 @@ class _NeverTied:
 def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
     model = LanguageModel.load(case.model, case.device)
     planner = Planner(TorchEngine(model, budgets["batch_tokens"]), PlannerSettings(PROMPT, case.max_new_tokens))
-    reward = Scheme([Weighted("never_tied", _NeverTied())])
+    reward = Scheme({"never_tied": Weighted(_NeverTied())})
     settings = GrpoSettings(
         OptimizerSettings(LEARNING_RATE, micro_batch_tokens=budgets["micro_batch_tokens"]),
         replay_tokens=budgets["replay_tokens"],

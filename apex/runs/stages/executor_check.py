@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -23,6 +24,10 @@ class ExecutorCheck:
 
     def check(self, run: Run) -> None:
         """It has no settings of its own."""
+
+    def outputs(self, run: Run) -> list[Path]:
+        """Its summary is all there is."""
+        return []
 
     def run(self, run: Run) -> dict[str, Any]:
         config = run.config.executor

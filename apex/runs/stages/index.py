@@ -1,5 +1,6 @@
 """Store the corpus in the run folder, and index it."""
 
+from pathlib import Path
 from typing import Any
 
 from apex.core import Corpus
@@ -13,6 +14,9 @@ class Index:
 
     def check(self, run: Run) -> None:
         """The retriever's settings were checked with the other parts."""
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [run.folder.corpus, run.folder.index]
 
     def run(self, run: Run) -> dict[str, Any]:
         corpus = Corpus.write(run.data.corpus, run.folder.corpus, run.data.pooled)

@@ -4,7 +4,6 @@ from typing import Any
 
 from apex.core.storage import read_versioned, write_text
 from apex.runs.folder import FORMAT
-from apex.runs.logbook import read_metrics
 from apex.runs.pipeline import Run
 
 
@@ -19,7 +18,7 @@ class Report:
         from apex.analysis.report import render_report
 
         page = render_report(
-            run.folder.path.name, read_versioned(run.folder.results, FORMAT), read_metrics(run.folder.metrics)
+            run.folder.path.name, read_versioned(run.folder.results, FORMAT), run.folder.read_metrics()
         )
         write_text(run.folder.path / "report.html", page)
         return {}

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from apex.analysis.metrics import episode_record
-from apex.core import Reward
+from apex.analysis.predictions import episode_record
+from apex.core import Credit, Reward
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import write_jsonl
@@ -28,11 +29,17 @@ class PlannerRl:
         reward, steps = factory("reward", run.config.reward)(), run.config.rl.steps
         if steps:
             reward.check(run.data.train)
+        _credit(run)
+        planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
+        require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
         reached = max(self._checkpoints(run).steps(), default=0)
         require(
             reached <= steps,
             f"rl.steps is {steps}, and this run has reached step {reached}; raise it, or give another out",
         )
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [run.folder.model("planner"), run.folder.rollouts]
 
     def run(self, run: Run) -> dict[str, Any]:
         model = run.parts.load(run.parts.trained("warm_start"))
@@ -44,12 +51,13 @@ class PlannerRl:
                 if count:
                     log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
             executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
-            problem = Problem(run.data.train, run.data.val, reward, run.parts.environment() if executes else None)
+            environment = run.parts.environment() if executes else None
+            problem = Problem(run.data.train, run.data.val, reward, environment, _credit(run))
             seed = derive_seed(run.config.seed, self.name)
             trainer = GrpoTrainer(model, run.parts.planner(model), problem, run.config.rl, seed, partial(_save, run))
-            with logbook(run.folder, self.name, run.config.logging.tensorboard) as book:
+            with logbook(run, self.name) as book:
                 summary |= asdict(fit(trainer, trainer.schedule, self._checkpoints(run), book))
-        for path in run.folder.path.glob("rollouts/step-*.jsonl"):  # Left by an earlier try with more steps.
+        for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > run.config.rl.steps:
                 path.unlink()
         model.save(run.folder.model("planner"))
@@ -60,13 +68,18 @@ class PlannerRl:
         return Checkpoints(run.folder.checkpoints(self.name), runtime.checkpoint_every, runtime.keep_checkpoints)
 
 
+def _credit(run: Run) -> Credit | None:
+    spec = run.config.credit.gold_answers
+    return factory("credit.gold_answers", spec)() if spec else None
+
+
 def _save(run: Run, step: int, rollouts: Sequence[Rollout]) -> None:
     every = run.config.logging.rollouts_every
     if every and step % every == 0:
         lines = (
             {"step": step, "id": r.example.id, "question": r.example.question}
-            | episode_record(r.episode)
+            | episode_record(r.episode, texts=False)
             | {"reward": r.score.total, "terms": r.score.terms, "advantage": r.advantage}
             for r in rollouts
         )
-        write_jsonl(run.folder.path / "rollouts" / f"step-{step:06d}.jsonl", lines)
+        write_jsonl(run.folder.rollouts / f"step-{step:06d}.jsonl", lines)

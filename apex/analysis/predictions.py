@@ -1,0 +1,56 @@
+"""Episodes as lines of a predictions or rollouts file, and back. A prediction holds all that a report needs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from apex.core import Cost, Episode, Example, Passage, Plan, Reward, Round, StepResult, exact_match, token_f1
+
+Prediction = dict[str, Any]
+
+
+def answer_scores(example: Example, answer: str) -> dict[str, float]:
+    return {"em": exact_match(answer, example.answers), "f1": token_f1(answer, example.answers, example.scoring)}
+
+
+def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
+    """Without `texts`, a passage is its id and title."""
+
+    def searched(round_: Round) -> dict[str, Any]:
+        passages = [asdict(p) if texts else {"id": p.id, "title": p.title} for p in round_.passages]
+        return {"query": round_.query, "passages": passages}
+
+    steps = [{"question": s.text, "answer": s.answer, "rounds": list(map(searched, s.rounds))} for s in episode.steps]
+    plan = list(episode.plan.steps) if episode.plan else []
+    unparsed = {} if episode.plan else {"invalid_plan": episode.text}
+    return {"answer": episode.answer, "plan": plan, **unparsed, "steps": steps, "cost": asdict(episode.cost)}
+
+
+def prediction(example: Example, episode: Episode, executed: bool = True) -> Prediction:
+    gold = {
+        "gold": list(example.answers),
+        "gold_plan": list(example.plan.steps) if example.plan else [],
+        "gold_step_answers": [step.answer for step in example.steps],
+        "supports": sorted({passage for ids in example.support_ids for passage in ids}),
+    }
+    head = {"id": example.id, "question": example.question, "kind": example.kind}
+    return head | gold | episode_record(episode) | (answer_scores(example, episode.answer) if executed else {})
+
+
+def with_rewards(examples: Sequence[Example], lines: Sequence[Prediction], reward: Reward) -> Iterator[Prediction]:
+    """The lines, with what `reward` makes of each episode and step under the weights of step 0."""
+    examples = [e if "em" in line else replace(e, has_evidence=False) for e, line in zip(examples, lines, strict=True)]
+    episodes = list(map(_episode, lines))
+    scored = zip(lines, reward.score(examples, episodes, 0, 1), reward.score_steps(examples, episodes), strict=True)
+    for line, score, steps in scored:
+        yield line | {"reward": score.total, "terms": score.terms, "step_rewards": steps}
+
+
+def _episode(line: Prediction) -> Episode:
+    def rounds(step: dict[str, Any]) -> tuple[Round, ...]:
+        return tuple(Round(r["query"], tuple(Passage(**p) for p in r["passages"])) for r in step["rounds"])
+
+    steps = tuple(StepResult(k, s["question"], s["answer"], rounds(s)) for k, s in enumerate(line["steps"], 1))
+    plan = Plan(line["plan"]) if line["plan"] else None
+    text = line.get("invalid_plan", "\n".join(line["plan"]))
+    return Episode(line["question"], plan, text, steps=steps, answer=line["answer"], cost=Cost(**line["cost"]))

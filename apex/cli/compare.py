@@ -1,0 +1,59 @@
+"""Train a grid of runs, or take finished ones, and say which arms differ.
+
+  apex compare reward=default,globalrag seed=0,1,2 out=runs/rewards
+  apex compare seed=0,1,2 --arm plain --arm "isolated credit=isolated" out=runs/credit
+  apex compare runs/a runs/b out=runs/a_or_b
+
+Stages that runs share are computed once, and the same command resumes. The exit status is 1 if a run failed.
+"""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from apex.cli.options import add_config_dir, add_sweep_options
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=A,B | DIR", help="overrides and sweeps, or run folders")
+    add_sweep_options(parser)
+    add_config_dir(parser)
+
+
+def run(options: Namespace) -> int:
+    from apex.core.errors import require
+
+    folders = [Path(text) for text in options.overrides if Path(text).is_dir() or not set(text) & set("=~")]
+    outs = [text[4:].strip("'\"") for text in options.overrides if text.startswith("out=")]
+    overrides = [text for text in options.overrides if Path(text) not in folders and not text.startswith("out=")]
+    require(folders or overrides or options.arm, "give a grid such as reward=default,apex seed=0,1,2, or run folders")
+    require(options.jobs > 0, "--jobs must be above 0")
+    out = Path(outs[-1]) if outs else None
+
+    from apex.cli.output import print_comparison
+    from apex.runs.comparisons import compare_folders, compare_grid
+
+    if folders:
+        require(
+            not overrides and not options.arm,
+            f"{folders[0]}: give run folders or a grid, not both; an override is KEY=VALUE",
+        )
+        done = compare_folders(folders, out, options.baseline)
+    else:
+        done = compare_grid(overrides, _arms(options.arm), out, options.baseline, options.jobs, options.config_dir)
+    return print_comparison(done)
+
+
+def _arms(texts: list[str]) -> dict[str, list[str]]:
+    from apex.core.errors import InputError, require
+
+    arms: dict[str, list[str]] = {}
+    for text in texts:
+        try:
+            name, *overrides = shlex.split(text)
+        except ValueError as error:
+            raise InputError(f'--arm {text!r}: write --arm "NAME KEY=VALUE ...", with its quotes closed') from error
+        require("=" not in name, f'--arm {text!r}: a name comes first, as in --arm "NAME {text}"')
+        require(name not in arms, f"--arm {name} is given twice; rename one")
+        arms[name] = overrides
+    return arms

@@ -1,0 +1,54 @@
+"""From a command line with sweeps to the runs of a comparison. An arm is the runs that differ only in `seed`."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.runs.compose import Values, choices, compose
+from apex.runs.schema import validate
+
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Cell:
+    arm: str
+    name: str
+    """Of its folder."""
+    values: Values
+
+
+def grid(
+    overrides: Sequence[str], arms: Mapping[str, Sequence[str]] | None = None, config_dir: Path | None = None
+) -> list[Cell]:
+    """Every combination of the swept values, under each named arm's own overrides. Every config is checked."""
+    cells = []
+    for title, own in (arms or {"": ()}).items():
+        kept = [text for text in overrides if _key(text) not in map(_key, own)]
+        axes = [choices(text) for text in (*kept, *own)]
+        repeated = [key for key, count in Counter(_key(axis[0]) for axis in axes).items() if count > 1]
+        require(not repeated, f"{''.join(repeated[:1])} is given twice; list its values once, as KEY=A,B")
+        for chosen in product(*sorted(axes, key=lambda axis: _key(axis[0]) == "seed")):
+            values = compose(chosen, config_dir)
+            swept = [text for axis in axes if len(axis) > 1 for text in chosen if text in axis and _key(text) != "seed"]
+            arm = " ".join(filter(None, (title, *swept))) or str(values["name"])
+            cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{validate(values).seed}", values))
+    clashing = [name for name, count in Counter(cell.name.casefold() for cell in cells).items() if count > 1]
+    require(not clashing, f"two runs would share the folder {''.join(clashing[:1])}; give the arms distinct names")
+    return cells
+
+
+def _key(text: str) -> str:
+    return text.partition("=")[0].lstrip("+~")
+
+
+def _folder_name(arm: str) -> str:
+    """Safe in a shell and in an override. A name that had to lose something ends in a hash."""
+    name = arm.replace("=", "-").replace(" ", "_")
+    safe = re.sub(r"[^\w.-]+|^[.-]", "_", name, flags=re.ASCII)[-_LONGEST_NAME:]
+    return name if safe == name else f"{safe.strip('_.-')}_{digest(arm, 6)}"

@@ -1,0 +1,56 @@
+"""Stages that several runs have in common. One run computes each, and the others link to its files."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from apex.core.storage import link, read_versioned, remove, replacing, write_json, write_jsonl
+from apex.runs.folder import FORMAT, RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class SharedStages:
+    """Each run folder ends up whole, so it can be moved, and this folder deleted."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def take_or_make(
+        self, run: RunFolder, stage: str, key: str, outputs: Sequence[Path], make: Callable[[], None]
+    ) -> None:
+        """A run that is making the stage is waited for."""
+        store = self.path / f"{stage}-{key}"
+        names = [path.relative_to(run.path) for path in (*outputs, run.tensorboard(stage))]
+        self.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path / f".{store.name}.lock"):
+            if store.is_dir():
+                _take(store, run, stage, names)
+            else:
+                make()
+                _give(store, run, stage, names)
+
+
+def _give(store: Path, run: RunFolder, stage: str, names: Sequence[Path]) -> None:
+    lines = [line for line in run.read_metrics() if line["stage"] == stage]
+    with replacing(store) as temporary:
+        _link_all(run.path, temporary, names)
+        entry = run.manifest()["stages"][stage] | {"made_by": run.path.name}
+        write_json(temporary / "stage.json", {"format": FORMAT, "entry": entry, "metrics": lines})
+
+
+def _take(store: Path, run: RunFolder, stage: str, names: Sequence[Path]) -> None:
+    stored = read_versioned(store / "stage.json", FORMAT)
+    remove(run.checkpoints(stage))  # Of a try that another run has since finished.
+    _link_all(store, run.path, names)
+    write_jsonl(run.metrics, [line for line in run.read_metrics() if line["stage"] != stage] + stored["metrics"])
+    run.record_stage(stage, stored["entry"])
+    log.info("%s: taken from %s", stage, stored["entry"]["made_by"])
+
+
+def _link_all(source: Path, target: Path, names: Sequence[Path]) -> None:
+    for name in names:
+        if (source / name).exists():
+            link(source / name, target / name)

@@ -1,0 +1,3 @@
+_target_: rewards.Cosine
+start: 1.0
+end: 0.0

@@ -1,0 +1,37 @@
+"""`credit=isolated`: which steps of a plan hand a gold answer on to the steps after them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.core import Episode, Example
+from apex.core.errors import require
+from rewards.matching import Matcher, Matching
+
+
+@dataclass(frozen=True)
+class IsolatedCredit:
+    """A step must match a gold step well, and rest on the same steps as that one, which must qualify too.
+
+    The gold plan's last answers are never handed on, or a step that merely repeated one would earn the final answer.
+    """
+
+    matcher: Matcher
+    threshold: float = 0.7
+
+    def __post_init__(self) -> None:
+        require(0 < self.threshold <= 1, "threshold must be above 0 and at most 1")
+
+    def gold_answers(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[dict[int, str]]:
+        pairs = zip(examples, self.matcher.match(examples, episodes), strict=True)
+        return [self._answers(example, matching) if matching and example.steps else {} for example, matching in pairs]
+
+    def _answers(self, example: Example, matching: Matching) -> dict[int, str]:
+        sound: dict[int, int] = {}
+        for match in sorted(matching.matches, key=lambda match: match.step):
+            rests_on = {sound.get(parent) for parent in matching.plan.parents[match.step]}
+            if match.similarity >= self.threshold and rests_on == set(matching.gold.parents[match.gold_step]):
+                sound[match.step] = match.gold_step
+        answers = {
+            step + 1: example.steps[gold].answer for step, gold in sound.items() if gold not in matching.gold.ends
+        }
+        return {number: answer for number, answer in answers.items() if answer}

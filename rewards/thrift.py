@@ -1,0 +1,26 @@
+"""1, less a cost for each step and each search, and never below 0.
+
+As a plain negative term, a cost would make an invalid plan, which spends nothing, better than an honest miss.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.core import Episode, Example, Need
+from apex.core.errors import require
+
+
+@dataclass(frozen=True)
+class Thrift:
+    step_cost: float = 0.05
+    search_cost: float = 0.025
+    needs = frozenset({Need.EXECUTION})
+
+    def __post_init__(self) -> None:
+        require(self.step_cost >= 0 and self.search_cost >= 0, "step_cost and search_cost must be 0 or more")
+
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
+        return [
+            max(0.0, 1 - self.step_cost * len(e.plan) - self.search_cost * e.cost.searches) if e.plan else 0.0
+            for e in episodes
+        ]
