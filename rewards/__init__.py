@@ -5,6 +5,7 @@ from rewards.format import Format
 from rewards.isolated import IsolatedCredit
 from rewards.matching import HungarianMatcher, StrictMatcher, SubgraphMatcher
 from rewards.matching_f1 import MatchingF1
+from rewards.meaning import MeaningMatcher
 from rewards.plan_quality import PlanQuality
 from rewards.schedules import Constant, Cosine, Linear, Sigmoid
 from rewards.scheme import Scheme, Weighted
@@ -16,6 +17,6 @@ from rewards.thrift import Thrift
 
 __all__ = [
     "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Linear", "MatchingF1",
-    "PlanQuality", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure", "Subgoal", "SubgraphMatcher",
-    "SupportRecall", "Thrift", "Weighted",
+    "MeaningMatcher", "PlanQuality", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure", "Subgoal",
+    "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
 ]  # fmt: skip

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,12 @@ from rewards.graphs import common_subgraph
 
 Table = NDArray[np.float32]
 """[predicted steps, gold steps]."""
+
+
+class Pair(NamedTuple):
+    plan: Plan
+    gold: Plan
+    question: str
 
 
 @dataclass(frozen=True)
@@ -47,12 +54,12 @@ class Matcher(ABC):
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._memo: Memo[tuple[Plan, Plan], Matching] = Memo(16384)
+        self._memo: Memo[Pair, Matching] = Memo(16384)
 
     def match(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[Matching | None]:
         """None where there is no plan to match."""
         keys = {
-            position: (episode.plan, example.plan)
+            position: Pair(episode.plan, example.plan, example.question)
             for position, (example, episode) in enumerate(zip(examples, episodes, strict=True))
             if episode.plan and example.plan
         }
@@ -60,15 +67,17 @@ class Matcher(ABC):
         return [found.get(position) for position in range(len(episodes))]
 
     @abstractmethod
-    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]: ...
+    def _match(self, pairs: list[Pair]) -> list[Matching]: ...
 
-    def _cosines(self, pairs: Sequence[tuple[Plan, Plan]], view: Callable[[str], str] = str) -> list[Table]:
-        steps = list(dict.fromkeys(step for pair in pairs for plan in pair for step in plan.steps))
+    def _cosines(self, pairs: Sequence[Pair], view: Callable[[str], str] = str) -> list[Table]:
+        steps = list(dict.fromkeys(step for pair in pairs for plan in pair[:2] for step in plan.steps))
         vectors, row = self._encoder.embed([view(step) for step in steps]), {step: i for i, step in enumerate(steps)}
-        return [vectors[[row[s] for s in plan.steps]] @ vectors[[row[s] for s in gold.steps]].T for plan, gold in pairs]
+        return [
+            vectors[[row[s] for s in plan.steps]] @ vectors[[row[s] for s in gold.steps]].T for plan, gold, _ in pairs
+        ]
 
 
-def _assign(table: Table) -> tuple[Match, ...]:
+def assign(table: Table) -> tuple[Match, ...]:
     rows, columns = linear_sum_assignment(table, maximize=True)
     return tuple(Match(int(i), int(j), float(table[i, j])) for i, j in zip(rows, columns, strict=True))
 
@@ -76,21 +85,21 @@ def _assign(table: Table) -> tuple[Match, ...]:
 class HungarianMatcher(Matcher):
     """APEX-Searcher's: the one-to-one pairing with the highest total cosine."""
 
-    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]:
-        return [Matching(*pair, _assign(table)) for pair, table in zip(pairs, self._cosines(pairs), strict=True)]
+    def _match(self, pairs: list[Pair]) -> list[Matching]:
+        return [Matching(*pair[:2], assign(table)) for pair, table in zip(pairs, self._cosines(pairs), strict=True)]
 
 
 class SubgraphMatcher(Matcher):
     """GlobalRAG's: the maximum common subgraph of the two dependency graphs."""
 
-    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]:
+    def _match(self, pairs: list[Pair]) -> list[Matching]:
         return [
             Matching(
                 plan,
                 gold,
                 tuple(Match(i, j, float(table[i, j])) for i, j in common_subgraph(plan.parents, gold.parents, table)),
             )
-            for (plan, gold), table in zip(pairs, self._cosines(pairs), strict=True)
+            for (plan, gold, _), table in zip(pairs, self._cosines(pairs), strict=True)
         ]
 
 
@@ -106,10 +115,10 @@ class StrictMatcher(Matcher):
         super().__init__(encoder)
         self._floor = floor
 
-    def _match(self, pairs: list[tuple[Plan, Plan]]) -> list[Matching]:
+    def _match(self, pairs: list[Pair]) -> list[Matching]:
         views = zip(self._cosines(pairs, _unnumbered), self._cosines(pairs, _masked), strict=True)
         tables = [np.sqrt(self._rescale(whole) * self._rescale(masked)) for whole, masked in views]
-        return [Matching(*pair, _assign(table)) for pair, table in zip(pairs, tables, strict=True)]
+        return [Matching(*pair[:2], assign(table)) for pair, table in zip(pairs, tables, strict=True)]
 
     def _rescale(self, table: Table) -> Table:
         return np.clip((table - self._floor) / (1 - self._floor), 0, 1)

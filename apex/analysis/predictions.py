@@ -7,6 +7,8 @@ from typing import Any
 from apex.core import Cost, Episode, Example, Passage, Plan, Reward, Round, StepResult, exact_match, token_f1
 
 Prediction = dict[str, Any]
+FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "answer", "plan", "steps", "cost"})
+"""Every prediction has these."""
 
 
 def answer_scores(example: Example, answer: str) -> dict[str, float]:

@@ -1,8 +1,13 @@
-"""`results.json` as tables of text, for the terminal and the report."""
+"""Results as tables of text, for the terminal, the report and the exports."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from apex.analysis.blame import CULPRITS
+
+Rows = Mapping[str, Mapping[str, Any]]
+_SLICES = {"by_hops": "hop count", "by_shape": "the gold plan's shape", "by_kind": "the data set's kinds"}
 
 
 @dataclass(frozen=True)
@@ -10,40 +15,122 @@ class Table:
     title: str
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
+    note: str = ""
 
 
 def result_tables(results: Mapping[str, Any]) -> list[Table]:
+    """Of one run."""
     tables = [_executor_table(results["executor"])] if results.get("executor") else []
     for name, found in results["sets"].items():
-        rows: list[tuple[str, ...]] = [
-            (row, _estimate(v, "em"), _estimate(v, "f1"), _percent(v.get("plan_f1")), f"{v['tokens']:.0f}")
+        metrics = metrics_of(found["rows"])
+        rows = [
+            (row, *(_estimate(v, m) if m in ("em", "f1") else percent(v.get(m)) for m in metrics), f"{v['tokens']:.0f}")
             for row, v in found["rows"].items()
         ]
         title = f"{name}: {found['n']} questions, in percent, with 95% intervals"
-        tables.append(Table(title, ("row", "EM", "F1", "plan F1", "tokens"), rows))
-        rows = [
-            (pair, _estimate(v, "f1", "+"), _estimate(v, "plan_f1", "+")) for pair, v in found["differences"].items()
-        ]
-        if rows:
-            tables.append(Table(f"{name}: paired differences", ("rows", "F1", "plan F1"), rows))
+        tables.append(Table(title, ("row", *map(label, metrics), "tokens"), rows))
+        metrics = [metric for metric in metrics if metric != "em"]
+        if rows := [(pair, *(_estimate(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
+            tables.append(Table(f"{name}: paired differences", ("rows", *map(label, metrics)), rows))
     return tables
+
+
+def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
+    tables = []
+    for name, found in comparison["sets"].items():
+        metrics = [metric for metric in metrics_of(found["rows"]) if metric != "em"]
+        rows = [
+            (
+                arm,
+                *(_estimate(v, metric) for metric in metrics),
+                " ".join(map(percent, v.get(f"{metrics[0]}_by_seed", ()))),
+                f"{seconds:.0f}" if (seconds := comparison["training_seconds"].get(arm)) else "-",
+            )
+            for arm, v in found["rows"].items()
+            if metrics
+        ]
+        header = ("arm", *map(label, metrics), f"{label(metrics[0])} by seed" if metrics else "", "training, s")
+        lone = any(len(v["seeds"]) == 1 for v in found["rows"].values())
+        note = "With one seed, an interval takes in the questions alone: another seed may disagree." if lone else ""
+        tables.append(Table(f"{name}: {found['n']} questions, in percent, with 95% intervals", header, rows, note))
+        for metric in metrics:
+            tables += _difference_tables(name, metric, [d for d in found["differences"] if d["metric"] == metric])
+    return tables
+
+
+def _difference_tables(name: str, metric: str, differences: Sequence[Mapping[str, Any]]) -> Iterator[Table]:
+    for family in dict.fromkeys(entry["family"] for entry in differences):
+        rows: list[tuple[str, ...]] = [
+            (d["pair"], str(d["seeds"]), percent(d["difference"], "+") + _bounds(d["ci"], "+"), verdict(d))
+            for d in differences
+            if d["family"] == family
+        ]
+        corrected = f", corrected for {len(rows)} comparisons" if len(rows) > 1 else ""
+        yield Table(f"{name}: {label(metric)} {family}{corrected}", ("pair", "seeds", "difference", "verdict"), rows)
+
+
+def verdict(difference: Mapping[str, Any]) -> str:
+    if difference["differs"]:
+        return "better" if difference["difference"] > 0 else "worse"
+    if difference["detectable"] is None:
+        return "cannot tell: the questions are one group"
+    if not difference["detectable"]:
+        return "cannot tell: every score is the same"
+    return f"cannot tell; could detect {percent(difference['detectable'])}"
+
+
+def slice_tables(name: str, rows: Rows) -> list[Table]:
+    tables = []
+    for metric in [metric for metric in metrics_of(rows) if metric != "em"][:1]:
+        for key, title in _SLICES.items():
+            if counts := {part: v["n"] for part, v in next(iter(rows.values()))[key].items()}:
+                cells = [(row, *(percent(v[key].get(p, {}).get(metric)) for p in counts)) for row, v in rows.items()]
+                header = ("", *(f"{part} (n={count})" for part, count in counts.items()))
+                tables.append(Table(f"{name}: {label(metric)} by {title}", header, cells))
+    return tables
+
+
+def blame_tables(name: str, rows: Rows) -> list[Table]:
+    blamed = {row: v["blame"] for row, v in rows.items() if "blame" in v}
+    culprits = [c for c in CULPRITS if c != "unknown" or any(shares[c] for shares in blamed.values())]
+    cells = [(row, *(percent(shares[culprit]) for culprit in culprits)) for row, shares in blamed.items()]
+    return [Table(f"{name}: blame for wrong answers, in percent of questions", ("", *culprits), cells)] if cells else []
+
+
+def cost_table(name: str, rows: Rows) -> Table:
+    cells: list[tuple[str, ...]] = [
+        (row, f"{v['calls']:.1f}", f"{v['searches']:.1f}", f"{v['tokens']:.0f}", percent(v["format_rate"]))
+        for row, v in rows.items()
+    ]
+    header = ("", "model calls", "searches", "tokens", "valid plans, %")
+    return Table(f"{name}: cost per question, as if nothing were remembered", header, cells)
 
 
 def _executor_table(check: Mapping[str, Any]) -> Table:
     labels = {"before_one_search": "before SFT, one search", "before": "before SFT, whole loop", "after": "after SFT"}
     rows: list[tuple[str, ...]] = [
-        (label, _percent(check[key]["f1"]), str(check[key]["misses"]), _percent(check[key]["recovered_share"]))
-        for key, label in labels.items()
+        (text, percent(check[key]["f1"]), str(check[key]["misses"]), percent(check[key]["recovered_share"]))
+        for key, text in labels.items()
         if key in check
     ]
     return Table(f"executor: {check['steps']} gold steps of eval", ("executor", "F1", "misses", "recovered %"), rows)
 
 
-def _percent(value: float | None, sign: str = "") -> str:
-    return "-" if value is None else f"{100 * value:{sign}.1f}"
+def metrics_of(rows: Rows) -> list[str]:
+    return list(dict.fromkeys(key for row in rows.values() for key in row if f"{key}_ci" in row))
+
+
+def label(metric: str) -> str:
+    return " ".join(word.upper() if word in ("em", "f1") else word for word in metric.split("_"))
+
+
+def percent(value: float | None, sign: str = "") -> str:
+    return "-" if value is None else f"{100 * value:{sign}z.1f}"
 
 
 def _estimate(values: Mapping[str, Any], metric: str, sign: str = "") -> str:
-    interval = values.get(f"{metric}_ci")
-    bounds = f" [{_percent(interval[0], sign)}, {_percent(interval[1], sign)}]" if interval else ""
-    return _percent(values.get(metric), sign) + bounds
+    return percent(values.get(metric), sign) + _bounds(values.get(f"{metric}_ci"), sign)
+
+
+def _bounds(interval: Sequence[float] | None, sign: str) -> str:
+    return f" [{percent(interval[0], sign)}, {percent(interval[1], sign)}]" if interval else ""

@@ -11,12 +11,16 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from apex.cli.options import add_config_dir, add_sweep_options
+from apex.cli.options import add_config_dir
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=A,B | DIR", help="overrides and sweeps, or run folders")
-    add_sweep_options(parser)
+    add = parser.add_argument
+    add("--arm", action="append", default=[], metavar='"NAME KEY=VALUE ..."', help="an arm with overrides of its own")
+    add("--baseline", metavar="ARM", help="compare each arm with this one, and not every pair")
+    add("--jobs", type=int, default=1, metavar="N", help="runs at once; they split the cores (default: 1)")
+    add("-m", "--multirun", action="store_true", help="Hydra's flag for a sweep; here it is implied")
     add_config_dir(parser)
 
 

@@ -7,9 +7,8 @@ Methods: planner, single_shot, gold_plan, closed_book. The file's passages join 
 """
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from apex.cli.options import add_overrides
+from apex.cli.options import add_overrides, split_run
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,13 +16,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from apex.core.errors import require
+    from apex.core.errors import InputError
 
-    runs = [text.removeprefix("run=").strip("'\"") for text in options.overrides if text.startswith("run=")]
-    require(len(runs) == 1, "give one trained run, as run=DIR")
+    trained, overrides = split_run(options.overrides)
+    if trained is None:
+        raise InputError("give one trained run, as run=DIR")
 
     from apex.cli.output import print_results
     from apex.runs.trained import evaluate
 
-    overrides = [text for text in options.overrides if not text.startswith("run=")]
-    print_results(evaluate(Path(runs[0]), overrides, options.config_dir).results)
+    print_results(evaluate(trained, overrides, options.config_dir))

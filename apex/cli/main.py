@@ -10,7 +10,7 @@ from importlib import import_module
 
 from apex import __version__
 
-_COMMANDS = ("train", "eval", "ask", "compare", "score")
+_COMMANDS = ("train", "eval", "ask", "compare", "audit", "score", "report")
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 

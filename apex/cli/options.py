@@ -13,8 +13,10 @@ def add_overrides(parser: ArgumentParser) -> None:
     add_config_dir(parser)
 
 
-def add_sweep_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--arm", action="append", default=[], metavar='"NAME KEY=VALUE ..."', help="an arm with overrides of its own")
-    add("--baseline", metavar="ARM", help="compare each arm with this one, and not every pair")
-    add("--jobs", type=int, default=1, metavar="N", help="runs at once; they split the cores (default: 1)")
+def split_run(overrides: list[str]) -> tuple[Path | None, list[str]]:
+    """The folder given as run=DIR, and the other overrides."""
+    from apex.core.errors import require
+
+    runs = [Path(text.removeprefix("run=").strip("'\"")) for text in overrides if text.startswith("run=")]
+    require(len(runs) < 2, "give one trained run, as run=DIR")
+    return runs[0] if runs else None, [text for text in overrides if not text.startswith("run=")]

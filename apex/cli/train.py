@@ -3,21 +3,29 @@
   apex train                                 the built-in world; the same command resumes
   apex train experiment=smoke out=runs/try   every stage, in a minute or two
   apex train data=files data.train=[A,B] data.eval=C reward=globalrag
+  apex train -m reward=default,apex seed=0,1   several runs, compared
 
-Groups: data, retriever, planner, executor, reward, credit, method, engine, runtime, experiment.
+Groups: data, retriever, planner, executor, reward, schedule, algorithm, credit, method, engine, runtime, experiment.
 """
 
 from argparse import ArgumentParser, Namespace
 
+from apex.cli import compare
 from apex.cli.options import add_overrides
 
 
 def configure(parser: ArgumentParser) -> None:
     add_overrides(parser)
-    parser.add_argument("--cfg", action="store_true", help="print the config and stop")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--cfg", action="store_true", help="print the config and stop")
+    mode.add_argument("-m", "--multirun", action="store_true", help="run a sweep, as `apex compare` does")
+    parser.set_defaults(arm=[], baseline=None, jobs=1)
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> int:
+    if options.multirun:
+        return compare.run(options)
+
     import yaml
 
     from apex.runs.compose import compose
@@ -25,9 +33,10 @@ def run(options: Namespace) -> None:
     values = compose(options.overrides, options.config_dir)
     if options.cfg:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
-        return
+        return 0
 
     from apex.cli.output import print_results
     from apex.runs.pipeline import train
 
-    print_results(train(values).results)
+    print_results(train(values))
+    return 0

@@ -20,6 +20,7 @@ from apex.core.episode import (
 from apex.core.errors import InputError
 from apex.core.plan import Plan
 from apex.core.protocols import (
+    Contradictions,
     Credit,
     Dataset,
     Encoder,
@@ -35,8 +36,8 @@ from apex.core.protocols import (
 from apex.core.scoring import exact_match, token_f1
 
 __all__ = [
-    "Action", "Ask", "Completion", "Corpus", "Cost", "Credit", "Dataset", "Encoder", "Engine", "Environment",
-    "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError", "Need", "Passage", "Plan",
-    "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score", "Source", "Splits", "State",
-    "StepResult", "Task", "Turn", "exact_match", "token_f1",
+    "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "Dataset", "Encoder", "Engine",
+    "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError", "Need",
+    "Passage", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score", "Source", "Splits",
+    "State", "StepResult", "Task", "Turn", "exact_match", "token_f1",
 ]  # fmt: skip

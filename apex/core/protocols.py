@@ -33,6 +33,11 @@ class Encoder(Protocol):
         """One unit vector per text."""
 
 
+class Contradictions(Protocol):
+    def contradictions(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """For each pair, the probability that the second text contradicts the first."""
+
+
 @dataclass(frozen=True)
 class Sampling:
     max_new_tokens: int

@@ -1,5 +1,6 @@
-"""Small text encoders: sentence embeddings and cross-encoder relevance."""
+"""Small text encoders: sentence embeddings, cross-encoder relevance, and natural language inference."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,18 +10,20 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
+from apex.core.errors import require
 from apex.core.memo import Memo
 from apex.models.batching import length_batches
 from apex.models.loading import pick_device, pretrained
 
 _GRID = 2.0**14
+_ROWS, _WIDTH = 4, 8
 
 
 class _Network:
     """The name is checked at once, and the weights load on first use."""
 
     def __init__(self, loader: Any, name: str, device: str, max_tokens: int, cpu_dtype: torch.dtype) -> None:
-        pretrained(AutoConfig, name)
+        self.config = pretrained(AutoConfig, name)
         self._loader, self._name, self._max_tokens = loader, name, max_tokens
         self._device = pick_device(device)
         self._dtype = cpu_dtype if self._device.type == "cpu" else torch.float32
@@ -30,15 +33,28 @@ class _Network:
         network = pretrained(self._loader, self._name, dtype=self._dtype, use_safetensors=True)
         return pretrained(AutoTokenizer, self._name), network.to(self._device).eval().requires_grad_(False)
 
-    def run(self, *texts: Sequence[str]) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
-        """Positions, model output and attention mask, for each length-sorted batch of texts or text pairs."""
+    def run(self, *texts: Sequence[str], same_shapes: bool = False) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
+        """Positions, model output and attention mask, for each length-sorted batch of texts or text pairs.
+
+        With `same_shapes`, a text's batch has one shape on a CPU whatever else is in it; spare rows come last.
+        """
         tokenizer, network = self._loaded
         encoded = tokenizer(*map(list, texts), truncation=True, max_length=self._max_tokens, split_special_tokens=True)
-        budget = 1024 if self._device.type == "cpu" else 32768
-        for batch in length_batches([len(ids) for ids in encoded.input_ids], budget):
-            rows = {key: [column[i] for i in batch] for key, column in encoded.items()}
-            inputs = {key: torch.tensor(value, device=self._device) for key, value in tokenizer.pad(rows).items()}
+        lengths, cpu = [len(ids) for ids in encoded.input_ids], self._device.type == "cpu"
+        even = same_shapes and cpu
+        for batch in _even_batches(lengths) if even else length_batches(lengths, 1024 if cpu else 32768):
+            filled = (batch * _ROWS)[:_ROWS] if even else batch
+            rows = {key: [column[i] for i in filled] for key, column in encoded.items()}
+            padded = tokenizer.pad(rows, pad_to_multiple_of=_WIDTH if even else None)
+            inputs = {key: torch.tensor(value, device=self._device) for key, value in padded.items()}
             yield batch, network(**inputs), inputs["attention_mask"]
+
+
+def _even_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
+    widths = defaultdict(list)
+    for position, length in enumerate(lengths):
+        widths[-(-length // _WIDTH)].append(position)
+    return (same[start : start + _ROWS] for same in widths.values() for start in range(0, len(same), _ROWS))
 
 
 class SentenceEncoder:
@@ -76,3 +92,26 @@ class CrossEncoder:
         for batch, output, _ in self._network.run(queries, passages) if queries else ():
             scores.update(zip(batch, output.logits[:, -1].tolist(), strict=True))
         return [scores[position] for position in range(len(queries))]
+
+
+class InferenceModel:
+    """A natural language inference classifier. Recent results are remembered.
+
+    On CPU a pair's batch always has the same shape and the result is rounded, so it does not depend on the other pairs.
+    """
+
+    def __init__(self, model: str, device: str = "auto", remember: int = 100_000) -> None:
+        self._network = _Network(AutoModelForSequenceClassification, model, device, 128, torch.float32)
+        labels = {label.lower(): number for number, label in self._network.config.id2label.items()}
+        require("contradiction" in labels, f"{model} has no label `contradiction`; give a model trained on NLI")
+        self._label = labels["contradiction"]
+        self._memo: Memo[tuple[str, str], float] = Memo(remember)
+
+    def contradictions(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        return self._memo.fetch(pairs, self._compute)
+
+    def _compute(self, pairs: list[tuple[str, str]]) -> list[float]:
+        found: dict[int, float] = {}
+        for batch, output, _ in self._network.run(*zip(*pairs, strict=True), same_shapes=True):
+            found.update(zip(batch, output.logits.softmax(-1)[:, self._label].tolist(), strict=False))
+        return [round(found[position], 3) for position in range(len(pairs))]

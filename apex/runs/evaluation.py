@@ -69,7 +69,7 @@ class Evaluation:
         """Resumes row by row. The environment starts with what it remembered at the end of the stage `after`."""
         if not rows:
             return
-        run, done = self._run, []
+        run, done = self._run, list[list[str]]()
         environment = run.parts.environment()
         for name in (stage, after):
             path = progress_file(run, name)

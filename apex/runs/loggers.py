@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from typing import Any
 
 from apex.core import InputError
 from apex.core.hashing import digest
+from apex.runs.compose import flatten
+from apex.runs.folder import fixed_settings
 from apex.runs.pipeline import Run
 
 Logger = Callable[[int, Mapping[str, float]], None]
@@ -12,7 +15,15 @@ Logger = Callable[[int, Mapping[str, float]], None]
 
 def open_loggers(run: Run, stage: str, after_step: int, closing: ExitStack) -> list[Logger]:
     loggers = [_tensorboard(run, stage, after_step, closing)] if run.config.logging.tensorboard else []
-    return loggers if run.config.logging.wandb is None else [*loggers, wandb_logger(run, stage, closing)]
+    return loggers if run.config.logging.wandb is None else [*loggers, _wandb(run, stage, closing)]
+
+
+def log_results(run: Run, stage: str, sets: Mapping[str, Any]) -> None:
+    if run.config.logging.wandb is not None:
+        with ExitStack() as closing:
+            _wandb(run, stage, closing)(
+                0, {key.replace(".", "/"): v for key, v in flatten(sets) if isinstance(v, float)}
+            )
 
 
 def _tensorboard(run: Run, stage: str, after_step: int, closing: ExitStack) -> Logger:
@@ -27,18 +38,17 @@ def _tensorboard(run: Run, stage: str, after_step: int, closing: ExitStack) -> L
     return record
 
 
-def wandb_logger(run: Run, stage: str, closing: ExitStack) -> Logger:
+def _wandb(run: Run, stage: str, closing: ExitStack) -> Logger:
     """All stages of a run folder write to one W&B run, each under its own name and against its own steps."""
     import wandb
 
     path = run.folder.path
-    ours = {"id": digest([str(path), run.keys.get("warm_start")]), "name": path.name, "dir": str(path)}
+    options: dict[str, Any] = {"project": "apex-searcher", "name": path.name, "dir": str(path), "config": run.values}
+    options |= {"id": digest([str(path), fixed_settings(run.values)]), "resume": "allow"} | (
+        run.config.logging.wandb or {}
+    )
     try:
-        opened = wandb.init(
-            **{"project": "apex-searcher", "resume": "allow", "config": run.values}
-            | ours
-            | (run.config.logging.wandb or {})
-        )
+        opened = wandb.init(**options)
     except (wandb.Error, TypeError, ValueError) as error:
         raise InputError(f"logging.wandb: {error}; mend it, or set logging.wandb=null, and run again") from error
     closing.enter_context(opened)

@@ -95,6 +95,12 @@ class Factory:
         return _unpack, (cloudpickle.dumps((self.key, self.target, self.arguments, self.identity)),)
 
 
+def build_together(*factories: Factory) -> list[Any]:
+    """As parts of one tree, so that equal nodes in them become one object."""
+    built: dict[str, Any] = {}
+    return [each._build({}, built) for each in factories]
+
+
 def _unpack(packed: bytes) -> Factory:
     return Factory(*cloudpickle.loads(packed))
 

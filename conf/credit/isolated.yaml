@@ -4,5 +4,6 @@ gold_answers:
   _target_: rewards.IsolatedCredit
   threshold: 0.7
   matcher:
-    _target_: rewards.StrictMatcher
+    _target_: rewards.MeaningMatcher
     encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+    judge: {_target_: apex.models.InferenceModel, model: cross-encoder/nli-MiniLM2-L6-H768}

@@ -12,10 +12,11 @@ terms:
     schedule: ${schedule}
     term:
       _target_: rewards.PlanQuality
+      floor: 0.2
       matcher:
-        _target_: rewards.StrictMatcher
-        floor: 0.25
+        _target_: rewards.MeaningMatcher
         encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+        judge: {_target_: apex.models.InferenceModel, model: cross-encoder/nli-MiniLM2-L6-H768}
   subgoal:
     _target_: rewards.Weighted
     weight: 0.5

@@ -14,7 +14,7 @@ from apex.core.hashing import derive_seed
 from apex.core.storage import write_jsonl
 from apex.runs.logbook import logbook
 from apex.runs.pipeline import Run
-from apex.runs.targets import factory
+from apex.runs.targets import build_together, factory
 from apex.training import Checkpoints, GrpoTrainer, Problem, fit
 from apex.training.grpo import Rollout
 
@@ -26,10 +26,9 @@ class PlannerRl:
     reads = ("rl", "reward", "credit", "engine", "environment", "seed", "warm_start", "executor")
 
     def check(self, run: Run) -> None:
-        reward, steps = factory("reward", run.config.reward)(), run.config.rl.steps
+        reward, steps = _reward_and_credit(run)[0], run.config.rl.steps
         if steps:
             reward.check(run.data.train)
-        _credit(run)
         planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
         require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
         reached = max(self._checkpoints(run).steps(), default=0)
@@ -45,14 +44,14 @@ class PlannerRl:
         model = run.parts.load(run.parts.trained("warm_start"))
         summary: dict[str, Any] = {"steps": 0}
         if run.config.rl.steps:
-            reward: Reward = factory("reward", run.config.reward)()
+            reward, credit = _reward_and_credit(run)
             summary["left_out"] = reward.check(run.data.train)
             for term, count in summary["left_out"].items():
                 if count:
                     log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
             executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
             environment = run.parts.environment() if executes else None
-            problem = Problem(run.data.train, run.data.val, reward, environment, _credit(run))
+            problem = Problem(run.data.train, run.data.val, reward, environment, credit)
             seed = derive_seed(run.config.seed, self.name)
             trainer = GrpoTrainer(model, run.parts.planner(model), problem, run.config.rl, seed, partial(_save, run))
             with logbook(run, self.name) as book:
@@ -68,9 +67,10 @@ class PlannerRl:
         return Checkpoints(run.folder.checkpoints(self.name), runtime.checkpoint_every, runtime.keep_checkpoints)
 
 
-def _credit(run: Run) -> Credit | None:
-    spec = run.config.credit.gold_answers
-    return factory("credit.gold_answers", spec)() if spec else None
+def _reward_and_credit(run: Run) -> tuple[Reward, Credit | None]:
+    specs = {"reward": run.config.reward, "credit.gold_answers": run.config.credit.gold_answers}
+    reward, *credit = build_together(*(factory(key, spec) for key, spec in specs.items() if spec))
+    return reward, credit[0] if credit else None
 
 
 def _save(run: Run, step: int, rollouts: Sequence[Rollout]) -> None:

@@ -1,0 +1,117 @@
+"""Making each question's right and wrong plans, and comparing what a reward pays for them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import fsum
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any
+
+from apex.agents import execute
+from apex.analysis.audit.damage import DAMAGES, Case, reordered
+from apex.analysis.audit.wording import Templates, reworded
+from apex.core import Environment, Episode, Example, Plan, Reward
+from apex.core.errors import require
+from apex.core.groups import step_keys
+from apex.core.hashing import derive_seed
+from apex.core.records import read_records
+
+SCHEME = "(scheme)"
+HARMLESS = ("reworded", "reordered")
+Variants = dict[str, dict[int, Plan]]
+"""By kind of change, and then by the question's position."""
+_STRANGERS = 32
+_TIE = 1e-9
+
+
+def read_rewordings(path: Path, examples: Sequence[Example]) -> dict[str, Plan]:
+    """By id. A line has `id`, and a right plan in other words as `plan`."""
+    known, plans, places = {example.id for example in examples}, {}, dict[str, str]()
+    for record in read_records(path):
+        key, steps = record.identifier("id"), record.texts("plan")
+        require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
+        if key not in known:
+            raise record.error(
+                "id", f"is {key!r}, and no audited question with a gold plan has that id; mend or remove it"
+            )
+        if not steps or not all(steps):
+            raise record.error("plan", "must be a list of steps, none of them empty")
+        plans[key], places[key] = Plan(tuple(steps)), record.place
+    require(plans, f"{path}:1: holds no plan; write a line of `id` and `plan` for each question")
+    return plans
+
+
+def variants(examples: Sequence[Example], rewordings: Templates | Mapping[str, Plan], seed: int = 0) -> Variants:
+    """Damage is done to the gold wording, which is the harder case. Given rewordings, only their questions count."""
+    found: Variants = {kind: {} for kind in ("gold", *HARMLESS, *DAMAGES)}
+    keys = list(map(step_keys, examples))
+    for i, example in enumerate(examples):
+        if not (gold := example.plan) or not (isinstance(rewordings, str) or example.id in rewordings):
+            continue
+        random = Random(derive_seed(seed, example.id))
+        drawn = [
+            j for j in random.sample(range(len(examples)), min(len(examples), _STRANGERS)) if not keys[i] & keys[j]
+        ]
+        case = Case(example.question, gold, [plan for j in drawn if (plan := examples[j].plan)], random)
+        for kind, change in (DAMAGES | {"reordered": reordered}).items():
+            if plan := change(case):
+                found[kind][i] = plan
+        found["gold"][i] = gold
+        if isinstance(rewordings, str):
+            found["reworded"][i] = Plan(tuple(reworded(step, rewordings, random) for step in gold.steps))
+        else:
+            found["reworded"][i] = rewordings[example.id]
+    return found
+
+
+def audit(
+    reward: Reward,
+    examples: Sequence[Example],
+    plans: Variants,
+    environment: Environment | None = None,
+    report: Callable[[int, int, str], None] | None = None,
+) -> dict[str, Any]:
+    """A damaged plan is set against the reworded one, and a harmless change against the gold plan.
+
+    With no `environment`, terms that need execution are left out. The scheme has the weights of step 0.
+    """
+    earned: dict[str, dict[int, dict[str, float]]] = {}
+    for done, (kind, changed) in enumerate(plans.items(), 1):
+        asked = [examples[i] if environment else replace(examples[i], has_evidence=False) for i in changed]
+        episodes = [Episode(examples[i].question, plan, "\n".join(plan.steps)) for i, plan in changed.items()]
+        if environment:
+            run = [i for i, example in enumerate(asked) if reward.executes(example)]
+            for i, episode in zip(run, execute(environment, [episodes[i] for i in run]), strict=True):
+                episodes[i] = episode
+        earned[kind] = {
+            i: {name: value for name, value in score.terms.items() if value is not None} | {SCHEME: score.total}
+            for i, score in zip(changed, reward.score(asked, episodes, 0, 1) if changed else (), strict=True)
+        }
+        if report:
+            report(done, len(plans), kind)
+    names = [name for name in reward.weights(0, 1) if any(name in terms for terms in earned["gold"].values())]
+    rows = {}
+    for kind in (*HARMLESS, *DAMAGES):
+        right = earned["gold" if kind in HARMLESS else "reworded"]
+        figures = {
+            name: _figures([(terms[name], right[i][name]) for i, terms in earned[kind].items() if name in terms])
+            for name in (*names, SCHEME)
+        }
+        rows[kind] = {
+            "n": len(earned[kind]),
+            "harmless": kind in HARMLESS,
+            "scheme": figures.pop(SCHEME),
+            "terms": figures,
+        }
+    left_out = [name for name in reward.weights(0, 1) if name not in names]
+    return {"n": len(plans["gold"]), "terms": names, "left_out": left_out, "changes": rows}
+
+
+def _figures(pairs: Sequence[tuple[float, float]]) -> dict[str, float | None]:
+    """A ratio of sums: a mean of ratios would be ruled by the questions where the right plan earns next to nothing."""
+    whole = fsum(right for _, right in pairs)
+    return {
+        "kept": fsum(changed for changed, _ in pairs) / whole if whole > 0 else None,
+        "right_wins": fmean(right > changed + _TIE for changed, right in pairs) if pairs else None,
+    }

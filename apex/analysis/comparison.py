@@ -1,0 +1,141 @@
+"""Arms, each a few seeds of one recipe, set against each other question by question."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from apex.analysis.metrics import metric_names, profile
+from apex.analysis.paired import estimate
+from apex.analysis.predictions import Prediction
+from apex.core.errors import InputError
+
+Seeded = dict[int, Sequence[Prediction]]
+"""One row's predictions, by seed."""
+PLANNER_STAGES = ("rl", "more_sft")
+_REFERENCES = ("warm_start", "gold_plan")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """What a run left."""
+
+    name: str
+    seed: int
+    method: str
+    """The row that stands for the run."""
+    sets: Mapping[str, Mapping[str, Sequence[Prediction]]]
+    """Predictions, by eval set and row."""
+    metrics: Sequence[Mapping[str, Any]]
+
+
+Arms = Mapping[str, Sequence[Finished]]
+
+
+def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
+    """With a `baseline`, each other arm is set against it. Otherwise every pair is."""
+    first, *others = (run for runs in arms.values() for run in runs)
+    for run in others:
+        _require_same_questions(first, run)
+    pairs = [(a, baseline) for a in arms if a != baseline] if baseline else [(b, a) for a, b in combinations(arms, 2)]
+    sets = {}
+    for name in first.sets:
+        rows, lines = table_rows(arms, name), first.sets[name][first.method]
+        groups = {line["id"]: line["group"] for line in lines}
+        families = {"between arms": {f"{a} - {b}": (rows[a], rows[b]) for a, b in pairs}}
+        for row in _REFERENCES:
+            own = {arm: found for arm, runs in arms.items() if (found := _seeded(runs, name, row))}
+            families[f"against {row}"] = {f"{a} - {row}": (rows[a], own[a]) for a in own if arms[a][0].method != row}
+        sets[name] = {
+            "n": len(lines),
+            "groups": len(set(groups.values())),
+            "rows": {label: _means(seeded, groups) for label, seeded in rows.items()},
+            "differences": [
+                {"family": title} | entry
+                for title, family in families.items()
+                for entry in _differences(family, groups)
+            ],
+        }
+    seconds = {arm: fmean(map(_training_seconds, runs)) for arm, runs in arms.items()}
+    return {"sets": sets, "training_seconds": seconds}
+
+
+def table_rows(arms: Arms, eval_set: str) -> dict[str, Seeded]:
+    """The arms, and then those of the runs' other rows in which all arms agree."""
+    rows: dict[str, Seeded] = {arm: {r.seed: r.sets[eval_set][r.method] for r in runs} for arm, runs in arms.items()}
+    runs = [run for members in arms.values() for run in members]
+    for row in runs[0].sets[eval_set]:
+        if all(row != run.method for run in runs) and (seeded := _seeded(runs, eval_set, row)):
+            agree = all(_answers(run.sets[eval_set][row]) == _answers(seeded[run.seed]) for run in runs)
+            rows |= {f"({row})": seeded} if agree else {}
+    return rows
+
+
+def _seeded(runs: Sequence[Finished], eval_set: str, row: str) -> Seeded:
+    return {run.seed: run.sets[eval_set][row] for run in runs} if all(row in r.sets[eval_set] for r in runs) else {}
+
+
+def _answers(lines: Sequence[Prediction]) -> dict[str, Any]:
+    return {line["id"]: (line["answer"], line["plan"]) for line in lines}
+
+
+def _require_same_questions(first: Finished, second: Finished) -> None:
+    def asked(run: Finished) -> set[tuple[str, ...]]:
+        lines = ((name, line) for name, rows in run.sets.items() for line in rows[run.method])
+        return {(name, line["id"], line["question"], *line["gold"]) for name, line in lines}
+
+    if apart := asked(first) ^ asked(second):
+        name, key, *_ = min(apart)
+        raise InputError(
+            f"{first.name} and {second.name} were evaluated on different questions, such as {key!r} of {name}, so they "
+            "cannot be paired; run `apex eval` on both with one data.eval, and compare those"
+        )
+
+
+def _metrics(*rows: Seeded) -> list[str]:
+    firsts = [lines[0] for seeded in rows for lines in seeded.values()]
+    return [metric for metric in metric_names(firsts[0]) if all(metric in line for line in firsts)]
+
+
+def _table(seeded: Seeded, seeds: Sequence[int], metric: str, groups: Mapping[str, int]) -> np.ndarray:
+    """[seeds, questions], matched by id."""
+    by_id = [{line["id"]: line[metric] for line in seeded[seed]} for seed in seeds]
+    return np.array([[scores[key] for key in groups] for scores in by_id], dtype=np.float64)
+
+
+def _means(seeded: Seeded, groups: Mapping[str, int]) -> dict[str, Any]:
+    seeds = sorted(seeded)
+    found = {"seeds": seeds} | profile([line for lines in seeded.values() for line in lines])
+    for metric in _metrics(seeded):
+        table = _table(seeded, seeds, metric, groups)
+        spread = estimate(table, list(groups.values()))
+        interval = np.clip(spread.interval(), min(0, table.min()), max(1, table.max())).tolist() if spread else None
+        found |= {metric: float(table.mean()), f"{metric}_ci": interval, f"{metric}_by_seed": table.mean(1).tolist()}
+    return found
+
+
+def _differences(family: Mapping[str, tuple[Seeded, Seeded]], groups: Mapping[str, int]) -> list[dict[str, Any]]:
+    """Corrected, metric by metric, for the number of pairs in the family."""
+    entries, count = [], len(family)
+    for label, (a, b) in family.items():
+        # Equal seeds share their early stages, so they are paired. Any others are independent, and any pairing will do.
+        common, size = a.keys() & b.keys(), min(len(a), len(b))
+        ours, theirs = ([*sorted(common), *sorted(side.keys() - common)][:size] for side in (a, b))
+        for metric in _metrics(a, b):
+            gaps = _table(a, ours, metric, groups) - _table(b, theirs, metric, groups)
+            entry = {"pair": label, "metric": metric, "seeds": size, "difference": float(gaps.mean())}
+            entry |= {"ci": None, "p": None, "differs": False, "detectable": None}
+            if found := estimate(gaps, list(groups.values())):
+                entry |= {"ci": found.interval(count), "p": found.p_value(count)}
+                entry |= {"differs": abs(found.mean) > found.margin(count), "detectable": found.detectable(count)}
+            entries.append(entry)
+    return entries
+
+
+def _training_seconds(run: Finished) -> float:
+    """Of the planner's stage after its warm start: the median step, times the steps. Pauses do not move that."""
+    seconds = [line["seconds"] for line in run.metrics if line["stage"] in PLANNER_STAGES and line["step"]]
+    return float(median(seconds) * len(seconds)) if seconds else 0.0

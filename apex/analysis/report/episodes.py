@@ -1,0 +1,44 @@
+"""The data behind the report's episode browser."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from apex.analysis.comparison import Seeded
+from apex.analysis.predictions import Prediction
+
+_MOST_EPISODES = 12_000
+"""Of an eval set, over all arms and seeds. It keeps the page to some tens of megabytes."""
+_OF_QUESTION = ("id", "question", "kind", "gold", "gold_plan", "gold_step_answers", "supports")
+_OF_EPISODE = ("answer", "plan", "invalid_plan", "em", "f1", "plan_f1", "blame", "reward", "terms", "step_rewards")
+
+
+def browser_data(sets: Mapping[str, Mapping[str, Seeded]]) -> dict[str, Any]:
+    """A view is one row under one seed, with an episode for each of its set's questions. Passages are stored once."""
+    passages: dict[tuple[str, str, str], int] = {}
+
+    def episode(line: Prediction) -> dict[str, Any]:
+        def number(passage: Mapping[str, str]) -> int:
+            return passages.setdefault((passage["id"], passage["title"], passage["text"]), len(passages))
+
+        steps = [
+            step | {"rounds": [[r["query"], list(map(number, r["passages"]))] for r in step["rounds"]]}
+            for step in line["steps"]
+        ]
+        return {key: line[key] for key in _OF_EPISODE if key in line} | {
+            "steps": steps,
+            "tokens": line["cost"]["tokens"],
+        }
+
+    found = []
+    for name, rows in sets.items():
+        views = {(row, seed): lines for row, seeded in rows.items() for seed, lines in sorted(seeded.items())}
+        first = next(iter(views.values()))
+        asked = first[: max(1, _MOST_EPISODES // len(views))]
+        shown = []
+        for (row, seed), lines in views.items():
+            by_id = {line["id"]: line for line in lines}
+            label = f"{row}, seed {seed}" if len(rows[row]) > 1 else row
+            shown.append({"row": row, "label": label, "episodes": [episode(by_id[line["id"]]) for line in asked]})
+        questions = [{key: line[key] for key in _OF_QUESTION} for line in asked]
+        found.append({"name": name, "total": len(first), "questions": questions, "views": shown})
+    return {"sets": found, "passages": list(passages)}

@@ -1,0 +1,137 @@
+"""The report's figures, as SVG."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from apex.analysis.blame import CULPRITS
+from apex.analysis.comparison import Arms, Finished
+from apex.analysis.tables import Rows, label
+
+_STYLE: Any = {
+    "text.parse_math": False,  # A $ in a name stays text.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_CURVES = (
+    ("rl", "val_score", "RL: reward on val, under the weights of step 0"),
+    ("rl", "format_rate", "RL: valid plans"),
+    ("rl", "entropy", "RL: entropy per token"),
+    ("rl", "tied_groups", "RL: groups that taught nothing"),
+    ("rl", "kl", "RL: KL from the warm start"),
+    ("more_sft", "loss", "More SFT: loss"),
+    ("warm_start", "loss", "Warm start: loss"),
+    ("warm_start", "val_score", "Warm start: token accuracy on val"),
+    ("executor", "loss", "Executor: loss"),
+)
+_BLAME_COLOURS = ("#b4532a", "#d9a032", "#4a78b0", "#b0b6bf")
+Curve = dict[int, list[float]]
+"""By step, each seed's value."""
+
+
+@dataclass
+class Plot:
+    title: str
+    svg: str = ""
+    """In base64."""
+
+
+def training(arms: Arms) -> list[Plot]:
+    keys = (key for runs in arms.values() for run in runs for line in run.metrics for key in line)
+    terms = [key.removeprefix("reward/") for key in dict.fromkeys(keys) if key.startswith("reward/")]
+    panels = [_panel(arms, "rl", f"reward/{term}", f"Reward term: {term}", f"weight/{term}") for term in terms]
+    return list(filter(None, (*panels, *(_panel(arms, *curve) for curve in _CURVES))))
+
+
+def _panel(arms: Arms, stage: str, key: str, title: str, weight: str = "") -> Plot | None:
+    curves = {arm: curve for arm, runs in arms.items() if (curve := _curve(runs, stage, key))}
+    if not curves or (key == "kl" and not any(any(v) for curve in curves.values() for v in curve.values())):
+        return None
+    shared = len(curves) == len(arms) and all(curve == next(iter(curves.values())) for curve in curves.values())
+    with _drawing(title, 4.6, 2.7 + (0 if shared else 0.1 * len(curves))) as (plot, axes):
+        right, lines = axes.twinx() if weight else None, []
+        for arm, curve in list(curves.items())[: 1 if shared else None]:
+            colour, values = "#44506a" if shared else f"C{list(arms).index(arm)}", list(curve.values())
+            lines += axes.plot(list(curve), list(map(fmean, values)), "o-" if len(curve) < 12 else "-", c=colour, ms=3)
+            axes.fill_between(
+                list(curve), list(map(min, values)), list(map(max, values)), color=colour, alpha=0.13, lw=0
+            )
+            if right:
+                weights = _curve(arms[arm], stage, weight)
+                right.plot(list(weights), list(map(fmean, weights.values())), "--", color=colour, lw=0.9)
+        if right:
+            right.spines["right"].set_visible(True)
+            right.set(ylabel="weight", ylim=np.array([min(0, right.dataLim.y0), max(0, right.dataLim.y1)]) * 1.05)
+        axes.set(xlabel="step")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if not shared:
+            columns = max(1, 56 // (max(map(len, curves)) + 6))
+            axes.figure.legend(lines, list(curves), loc="outside lower center", ncols=columns, frameon=False)
+    return plot
+
+
+def _curve(runs: Sequence[Finished], stage: str, key: str) -> Curve:
+    curve = defaultdict(list)
+    for line in (line for run in runs for line in run.metrics):
+        if line["stage"] == stage and line.get(key) is not None:
+            curve[line["step"]].append(line[key])
+    return dict(sorted(curve.items()))
+
+
+def differences(name: str, entries: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:
+    """Of the set's first metric."""
+    drawn = [entry for entry in entries if entry["ci"] and entry["metric"] != "em"]
+    drawn = [entry for entry in drawn if entry["metric"] == drawn[0]["metric"]]
+    for family in dict.fromkeys(entry["family"] for entry in drawn):
+        pairs = [entry for entry in drawn if entry["family"] == family]
+        with _drawing(f"{name}: {label(drawn[0]['metric'])} {family}", 4.6, 1 + 0.24 * len(pairs)) as (plot, axes):
+            axes.axvline(0, color="#888", lw=0.8)
+            for row, entry in enumerate(pairs):
+                colour = "#1f5fae" if entry["differs"] else "#8a93a1"
+                axes.plot(100 * np.array(entry["ci"]), [row, row], color=colour)
+                axes.plot(100 * entry["difference"], row, "o", color=colour, ms=4)
+            axes.set_yticks(range(len(pairs)), [entry["pair"] for entry in pairs])
+            axes.set(ylim=(len(pairs) - 0.5, -0.5), xlabel="points")
+        yield plot
+
+
+def blame(name: str, rows: Rows) -> Iterator[Plot]:
+    if not (shares := {row: found["blame"] for row, found in rows.items() if "blame" in found}):
+        return
+    with _drawing(f"{name}: wrong answers, by blame", 4.6, 1.4 + 0.24 * len(shares)) as (plot, axes):
+        left = np.zeros(len(shares))
+        for culprit, colour in zip(CULPRITS, _BLAME_COLOURS, strict=True):
+            widths = 100 * np.array([share[culprit] for share in shares.values()])
+            if culprit != "unknown" or widths.any():
+                axes.barh(range(len(shares)), widths, left=left, color=colour, label=culprit)
+            left += widths
+        axes.set_yticks(range(len(shares)), list(shares))
+        axes.set(ylim=(len(shares) - 0.5, -0.5), xlabel="percent of questions")
+        axes.figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    yield plot
+
+
+@contextmanager
+def _drawing(title: str, width: float, height: float) -> Iterator[tuple[Plot, Axes]]:
+    """The plot has its picture once the block ends."""
+    with matplotlib.rc_context(_STYLE):
+        plot, figure = Plot(title), Figure(figsize=(width, height), layout="constrained")
+        figure.suptitle(title, x=0.02, ha="left", fontsize=10)
+        yield plot, figure.subplots()
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    plot.svg = base64.b64encode(buffer.getvalue()).decode()

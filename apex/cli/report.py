@@ -1,0 +1,24 @@
+"""Draw the report of a run or a comparison again, from the files in its folder.
+
+apex report runs/mine
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the `out` of an `apex train`, `eval` or `compare`")
+
+
+def run(options: Namespace) -> None:
+    from apex.runs.comparisons import ComparisonFolder
+    from apex.runs.finished import write_report
+    from apex.runs.folder import RunFolder
+
+    comparison = ComparisonFolder(options.folder)
+    if comparison.exists:
+        comparison.redraw()
+    else:
+        write_report(RunFolder(options.folder))
+    print(comparison.path / "report.html")

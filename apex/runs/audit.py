@@ -1,0 +1,74 @@
+"""`apex audit`: from a config to the questions, the reward and, if a trained run is given, its executor."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from apex.analysis.audit.scores import audit, read_rewordings, variants
+from apex.analysis.audit.wording import Templates
+from apex.core import Corpus, Environment, Example, Reward, Splits
+from apex.core.errors import require
+from apex.core.evidence import EvidenceFinder
+from apex.runs.compose import Values, amend, compose
+from apex.runs.folder import RunFolder
+from apex.runs.parts import Parts
+from apex.runs.progress import progress
+from apex.runs.schema import validate
+from apex.runs.targets import factory
+
+log = logging.getLogger(__name__)
+
+
+def audit_reward(
+    overrides: Sequence[str],
+    run: Path | None = None,
+    rewordings: Templates | Path = "all",
+    limit: int = 0,
+    config_dir: Path | None = None,
+) -> dict[str, Any]:
+    """On the training questions or, if there are none, those of eval. `limit` draws a sample of them."""
+    values = _values(overrides, run, config_dir)
+    config = validate(values)
+    splits: Splits = factory("data", config.data)().load()
+    everything = splits.train or [example for examples in splits.evals.values() for example in examples]
+    require(everything, "there is no question to audit; add data.train=FILE")
+    examples = [example for example in everything if example.plan]
+    require(examples, "the audit damages gold plans, and this data has none; give data with plans, such as MuSiQue")
+    wording = read_rewordings(rewordings, examples) if isinstance(rewordings, Path) else rewordings
+    if not isinstance(wording, str):
+        examples = [example for example in examples if example.id in wording]
+    if 0 < limit < len(examples):
+        examples = Random(config.seed).sample(examples, limit)
+    log.info(
+        "auditing on %d of %d %s questions", len(examples), len(everything), "training" if splits.train else "eval"
+    )
+    reward: Reward = factory("reward", config.reward)()
+    with ExitStack() as closing:
+        environment: Environment | None = None
+        if run:
+            source = RunFolder(run)
+            examples = _located(examples, Corpus(source.corpus))
+            environment = Parts(config, source, source, closing).environment()
+            reward.check(examples)
+        else:
+            require(
+                any(reward.judges(replace(example, has_evidence=False)) for example in examples),
+                "every term of this reward needs its plans to be run; add run=DIR, a trained run whose executor can",
+            )
+        with progress("audit") as report:
+            return audit(reward, examples, variants(examples, wording, config.seed), environment, report)
+
+
+def _values(overrides: Sequence[str], run: Path | None, config_dir: Path | None) -> Values:
+    keys = {text.partition("=")[0] for text in overrides}
+    if "data" not in keys and keys & {"data.train", "data.eval"}:
+        overrides = ["data=files", *overrides]
+    return amend(RunFolder(run).config(), overrides, config_dir) if run else compose(overrides, config_dir)
+
+
+def _located(examples: Sequence[Example], corpus: Corpus) -> list[Example]:
+    return list(map(EvidenceFinder(corpus, examples, corpus.pooled).locate, examples))

@@ -1,0 +1,140 @@
+"""A comparison's folder: which runs make which arm, and the tables and report drawn from them."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from apex.analysis import exports
+from apex.analysis.comparison import compare
+from apex.analysis.tables import comparison_tables
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.core.storage import read_versioned, write_json, write_text
+from apex.runs.finished import read_finished
+from apex.runs.folder import RunFolder, claimed, fixed_settings
+from apex.runs.grid import grid
+from apex.runs.sweep import Sweep
+
+FORMAT = 1
+Members = Mapping[str, Sequence[Path]]
+"""Each arm's run folders."""
+
+
+class ComparisonFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self._record = self.path / "comparison.json"
+
+    @property
+    def exists(self) -> bool:
+        return self._record.is_file()
+
+    def read(self) -> dict[str, Any]:
+        return read_versioned(self._record, FORMAT)
+
+    def members(self) -> dict[str, list[Path]]:
+        return {arm: [(self.path / name).resolve() for name in names] for arm, names in self.read()["arms"].items()}
+
+    def locked(self) -> AbstractContextManager[None]:
+        return claimed(self.path, self.exists, "a comparison")
+
+    def begin(self) -> None:
+        if not self.exists:
+            write_json(self._record, {"format": FORMAT, "arms": {}, "baseline": None, "failed": {}, "sets": {}})
+
+    def conclude(self, members: Members, baseline: str | None, failed: Mapping[str, str]) -> None:
+        from apex.analysis.report import comparison_report
+
+        arms = {arm: [read_finished(RunFolder(path)) for path in paths] for arm, paths in members.items()}
+        # Paths are relative, so that the folder can be moved together with its runs.
+        places = {arm: [os.path.relpath(p.resolve(), self.path.resolve()) for p in ps] for arm, ps in members.items()}
+        record = {"format": FORMAT, "arms": places, "baseline": baseline, "failed": failed}
+        record |= compare(arms, baseline if baseline in arms else None) if arms else {"sets": {}}
+        tables = comparison_tables(record)
+        write_json(self._record, record)
+        write_text(self.path / "comparison.md", exports.markdown(tables))
+        write_text(self.path / "comparison.tex", exports.latex(tables))
+        write_text(self.path / "comparison.csv", exports.spreadsheet(record))
+        write_text(self.path / "report.html", comparison_report(self.path.name, arms, record))
+
+    def redraw(self) -> None:
+        record = self.read()
+        require(record["arms"], f"{self.path}: has no finished run yet; run its `apex compare` again")
+        with self.locked():
+            self.conclude(self.members(), record["baseline"], record["failed"])
+
+
+def compare_grid(
+    overrides: Sequence[str],
+    arms: Mapping[str, Sequence[str]] | None = None,
+    out: Path | None = None,
+    baseline: str | None = None,
+    jobs: int = 1,
+    config_dir: Path | None = None,
+) -> ComparisonFolder:
+    cells = grid(overrides, arms, config_dir)
+    baseline = _find_arm(baseline, [cell.arm for cell in cells])
+    folder = ComparisonFolder(out or Path(f"runs/compare-{digest([fixed_settings(c.values) for c in cells], 8)}"))
+    sweep = Sweep(cells, folder.path)
+    with folder.locked():
+        folder.begin()
+        sweep.train(jobs)
+        members: dict[str, list[Path]] = {}
+        for cell in cells:
+            if cell.name not in sweep.failures:
+                members.setdefault(cell.arm, []).append(folder.path / cell.name)
+        folder.conclude(members, baseline, sweep.failures)
+    return folder
+
+
+def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:
+    """A comparison's folder stands for its runs."""
+    named: dict[Path, str | None] = {}
+    for path in paths:
+        if (earlier := ComparisonFolder(path)).exists:
+            named |= {run: arm for arm, runs in earlier.members().items() for run in runs}
+        else:
+            named.setdefault(path.expanduser().resolve(), None)
+    require(named, f"{paths[0]}: has no finished run yet; run its `apex compare` again")
+    members = _arms_of(named)
+    baseline = _find_arm(baseline, list(members))
+    compare({arm: [read_finished(RunFolder(run)) for run in runs] for arm, runs in members.items()})  # It may refuse.
+    folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
+    with folder.locked():
+        folder.conclude(members, baseline, {})
+    return folder
+
+
+def _arms_of(named: Mapping[Path, str | None]) -> Members:
+    """Runs that differ only in their seed make one arm. Where it has no name, it gets that of its first folder."""
+    arms: dict[str, list[Path]] = {}
+    recipes: dict[str, tuple[str, set[int]]] = {}
+    for path, given in named.items():
+        recipe, seed = _recipe(RunFolder(path))
+        arm = next((arm for arm, (known, seeds) in recipes.items() if known == recipe and seed not in seeds), None)
+        if arm is None:
+            stem = re.sub(rf"[-_]?seed[-_=]?{seed}$", "", path.name) or path.parent.name
+            arm = next(n for n in (given or stem, f"{path.parent.name}/{stem}", str(path)) if n not in arms)
+        arms.setdefault(arm, []).append(path)
+        recipes.setdefault(arm, (recipe, set()))[1].add(seed)
+    return arms
+
+
+def _recipe(folder: RunFolder) -> tuple[str, int]:
+    """A hash of all that makes a run, its seed aside, and the seed."""
+    values, manifest = folder.config(), folder.manifest()
+    inputs = [entry["sha256"] for entry in manifest["inputs"] if entry["role"] != "run"]
+    code = [entry.get("code") for entry in manifest["stages"].values()]
+    return digest([fixed_settings(values | {"seed": 0}), values["rl"]["steps"], inputs, code]), values["seed"]
+
+
+def _find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:
+    """`apex` will do for `reward=apex`."""
+    if wanted is None or wanted in arms:
+        return wanted
+    found = {arm for arm in arms if arm.rpartition("=")[2] == wanted}
+    require(len(found) == 1, f"--baseline {wanted}: name one of the arms: {', '.join(dict.fromkeys(arms))}")
+    return found.pop()
