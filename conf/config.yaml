@@ -25,6 +25,7 @@ rl:  # `algorithm` adds the keys of the advantage and the loss
   steps: 20
   questions: 20
   samples: 6
+  max_questions: 0  # RL draws from this many of the training questions; 0: from all
   balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0
   decay: false  # true: the learning rate falls to 0 over `steps`

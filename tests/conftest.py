@@ -10,12 +10,15 @@ import torch
 import transformers as hf
 import yaml
 from hypothesis import settings
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from apex.agents import ExecutorPrompts, ExecutorSettings
+from apex.cli.main import main
 from apex.core import Corpus
 from apex.models import LanguageModel, SentenceEncoder
-from apex.runs.compose import CONF
+from apex.runs.compose import CONF, compose
+from apex.runs.targets import factory
 from envs.datasets import World
 from envs.retrieval import BM25
 
@@ -95,6 +98,11 @@ def minilm():
 
 
 @pytest.fixture(scope="session")
+def default_reward():
+    return factory("reward", compose([])["reward"])()
+
+
+@pytest.fixture(scope="session")
 def executor_settings():
     prompts = yaml.safe_load((CONF / "executor" / "t5.yaml").read_text())["prompts"]
     return ExecutorSettings(ExecutorPrompts(**prompts), passages=1, max_rounds=2, max_new_tokens=12)
@@ -159,3 +167,53 @@ def apex_process(*arguments, cwd=None):
 def benchmark(name, *arguments):
     script = Path(__file__).parents[1] / "experiments" / f"{name}.py"
     return subprocess.run([sys.executable, script, *map(str, arguments)], capture_output=True, text=True, timeout=400)
+
+
+def apex(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def results(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def same_weights(first, second):
+    a, b = load_file(first / "model.safetensors"), load_file(second / "model.safetensors")
+    return all(torch.equal(a[name], b[name]) for name in a)
+
+
+def continuing(run):
+    """Overrides that start from a run's models, and skip their stages."""
+    return [
+        "runtime=inline",
+        f"planner.model={run}",
+        f"executor.model={run}",
+        "planner.sft.epochs=0",
+        "executor.sft.epochs=0",
+    ]
+
+
+@pytest.fixture(scope="session")
+def recipe(tiny_folder):
+    return [
+        "experiment=smoke",
+        f"planner.model={tiny_folder('gpt2')}",
+        f"executor.model={tiny_folder('t5')}",
+        "planner.max_new_tokens=40",
+        "planner.sft.epochs=12",
+        "planner.sft.share=1",
+        "planner.sft.batch_size=8",
+        "rl.execute_share=1",
+        "planner.sft.optimizer.learning_rate=1e-2",
+        "executor.max_new_tokens=6",
+        "rl.temperature=0.7",
+        "runtime.sft_checkpoint_every=10",
+        "environment.batch_size=4",
+    ]
+
+
+@pytest.fixture(scope="session")
+def run(recipe, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "a run (1)"
+    assert apex("train", *recipe, "runtime=inline", f"out={out}") == 0
+    return out

@@ -43,7 +43,24 @@ def test_every_option_composes_and_every_target_builds(option):
         ("train +rl.stepz=3", "unknown config key rl.stepz"),
         ("train +colour=red", "unknown config key colour"),
         ("train +retriever.k9=3", "unknown config key retriever.k9"),
-        ("train +reward.terms.0.wieght=3", "unknown config key reward.terms.0.wieght"),
+        ("train +reward.terms.answer.wieght=3", "unknown config key reward.terms.answer.wieght"),
+        ("train rl.ratio=word", "rl.ratio is 'word'"),
+        ("train evaluation.plans_only=[dev]", "the eval sets are: eval"),
+        ("compare", "give a grid"),
+        ("compare reward=default,best", "choose from: apex, default"),
+        ("compare rl.samples=4,1", "rl.samples must be 2 or more"),
+        ("compare seed=0,1 seed=2", "seed is given twice"),
+        ("compare seed=0,1 --arm reward=apex", "a name comes first"),
+        ("compare reward=apex,outcome --baseline default", "name one of the arms: reward=apex, reward=outcome"),
+        ("compare data=small_world data.seed=0,1", "would be evaluated on different questions"),
+        ("compare data=small_world seed=0,1 out=.", "holds files that are not a comparison"),
+        ("compare . nowhere", "is not a run folder"),
+        ("compare . seed=0,1", "run folders or a grid, not both"),
+        ("train -m reward=default,best", "choose from: apex, default"),
+        ("audit reward=outcome", "add run=DIR"),
+        ("audit --rewordings none.jsonl", "none.jsonl: cannot be read"),
+        ("audit data=files", "add data.train=FILE"),
+        ("report .", "is not a run folder"),
         ("train rl.steps=many", "rl.steps is 'many'"),
         ("train rl.samples=1", "rl.samples must be 2 or more"),
         ("train data.train_size=lots", "data.train_size is 'lots'"),
@@ -54,7 +71,7 @@ def test_every_option_composes_and_every_target_builds(option):
         ("train hydra.run.dir=x", "the run folder is `out`"),
         ("train environment.batch_size=0", "environment.batch_size is 0"),
         ("train runtime.pool.actors=0", "runtime.pool.actors is 0"),
-        ("train evaluation.rows.warm_start.planner=typo", "use planner or warm_start"),
+        ("train evaluation.rows.warm_start.planner=typo", "use planner, warm_start or null"),
         ("eval run=. executor=t5", "prompts it was trained on"),
         ("train steps", "write KEY=VALUE"),
         ("train data.train=a.jsonl", "add data=files"),
@@ -106,7 +123,7 @@ def test_the_wheel_holds_the_configs_and_works_from_any_folder(tmp_path):
     assert shown.stdout.split() == [str(tmp_path / "site" / "conf"), "smoke"]
 
 
-@pytest.mark.parametrize("command", ["train", "eval", "ask", "score"])
+@pytest.mark.parametrize("command", ["train", "eval", "ask", "compare", "audit", "score", "report"])
 def test_help_imports_nothing_heavy(command):
     shown = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "apex", command, "--help"], capture_output=True, text=True

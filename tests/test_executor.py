@@ -6,13 +6,16 @@ from dataclasses import replace
 import pytest
 from conftest import indexed
 
-from apex.agents import Kit, SearchExecutor, SingleShot, execute
+from apex.agents import Kit, Overrides, SearchExecutor, SingleShot, execute
 from apex.agents.search import Search, reading_prompts, retrieve
+from apex.analysis.blame import blame
 from apex.core import Ask, Episode, Example, Finish, GoldStep, Passage, Plan, State, Task
 from apex.models import LanguageModel, TorchEngine
 from apex.training import OptimizerSettings, SftSettings, SftTrainer, build_trajectories, fit
 from apex.training.trajectories import candidate_queries
+from check_blame import BlindRetriever, CarelessReader
 from envs import InlinePool, SearchEnvironment
+from rewards import IsolatedCredit
 
 FILM = Passage("film", "Solaris", "Solaris was directed by Ivan.")
 DECOY = Passage("decoy", "Ivan", "Ivan, born Ivan, was born to sing.")
@@ -124,3 +127,49 @@ def test_a_long_passage_is_cut_and_counted_and_its_markers_are_text(engine, exec
     )
     (reply,) = SearchExecutor(engine, settings).search([task], retriever)
     assert reply.cost.cut_passages >= 1
+
+
+def test_gold_answers_reach_later_steps_and_the_episode_keeps_the_executors_own(pool):
+    (ended,) = execute(SearchEnvironment(pool), [Episode(EXAMPLE.question, PLAN)], [Overrides(answers={1: "Olga"})])
+    assert (ended.steps[0].answer, ended.steps[2].text) == ("Ivan", "Where was Olga born?")
+
+
+def test_a_junk_step_gains_nothing_from_isolated_credit(pool, default_reward):
+    credit, environment = IsolatedCredit(default_reward.terms["subgoal"].term.matcher), SearchEnvironment(pool)
+    example = replace(EXAMPLE, plan=Plan(("Who directed Solaris?", "Where was #1 born?", "Who founded #2?")))
+    example = replace(example, steps=tuple(map(GoldStep, ("Olga", "Rome", "Romulus"))), answers=("Romulus",))
+
+    def given_and_gain(*steps):
+        episodes = [Episode(example.question, Plan(steps))]
+        (given,) = credit.gold_answers([example], episodes)
+        plain, isolated = (execute(environment, episodes, [Overrides(answers)]) for answers in ({}, given))
+        return given, default_reward.score([example], isolated)[0].total - default_reward.score([example], plain)[
+            0
+        ].total
+
+    assert given_and_gain("Who is the director of Solaris?", *example.plan.steps[1:])[0] == {1: "Olga", 2: "Rome"}
+    for junk in ("Who?", "Who directed Emma?", "Who starred in Solaris?", example.question):
+        assert given_and_gain(junk, *example.plan.steps[1:]) == ({}, 0)
+    assert given_and_gain(*example.plan.steps, "Repeat #3")[0] == {1: "Olga", 2: "Rome"}
+
+
+def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_settings):
+    """With a pretrained reader: the tiny one knows its answers by heart, and needs no retriever."""
+    engine = TorchEngine(LanguageModel.load("google/flan-t5-small", "cpu", frozen=True))
+    settings = replace(executor_settings, compose=False)
+    reader, careless = SearchExecutor(engine, settings), CarelessReader(engine, settings)
+    careless.misread = {"film"}
+    asked = replace(EXAMPLE, plan=Plan(PLAN.steps[:1]), steps=STEPS[:1], answers=("Ivan",), supports=(FILM,))
+    blind = BlindRetriever(retriever, {"film"})
+
+    def verdict(executor=reader, source=retriever, plan=asked.plan, example=asked):
+        environment = SearchEnvironment(CountingPool(executor, source))
+        return blame(environment, [example], execute(environment, [Episode(example.question, plan)]))[0]
+
+    assert verdict() is None
+    assert verdict(plan=None) == verdict(plan=Plan(PLAN.steps[1:2])) == "planner"
+    assert verdict(source=blind) == "retriever"
+    assert verdict(careless) == "reader"
+    not_in_corpus = replace(asked, steps=(GoldStep("Ivan"),), has_evidence=False)
+    assert verdict(source=blind, example=not_in_corpus) == "retriever"
+    assert verdict(careless, example=replace(asked, plan=None, steps=())) == "unknown"

@@ -7,13 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apex.core import Episode, Example, GoldStep, InputError, Plan, StepResult
+from apex.core import Cost, Episode, Example, GoldStep, InputError, Passage, Plan, Round, StepResult
+from apex.core.evidence import EvidenceFinder
 from apex.runs.compose import compose
 from apex.runs.targets import factory
 from rewards import (
     Answer,
+    Cosine,
     Format,
     HungarianMatcher,
+    Linear,
     MatchingF1,
     PlanQuality,
     Scheme,
@@ -118,16 +121,16 @@ def test_annealing_is_globalrags_and_scales_with_the_run(step):
 
 def test_the_globalrag_scheme_is_the_papers_formula():
     spec = compose(["reward=globalrag"])["reward"]
-    for term in spec["terms"][2:4]:
-        term["term"]["matcher"]["encoder"]["model"] = "intfloat/e5-small-v2"
+    for term in ("semantic", "subgoal"):
+        spec["terms"][term]["term"]["matcher"]["encoder"]["model"] = "intfloat/e5-small-v2"
     scheme = factory("reward", spec)()
-    assert scheme.terms[2].term.matcher is scheme.terms[3].term.matcher
+    assert scheme.terms["semantic"].term.matcher is scheme.terms["subgoal"].term.matcher
     (result,) = scheme.score([EXAMPLE], [episode(GOLD, ("Tarkovsky", "Zavrazhye"))], 180, 200)
     assert result.total == pytest.approx(0.5 * (0.1 + 0.5 + 0.5 + 0.5 * 5 / 6) + 1, abs=1e-5)
 
 
 def test_a_term_without_its_label_or_evidence_is_left_out_and_counted():
-    scheme = Scheme([Weighted("format", Format()), Weighted("structure", Structure()), Weighted("answer", Answer())])
+    scheme = Scheme({"format": Weighted(Format()), "structure": Weighted(Structure()), "answer": Weighted(Answer())})
     examples = [EXAMPLE, replace(EXAMPLE, plan=None), replace(EXAMPLE, has_evidence=False)]
     scores = scheme.score(examples, [episode(GOLD, ("x", "Zavrazhye"))] * 3)
     assert [(s.total, s.terms["structure"], s.terms["answer"]) for s in scores] == [
@@ -149,4 +152,35 @@ def test_a_term_that_returns_nan_is_named():
             return [math.nan]
 
     with pytest.raises(InputError, match="'mine' must return one finite number"):
-        Scheme([Weighted("mine", Broken())]).score([EXAMPLE], [episode(GOLD)])
+        Scheme({"mine": Weighted(Broken())}).score([EXAMPLE], [episode(GOLD)])
+
+
+def test_linear_and_cosine_run_from_start_to_end_and_the_schedule_group_reaches_the_annealed_terms():
+    assert [Linear(1, 0.2)(step, 4) for step in (0, 1, 4)] == pytest.approx([1, 0.8, 0.2])
+    assert [Cosine()(step, 6) for step in (0, 2, 3, 6)] == pytest.approx([1, 0.75, 0.5, 0])
+    for name, factor in (("constant", 1), ("linear", 0.25), ("cosine", 0.146), ("sigmoid", 0.953)):
+        weights = factory("reward", compose([f"schedule={name}"])["reward"])().weights(15, 20)
+        assert (weights["plan_quality"], weights["answer"]) == pytest.approx((factor, 1), abs=1e-3)
+
+
+def test_no_gold_plans_pays_for_answer_and_evidence_and_a_miss_still_beats_an_invalid_plan():
+    scheme = factory("reward", compose(["reward=no_gold_plans"])["reward"])()
+    supports, chunk = (Passage.of("A", "One."), Passage.of("B", "Two.")), Passage("7", "A", "One, chunked anew.")
+    example = replace(EXAMPLE, plan=None, steps=(), supports=supports)
+    example = EvidenceFinder([chunk, supports[1]], [example], pooled=False).locate(example)
+    found = StepResult(1, "", "Zavrazhye", (Round("", (chunk,)),))
+    right = Episode("Q?", Plan(GOLD), steps=(found,), answer="Zavrazhye", cost=Cost(searches=4))
+    long_miss = Episode("Q?", Plan(GOLD * 3), cost=Cost(searches=12))
+    scores = scheme.score([example] * 3, [right, long_miss, Episode("Q?", None)])
+    assert scores[0].terms == pytest.approx({"answer": 1, "support_recall": 0.5, "thrift": 0.8})
+    assert scores[0].total > scores[1].total > scores[2].total == 0
+
+
+def test_each_step_gets_its_own_share_of_the_terms_that_judge_steps(minilm):
+    matcher = HungarianMatcher(minilm)
+    scheme = Scheme({"f1": Weighted(MatchingF1(matcher)), "sub": Weighted(Subgoal(matcher)), "ok": Weighted(Format())})
+    padded = episode(("Why is the sky blue?", GOLD[0], "Where was #2 born?"), ("x", "Andrei Tarkovsky", "Moscow"))
+    assert scheme.score_steps([EXAMPLE] * 2, [padded, episode(None)]) == [
+        [{"f1": 0, "sub": 0}, {"f1": 1, "sub": 1}, {"f1": 1, "sub": 0}],
+        [],
+    ]

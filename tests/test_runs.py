@@ -7,63 +7,33 @@ import subprocess
 import time
 
 import pytest
-import torch
 import transformers as hf
-from conftest import APEX, apex_process, benchmark, hotpot_row, musique_row, read_lines, write_lines
-from safetensors.torch import load_file
+from conftest import (
+    APEX,
+    apex,
+    apex_process,
+    benchmark,
+    continuing,
+    hotpot_row,
+    musique_row,
+    read_lines,
+    results,
+    same_weights,
+    write_lines,
+)
 
-from apex.cli.main import main
 from apex.core import Corpus
-from apex.runs.logbook import read_metrics
+from apex.runs.folder import RunFolder
 from envs.datasets import World
 
 ROWS = ["single_shot", "warm_start", "planner", "gold_plan"]
 
 
-def apex(*arguments):
-    return main([str(argument) for argument in arguments])
-
-
-def results(folder):
-    return json.loads((folder / "results.json").read_text())
-
-
-def same_weights(first, second):
-    a, b = load_file(first / "model.safetensors"), load_file(second / "model.safetensors")
-    return all(torch.equal(a[name], b[name]) for name in a)
-
-
 def untimed(folder):
     return [
         {k: v for k, v in line.items() if k != "seconds" and "time/" not in k}
-        for line in read_metrics(folder / "metrics.jsonl")
+        for line in RunFolder(folder).read_metrics()
     ]
-
-
-@pytest.fixture(scope="module")
-def recipe(tiny_folder):
-    return [
-        "experiment=smoke",
-        f"planner.model={tiny_folder('gpt2')}",
-        f"executor.model={tiny_folder('t5')}",
-        "planner.max_new_tokens=40",
-        "planner.sft.epochs=12",
-        "planner.sft.share=1",
-        "planner.sft.batch_size=8",
-        "rl.execute_share=1",
-        "planner.sft.optimizer.learning_rate=1e-2",
-        "executor.max_new_tokens=6",
-        "rl.temperature=0.7",
-        "runtime.sft_checkpoint_every=10",
-        "environment.batch_size=4",
-    ]
-
-
-@pytest.fixture(scope="module")
-def run(recipe, tmp_path_factory):
-    out = tmp_path_factory.mktemp("runs") / "a run (1)"
-    assert apex("train", *recipe, "runtime=inline", f"out={out}") == 0
-    return out
 
 
 def test_the_run_folder_holds_what_the_docs_say(run):
@@ -73,13 +43,14 @@ def test_the_run_folder_holds_what_the_docs_say(run):
         ("train", 48),
         ("val", 4),
         ("eval", 8),
-        ("model", 0),
+        ("planner", 0),
+        ("executor", 0),
     }
     assert found["n"] == 8 and list(found["rows"]) == ROWS
     for row in ROWS:
         lines = read_lines(run / "predictions" / "eval" / f"{row}.jsonl")
         assert len(lines) == 8 and {"id", "answer", "plan", "steps"} <= set(lines[0])
-    assert [line["step"] for line in read_metrics(run / "metrics.jsonl") if line["stage"] == "rl"] == list(range(1, 9))
+    assert [line["step"] for line in RunFolder(run).read_metrics() if line["stage"] == "rl"] == list(range(1, 9))
     assert set(read_lines(run / "rollouts" / "step-000008.jsonl")[0]["terms"]) == {
         "format",
         "plan_quality",
@@ -105,7 +76,7 @@ def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, rec
         process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
         deadline = time.monotonic() + 300
         try:
-            while not any(x["stage"] == stage and x["step"] >= step for x in read_metrics(out / "metrics.jsonl")):
+            while not any(x["stage"] == stage and x["step"] >= step for x in RunFolder(out).read_metrics()):
                 assert process.poll() is None, process.stderr.read()
                 assert time.monotonic() < deadline
                 time.sleep(0.02)
@@ -140,7 +111,7 @@ def test_a_changed_config_is_refused_by_its_key_and_nothing_is_touched(run, reci
 def test_a_run_that_is_extended_equals_a_longer_one_and_a_plan_reward_never_executes(run, recipe, tmp_path):
     """It also starts from an earlier run's models, and skips their stages."""
     common = ["train", *recipe, "runtime=inline", "reward=apex", f"planner.model={run}", f"executor.model={run}"]
-    common += ["planner.sft.epochs=0", "executor.sft.epochs=0", "reward.terms.0.term.threshold=0.5"]
+    common += ["planner.sft.epochs=0", "executor.sft.epochs=0", "reward.terms.matching_f1.term.threshold=0.5"]
     for name, steps in (("extended", 3), ("extended", 5), ("straight", 5)):
         assert apex(*common, f"rl.steps={steps}", f"out={tmp_path / name}") == 0
     assert same_weights(tmp_path / "extended/models/planner", tmp_path / "straight/models/planner")
@@ -151,7 +122,7 @@ def test_a_run_that_is_extended_equals_a_longer_one_and_a_plan_reward_never_exec
     assert all(line["steps"] == [] and line["cost"]["calls"] == 1 for line in rollouts)
 
 
-def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world, tmp_path):
+def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world, tmp_path, monkeypatch, capsys):
     write_lines(tmp_path / "full.jsonl", map(musique_row, world.train[:30]))
     write_lines(tmp_path / "plans.jsonl", [musique_row(e, paragraphs=False) for e in world.train[30:]])
     write_lines(tmp_path / "dev.jsonl", map(musique_row, world.val))
@@ -163,7 +134,7 @@ def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world,
     )
     for group, text in {
         "reward": "{_target_: rewards.Scheme, terms: "
-        "[{_target_: rewards.Weighted, name: mine, term: {_target_: 'rewards.py:Searches'}}]}",
+        "{mine: {_target_: rewards.Weighted, term: {_target_: 'rewards.py:Searches'}}}}",
         "retriever": "{_target_: 'rewards.py:Fixed'}",
         "experiment": "# @package _global_\nrl: {steps: 2, questions: 2, samples: 4, validate_every: 1}",
     }.items():
@@ -184,9 +155,11 @@ def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world,
     lines = read_lines(tmp_path / "out/predictions/eval/single_shot.jsonl")
     assert len({json.dumps(line["steps"][0]["rounds"][0]["passages"]) for line in lines}) == 1
 
-    write_lines(tmp_path / "dev.jsonl", map(musique_row, world.val[1:]))
-    refused = apex_process(*command, cwd=tmp_path)
-    assert refused.returncode == 2 and "dev.jsonl: has changed" in refused.stderr
+    monkeypatch.chdir(tmp_path)
+    for name, addition in (("rewards.py", "# Edited."), ("dev.jsonl", json.dumps(musique_row(world.train[0])))):
+        with open(name, "a") as file:
+            file.write(addition)
+        assert apex(*command) == 2 and f"{name}: has changed" in capsys.readouterr().err
 
 
 def test_answers_alone_train_with_the_terms_that_they_support(run, recipe, world, tmp_path, capsys):
@@ -208,8 +181,10 @@ def test_answers_alone_train_with_the_terms_that_they_support(run, recipe, world
     ]
     assert apex(*common, "reward=apex") == 2
     assert "no term is usable" in capsys.readouterr().err and not (tmp_path / "out").exists()
-    assert apex(*common) == 0
-    assert list(results(tmp_path / "out")["sets"]["eval"]["rows"]) == ROWS[:3]
+    assert apex(*common, "credit=isolated") == 2 and "needs gold plans" in capsys.readouterr().err
+    assert apex(*common, "reward=no_gold_plans") == 0
+    rows = results(tmp_path / "out")["sets"]["eval"]["rows"]
+    assert list(rows) == ROWS[:3] and rows["planner"]["blame"]["unknown"] == 1 - rows["planner"]["em"]
 
 
 @pytest.mark.parametrize("method", ["planner", "single_shot", "gold_plan", "closed_book"])
@@ -266,6 +241,9 @@ def test_plans_with_no_passages_train_with_a_warning(run, world, tmp_path, capsy
     )
     command = ["train", "experiment=smoke", "runtime=inline", "data=files", f"data.train={train}", f"data.eval={dev}"]
     command += [f"planner.model={run}", f"executor.model={run}", "executor.max_new_tokens=4", "rl.steps=1"]
+    assert apex(*command, "evaluation.plans_only=[eval]", f"out={tmp_path / 'plans'}") == 0
+    rows = results(tmp_path / "plans")["sets"]["eval"]["rows"]
+    assert list(rows) == ROWS[1:3] and "f1" not in rows["planner"] and rows["planner"]["calls"] == 1
     assert apex(*command, f"out={tmp_path / 'out'}") == 0
     assert "only plan scores mean anything" in capsys.readouterr().err
     assert results(tmp_path / "out")["sets"]["eval"]["rows"]["gold_plan"]["plan_f1"] == 1
@@ -276,3 +254,16 @@ def test_ask_prints_the_plan_the_evidence_and_the_answer(run, capsys):
     assert apex("ask", run, line["question"]) == 0
     shown = capsys.readouterr().out
     assert f"1. {line['plan'][0]}" in shown and "search: " in shown and shown.endswith(f"Answer: {line['answer']}\n")
+
+
+def test_wandb_gets_the_steps_and_the_scores_offline(run, recipe, tmp_path, monkeypatch):
+    for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    quick = [*recipe, *continuing(run), "rl.steps=1", "logging.wandb={mode:offline}"]
+    finished = apex_process("train", *quick, f"out={tmp_path / 'out'}")
+    assert finished.returncode == 0, finished.stderr
+    logs = list((tmp_path / "out/wandb").glob("offline-run-*/*.wandb"))
+    logged = b"".join(path.read_bytes() for path in logs)
+    assert b"rl/reward/plan_quality" in logged and b"evaluate/eval/rows/planner/f1" in logged
+    assert len({path.name for path in logs}) == 1

@@ -3,11 +3,13 @@ from dataclasses import replace
 
 import pytest
 import torch
+import yaml
 
 from apex.agents import Planner, PlannerSettings
 from apex.core import Example, Plan, Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.logprobs import PlainScorer
+from apex.runs.compose import CONF, compose
 from apex.training import (
     Checkpoints,
     Demonstration,
@@ -19,8 +21,7 @@ from apex.training import (
     SftTrainer,
     fit,
 )
-from apex.training.advantages import group_advantages
-from apex.training.losses import PolicyTokens, policy_loss
+from apex.training.grpo import Questions
 from apex.training.optimizer import Optimizer
 from apex.training.order import Order
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
@@ -28,7 +29,7 @@ from rewards import Answer, Format, Scheme, Structure, Weighted
 
 SHORT, LONG = "Who directed it?", "Who directed it?\nWhere was #1 born?"
 QUESTIONS = [Example("same id", f"Question {n}?", (), Plan(LONG.split("\n"))) for n in range(5)]
-SCHEME = Scheme([Weighted("format", Format(), 0.1), Weighted("structure", Structure())])
+SCHEME = Scheme({"format": Weighted(Format(), 0.1), "structure": Weighted(Structure())})
 TURNS = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + n), 0)) for n in range(6)]
 ADVANTAGES = [1.0, -0.5, -0.5, 0.0, 2.0, -2.0]
 
@@ -100,34 +101,33 @@ def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
     examples = [replace(example, answers=("A",)) for example in QUESTIONS[:4]]
     settings = GrpoSettings(OptimizerSettings(1e-3), execute_share=0.25)
     for terms, expected in (([Structure(), Answer()], 1), ([Answer()], 4)):
-        scheme = Scheme([Weighted(type(term).__name__, term) for term in terms])
+        scheme = Scheme({type(term).__name__: Weighted(term) for term in terms})
         trainer = GrpoTrainer(model, planner, Problem(examples, (), scheme), settings)
         assert sum(map(scheme.executes, trainer._ration(examples))) == expected
 
 
-@pytest.mark.parametrize("rewards", [[0.7] * 7, [torch.tensor(0.7).item()] * 7, [0.1 + 0.2, 0.3], [5.0]])
-def test_a_tied_group_has_no_advantage(rewards):
-    assert group_advantages(rewards, len(rewards)) == [0.0] * len(rewards)
+@pytest.mark.parametrize("name", ["dr_grpo", "rloo", "dapo", "gspo"])
+def test_every_algorithm_learns(tiny, name):
+    model, chosen = tiny("llama"), compose([f"algorithm={name}"])["rl"]
+    planner, keys = undecided(model), yaml.safe_load((CONF / "algorithm/grpo.yaml").read_text())["rl"]
+    trainer = grpo(model, planner, **{key: chosen[key] for key in keys} | {"normalize_terms": name == "dapo"})
+    fit(trainer, trainer.schedule)
+    assert planner.plan(["Question 0?"])[0].text == LONG
 
 
-def test_advantages_are_standard_scores_within_each_group():
-    assert group_advantages([0, 1, 2, 10, 30, 20], 3) == pytest.approx([-1, 0, 1, -1, 1, 0], abs=1e-3)
-    assert group_advantages([0, 1, 2, 10, 30, 20], 3, scale=False) == [-1, 0, 1, -10, 10, 0]
-    with pytest.raises(FloatingPointError):
-        group_advantages([math.nan, 1], 2)
+def test_a_smaller_pool_of_questions_is_part_of_a_larger_one():
+    def drawn(most):
+        questions = Questions(QUESTIONS, SCHEME, GrpoSettings(OptimizerSettings(1), max_questions=most), seed=3)
+        return {example.question for step in (1, 2) for example in questions.batch(step)}
+
+    assert [len(drawn(most)) for most in (2, 4, 9, 0)] == [2, 4, 5, 5] and drawn(2) < drawn(4)
 
 
-def test_the_ratio_is_clipped_only_in_the_direction_of_the_advantage():
-    logprobs = torch.tensor([1.5, 1.5, 0.5, 0.5]).log().requires_grad_()
-    result = policy_loss(PolicyTokens(logprobs, torch.zeros(4), torch.tensor([1.0, -1, 1, -1])), 4, 0.2, 0.0)
-    result.loss.backward()
-    assert logprobs.grad.tolist() == pytest.approx([0, 1.5 / 4, -0.5 / 4, 0])
-    assert result.clipped == 0.5
-
-
-@pytest.mark.parametrize("kl_weight", [0.0, 0.3])
+@pytest.mark.parametrize(
+    "changes", [{}, {"kl_weight": 0.3}, {"average": "sequence", "ratio": "sequence"}, {"average": "constant"}]
+)
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
-def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, kl_weight, monkeypatch):
+def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, changes, monkeypatch):
     found = []
 
     def capture(optimizer, step):
@@ -137,9 +137,7 @@ def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, kl_weig
     monkeypatch.setattr(Optimizer, "apply", capture)
     for budget, scorer in [(1000, PlainScorer()), (1, PlainScorer()), (25, PlainScorer()), (1000, None), (12, None)]:
         model = tiny(family)
-        update = PolicyUpdate(
-            model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=budget), kl_weight=kl_weight), scorer
-        )
+        update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=budget), **changes), scorer)
         with torch.no_grad():
             for weight in model.network.parameters():
                 weight.mul_(1.1)  # Away from the reference, where the KL term has a gradient.

@@ -28,6 +28,8 @@ class GrpoSettings(UpdateSettings):
     """Per step."""
     samples: int = 8
     """Per question."""
+    max_questions: int = 0
+    """RL draws from this many of the training questions, chosen at random. 0: from all."""
     balance_groups: bool = False
     """Whether n questions that share steps are drawn as often as √n that do not, so that RL cannot live off them."""
     baseline: Baseline = "mean"
@@ -46,6 +48,7 @@ class GrpoSettings(UpdateSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.steps >= 0 and self.validate_every >= 0, "steps and validate_every must be 0 or more")
+        require(self.max_questions >= 0, "max_questions must be 0 or more")
         require(0 < self.execute_share <= 1, "execute_share must be above 0 and at most 1")
         require(self.questions > 0, "questions must be above 0")
         require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")
@@ -77,6 +80,9 @@ class Questions:
 
     def __init__(self, examples: Sequence[Example], reward: Reward, settings: GrpoSettings, seed: int) -> None:
         self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
+        if settings.max_questions:  # A smaller pool is part of a larger one.
+            pool = Order(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
+            self._usable = [self._usable[position] for position in pool]
         self._order = Order(len(self._usable), seed, question_groups(self._usable) if settings.balance_groups else None)
 
     def batch(self, step: int) -> list[Example]:

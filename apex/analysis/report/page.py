@@ -11,13 +11,15 @@ from apex.analysis import tables
 from apex.analysis.comparison import Arms, Finished, Seeded, table_rows
 from apex.analysis.report import plots
 from apex.analysis.report.episodes import browser_data
+from apex.analysis.report.plots import Plot
+from apex.analysis.tables import Table
 
 
 @dataclass(frozen=True)
 class _Section:
     title: str
-    tables: Sequence[tables.Table] = ()
-    plots: Sequence[plots.Plot] = ()
+    tables: Sequence[Table] = ()
+    plots: Sequence[Plot] = ()
     note: str = ""
 
 
@@ -32,12 +34,13 @@ def run_report(title: str, run: Finished, results: Mapping[str, Any]) -> str:
 
 def comparison_report(title: str, arms: Arms, comparison: Mapping[str, Any]) -> str:
     sets = comparison["sets"]
-    forests = [plot for name, found in sets.items() for plot in plots.differences(name, found["differences"])]
+    drawn = [plot for name, found in sets.items() for plot in plots.differences(name, found["differences"])]
+    drawn += [plot for name, found in sets.items() for plot in plots.against_a_number(name, found["rows"])]
     note = (
         "Intervals take in both seeds and questions. Where one holds 0, the verdict gives the smallest true difference "
         "that would have been found four times in five. Rows in brackets are the baselines that all arms share."
     )
-    scores = _Section("Scores", tables.comparison_tables(comparison), forests, note)
+    scores = _Section("Scores", tables.comparison_tables(comparison), drawn, note)
     return _page(title, scores, arms, sets, {name: table_rows(arms, name) for name in sets}, comparison["failed"])
 
 

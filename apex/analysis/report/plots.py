@@ -2,8 +2,9 @@
 
 import base64
 import io
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,11 +14,12 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from apex.analysis.blame import CULPRITS
 from apex.analysis.comparison import Arms, Finished
-from apex.analysis.tables import Rows, label
+from apex.analysis.tables import Rows, label, metrics_of
 
 _STYLE: Any = {
     "text.parse_math": False,  # A $ in a name stays text.
@@ -38,6 +40,7 @@ _CURVES = (
     ("warm_start", "val_score", "Warm start: token accuracy on val"),
     ("executor", "loss", "Executor: loss"),
 )
+_SWEPT_NUMBER = re.compile(r"(\S+)=(-?\d+(?:\.\d+)?(?:e-?\d+)?)(?!\S)")
 _BLAME_COLOURS = ("#b4532a", "#d9a032", "#4a78b0", "#b0b6bf")
 Curve = dict[int, list[float]]
 """By step, each seed's value."""
@@ -65,11 +68,8 @@ def _panel(arms: Arms, stage: str, key: str, title: str, weight: str = "") -> Pl
     with _drawing(title, 4.6, 2.7 + (0 if shared else 0.1 * len(curves))) as (plot, axes):
         right, lines = axes.twinx() if weight else None, []
         for arm, curve in list(curves.items())[: 1 if shared else None]:
-            colour, values = "#44506a" if shared else f"C{list(arms).index(arm)}", list(curve.values())
-            lines += axes.plot(list(curve), list(map(fmean, values)), "o-" if len(curve) < 12 else "-", c=colour, ms=3)
-            axes.fill_between(
-                list(curve), list(map(min, values)), list(map(max, values)), color=colour, alpha=0.13, lw=0
-            )
+            colour = "#44506a" if shared else f"C{list(arms).index(arm)}"
+            lines.append(_band(axes, curve, colour))
             if right:
                 weights = _curve(arms[arm], stage, weight)
                 right.plot(list(weights), list(map(fmean, weights.values())), "--", color=colour, lw=0.9)
@@ -79,8 +79,8 @@ def _panel(arms: Arms, stage: str, key: str, title: str, weight: str = "") -> Pl
         axes.set(xlabel="step")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         if not shared:
-            columns = max(1, 56 // (max(map(len, curves)) + 6))
-            axes.figure.legend(lines, list(curves), loc="outside lower center", ncols=columns, frameon=False)
+            columns = max(1, 56 // (max(map(len, _short(curves))) + 6))
+            axes.figure.legend(lines, _short(curves), loc="outside lower center", ncols=columns, frameon=False)
     return plot
 
 
@@ -104,9 +104,39 @@ def differences(name: str, entries: Sequence[Mapping[str, Any]]) -> Iterator[Plo
                 colour = "#1f5fae" if entry["differs"] else "#8a93a1"
                 axes.plot(100 * np.array(entry["ci"]), [row, row], color=colour)
                 axes.plot(100 * entry["difference"], row, "o", color=colour, ms=4)
-            axes.set_yticks(range(len(pairs)), [entry["pair"] for entry in pairs])
+            axes.set_yticks(range(len(pairs)), _short(entry["pair"] for entry in pairs))
             axes.set(ylim=(len(pairs) - 0.5, -0.5), xlabel="points")
         yield plot
+
+
+def against_a_number(name: str, arms: Rows) -> Iterator[Plot]:
+    """The set's first metric against each swept key that has three numbers or more, as in a learning curve."""
+    metric = next((metric for metric in metrics_of(arms) if metric != "em"), "")
+    swept: dict[str, dict[str, dict[float, Mapping[str, Any]]]] = defaultdict(lambda: defaultdict(dict))
+    for arm, found in arms.items():
+        for match in _SWEPT_NUMBER.finditer(arm) if metric in found else ():
+            swept[match[1]][" ".join(arm.replace(match[0], "").split())][float(match[2])] = found
+    for key, curves in swept.items():
+        if len(numbers := sorted({number for curve in curves.values() for number in curve})) < 3:
+            continue
+        with _drawing(f"{name}: {label(metric)} against {key}", 4.6, 3.0) as (plot, axes):
+            lines: list[Line2D] = []
+            for curve in (dict(sorted(curve.items())) for curve in curves.values()):
+                seeds = [100 * np.array(found[f"{metric}_by_seed"]) for found in curve.values()]
+                lines.append(_band(axes, dict(zip(curve, map(list, seeds), strict=True)), f"C{len(lines)}"))
+            axes.set(xlabel=key, xscale="log" if 0 < 10 * numbers[0] <= numbers[-1] else "linear")
+            axes.set_xticks(numbers, [f"{number:g}" for number in numbers])
+            axes.minorticks_off()
+            if len(curves) > 1:
+                axes.legend(lines, _short(curves), frameon=False)
+        yield plot
+
+
+def _band(axes: Axes, curve: Mapping[Any, list[float]], colour: str) -> Line2D:
+    """The mean over seeds, on their range."""
+    values = list(curve.values())
+    axes.fill_between(list(curve), list(map(min, values)), list(map(max, values)), color=colour, alpha=0.13, lw=0)
+    return axes.plot(list(curve), list(map(fmean, values)), "o-" if len(curve) < 12 else "-", c=colour, ms=3)[0]
 
 
 def blame(name: str, rows: Rows) -> Iterator[Plot]:
@@ -119,10 +149,15 @@ def blame(name: str, rows: Rows) -> Iterator[Plot]:
             if culprit != "unknown" or widths.any():
                 axes.barh(range(len(shares)), widths, left=left, color=colour, label=culprit)
             left += widths
-        axes.set_yticks(range(len(shares)), list(shares))
+        axes.set_yticks(range(len(shares)), _short(shares))
         axes.set(ylim=(len(shares) - 0.5, -0.5), xlabel="percent of questions")
         axes.figure.legend(loc="outside lower center", ncols=4, frameon=False)
     yield plot
+
+
+def _short(names: Iterable[str]) -> list[str]:
+    """The tables have them in full."""
+    return [name if len(name) <= 48 else f"{name[:23]}…{name[-24:]}" for name in names]
 
 
 @contextmanager
