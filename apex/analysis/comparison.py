@@ -112,7 +112,7 @@ def _means(seeded: Seeded, groups: Mapping[str, int]) -> dict[str, Any]:
     for metric in _metrics(seeded):
         table = _table(seeded, seeds, metric, groups)
         spread = estimate(table, list(groups.values()))
-        interval = np.clip(spread.interval(), min(0, table.min()), max(1, table.max())).tolist() if spread else None
+        interval = _bounded(spread.interval(), table, 0) if spread else None
         found |= {metric: float(table.mean()), f"{metric}_ci": interval, f"{metric}_by_seed": table.mean(1).tolist()}
     return found
 
@@ -129,10 +129,15 @@ def _differences(family: Mapping[str, tuple[Seeded, Seeded]], groups: Mapping[st
             entry = {"pair": label, "metric": metric, "seeds": size, "difference": float(gaps.mean())}
             entry |= {"ci": None, "p": None, "differs": False, "detectable": None}
             if found := estimate(gaps, list(groups.values())):
-                entry |= {"ci": found.interval(count), "p": found.p_value(count)}
+                entry |= {"ci": _bounded(found.interval(count), gaps, -1), "p": found.p_value(count)}
                 entry |= {"differs": abs(found.mean) > found.margin(count), "detectable": found.detectable(count)}
             entries.append(entry)
     return entries
+
+
+def _bounded(interval: Sequence[float], values: np.ndarray, least: float) -> list[float]:
+    """With few seeds, an interval can reach past what a score can be."""
+    return [max(interval[0], float(min(least, values.min()))), min(interval[1], float(max(1, values.max())))]
 
 
 def _training_seconds(run: Finished) -> float:

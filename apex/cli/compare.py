@@ -20,6 +20,9 @@ def configure(parser: ArgumentParser) -> None:
     add("--arm", action="append", default=[], metavar='"NAME KEY=VALUE ..."', help="an arm with overrides of its own")
     add("--baseline", metavar="ARM", help="compare each arm with this one, and not every pair")
     add("--jobs", type=int, default=1, metavar="N", help="runs at once; they split the cores (default: 1)")
+    add(
+        "--shared", type=Path, metavar="DIR", help="where shared stages are kept, to serve other grids too (OUT/shared)"
+    )
     add("-m", "--multirun", action="store_true", help="Hydra's flag for a sweep; here it is implied")
     add_config_dir(parser)
 
@@ -36,6 +39,7 @@ def run(options: Namespace) -> int:
 
     from apex.cli.output import print_comparison
     from apex.runs.comparisons import compare_folders, compare_grid
+    from apex.runs.grid import grid
 
     if folders:
         require(
@@ -44,7 +48,8 @@ def run(options: Namespace) -> int:
         )
         done = compare_folders(folders, out, options.baseline)
     else:
-        done = compare_grid(overrides, _arms(options.arm), out, options.baseline, options.jobs, options.config_dir)
+        cells = grid(overrides, _arms(options.arm), options.config_dir)
+        done = compare_grid(cells, out, options.baseline, options.jobs, options.shared)
     return print_comparison(done)
 
 

@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--cfg", action="store_true", help="print the config and stop")
     mode.add_argument("-m", "--multirun", action="store_true", help="run a sweep, as `apex compare` does")
-    parser.set_defaults(arm=[], baseline=None, jobs=1)
+    parser.set_defaults(arm=[], baseline=None, jobs=1, shared=None)
 
 
 def run(options: Namespace) -> int:

@@ -15,7 +15,7 @@ from apex.core.hashing import digest
 from apex.core.storage import read_versioned, write_json, write_text
 from apex.runs.finished import read_finished
 from apex.runs.folder import RunFolder, claimed, fixed_settings
-from apex.runs.grid import grid
+from apex.runs.grid import Cell
 from apex.runs.sweep import Sweep
 
 FORMAT = 1
@@ -68,20 +68,18 @@ class ComparisonFolder:
 
 
 def compare_grid(
-    overrides: Sequence[str],
-    arms: Mapping[str, Sequence[str]] | None = None,
+    cells: Sequence[Cell],
     out: Path | None = None,
     baseline: str | None = None,
     jobs: int = 1,
-    config_dir: Path | None = None,
+    shared: Path | None = None,
 ) -> ComparisonFolder:
-    cells = grid(overrides, arms, config_dir)
     baseline = _find_arm(baseline, [cell.arm for cell in cells])
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest([fixed_settings(c.values) for c in cells], 8)}"))
     sweep = Sweep(cells, folder.path)
     with folder.locked():
         folder.begin()
-        sweep.train(jobs)
+        sweep.train(jobs, (shared or folder.path / "shared").expanduser().absolute())
         members: dict[str, list[Path]] = {}
         for cell in cells:
             if cell.name not in sweep.failures:

@@ -42,12 +42,12 @@ class Sweep:
             "questions, so they cannot be paired; give every arm and seed the same eval data",
         )
 
-    def train(self, at_once: int) -> None:
+    def train(self, at_once: int, shared: Path) -> None:
         for name, reason in self.failures.items():
             log.warning("%s failed: %s", name, reason)
         runs = {cell.name: cell.values for cell in self._unfinished}
         log.info("%d runs, %d of them to do, in %s", len(self.cells), len(runs), self._out)
-        for count, (name, failure) in enumerate(train_all(runs, self._out / "shared", at_once), 1):
+        for count, (name, failure) in enumerate(train_all(runs, shared, at_once), 1):
             if failure:
                 self.failures[name] = failure
                 log.warning("%s failed: %s", name, failure)

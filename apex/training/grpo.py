@@ -82,7 +82,7 @@ class Questions:
         self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
         if settings.max_questions:  # A smaller pool is part of a larger one.
             pool = Order(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
-            self._usable = [self._usable[position] for position in pool]
+            self._usable = [self._usable[position] for position in sorted(pool)]
         self._order = Order(len(self._usable), seed, question_groups(self._usable) if settings.balance_groups else None)
 
     def batch(self, step: int) -> list[Example]:

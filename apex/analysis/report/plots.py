@@ -30,6 +30,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
 }
 _CURVES = (
+    ("rl", "reward", "RL: total reward, which annealing lowers"),
     ("rl", "val_score", "RL: reward on val, under the weights of step 0"),
     ("rl", "format_rate", "RL: valid plans"),
     ("rl", "entropy", "RL: entropy per token"),
