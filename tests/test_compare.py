@@ -63,7 +63,7 @@ def test_arms_share_their_early_stages_and_seeds_do_not(walked):
         assert sorted(takers) == [0, 1]
     assert same_weights(runs["default", 1].model("warm_start"), runs["grounded", 1].model("warm_start"))
     assert not same_weights(runs["default", 0].model("warm_start"), runs["default", 1].model("warm_start"))
-    assert not same_weights(runs["default", 0].model("planner"), runs["grounded", 0].model("planner"))
+    assert ["reward/grounded" in run.read_metrics()[-1] for run in runs.values()] == [False, False, True, True]
     assert {line["stage"] for line in runs["grounded", 1].read_metrics()} == {"warm_start", "executor", "rl"}
 
 

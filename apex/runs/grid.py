@@ -29,10 +29,7 @@ def grid(
     """Every combination of the swept values, under each named arm's own overrides. Every config is checked."""
     cells = []
     for title, own in (arms or {"": ()}).items():
-        kept = [text for text in overrides if _key(text) not in map(_key, own)]
-        axes = [choices(text) for text in (*kept, *own)]
-        repeated = [key for key, count in Counter(_key(axis[0]) for axis in axes).items() if count > 1]
-        require(not repeated, f"{''.join(repeated[:1])} is given twice; list its values once, as KEY=A,B")
+        axes = list((_axes(overrides) | _axes(own)).values())
         for chosen in product(*sorted(axes, key=lambda axis: _key(axis[0]) == "seed")):
             values = compose(chosen, config_dir)
             swept = [text for axis in axes if len(axis) > 1 for text in chosen if text in axis and _key(text) != "seed"]
@@ -41,6 +38,15 @@ def grid(
     clashing = [name for name, count in Counter(cell.name.casefold() for cell in cells).items() if count > 1]
     require(not clashing, f"two runs would share the folder {''.join(clashing[:1])}; give the arms distinct names")
     return cells
+
+
+def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
+    """Each key's choices. As in Hydra, the last mention wins, but a sweep is never dropped that way."""
+    axes: dict[str, list[str]] = {}
+    for text in overrides:
+        require(len(axes.pop(_key(text), ())) < 2, f"{_key(text)} is given twice; list its values once, as KEY=A,B")
+        axes[_key(text)] = choices(text)
+    return axes
 
 
 def _key(text: str) -> str:

@@ -1,0 +1,27 @@
+# @package _global_
+# musique_cpu with flan-t5-small, fully tuned, at both levels, so that three seeds of three arms fit in a few hours.
+defaults:
+  - musique_cpu
+  - _self_
+
+name: musique_small
+planner:
+  model: google/flan-t5-small
+  sft: {epochs: 3, validations_per_epoch: 1, tuning: {lora_rank: 0}, optimizer: {learning_rate: 7.0e-4}}
+executor:
+  model: google/flan-t5-small
+  check_steps: 0
+  sft: {share: 1.0, tuning: {lora_rank: 0}, optimizer: {learning_rate: 3.0e-4}}
+rl: {steps: 40, validate_every: 10, tuning: {lora_rank: 0}, optimizer: {learning_rate: 1.5e-4}}
+runtime: {keep_checkpoints: 1}
+evaluation:
+  plans_only: [all_plans]
+  plan_metrics:
+    plan_structure: {_target_: rewards.Structure}
+    plan_quality:
+      _target_: rewards.PlanQuality
+      floor: 0.2
+      matcher:
+        _target_: rewards.MeaningMatcher
+        encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+        judge: {_target_: apex.models.InferenceModel, model: cross-encoder/nli-MiniLM2-L6-H768}

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Reward schemes on MuSiQue, with flan-t5-small. Usage: musique.sh RUNS_FOLDER DATA_FOLDER. It resumes.
+# DATA_FOLDER holds train.jsonl and dev.jsonl, and train_plans.jsonl and dev_plans.jsonl, which have no paragraphs.
+set -euo pipefail
+runs=${1:?give a folder for the runs} data=${2:?give the folder of the MuSiQue files}
+mkdir -p "$runs"
+cat "$data/dev.jsonl" "$data/dev_plans.jsonl" >"$runs/all_plans.jsonl"
+apex compare --config-dir "$(dirname "$0")/conf" experiment=musique_small seed=0,1,2 runtime=inline \
+  "data.train=[$data/train.jsonl,$data/train_plans.jsonl]" "data.eval=[$data/dev.jsonl,$runs/all_plans.jsonl]" \
+  --arm "default reward=default" \
+  --arm "globalrag reward=globalrag" \
+  --arm "more_sft reward=default algorithm=more_sft planner_stage.epochs=12" \
+  --baseline default --jobs 2 --shared "$runs/shared" "out=$runs/musique"
