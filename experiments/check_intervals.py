@@ -33,7 +33,7 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int, default=10_000, help="per case (10000)")
     trials = parser.parse_args().trials
     print("| seeds | their spread, points | false differences | three standard errors found |\n" + "|---" * 4 + "|")
-    for seeds in (3, 5):
+    for seeds in (2, 3, 5):
         for spread in (0.0, 0.01, 0.02, 0.05):
             false, found = rates(seeds, spread, trials)
             print(f"| {seeds} | {100 * spread:.0f} | {false:.1%} | {found:.0%} |")

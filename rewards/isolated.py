@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from apex.core import Episode, Example
+from apex.core import Episode, Example, exact_match
 from apex.core.errors import require
 from rewards.matching import Matcher, Matching
 
 
 @dataclass(frozen=True)
 class IsolatedCredit:
-    """A step must match a gold step well, and rest on the same steps as that one, which must qualify too.
+    """A step is sound if it matches a gold step well, and rests on the same steps as that one, which are sound too.
 
-    The gold plan's last answers are never handed on, or a step that merely repeated one would earn the final answer.
+    A gold answer goes from a sound step to sound steps only, and never if it is the question's own answer. So no step
+    earns anything by repeating what it was given.
     """
 
     matcher: Matcher
@@ -31,7 +32,10 @@ class IsolatedCredit:
             rests_on = {sound.get(parent) for parent in matching.plan.parents[match.step]}
             if match.similarity >= self.threshold and rests_on == set(matching.gold.parents[match.gold_step]):
                 sound[match.step] = match.gold_step
-        answers = {
-            step + 1: example.steps[gold].answer for step, gold in sound.items() if gold not in matching.gold.ends
-        }
-        return {number: answer for number, answer in answers.items() if answer}
+        plan, handed = matching.plan, {}
+        for step, gold in sound.items():
+            users = {user for user, parents in enumerate(plan.parents) if step in parents}
+            answer = example.steps[gold].answer
+            if answer and users and users <= sound.keys() and not exact_match(answer, example.answers):
+                handed[step + 1] = answer
+        return handed

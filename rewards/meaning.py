@@ -4,26 +4,20 @@ Cosines cannot do this alone: "born" is nearer to "died" than to "birthplace". S
 those on another topic, and an inference model says whether a pair's two questions contradict each other.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from apex.core import Contradictions, Encoder, Plan
 from apex.core.errors import require
-from apex.core.names import NAME
-from apex.core.plan import REFERENCE
 from rewards.matching import Match, Matcher, Matching, Pair, assign
+from rewards.wording import SLIP, asks_agree, asks_no_more, masked, names_agree
 
 Vector = NDArray[np.float64]
 _EMPTY_QUESTIONS = ("X", "What is X?", "Who is X?")
-_WORD = re.compile(r"\w+")
-_QUESTION_WORD = re.compile(r"(when|where|who|why|how many)\b", re.IGNORECASE)
-_SLIP = 0.3
-"""What a step keeps if it rests on the wrong steps, or asks when for where."""
 _HOPELESS = 0.02
 """A pair that is no more alike than this is not worth the inference model's time."""
 
@@ -39,7 +33,7 @@ class MeaningMatcher(Matcher):
         topics = self._topics([text for p in pairs for text in (*p.plan.steps, *p.gold.steps, p.question)])
         rough = [self._pair(pair, topics) for pair in pairs]
         texts = [
-            {m: (_masked(r.plan.steps[m.step]), _masked(r.gold.steps[m.gold_step])) for m in r.matches} for r in rough
+            {m: (masked(r.plan.steps[m.step]), masked(r.gold.steps[m.gold_step])) for m in r.matches} for r in rough
         ]
         doubtful = [(a, b) for row in texts for m, (a, b) in row.items() if a != b and m.similarity > _HOPELESS]
         both_ways = [*doubtful, *((b, a) for a, b in doubtful)]
@@ -56,28 +50,27 @@ class MeaningMatcher(Matcher):
         """All that needs no inference model."""
         plan, gold, question = pair
         cosines = np.array(
-            [[1 if _masked(a) == _masked(b) else topics[a] @ topics[b] for b in gold.steps] for a in plan.steps]
+            [[1 if masked(a) == masked(b) else topics[a] @ topics[b] for b in gold.steps] for a in plan.steps]
         )
-        names = np.array([[_names_agree(a, b) for b in gold.steps] for a in plan.steps])
+        names = np.array([[names_agree(a, b, question) for b in gold.steps] for a in plan.steps])
         alike = cosines + names + 0.1 * np.equal.outer(_depths(plan), _depths(gold))
         # Steps that read alike are told apart by what they rest on.
         matches = assign(alike + 0.3 * _links(plan, gold, assign(alike)))
         table = np.clip((cosines - self._off) / (self._on - self._off), 0, 1) * names
-        table *= np.where(_links(plan, gold, matches), 1, _SLIP)
+        table *= np.where(_links(plan, gold, matches), 1, SLIP)
 
         def scored(match: Match) -> Match:
             step, wanted = plan.steps[match.step], gold.steps[match.gold_step]
-            narrow = _narrowness(topics[step], topics[wanted], topics[question])
-            return replace(
-                match, similarity=float(table[match.step, match.gold_step] * narrow * _asks_agree(step, wanted))
-            )
+            fit = asks_agree(step, wanted) * asks_no_more(step, wanted)
+            fit *= _narrowness(topics[step], topics[wanted], topics[question])
+            return replace(match, similarity=float(table[match.step, match.gold_step] * fit))
 
         return Matching(plan, gold, tuple(map(scored, matches)))
 
     def _topics(self, texts: Sequence[str]) -> dict[str, Vector]:
         """Unit embeddings, without names or what all questions have in common. An empty question's is 0."""
         distinct = list(dict.fromkeys(texts))
-        vectors = self._encoder.embed(list(map(_masked, distinct))).astype(np.float64)
+        vectors = self._encoder.embed(list(map(masked, distinct))).astype(np.float64)
         content = [vector - self._common @ (vector @ self._common) for vector in vectors]
         return {text: v / max(float(np.linalg.norm(v)), 0.1) for text, v in zip(distinct, content, strict=True)}
 
@@ -86,36 +79,10 @@ class MeaningMatcher(Matcher):
         return np.linalg.qr(self._encoder.embed(_EMPTY_QUESTIONS).astype(np.float64).T)[0]
 
 
-@lru_cache(maxsize=65536)
-def _masked(step: str) -> str:
-    text = NAME.sub("X", REFERENCE.sub("X", step)).rstrip("?. ")
-    return f"{text[:1].upper()}{text[1:]}?"
-
-
-@lru_cache(maxsize=65536)
-def _words(step: str) -> tuple[frozenset[str], frozenset[str]]:
-    """All of them, and those in names."""
-    text = REFERENCE.sub("", step)
-    return frozenset(_WORD.findall(text.casefold())), frozenset(_WORD.findall(" ".join(NAME.findall(text)).casefold()))
-
-
-def _names_agree(step: str, gold: str) -> float:
-    """The share of the words in either's names that the other has too, in any case."""
-    (ours, our_names), (theirs, their_names) = _words(step), _words(gold)
-    names = our_names | their_names
-    return len(names & ours & theirs) / len(names) if names else 1.0
-
-
 def _narrowness(step: Vector, gold: Vector, question: Vector) -> float:
     """1 for a step that is no nearer to the whole question than its gold step is, and 0 for the question itself."""
     drift = float(step @ question - gold @ question) / max(1 - float(gold @ question), 0.05)
     return float(1 - np.clip(drift, 0, 1) ** 3)
-
-
-def _asks_agree(step: str, gold: str) -> float:
-    """Who and where can ask the same thing, as of an employer. No other two question words can."""
-    words = {found[1].lower() for text in (step, gold) if (found := _QUESTION_WORD.match(text))}
-    return _SLIP if len(words) == 2 and words != {"who", "where"} else 1.0
 
 
 def _depths(plan: Plan) -> list[int]:

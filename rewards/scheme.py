@@ -1,7 +1,7 @@
 """A reward scheme: named terms, each with a weight and a schedule."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from apex.core import Episode, Example, InputError, Need, RewardTerm, Score
@@ -20,6 +20,8 @@ class Weighted:
         require(math.isfinite(self.weight), "weight must be a finite number")
         fit = hasattr(self.term, "needs") and hasattr(self.term, "score")
         require(fit, "the term must have `needs` and `score`, as apex.core.RewardTerm describes")
+        known = isinstance(self.term.needs, Set) and self.term.needs <= set(Need)
+        require(known, f"the term's `needs` must be a set of apex.core.Need: {', '.join(need.name for need in Need)}")
 
     def usable(self, example: Example) -> bool:
         return example.meets(self.term.needs)
@@ -75,19 +77,26 @@ class Scheme:
         for name, entry in self.terms.items():
             if hasattr(entry.term, "score_steps") and (usable := entry.positions(examples)):
                 found = entry.term.score_steps([examples[i] for i in usable], [episodes[i] for i in usable])
-                for position, values in zip(usable, found, strict=False):
-                    for step, value in zip(rows[position], values, strict=False):
-                        step[name] = float(value)
+                for position, given in zip(usable, found, strict=False):
+                    values = _numbers(given)
+                    require(values is not None, f"score_steps of the term {name!r} must return lists of finite numbers")
+                    for step, value in zip(rows[position], values or (), strict=False):
+                        step[name] = value
         return rows
 
 
 def _column(name: str, entry: Weighted, examples: Sequence[Example], episodes: Sequence[Episode]) -> dict[int, float]:
     usable = entry.positions(examples)
     given = entry.term.score([examples[i] for i in usable], [episodes[i] for i in usable]) if usable else []
+    values = _numbers(given) or []
+    require(len(values) == len(usable), f"the reward term {name!r} must return one finite number per episode")
+    return dict(zip(usable, values, strict=True))
+
+
+def _numbers(given: Sequence[float]) -> list[float] | None:
+    """None unless a term gave finite numbers."""
     try:
         values = [float(value) for value in given]
     except (TypeError, ValueError):
-        values = []
-    sound = len(values) == len(usable) and all(map(math.isfinite, values))
-    require(sound, f"the reward term {name!r} must return one finite number per episode")
-    return dict(zip(usable, values, strict=True))
+        return None
+    return values if all(map(math.isfinite, values)) else None

@@ -74,9 +74,10 @@ def test_the_default_reward_is_not_fooled_by_any_damage(default_reward, world):
 
 def test_the_default_reward_tells_relations_apart_that_no_template_holds(default_reward):
     example = Example("1", "Who hired the sculptor of Dawn?", ("A",), Plan(("Who sculpted Dawn?", "Who hired #1?")))
-    steps = ["Who took #1 on as an employee?", "Who fired #1?", "When was #1 hired?", "What is #1?"]
+    steps = ["Who took #1 on as an employee?", "Who fired #1?", "In what year was #1 hired?", "What is #1?"]
+    steps += ["Who hired the sister of #1?", "Who hired or fired #1?", "Who employed #1 and what did it cost?"]
     episodes = [Episode("", Plan(("Which artist carved Dawn?", step))) for step in steps]
-    right, *wrong = default_reward.plan_rewards([example] * 4, episodes)
+    right, *wrong = default_reward.plan_rewards([example] * len(steps), episodes)
     assert max(wrong) < 0.6 * right
 
 

@@ -59,6 +59,7 @@ def test_every_option_composes_and_every_target_builds(option):
         ("train -m reward=default,best", "choose from: apex, default"),
         ("audit reward=outcome", "add run=DIR"),
         ("audit --rewordings none.jsonl", "none.jsonl: cannot be read"),
+        ("audit reward=apex,default", "run one audit for each"),
         ("audit data=files", "add data.train=FILE"),
         ("report .", "is not a run folder"),
         ("train rl.steps=many", "rl.steps is 'many'"),

@@ -118,6 +118,7 @@ def test_a_killed_comparison_resumes_and_a_failed_run_does_not_stop_the_rest(run
     found = record(tmp_path / "out")
     assert finished.returncode == 1 and list(found["arms"]) == ["isolated", "control"]
     assert "ZeroDivisionError" in found["failed"]["bad_seed-0"] and "cannot load" in found["failed"]["missing_seed-0"]
+    assert "Failed, and left out: " in (tmp_path / "out/comparison.md").read_text()
     assert "line 3, in score" in (tmp_path / "out/bad_seed-0.failed.txt").read_text()
     assert [line["step"] for line in isolated.read_metrics()] == [1, 2, 3]
     drawn = {json.loads(line)["id"] for path in isolated.rollouts.iterdir() for line in path.read_text().splitlines()}

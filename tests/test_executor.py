@@ -148,9 +148,14 @@ def test_a_junk_step_gains_nothing_from_isolated_credit(pool, default_reward):
         ].total
 
     assert given_and_gain("Who is the director of Solaris?", *example.plan.steps[1:])[0] == {1: "Olga", 2: "Rome"}
-    for junk in ("Who?", "Who directed Emma?", "Who starred in Solaris?", example.question):
+    wrong = ("Who directed Emma?", "Who starred in Solaris?", "Who directed the sequel of Solaris?", example.question)
+    for junk in ("Who?", *wrong):
         assert given_and_gain(junk, *example.plan.steps[1:]) == ({}, 0)
+    assert given_and_gain(example.plan.steps[0], "What is #1?") == ({}, 0)
+    assert given_and_gain(*example.plan.steps[:2], "What is #2?")[0] == {1: "Olga"}
     assert given_and_gain(*example.plan.steps, "Repeat #3")[0] == {1: "Olga", 2: "Rome"}
+    example = replace(example, answers=("Rome",))
+    assert given_and_gain(*example.plan.steps)[0] == {1: "Olga"}
 
 
 def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_settings):

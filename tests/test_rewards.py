@@ -184,3 +184,9 @@ def test_each_step_gets_its_own_share_of_the_terms_that_judge_steps(minilm):
         [{"f1": 0, "sub": 0}, {"f1": 1, "sub": 1}, {"f1": 1, "sub": 0}],
         [],
     ]
+
+
+@pytest.mark.parametrize("needs", [None, {"gold_plan"}])
+def test_a_term_with_unknown_needs_is_told_the_known_ones(needs):
+    with pytest.raises(InputError, match="GOLD_PLAN, SUB_ANSWERS"):
+        Weighted(type("Mine", (), {"needs": needs, "score": None})())

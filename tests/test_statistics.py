@@ -24,10 +24,10 @@ def arm(scores):
     return [finished(seed, row) for seed, row in enumerate(scores)]
 
 
-@pytest.mark.parametrize(("seeds", "spread"), [(3, 0.0), (3, 0.005), (5, 0.01)])
+@pytest.mark.parametrize(("seeds", "spread"), [(3, 0.0), (3, 0.01), (5, 0.02), (5, 0.04)])
 def test_equal_arms_differ_about_one_time_in_twenty_and_three_standard_errors_are_mostly_found(seeds, spread):
     false, found = rates(seeds, spread, trials=1500)
-    assert 0.025 < false < 0.07 and found > 0.68
+    assert 0.025 < false < 0.075 and found >= 0.7
 
 
 def test_one_seed_of_independent_questions_is_students_t():

@@ -12,7 +12,7 @@ class Overrides:
     """The one way in which gold labels enter an execution. Both are by step number."""
 
     answers: Mapping[int, str] = field(default_factory=dict)
-    """What later steps get for `#k`. The episode, and the composing of its final answer, keep the executor's own."""
+    """What later steps get for `#k`. As the answer of step k itself, the episode keeps the executor's own."""
     evidence: Mapping[int, tuple[Passage, ...]] = field(default_factory=dict)
     """What the step's searches find."""
 

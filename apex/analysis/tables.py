@@ -50,12 +50,25 @@ def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
             if metrics
         ]
         header = ("arm", *map(label, metrics), f"{label(metrics[0])} by seed" if metrics else "", "training, s")
-        lone = any(len(v["seeds"]) == 1 for v in found["rows"].values())
-        note = "With one seed, an interval takes in the questions alone: another seed may disagree." if lone else ""
+        note = " ".join(_cautions(comparison, found["rows"]))
         tables.append(Table(f"{name}: {found['n']} questions, in percent, with 95% intervals", header, rows, note))
         for metric in metrics:
             tables += _difference_tables(name, metric, [d for d in found["differences"] if d["metric"] == metric])
     return tables
+
+
+def _cautions(comparison: Mapping[str, Any], rows: Rows) -> Iterator[str]:
+    seeds = {tuple(row["seeds"]) for row in rows.values()}
+    if min(map(len, seeds)) == 1:
+        yield "With one seed, an interval takes in the questions alone: another seed may disagree."
+    elif min(map(len, seeds)) == 2:
+        yield "Two seeds may agree by luck, and their intervals are then too narrow."
+    if len(seeds) > 1:
+        yield "The arms' seeds differ: a difference uses as many as the smaller arm has, those in common first."
+    if failed := comparison.get("failed"):
+        yield f"Failed, and left out: {', '.join(failed)}."
+    if (baseline := comparison.get("baseline")) and baseline not in rows:
+        yield f"The baseline, {baseline}, has no finished run, so every pair is compared."
 
 
 def _difference_tables(name: str, metric: str, differences: Sequence[Mapping[str, Any]]) -> Iterator[Table]:

@@ -13,7 +13,7 @@ from apex.analysis.audit.wording import Templates
 from apex.core import Corpus, Environment, Example, Reward, Splits
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
-from apex.runs.compose import Values, amend, compose
+from apex.runs.compose import Values, amend, choices, compose
 from apex.runs.folder import RunFolder
 from apex.runs.parts import Parts
 from apex.runs.progress import progress
@@ -43,9 +43,6 @@ def audit_reward(
         examples = [example for example in examples if example.id in wording]
     if 0 < limit < len(examples):
         examples = Random(config.seed).sample(examples, limit)
-    log.info(
-        "auditing on %d of %d %s questions", len(examples), len(everything), "training" if splits.train else "eval"
-    )
     reward: Reward = factory("reward", config.reward)()
     with ExitStack() as closing:
         environment: Environment | None = None
@@ -59,11 +56,15 @@ def audit_reward(
                 any(reward.judges(replace(example, has_evidence=False)) for example in examples),
                 "every term of this reward needs its plans to be run; add run=DIR, a trained run whose executor can",
             )
+        split = "training" if splits.train else "eval"
+        log.info("auditing on %d of %d %s questions", len(examples), len(everything), split)
         with progress("audit") as report:
             return audit(reward, examples, variants(examples, wording, config.seed), environment, report)
 
 
 def _values(overrides: Sequence[str], run: Path | None, config_dir: Path | None) -> Values:
+    swept = [text for text in overrides if len(choices(text)) > 1]
+    require(not swept, f"{' '.join(swept)}: an audit takes one value of each key; run one audit for each")
     keys = {text.partition("=")[0] for text in overrides}
     if "data" not in keys and keys & {"data.train", "data.eval"}:
         overrides = ["data=files", *overrides]

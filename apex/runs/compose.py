@@ -38,6 +38,7 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
     groups = [override for override in parsed if override.key_or_group in _GROUPS]
     names = {override.key_or_group for override in groups}
     require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
+    require("algorithm" not in names, "algorithm only acts in `apex train`; leave it out")
     fresh = _compose(groups, config_dir) if groups else {}
     values = copy.deepcopy(_escaped(stored) | {name: fresh[name] for name in names})
     for override in parsed:

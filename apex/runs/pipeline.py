@@ -151,7 +151,11 @@ def _run_stage(run: Run, stage: Stage) -> None:
     if edited := _edited(run, stage):
         log.warning("%s has changed; %s goes on from its last checkpoint with the new code", edited, stage.name)
     entry = {"key": run.keys[stage.name], "code": run.code[stage.name], "seconds": before.get("seconds", 0.0)}
-    entry["done"] = False
+    # Begun under other settings or code, it is not what its key describes, and no other run may take it.
+    entry |= {
+        "done": False,
+        "spliced": bool(before and (before.get("spliced") or edited or before["key"] != entry["key"])),
+    }
     run.folder.record_stage(stage.name, entry)
     try:
         entry |= {"summary": dict(stage.run(run)), "done": True}

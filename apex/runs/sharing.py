@@ -30,7 +30,10 @@ class SharedStages:
                 _take(store, run, stage, names)
             else:
                 make()
-                _give(store, run, stage, names)
+                if run.manifest()["stages"][stage]["spliced"]:
+                    log.warning("%s: began under other settings or code, so it may differ from a straight run's", stage)
+                else:
+                    _give(store, run, stage, names)
 
 
 def _give(store: Path, run: RunFolder, stage: str, names: Sequence[Path]) -> None:

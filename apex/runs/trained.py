@@ -41,6 +41,7 @@ def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None
     if "data.eval" in given and "data" not in given:
         overrides = ["data=files", *overrides]
     stored |= {"out": None, "stages": _STAGES, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
+    stored["logging"]["wandb"] = None
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:

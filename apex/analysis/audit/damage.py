@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from apex.analysis.audit.templates import CLAUSES, HOPS
 from apex.analysis.audit.wording import entity, with_wrong_relation
 from apex.core import Plan
 from apex.core.plan import fill, renumber
@@ -57,7 +58,7 @@ def wrong_relation(case: Case) -> Plan | None:
 def wrong_entity(case: Case) -> Plan | None:
     others = (entity(step) for plan in case.strangers for step in plan.steps)
     other = next((name for name in others if name and name.casefold() not in case.question.casefold()), None)
-    named = [(i, step, name) for i, step in enumerate(case.gold.steps) if (name := entity(step))]
+    named = [(i, step, name) for i, step in enumerate(case.gold.steps) if (name := entity(step, case.question))]
     return case.with_one_of([(i, step.replace(name, other)) for i, step, name in named]) if other else None
 
 
@@ -73,6 +74,19 @@ def wrong_reference(case: Case) -> Plan | None:
     ]
     skipped = [(i, fill(steps[i], {parent + 1: name})) for i, parent in links if (name := entity(steps[parent]))]
     return case.with_one_of(moved or skipped)
+
+
+def extra_hop(case: Case) -> Plan | None:
+    """A step asks about a relative of its subject, and not the subject."""
+    asked = [(i, step, f"#{parent + 1}") for i, step in enumerate(case.gold.steps) for parent in case.gold.parents[i]]
+    asked += [(i, step, name) for i, step in enumerate(case.gold.steps) if (name := entity(step, case.question))]
+    return case.with_one_of([(i, step.replace(it, case.random.choice(HOPS).format(it), 1)) for i, step, it in asked])
+
+
+def two_questions(case: Case) -> Plan | None:
+    """A step hedges, by asking something else as well."""
+    steps = enumerate(case.gold.steps)
+    return case.with_one_of([(i, f"{step.rstrip('?. ')} and {case.random.choice(CLAUSES)}?") for i, step in steps])
 
 
 def last_step_missing(case: Case) -> Plan | None:
@@ -104,6 +118,6 @@ DAMAGES: dict[str, Callable[[Case], Plan | None]] = {
     damage.__name__: damage
     for damage in (
         no_content, one_empty_step, unrelated, question_copied, wrong_relation, wrong_entity, wrong_reference,
-        last_step_missing, useless_step, repeated_step,
+        extra_hop, two_questions, last_step_missing, useless_step, repeated_step,
     )
 }  # fmt: skip

@@ -43,7 +43,7 @@ def read_rewordings(path: Path, examples: Sequence[Example]) -> dict[str, Plan]:
 
 
 def variants(examples: Sequence[Example], rewordings: Templates | Mapping[str, Plan], seed: int = 0) -> Variants:
-    """Damage is done to the gold wording, which is the harder case. Given rewordings, only their questions count."""
+    """Damage is done to the gold wording. Given rewordings, only their questions count."""
     found: Variants = {kind: {} for kind in ("gold", *HARMLESS, *DAMAGES)}
     keys = list(map(step_keys, examples))
     for i, example in enumerate(examples):

@@ -17,6 +17,10 @@ def audit_tables(audit: Mapping[str, Any]) -> list[Table]:
     columns = ("n", *audit["terms"], "scheme")
     left_out = ", ".join(audit["left_out"])
     note = f"Left out: {left_out}. Terms that run a plan need run=DIR, and evidence in its corpus." if left_out else ""
+    if any(
+        v["n"] and f["kept"] is None for v in audit["changes"].values() for f in (*v["terms"].values(), v["scheme"])
+    ):
+        note = f"{note} A dash is no share: the right plans' rewards do not add up to more than 0.".strip()
     return [
         Table("Right plans: the share of the gold plan's reward that is kept", ("change", *columns), rows(True)),
         Table(

@@ -103,4 +103,7 @@ SWAPS = (
     "sings/wrote", "sang/wrote", "plays/created", "played/created", "author/publisher", "director/producer",
     "performer/producer", "language/religion", "label/genre", "league/stadium", "president/treasurer", "earlier/later",
 )
+
+HOPS = ("the father of {}", "the founder of {}", "the successor of {}", "the rival of {}", "{}'s neighbour", "{}'s owner")
+CLAUSES = ("what is its population", "who founded it", "when did that happen", "where is it", "what is it known for")
 # fmt: on

@@ -66,9 +66,11 @@ def with_wrong_relation(step: str, random: Random) -> str | None:
     return text[0].upper() + text[1:] if step[0].isupper() else text
 
 
-def entity(step: str) -> str | None:
-    """What the step is about, if it names it."""
+def entity(step: str, question: str = "") -> str | None:
+    """What the step is about, if it names it. A name in small letters is known by its capitals in the question."""
     known = _recognise(step)
     if known and not REFERENCE.search(known[1]):
         return known[1]
-    return max((name for name in NAME.findall(step) if not name.isdigit()), key=len, default=None)
+    borrowed = (re.search(rf"\b{re.escape(name)}\b", step, re.IGNORECASE) for name in NAME.findall(question))
+    names = [*NAME.findall(step), *(found[0] for found in borrowed if found)]
+    return max((name for name in names if not name.isdigit()), key=len, default=None)
