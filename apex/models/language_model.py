@@ -16,7 +16,7 @@ from apex.core.errors import require
 from apex.core.storage import replacing
 from apex.models.attention import accept_layouts
 from apex.models.cpu_kernels import keep_freed_memory, use_fast_kernels
-from apex.models.loading import pick_device, pretrained
+from apex.models.loading import has_bfloat16, pick_device, pretrained
 from apex.models.text import TextCodec
 
 
@@ -57,7 +57,7 @@ class LanguageModel:
         place = pick_device(device)
         if place.type == "cpu":
             keep_freed_memory()
-        bfloat16 = place.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        bfloat16 = has_bfloat16(place)
         loader = AutoModelForSeq2SeqLM if pretrained(AutoConfig, name).is_encoder_decoder else AutoModelForCausalLM
         dtype = torch.bfloat16 if bfloat16 and frozen else torch.float32
         network = pretrained(loader, name, dtype=dtype, use_safetensors=True).to(place).requires_grad_(not frozen)

@@ -15,6 +15,11 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it is a GPU that computes in bfloat16 natively."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained(name)`. The local cache is tried first, so a model once fetched needs no network."""
     try:

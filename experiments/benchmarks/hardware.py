@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
+from apex.models.loading import has_bfloat16
+
 
 def describe(device: str) -> dict[str, Any]:
     cuda = device == "cuda"
-    native = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-    dtype = torch.bfloat16 if native else torch.float32
+    dtype = torch.bfloat16 if has_bfloat16(torch.device(device)) else torch.float32
     return {
         "name": torch.cuda.get_device_name() if cuda else _processor(),
         "threads": torch.get_num_threads(),

@@ -11,6 +11,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from apex.core.errors import require
 from apex.models.cpu_kernels import keep_freed_memory
+from apex.models.loading import has_bfloat16
 from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
 
 
@@ -55,11 +56,10 @@ def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator
 
 
 def _settings(case: Case, micro_batch: int) -> dict[str, Any]:
-    cuda = case.device == "cuda"
     return {
         "model_init_kwargs": {"dtype": torch.float32, "device_map": None},
-        "use_cpu": not cuda,
-        "bf16": cuda and torch.cuda.is_bf16_supported(including_emulation=False),
+        "use_cpu": case.device == "cpu",
+        "bf16": has_bfloat16(torch.device(case.device)),
         "activation_checkpointing": False,
         "disable_dropout": True,
         "per_device_train_batch_size": micro_batch,
