@@ -14,21 +14,19 @@ from torch import Tensor
 
 from apex.core import Turn
 from apex.models.packed import packed_states
-from apex.models.prefix_tree import PrefixTree
 from apex.models.tape import Tape
 from apex.models.tree_attention import TreeAttention
-from apex.models.tree_scorer import score_chunks
+from apex.models.tree_scorer import causal_tree, score_chunks
 
 
 def replay(tape: Tape, turns: Sequence[Turn], temperature: float) -> tuple[Tensor, int]:
     """Log-probs as a `Scorer` gives them, and the tokens read off the tape. It must hold every turn, and is used up."""
-    model, tree, nodes, row_of = tape.model, PrefixTree(), [], {}
-    for turn in turns:
-        ids = turn.prompt_ids + turn.ids[:-1]
-        path = tree.add(ids)
-        nodes += path[len(turn.prompt_ids) - 1 :]
-        row_of.update({node: tape.rows[ids[:end]] for end, node in enumerate(path, 1) if node not in row_of})
-    rows, tokens, depths = torch.tensor([list(row_of.values()), tree.tokens, tree.depths], device=model.device)
+    model, (tree, nodes) = tape.model, causal_tree(turns)
+    taped: list[int] = []
+    for branch in tree.branches:
+        ids = tuple(tree.tokens[node] for node in branch.path)
+        taped += [tape.rows[ids[: depth + 1]] for depth in range(branch.start, len(ids))]
+    rows, tokens, depths = torch.tensor([taped, tree.tokens, tree.depths], device=model.device)
 
     def known_linear(layer: Any, input: Tensor) -> Tensor:
         weight = layer.weight if isinstance(layer, torch.nn.Linear) else layer.weight.T  # GPT-2's is transposed.

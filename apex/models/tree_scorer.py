@@ -75,15 +75,21 @@ def score_chunks(
         yield partial(score, own_rows, own_tokens), states, places
 
 
+def causal_tree(turns: Sequence[Turn]) -> tuple[PrefixTree, list[int]]:
+    """The turns as a decoder-only model reads them, and the node that predicts each sampled token."""
+    tree = PrefixTree()
+    return tree, [n for t in turns for n in tree.add(t.prompt_ids + t.ids[:-1])[len(t.prompt_ids) - 1 :]]
+
+
 def _states(model: LanguageModel, turns: Sequence[Turn]) -> tuple[Tensor, list[int]]:
     """The last hidden state of each node, and the node that predicts each sampled token."""
-    tree = PrefixTree()
     if model.encoder_decoder:
+        tree = PrefixTree()
         roots = {ids: root for root, ids in enumerate(dict.fromkeys(turn.prompt_ids for turn in turns))}
         nodes = [n for t in turns for n in tree.add((model.decoder_start_id, *t.ids[:-1]), roots[t.prompt_ids])]
         encoded, sources = encode(model, list(roots))
     else:
-        nodes = [n for t in turns for n in tree.add(t.prompt_ids + t.ids[:-1])[len(t.prompt_ids) - 1 :]]
+        tree, nodes = causal_tree(turns)
         encoded, sources = None, []
     tokens, depths = torch.tensor([tree.tokens, tree.depths], device=model.device)
     return packed_states(model, tokens, depths, TreeAttention(model, tree, sources), encoded), nodes
