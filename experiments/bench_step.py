@@ -1,6 +1,7 @@
 """Time our GRPO step and TRL's in turn, on the same model, prompts, precision, reward and loss."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,9 +19,10 @@ from benchmarks.options import budgets, described, open_case, positive, run, ste
 from benchmarks.processes import OUT_OF_MEMORY, in_turn, isolated
 from benchmarks.summary import summarize, table
 
+Setup = dict[str, Any]
+"""Arguments of `peer.measure`."""
 _MICRO_BATCHES = {"cpu": (2, 4, 8, 16, 32), "cuda": (32, 64, 128, 256)}
-_PADDINGS: dict[str, list[dict[str, Any]]] = {"cpu": [{}], "cuda": [{}, {"pad_to_multiple_of": 8}]}
-"""On some GPUs TRL pads prompts and replies to 128 each by default, which short ones pay dearly for."""
+_LIBRARIES = ("torch", "transformers", "trl", "peft", "triton", "liger_kernel")
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -34,44 +36,50 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     with open_case(options, options.questions) as case:
         machine, our_side = isolated(describe, options.device), partial(ours.measure, case, budgets(options))
         our_steps = isolated(our_side) if options.device == "cuda" else None  # Both would not fit on one GPU.
-        setups = [{"micro_batch": sizes[0], "options": padding | extra} for padding in _PADDINGS[options.device]]
         trl_side = partial(peer.measure, our_allocator=options.lend_allocator)
-        trials = [t for s in setups for t in _trials(trl_side, case, s, sizes)] if len(setups) * len(sizes) > 1 else []
-        best = min(trials, key=lambda trial: trial[0])[1] if trials else setups[0]
+        best, trials = _search(trl_side, case, peer.setups(options.device, extra), sizes)
         print(f"timing both, with TRL at {best}", file=sys.stderr)
         trl_side = partial(trl_side, case, **best)
         steps = (our_steps, isolated(trl_side)) if our_steps else in_turn(our_side, trl_side)
         own, theirs = (summarize(case, side, machine["matmul_gflops"]) for side in steps)
-    tried = [setup | {"seconds": seconds} for seconds, setup in trials]
     return {
         "ratio": theirs["step_seconds"] / own["step_seconds"],
         "case": described(options),
         "hardware": machine,
-        "versions": {name: metadata.version(name) for name in ("torch", "transformers", "trl")},
+        "versions": {name: metadata.version(name) for name in _LIBRARIES if util.find_spec(name)},
         "ours": own | budgets(options),
-        "trl": theirs | best | {"our_allocator": options.lend_allocator, "trials": tried},
+        "trl": theirs | best | {"our_allocator": options.lend_allocator, "trials": trials},
     }
 
 
-def _trials(
-    trl_side: Callable[..., Measurement], case: Case, setup: dict[str, Any], sizes: Sequence[int]
-) -> list[tuple[float, dict[str, Any]]]:
-    """TRL's second step at rising micro-batch sizes, until one is clearly worse or does not fit.
+def _search(
+    trl_side: Callable[..., Measurement], case: Case, setups: Sequence[Setup], sizes: Sequence[int]
+) -> tuple[Setup, list[Setup]]:
+    """TRL's fastest settings, and each trial with the seconds of its second step.
 
-    On a CPU only the update differs between them, so the noise of sampling is left out.
+    The micro-batch grows until one is clearly worse or does not fit. The other setups are then tried at the best size.
+    On a CPU only the update differs between trials, so the noise of sampling is left out.
     """
-    found: list[tuple[float, dict[str, Any]]] = []
-    for size in sorted(sizes):
-        tried = setup | {"micro_batch": size}
-        print(f"trying TRL at {tried}", file=sys.stderr)
+    trials: list[tuple[float, Setup]] = []
+
+    def seconds(setup: Setup) -> float:
+        print(f"trying TRL at {setup}", file=sys.stderr)
         try:
-            step = isolated(partial(trl_side, replace(case, questions=case.questions[:2]), **tried)).steps[-1]
+            step = isolated(partial(trl_side, replace(case, questions=case.questions[:2]), **setup)).steps[-1]
         except OUT_OF_MEMORY:
+            return math.inf
+        trials.append((step["seconds" if case.device == "cuda" else "update"], setup))
+        return trials[-1][0]
+
+    def best() -> Setup:
+        return min(trials, key=lambda trial: trial[0])[1] if trials else {"micro_batch": min(sizes)} | setups[0]
+
+    for size in sorted(sizes) if len(setups) * len(sizes) > 1 else ():
+        if seconds({"micro_batch": size} | setups[0]) > 1.1 * min((taken for taken, _ in trials), default=0):
             break
-        found.append((step["seconds" if case.device == "cuda" else "update"], tried))
-        if found[-1][0] > 1.1 * min(seconds for seconds, _ in found):
-            break
-    return found
+    for setup in setups[1:]:
+        seconds({"micro_batch": best()["micro_batch"]} | setup)
+    return best(), [setup | {"seconds": taken} for taken, setup in trials]
 
 
 def show(result: dict[str, Any]) -> str:

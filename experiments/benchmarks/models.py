@@ -32,7 +32,7 @@ _TEMPLATE = (
 )
 
 
-def save_random(shape: str, questions: Sequence[str], folder: Path) -> None:
+def save_random(shape: str, questions: Sequence[str], folder: Path, device: str = "cpu") -> None:
     """It needs no network: the tokenizer is trained here, on the prompts."""
     bpe: Any = Tokenizer(models.BPE())
     bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
@@ -46,7 +46,9 @@ def save_random(shape: str, questions: Sequence[str], folder: Path) -> None:
     sizes = dict(zip(_FIELDS, SHAPES[shape], strict=True))
     torch.manual_seed(0)
     config = Qwen2Config(**sizes, tie_word_embeddings=True, eos_token_id=0, pad_token_id=0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    with torch.device(device):
+        network = AutoModelForCausalLM.from_config(config)
+    network.save_pretrained(folder)
 
 
 def save_warm_started(name: str, device: str, examples: Sequence[Example], folder: Path) -> None:

@@ -61,7 +61,7 @@ def open_case(options: argparse.Namespace, questions: int) -> Iterator[Case]:
         model = options.model
         if options.shape:
             model = f"{folder}/random"
-            isolated(models.save_random, options.shape, asked, Path(model))
+            isolated(models.save_random, options.shape, asked, Path(model), options.device)
         require(
             not pretrained(AutoConfig, model).is_encoder_decoder,
             f"--model {model}: TRL trains no encoder-decoder; give a chat model",

@@ -1,10 +1,12 @@
 """TRL's side: `GRPOTrainer`, with our loss and precision and nothing that slows it on this hardware."""
 
 import tempfile
+from importlib import util
 from typing import Any
 
 import torch
 from datasets import Dataset
+from huggingface_hub import is_offline_mode
 from peft import LoraConfig
 from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
@@ -20,8 +22,28 @@ def check(options: dict[str, Any]) -> None:
         require(key in GRPOConfig.__dataclass_fields__, f"--trl-option {key}: GRPOConfig has no such field")
 
 
-def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator: bool = False) -> Measurement:
+def setups(device: str, chosen: dict[str, Any]) -> list[dict[str, Any]]:
+    """Arguments of `measure` that are worth a trial, the likeliest first. The `chosen` options hold in all of them.
+
+    cuDNN's attention builds a plan for each new shape, so on some GPUs TRL pads prompts and replies to 128 each, which
+    short ones pay dearly for. Less padding is tried, and none without cuDNN. Liger's kernels are used if installed.
+    """
+    if device == "cpu":
+        return [{"options": chosen}]
+    fused = {"use_liger_kernel": True} if util.find_spec("liger_kernel") else {}
+    found = [
+        {"options": fused | {"pad_to_multiple_of": None} | chosen, "cudnn": False},
+        {"options": fused | {"pad_to_multiple_of": 8} | chosen, "cudnn": True},
+        {"options": chosen, "cudnn": True},
+    ]
+    return [setup for position, setup in enumerate(found) if setup not in found[:position]]
+
+
+def measure(
+    case: Case, micro_batch: int, options: dict[str, Any], cudnn: bool = True, our_allocator: bool = False
+) -> Measurement:
     """`options` are more fields of `GRPOConfig`."""
+    torch.backends.cuda.enable_cudnn_sdp(cudnn)
     if our_allocator and case.device == "cpu":
         keep_freed_memory()
     chats = [[{"role": "user", "content": PROMPT.format(question=q)}] for step in case.questions for q in step]
@@ -56,8 +78,10 @@ def measure(case: Case, micro_batch: int, options: dict[str, Any], our_allocator
 
 
 def _settings(case: Case, micro_batch: int) -> dict[str, Any]:
+    loading = {"dtype": torch.float32, "device_map": None}
     return {
-        "model_init_kwargs": {"dtype": torch.float32, "device_map": None},
+        # On a GPU transformers fetches kernels from the hub, and fails if it cannot.
+        "model_init_kwargs": loading | {"use_kernels": False} if is_offline_mode() else loading,
         "use_cpu": case.device == "cpu",
         "bf16": has_bfloat16(torch.device(case.device)),
         "activation_checkpointing": False,
