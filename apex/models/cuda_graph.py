@@ -25,14 +25,44 @@ class GraphedStep:
         self._run()
 
     def _record(self) -> None:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
-            with torch.cuda.graph(graph):  # Nothing runs while it is recorded, so a failure changes no state.
-                self._step()
-            self._run = graph.replay
+            self._run = _recorder().record(self._step).replay
         except RuntimeError as error:
-            torch.cuda.set_stream(stream)
             _warn(str(error).splitlines()[0])
+
+
+class _Recorder:
+    """Each graph takes over the memory of the one before, which must not be replayed again.
+
+    `torch.cuda.graph` would make room by emptying the allocator's cache, which the next update would pay to refill.
+    """
+
+    def __init__(self) -> None:
+        self._stream = torch.cuda.Stream()
+        self._last: torch.cuda.CUDAGraph | None = None
+
+    def record(self, step: Callable[[], None]) -> torch.cuda.CUDAGraph:
+        """Nothing runs while it is recorded, so a failure changes no state."""
+        try:
+            return self._capture(step)
+        except torch.OutOfMemoryError:  # While it records, the allocator cannot free its cache.
+            pass
+        torch.cuda.empty_cache()
+        return self._capture(step)
+
+    def _capture(self, step: Callable[[], None]) -> torch.cuda.CUDAGraph:
+        graph, last, self._last = torch.cuda.CUDAGraph(), self._last, None
+        with torch.cuda.stream(self._stream):
+            graph.capture_begin(pool=last.pool() if last else None)
+            try:
+                step()
+            finally:
+                graph.capture_end()
+        self._last = graph
+        return graph
+
+
+_recorder = cache(_Recorder)
 
 
 @cache
