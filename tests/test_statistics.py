@@ -26,7 +26,7 @@ def arm(scores):
 
 @pytest.mark.parametrize(("seeds", "spread"), [(3, 0.0), (3, 0.01), (5, 0.02), (5, 0.04)])
 def test_equal_arms_differ_about_one_time_in_twenty_and_three_standard_errors_are_mostly_found(seeds, spread):
-    false, found = rates(seeds, spread, trials=1500)
+    false, found = rates(seeds, spread, trials=4000)
     assert 0.025 < false < 0.075 and found >= 0.7
 
 
