@@ -1,11 +1,16 @@
+import shutil
+
 import pytest
 import torch
 import transformers as hf
 from conftest import FAMILIES
+from huggingface_hub import is_offline_mode
+from transformers import AutoConfig, AutoTokenizer
 
 from apex.agents.plan_format import PlanFormat
 from apex.core import InputError, Plan, Sampling, Turn
 from apex.models import LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
+from apex.models.loading import pretrained
 from apex.models.logprobs import PlainScorer
 from apex.models.probe import best_scorer
 from apex.models.text import TextCodec
@@ -140,3 +145,16 @@ def test_a_prompt_that_cannot_fit_is_refused(tiny):
 def test_an_embedding_does_not_depend_on_its_batch():
     encoder = SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu", remember=0)
     assert (encoder.embed(PROMPTS)[0] == encoder.embed(PROMPTS[:1])[0]).all()
+
+
+@pytest.mark.skipif(is_offline_mode(), reason="needs the hub")
+def test_a_tokenizer_is_fetched_although_its_models_config_is_already_cached(tmp_path):
+    pretrained(AutoConfig, "google/flan-t5-small", cache_dir=tmp_path)
+    tokenizer = pretrained(AutoTokenizer, "google/flan-t5-small", cache_dir=tmp_path)
+    assert tokenizer.tokenize("Who won?") == ["▁Who", "▁won", "?"]
+
+
+def test_a_folder_without_its_tokenizer_is_refused(tiny_folder, tmp_path):
+    folder = shutil.copytree(tiny_folder("t5"), tmp_path / "model", ignore=shutil.ignore_patterns("tokenizer*"))
+    with pytest.raises(InputError, match="tokenizer's files are missing"):
+        LanguageModel.load(str(folder), "cpu")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from apex.core.errors import InputError, require
 
@@ -23,13 +24,21 @@ def has_bfloat16(device: torch.device) -> bool:
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
     """`loader.from_pretrained(name)`. The local cache is tried first, so a model once fetched needs no network."""
     try:
-        return loader.from_pretrained(name, local_files_only=True, **options)
+        return _load(loader, name, local_files_only=True, **options)
     except (OSError, ValueError):
         try:
-            return loader.from_pretrained(name, **options)
+            return _load(loader, name, **options)
         except (OSError, ValueError) as error:
             reason = str(error).strip().splitlines()[0]
             raise InputError(
                 f"cannot load the model {name!r}: give a Hugging Face model name or a folder with safetensors "
                 f"weights ({reason})"
             ) from error
+
+
+def _load(loader: Any, name: str, **options: Any) -> Any:
+    loaded = loader.from_pretrained(name, **options)
+    # Given a config and no tokenizer files, transformers makes a tokenizer of special tokens alone, and says nothing.
+    if isinstance(loaded, PreTrainedTokenizerBase) and len(loaded) <= len(loaded.all_special_ids) + 1:
+        raise OSError("its tokenizer's files are missing")
+    return loaded
