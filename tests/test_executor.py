@@ -175,6 +175,9 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
     assert verdict(plan=None) == verdict(plan=Plan(PLAN.steps[1:2])) == "planner"
     assert verdict(source=blind) == "retriever"
     assert verdict(careless) == "reader"
+    two_hops = Plan(("Who directed Solaris?", "Of which city is #1 a native?"))
+    longer = replace(asked, plan=two_hops, steps=(STEPS[0], STEPS[2]), answers=("Oslo",))
+    assert verdict(careless, plan=two_hops, example=longer) == "reader"
     not_in_corpus = replace(asked, steps=(GoldStep("Ivan"),), has_evidence=False)
     assert verdict(source=blind, example=not_in_corpus) == "retriever"
     assert verdict(careless, example=replace(asked, plan=None, steps=())) == "unknown"

@@ -1,11 +1,13 @@
 """Who is to blame for a wrong answer: run it again with gold parts swapped in, and see which swap mends it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from apex.agents import Overrides, execute
-from apex.core import Environment, Episode, Example, Passage, exact_match
+from apex.core import Environment, Episode, Example, Passage, exact_match, token_f1
 from apex.core.scoring import normalize
 
+Evidence = Mapping[int, tuple[Passage, ...]]
+"""By step number."""
 CULPRITS = ("planner", "retriever", "reader", "unknown")
 """`unknown` is for a question that lacks the gold plan or passages to swap in."""
 
@@ -19,22 +21,34 @@ def blame(environment: Environment, examples: Sequence[Example], episodes: Seque
         if not exact_match(episode.answer, example.answers)
     }
 
-    def mended(swaps: dict[int, Overrides]) -> set[int]:
-        gold = [Episode(examples[i].question, examples[i].plan) for i in swaps]
-        again = zip(swaps, execute(environment, gold, list(swaps.values())), strict=True)
-        return {i for i, episode in again if exact_match(episode.answer, examples[i].answers)}
+    def mended(evidence: Mapping[int, Evidence]) -> dict[int, Episode]:
+        gold = [Episode(examples[i].question, examples[i].plan) for i in evidence]
+        again = zip(
+            evidence, execute(environment, gold, [Overrides(evidence=e) for e in evidence.values()]), strict=True
+        )
+        return {i: episode for i, episode in again if exact_match(episode.answer, examples[i].answers)}
 
     planned = [i for i in verdicts if examples[i].plan]
-    by_plan = mended({i: Overrides() for i in planned if episodes[i].plan != examples[i].plan})
-    evidence = {i: _evidence(examples[i]) for i in planned if i not in by_plan}
-    swaps = {i: Overrides(evidence=passages) for i, passages in evidence.items() if any(passages.values())}
-    verdicts |= dict.fromkeys(swaps, "reader") | dict.fromkeys(mended(swaps), "retriever")
+    by_plan = mended({i: {} for i in planned if episodes[i].plan != examples[i].plan})
+    evidence = {i: found for i in planned if i not in by_plan and any((found := _evidence(examples[i])).values())}
+    # A gold passage would answer a step that was asked about the wrong thing, and so hide the misreading before it.
+    by_passages = mended({i: _earned(evidence[i], examples[i], episode) for i, episode in mended(evidence).items()})
+    verdicts |= dict.fromkeys(evidence, "reader") | dict.fromkeys(by_passages, "retriever")
     verdicts |= dict.fromkeys(by_plan, "planner")
     return [verdicts.get(i) for i in range(len(examples))]
 
 
-def _evidence(example: Example) -> dict[int, tuple[Passage, ...]]:
-    """By step number. Where the corpus lacks a step's evidence, the question's own supports that hold its answer."""
+def _earned(evidence: Evidence, example: Example, episode: Episode) -> Evidence:
+    """The evidence of the steps that rest on no wrong answer."""
+    misled: list[bool] = []
+    wrong = [token_f1(own.answer, [gold.answer]) <= 0.5 for own, gold in zip(episode.steps, example.steps, strict=True)]
+    for parents in example.plan.parents if example.plan else ():
+        misled.append(any(misled[parent] or wrong[parent] for parent in parents))
+    return {number: passages for number, passages in evidence.items() if not misled[number - 1]}
+
+
+def _evidence(example: Example) -> Evidence:
+    """Where the corpus lacks a step's evidence, the question's own supports that hold its answer."""
     lost = () if example.has_evidence else example.supports
     return {
         number: step.evidence or tuple(p for p in lost if f" {normalize(step.answer)} " in f" {normalize(p.text)} ")
