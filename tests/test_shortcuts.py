@@ -76,7 +76,12 @@ def test_two_updates_have_the_obvious_gradients(
     reference = copy.deepcopy(model.network)
     model.tune(Tuning(lora_rank))
     settings = UpdateSettings(
-        OptimizerSettings(1, micro_batch_tokens=micro_batch_tokens), TEMPERATURE, CLIP, kl_weight, 2, replay_tokens
+        OptimizerSettings(1, micro_batch_tokens=micro_batch_tokens),
+        TEMPERATURE,
+        CLIP,
+        kl_weight=kl_weight,
+        updates_per_batch=2,
+        replay_tokens=replay_tokens,
     )
     update = PolicyUpdate(model, settings)
     nudge(model, 1)
