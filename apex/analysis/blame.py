@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from apex.agents import Overrides, execute
 from apex.core import Environment, Episode, Example, Passage, exact_match, token_f1
-from apex.core.scoring import normalize
+from apex.core.evidence import mentions
 
 Evidence = Mapping[int, tuple[Passage, ...]]
 """By step number."""
@@ -51,6 +51,6 @@ def _evidence(example: Example) -> Evidence:
     """Where the corpus lacks a step's evidence, the question's own supports that hold its answer."""
     lost = () if example.has_evidence else example.supports
     return {
-        number: step.evidence or tuple(p for p in lost if f" {normalize(step.answer)} " in f" {normalize(p.text)} ")
+        number: step.evidence or tuple(p for p in lost if mentions(p, step.answer))
         for number, step in enumerate(example.steps, 1)
     }

@@ -8,20 +8,16 @@ from typing import Any
 
 from apex.analysis.predictions import answer_scores
 from apex.core import Episode, Example, Plan, Reward
-from apex.core.errors import require
-from apex.core.records import read_records
+from apex.core.records import read_by_id
 
 
 def read_predictions(path: Path, with_plans: bool = False) -> dict[str, Episode]:
     """By id. A line needs only `id` and `answer`."""
-    episodes, places = {}, dict[str, str]()
-    for record in read_records(path):
-        key = record.identifier("id")
-        require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
+    episodes = {}
+    for key, record in read_by_id(path):
         if "answer" not in record.fields:
             raise record.error("answer", "is missing; add it")
         steps = record.texts("plan") if with_plans else []
-        places[key] = record.place
         episodes[key] = Episode("", Plan(tuple(steps)) if steps else None, answer=record.text("answer", ""))
     return episodes
 

@@ -27,11 +27,10 @@ class EvidenceFinder:
                 self._by_title[title].append(passage)
 
     def find(self, gold: Passage, answer: str = "") -> Sequence[Passage]:
-        wanted = f" {normalize(answer)} " if answer else ""
         return (
             self._by_id.get(gold.id)
             or self._by_text.get(_squeeze(gold.text))
-            or [p for p in self._by_title.get(_title(gold), ()) if wanted in f" {normalize(p.text)} "]
+            or [p for p in self._by_title.get(_title(gold), ()) if not answer or mentions(p, answer)]
         )
 
     def locate(self, example: Example) -> Example:
@@ -46,6 +45,10 @@ class EvidenceFinder:
         lost = any(old.evidence and not new.evidence for old, new in zip(example.steps, steps, strict=True))
         found = tuple(frozenset(p.id for p in self.find(gold)) for gold in example.supports)
         return replace(example, steps=steps, has_evidence=not lost and all(found), support_ids=found)
+
+
+def mentions(passage: Passage, answer: str) -> bool:
+    return f" {normalize(answer)} " in f" {normalize(passage.text)} "
 
 
 def _squeeze(text: str) -> str:

@@ -88,6 +88,16 @@ def read_records(path: Path) -> list[Record]:
     return records
 
 
+def read_by_id(path: Path) -> Iterator[tuple[str, Record]]:
+    """Each record with its `id`. One that comes twice is refused."""
+    places: dict[str, str] = {}
+    for record in read_records(path):
+        key = record.identifier("id")
+        require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
+        places[key] = record.place
+        yield key, record
+
+
 def _values(text: str) -> Iterator[tuple[int, Any]]:
     """The items of one top-level array, or a run of top-level values, each with its offset."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str)

@@ -12,7 +12,7 @@ from apex.analysis.comparison import compare
 from apex.analysis.tables import comparison_tables
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.storage import read_versioned, write_json, write_text
+from apex.core.storage import json_text, read_versioned, write_json, write_text
 from apex.runs.finished import read_finished
 from apex.runs.folder import RunFolder, claimed, fixed_settings
 from apex.runs.grid import Cell
@@ -45,7 +45,8 @@ class ComparisonFolder:
         if not self.exists:
             write_json(self._record, {"format": FORMAT, "arms": {}, "baseline": None, "failed": {}, "sets": {}})
 
-    def conclude(self, members: Members, baseline: str | None, failed: Mapping[str, str]) -> None:
+    def conclusions(self, members: Members, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
+        """Each file's text. Nothing is written, so runs that cannot be paired leave no folder behind."""
         from apex.analysis.report import comparison_report
 
         arms = {arm: [read_finished(RunFolder(path)) for path in paths] for arm, paths in members.items()}
@@ -54,17 +55,23 @@ class ComparisonFolder:
         record = {"format": FORMAT, "arms": places, "baseline": baseline, "failed": failed}
         record |= compare(arms, baseline if baseline in arms else None) if arms else {"sets": {}}
         tables = comparison_tables(record)
-        write_json(self._record, record)
-        write_text(self.path / "comparison.md", exports.markdown(tables))
-        write_text(self.path / "comparison.tex", exports.latex(tables))
-        write_text(self.path / "comparison.csv", exports.spreadsheet(record))
-        write_text(self.path / "report.html", comparison_report(self.path.name, arms, record))
+        return {
+            self._record.name: json_text(record),
+            "comparison.md": exports.markdown(tables),
+            "comparison.tex": exports.latex(tables),
+            "comparison.csv": exports.spreadsheet(record),
+            "report.html": comparison_report(self.path.name, arms, record),
+        }
+
+    def write(self, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            write_text(self.path / name, text)
 
     def redraw(self) -> None:
         record = self.read()
         require(record["arms"], f"{self.path}: has no finished run yet; run its `apex compare` again")
         with self.locked():
-            self.conclude(self.members(), record["baseline"], record["failed"])
+            self.write(self.conclusions(self.members(), record["baseline"], record["failed"]))
 
 
 def compare_grid(
@@ -84,7 +91,7 @@ def compare_grid(
         for cell in cells:
             if cell.name not in sweep.failures:
                 members.setdefault(cell.arm, []).append(folder.path / cell.name)
-        folder.conclude(members, baseline, sweep.failures)
+        folder.write(folder.conclusions(members, baseline, sweep.failures))
     return folder
 
 
@@ -99,10 +106,10 @@ def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: st
     require(named, f"{paths[0]}: has no finished run yet; run its `apex compare` again")
     members = _arms_of(named)
     baseline = _find_arm(baseline, list(members))
-    compare({arm: [read_finished(RunFolder(run)) for run in runs] for arm, runs in members.items()})  # It may refuse.
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
+    files = folder.conclusions(members, baseline, {})
     with folder.locked():
-        folder.conclude(members, baseline, {})
+        folder.write(files)
     return folder
 
 

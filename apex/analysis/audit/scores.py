@@ -15,7 +15,7 @@ from apex.core import Environment, Episode, Example, Plan, Reward
 from apex.core.errors import require
 from apex.core.groups import step_keys
 from apex.core.hashing import derive_seed
-from apex.core.records import read_records
+from apex.core.records import read_by_id
 
 SCHEME = "(scheme)"
 HARMLESS = ("reworded", "reordered")
@@ -27,17 +27,16 @@ _TIE = 1e-9
 
 def read_rewordings(path: Path, examples: Sequence[Example]) -> dict[str, Plan]:
     """By id. A line has `id`, and a right plan in other words as `plan`."""
-    known, plans, places = {example.id for example in examples}, {}, dict[str, str]()
-    for record in read_records(path):
-        key, steps = record.identifier("id"), record.texts("plan")
-        require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
+    known, plans = {example.id for example in examples}, {}
+    for key, record in read_by_id(path):
+        steps = record.texts("plan")
         if key not in known:
             raise record.error(
                 "id", f"is {key!r}, and no audited question with a gold plan has that id; mend or remove it"
             )
         if not steps or not all(steps):
             raise record.error("plan", "must be a list of steps, none of them empty")
-        plans[key], places[key] = Plan(tuple(steps)), record.place
+        plans[key] = Plan(tuple(steps))
     require(plans, f"{path}:1: holds no plan; write a line of `id` and `plan` for each question")
     return plans
 
