@@ -4,9 +4,9 @@ Cosines cannot do this alone: "born" is nearer to "died" than to "birthplace". S
 those on another topic, and an inference model says whether a pair's two questions contradict each other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,8 @@ class MeaningMatcher(Matcher):
 
     def _match(self, pairs: list[Pair]) -> list[Matching]:
         topics = self._topics([text for p in pairs for text in (*p.plan.steps, *p.gold.steps, p.question)])
-        rough = [self._pair(pair, topics) for pair in pairs]
+        cosine = cache(lambda a, b: float(topics[a] @ topics[b]))
+        rough = [self._pair(pair, cosine) for pair in pairs]
         texts = [
             {m: (masked(r.plan.steps[m.step]), masked(r.gold.steps[m.gold_step])) for m in r.matches} for r in rough
         ]
@@ -46,26 +47,24 @@ class MeaningMatcher(Matcher):
 
         return [replace(r, matches=tuple(judged(m, *row[m]) for m in row)) for r, row in zip(rough, texts, strict=True)]
 
-    def _pair(self, pair: Pair, topics: Mapping[str, Vector]) -> Matching:
+    def _pair(self, pair: Pair, cosine: Callable[[str, str], float]) -> Matching:
         """All that needs no inference model."""
         plan, gold, question = pair
-        cosines = np.array(
-            [[1 if masked(a) == masked(b) else topics[a] @ topics[b] for b in gold.steps] for a in plan.steps]
-        )
-        names = np.array([[names_agree(a, b, question) for b in gold.steps] for a in plan.steps])
-        alike = cosines + names + 0.1 * np.equal.outer(_depths(plan), _depths(gold))
+        cosines = [[1 if masked(a) == masked(b) else cosine(a, b) for b in gold.steps] for a in plan.steps]
+        names = [[names_agree(a, b, question) for b in gold.steps] for a in plan.steps]
+        alike = np.add(cosines, names) + 0.1 * np.equal.outer(_depths(plan), _depths(gold))
         # Steps that read alike are told apart by what they rest on.
-        matches = assign(alike + 0.3 * _links(plan, gold, assign(alike)))
-        table = np.clip((cosines - self._off) / (self._on - self._off), 0, 1) * names
-        table *= np.where(_links(plan, gold, matches), 1, SLIP)
+        matches = assign(alike + 0.3 * np.array(_links(plan, gold, assign(alike))))
+        links = _links(plan, gold, matches)
 
-        def scored(match: Match) -> Match:
-            step, wanted = plan.steps[match.step], gold.steps[match.gold_step]
+        def scored(i: int, j: int) -> Match:
+            step, wanted = plan.steps[i], gold.steps[j]
+            similarity = _unit((cosines[i][j] - self._off) / (self._on - self._off)) * names[i][j]
+            similarity *= 1 if links[i][j] else SLIP
             fit = asks_agree(step, wanted) * asks_no_more(step, wanted)
-            fit *= _narrowness(topics[step], topics[wanted], topics[question])
-            return replace(match, similarity=float(table[match.step, match.gold_step] * fit))
+            return Match(i, j, similarity * (fit * _narrowness(cosine(step, question), cosine(wanted, question))))
 
-        return Matching(plan, gold, tuple(map(scored, matches)))
+        return Matching(plan, gold, tuple(scored(match.step, match.gold_step) for match in matches))
 
     def _topics(self, texts: Sequence[str]) -> dict[str, Vector]:
         """Unit embeddings, without names or what all questions have in common. An empty question's is 0."""
@@ -79,10 +78,13 @@ class MeaningMatcher(Matcher):
         return np.linalg.qr(self._encoder.embed(_EMPTY_QUESTIONS).astype(np.float64).T)[0]
 
 
-def _narrowness(step: Vector, gold: Vector, question: Vector) -> float:
-    """1 for a step that is no nearer to the whole question than its gold step is, and 0 for the question itself."""
-    drift = float(step @ question - gold @ question) / max(1 - float(gold @ question), 0.05)
-    return float(1 - np.clip(drift, 0, 1) ** 3)
+def _unit(value: float) -> float:
+    return min(max(value, 0.0), 1.0)
+
+
+def _narrowness(step: float, gold: float) -> float:
+    """From their cosines with the question: 1 for a step no nearer to it than its gold step, and 0 for a copy of it."""
+    return 1 - _unit((step - gold) / max(1 - gold, 0.05)) ** 3
 
 
 def _depths(plan: Plan) -> list[int]:
@@ -90,9 +92,7 @@ def _depths(plan: Plan) -> list[int]:
     return [depth[position] for position in range(len(plan))]
 
 
-def _links(plan: Plan, gold: Plan, matches: Sequence[Match]) -> NDArray[np.bool_]:
+def _links(plan: Plan, gold: Plan, matches: Sequence[Match]) -> list[list[bool]]:
     """[steps, gold steps]: whether, under `matches`, the two use the answers of the same steps."""
-    partner = {match.step: match.gold_step for match in matches}
-    return np.array(
-        [[{partner.get(p) for p in ours} == set(theirs) for theirs in gold.parents] for ours in plan.parents]
-    )
+    partner, wanted = {match.step: match.gold_step for match in matches}, list(map(set, gold.parents))
+    return [[ours == theirs for theirs in wanted] for ours in (set(map(partner.get, p)) for p in plan.parents)]

@@ -52,11 +52,13 @@ def names_agree(step: str, gold: str, question: str) -> float:
     return len(names & ours & theirs) / len(names) if names else 1.0
 
 
+@lru_cache(maxsize=65536)
 def asks_agree(step: str, gold: str) -> float:
     """Low if one asks for a time, a name, a count or a reason, and the other for another of these."""
     return SLIP if sum(any(map(start.match, (step, gold))) for start in _ASKS) > 1 else 1.0
 
 
+@lru_cache(maxsize=65536)
 def asks_no_more(step: str, gold: str) -> float:
     """Low for a second question; for the gold step with a word hung on ("the father of X", "wrote or read"); and,
     by degrees, for many more words than the gold step has."""

@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from apex.core.errors import require
 
@@ -13,6 +14,7 @@ _ARTICLES = re.compile(r"\b(a|an|the)\b")
 _CLOSED_ANSWERS = {"yes", "no", "noanswer"}
 
 
+@lru_cache(maxsize=65536)
 def normalize(text: str) -> str:
     return " ".join(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
 
@@ -32,5 +34,7 @@ def _f1(prediction: str, answer: str, rule: str) -> float:
         return 0.0
     if not prediction or not answer:
         return float(rule == "musique" and prediction == answer)
+    if prediction == answer:
+        return 1.0
     predicted, gold = prediction.split(), answer.split()
     return 2 * (Counter(predicted) & Counter(gold)).total() / (len(predicted) + len(gold))
