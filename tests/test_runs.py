@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 import transformers as hf
@@ -64,20 +65,27 @@ def test_the_run_folder_holds_what_the_docs_say(run):
     assert hf.AutoModelForCausalLM.from_pretrained(run / "models" / "planner").config.model_type == "gpt2"
 
 
-def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, recipe, tmp_path, capsys):
+def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, recipe, tmp_path, capsys, monkeypatch):
     """From a folder whose own rewards.py, envs.py and conf/ would break anything that picked them up."""
     for name in ("rewards.py", "envs.py", "conf/__init__.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("raise SystemExit('shadowed')")
     (tmp_path / "conf" / "config.yaml").write_text("unrelated: 1")
     out, command = tmp_path / "out", [APEX, "train", *recipe, "out=out"]
+    log = tmp_path / "log.txt"
+    monkeypatch.setenv("PYTHONFAULTHANDLER", "1")
+
+    def as_from_a_terminal():
+        """A shell's background job, as pytest may be, has Ctrl-C ignored and hands that on."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     for stage, step, stop in (("warm_start", 15, signal.SIGINT), ("rl", 3, signal.SIGKILL)):
-        process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+        with log.open("w") as file:
+            process = subprocess.Popen(command, cwd=tmp_path, stderr=file, preexec_fn=as_from_a_terminal)
         deadline = time.monotonic() + 300
         try:
             while not any(x["stage"] == stage and x["step"] >= step for x in RunFolder(out).read_metrics()):
-                assert process.poll() is None, process.stderr.read()
+                assert process.poll() is None, log.read_text()
                 assert time.monotonic() < deadline
                 time.sleep(0.02)
             os.kill(process.pid, signal.SIGSTOP)
@@ -86,8 +94,10 @@ def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, rec
         finally:
             process.send_signal(stop)
             process.send_signal(signal.SIGCONT)
-        assert process.wait(60) == (130 if stop == signal.SIGINT else -signal.SIGKILL)
-        process.stderr.close()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(60)
+        process.send_signal(signal.SIGABRT)  # One that still runs prints where each thread is.
+        assert process.wait() == (130 if stop == signal.SIGINT else -signal.SIGKILL), log.read_text()
 
     with (out / "metrics.jsonl").open("a") as file:
         file.write('{"stage": "rl", "st')
