@@ -13,7 +13,7 @@ from apex.analysis.audit.wording import Templates
 from apex.core import Corpus, Environment, Example, Reward, Splits
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
-from apex.runs.compose import Values, amend, choices, compose
+from apex.runs.compose import Values, amend, choices, compose, implying_files
 from apex.runs.folder import RunFolder
 from apex.runs.parts import Parts
 from apex.runs.progress import progress
@@ -65,9 +65,7 @@ def audit_reward(
 def _values(overrides: Sequence[str], run: Path | None, config_dir: Path | None) -> Values:
     swept = [text for text in overrides if len(choices(text)) > 1]
     require(not swept, f"{' '.join(swept)}: an audit takes one value of each key; run one audit for each")
-    keys = {text.partition("=")[0] for text in overrides}
-    if "data" not in keys and keys & {"data.train", "data.eval"}:
-        overrides = ["data=files", *overrides]
+    overrides = implying_files(overrides)
     return amend(RunFolder(run).config(), overrides, config_dir) if run else compose(overrides, config_dir)
 
 

@@ -106,6 +106,17 @@ def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix[:-1], values
 
 
+def key_of(text: str) -> str:
+    """The key that an override sets, adds or removes."""
+    return text.partition("=")[0].lstrip("+~")
+
+
+def implying_files(overrides: Sequence[str]) -> list[str]:
+    """With `data=files` first, if they name a data file and no data set."""
+    keys = set(map(key_of, overrides))
+    return ["data=files", *overrides] if "data" not in keys and keys & {"data.train", "data.eval"} else list(overrides)
+
+
 def choices(text: str) -> list[str]:
     """The overrides that one of Hydra's sweeps, such as `a=1,2` or `a=range(3)`, stands for; or else itself."""
     override = _parse(text, sweeps=True)

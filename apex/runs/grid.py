@@ -9,7 +9,7 @@ from pathlib import Path
 
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.runs.compose import Values, choices, compose
+from apex.runs.compose import Values, choices, compose, key_of
 from apex.runs.schema import validate
 
 _LONGEST_NAME = 80
@@ -30,9 +30,11 @@ def grid(
     cells = []
     for title, own in (arms or {"": ()}).items():
         axes = list((_axes(overrides) | _axes(own)).values())
-        for chosen in product(*sorted(axes, key=lambda axis: _key(axis[0]) == "seed")):
+        for chosen in product(*sorted(axes, key=lambda axis: key_of(axis[0]) == "seed")):
             values = compose(chosen, config_dir)
-            swept = [text for axis in axes if len(axis) > 1 for text in chosen if text in axis and _key(text) != "seed"]
+            swept = [
+                text for axis in axes if len(axis) > 1 for text in chosen if text in axis and key_of(text) != "seed"
+            ]
             arm = " ".join(filter(None, (title, *swept))) or str(values["name"])
             cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{validate(values).seed}", values))
     clashing = [name for name, count in Counter(cell.name.casefold() for cell in cells).items() if count > 1]
@@ -44,13 +46,9 @@ def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
     """Each key's choices. As in Hydra, the last mention wins, but a sweep is never dropped that way."""
     axes: dict[str, list[str]] = {}
     for text in overrides:
-        require(len(axes.pop(_key(text), ())) < 2, f"{_key(text)} is given twice; list its values once, as KEY=A,B")
-        axes[_key(text)] = choices(text)
+        require(len(axes.pop(key_of(text), ())) < 2, f"{key_of(text)} is given twice; list its values once, as KEY=A,B")
+        axes[key_of(text)] = choices(text)
     return axes
-
-
-def _key(text: str) -> str:
-    return text.partition("=")[0].lstrip("+~")
 
 
 def _folder_name(arm: str) -> str:

@@ -10,7 +10,7 @@ from apex.core import Corpus, Episode, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import read_versioned
-from apex.runs.compose import Values, amend, compose
+from apex.runs.compose import Values, amend, compose, implying_files, key_of
 from apex.runs.data import overlap_warnings
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
 from apex.runs.parts import Parts
@@ -37,16 +37,15 @@ _TRAINING_ONLY = (
 def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
     """With `data.eval`, the run's own data files are not needed: its stored corpus stands in for them."""
     source, stored = _finished(run, overrides)
-    given = _keys(overrides)
-    if "data.eval" in given and "data" not in given:
-        overrides = ["data=files", *overrides]
+    overrides = implying_files(overrides)
+    given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": _STAGES, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
     stored["logging"]["wandb"] = None
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
         values["data"] |= {"train": None, "val": None}
-    if "data" in _keys(overrides) and "evaluation.plans_only" not in given:
+    if "data" in given and "evaluation.plans_only" not in given:
         values["evaluation"]["plans_only"] = []  # It named the run's own sets.
     config = validate(values)
 
@@ -83,7 +82,7 @@ def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Pat
 
 
 def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
-    for key in _keys(overrides):
+    for key in map(key_of, overrides):
         require(key not in ("planner", "executor"), f"{key}= would replace the prompts it was trained on; leave it out")
         require(
             not f"{key}.".startswith(tuple(f"{name}." for name in _TRAINING_ONLY)),
@@ -101,7 +100,3 @@ def _amended(stored: Values, overrides: Sequence[str], config_dir: Path | None) 
     if executor["single_shot_passages"] == executor["passages"] * executor["max_rounds"]:  # Not set by hand.
         overrides = ["executor.single_shot_passages=${times:${.passages},${.max_rounds}}", *overrides]
     return amend(stored, overrides, config_dir)
-
-
-def _keys(overrides: Sequence[str]) -> list[str]:
-    return [text.partition("=")[0].lstrip("+") for text in overrides]

@@ -42,11 +42,11 @@ def read_rewordings(path: Path, examples: Sequence[Example]) -> dict[str, Plan]:
 
 
 def variants(examples: Sequence[Example], rewordings: Templates | Mapping[str, Plan], seed: int = 0) -> Variants:
-    """Damage is done to the gold wording. Given rewordings, only their questions count."""
+    """Damage is done to the gold wording. Given rewordings, there must be one for each example."""
     found: Variants = {kind: {} for kind in ("gold", *HARMLESS, *DAMAGES)}
     keys = list(map(step_keys, examples))
     for i, example in enumerate(examples):
-        if not (gold := example.plan) or not (isinstance(rewordings, str) or example.id in rewordings):
+        if not (gold := example.plan):
             continue
         random = Random(derive_seed(seed, example.id))
         drawn = [
