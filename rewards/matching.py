@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,7 +77,7 @@ class Matcher(ABC):
         ]
 
 
-def assign(table: Table) -> tuple[Match, ...]:
+def assign(table: NDArray[np.floating[Any]]) -> tuple[Match, ...]:
     rows, columns = linear_sum_assignment(table, maximize=True)
     return tuple(Match(int(i), int(j), float(table[i, j])) for i, j in zip(rows, columns, strict=True))
 

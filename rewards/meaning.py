@@ -54,7 +54,8 @@ class MeaningMatcher(Matcher):
         names = [[names_agree(a, b, question) for b in gold.steps] for a in plan.steps]
         alike = np.add(cosines, names) + 0.1 * np.equal.outer(_depths(plan), _depths(gold))
         # Steps that read alike are told apart by what they rest on.
-        matches = assign(alike + 0.3 * np.array(_links(plan, gold, assign(alike))))
+        linked = np.array(_links(plan, gold, assign(alike)))
+        matches = assign(alike + 0.3 * linked)
         links = _links(plan, gold, matches)
 
         def scored(i: int, j: int) -> Match:
