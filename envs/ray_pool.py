@@ -1,6 +1,7 @@
 """`runtime=ray`: a pool of Ray actors, each holding the executor and the retriever.
 
 Ray is imported only once it runs: it reads the settings that keep it on this machine when it is first imported.
+torch is imported late too, so that reading a data file does not wait for it.
 """
 
 import os
@@ -8,7 +9,6 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from pydantic import NonNegativeFloat, PositiveInt
 
 from apex.core import Executor, InputError, Reply, Retriever, Task
@@ -20,6 +20,8 @@ class _Actor(Worker):
     def __init__(
         self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], threads: int, folder: str
     ) -> None:
+        import torch
+
         torch.set_num_threads(threads)
         if os.path.isdir(folder):
             os.chdir(folder)  # Relative paths in the config mean the same here as in the driver.
@@ -48,6 +50,8 @@ class RayPool:
                 f"runtime: {actors} actors with {gpus_per_actor} GPUs each need {actors * gpus_per_actor}, and Ray "
                 f"has {gpus}; lower actors or gpus_per_actor"
             )
+        import torch
+
         threads = max(1, torch.get_num_threads() // actors)
         remote: Any = ray.remote(num_cpus=0, num_gpus=gpus_per_actor)(_Actor)
         self._actors = [remote.remote(executor, retriever, threads, os.getcwd()) for _ in range(actors)]

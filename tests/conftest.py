@@ -1,13 +1,17 @@
 """Tiny real models with random weights, and a small world. Nothing here is a mock."""
 
 import json
+import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import torch
 import transformers as hf
+import uvicorn
 import yaml
 from hypothesis import settings
 from safetensors.torch import load_file
@@ -21,6 +25,7 @@ from apex.runs.compose import CONF, compose
 from apex.runs.targets import factory
 from envs.datasets import World
 from envs.retrieval import BM25
+from envs.retrieval.server import application
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -114,6 +119,21 @@ def indexed(passages, folder):
     retriever.build(corpus, folder / "index")
     retriever.open(corpus, folder / "index")
     return retriever
+
+
+@contextmanager
+def serving(retriever, secret="", max_bytes=100_000, max_queries=64):
+    """The real server, on a free port of this machine."""
+    config = uvicorn.Config(application(retriever, max_bytes, max_queries, 500, secret), log_level="critical")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/retrieve"
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 def write_lines(path, rows):

@@ -1,18 +1,14 @@
-import gzip
 import json
 import re
 
 import pytest
 from conftest import hotpot_row, musique_row, write_lines
 
-from apex.core import InputError
 from apex.core.groups import cut_val, question_groups, step_keys
 from apex.runs.data import prepare
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files, World
-from envs.datasets.files import read_examples
-from envs.datasets.passages import read_passages
-from envs.datasets.relations import as_question
+from envs.datasets.layouts.relations import as_question
 from envs.datasets.world.relations import JOINS, RELATIONS
 
 
@@ -87,50 +83,3 @@ def test_both_layouts_load_and_every_gold_passage_is_in_the_pool(world, tmp_path
 def test_overlap_between_train_and_eval_is_warned_of(world, tmp_path):
     path = str(write_lines(tmp_path / "a.jsonl", map(musique_row, world.val)))
     assert any("8 of 8 questions overlap" in warning for warning in prepare(Files(path, path).load(), 0, 0, 0).warnings)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
-    text = '{"id": 7, "question": "Où\u2028?", "answer": 3.10}\r\n\r\n{"id": "b", "question": "Q?", "answer": true}'
-    (tmp_path / "a.json").write_bytes(text.encode(encoding))
-    found = [(e.id, e.question, e.answers) for e in read_examples(tmp_path / "a.json")]
-    assert found == [("7", "Où\u2028?", ("3.10",)), ("b", "Q?", ("yes",))]
-
-
-GOOD = b'{"id": "a", "question": "Q?", "answer": "A"}\n'
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (GOOD + b'{"id": "b", "question": \n' + GOOD, ":2: not valid JSON"),
-        (GOOD + b'{"id": "b", "question": "Q?"}', ":2: `answer` is missing"),
-        (GOOD + b'{"id": "b", "question": " ", "answer": "A"}', ":2: `question` is empty"),
-        (
-            GOOD + b'{"id": "b", "question": "Q", "answer": "A", "question_decomposition": [{}]}',
-            r":2: `question_decomposition\[0\].question`",
-        ),
-        (GOOD + GOOD, ":2: the id 'a' is also at .*:1"),
-        (GOOD + b'{"id": "\xe9"}', ":2: is not UTF-8"),
-        (b"[\n" + GOOD + b",\n3]", ":4: expected a JSON object"),
-        (b"[\n" + GOOD, ":3: not valid JSON"),
-        (b"[" * 100_000, "nested too deeply"),
-        (gzip.compress(GOOD), ":1: is a gzip file"),
-        (b'{"id": "p", "contents": "text"}', ":1: holds passages, not questions"),
-        (b"", ":1: holds no question"),
-    ],
-    ids=range(12),
-)
-def test_a_broken_file_is_refused_with_its_line(tmp_path, content, message):
-    (tmp_path / "bad.jsonl").write_bytes(content)
-    with pytest.raises(InputError, match="bad.jsonl.*" + message):
-        read_examples(tmp_path / "bad.jsonl")
-
-
-def test_both_corpus_layouts_load_and_a_question_file_is_named(tmp_path):
-    rows = [{"id": 1, "contents": '"Oslo"\nA city.'}, {"_id": "2", "title": "Oslo", "text": "A city."}]
-    found = read_passages(write_lines(tmp_path / "corpus.jsonl", rows))
-    assert [(p.id, p.title, p.text) for p in found] == [("1", "Oslo", "A city."), ("2", "Oslo", "A city.")]
-    (tmp_path / "questions.jsonl").write_bytes(GOOD)
-    with pytest.raises(InputError, match="questions.jsonl:1: holds questions"):
-        read_passages(tmp_path / "questions.jsonl")

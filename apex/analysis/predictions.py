@@ -36,7 +36,8 @@ def prediction(example: Example, episode: Episode, executed: bool = True) -> Pre
         "supports": sorted({passage for ids in example.support_ids for passage in ids}),
     }
     head = {"id": example.id, "question": example.question, "kind": example.kind}
-    return head | gold | episode_record(episode) | (answer_scores(example, episode.answer) if executed else {})
+    scores = answer_scores(example, episode.answer) if executed and example.answers else {}
+    return head | gold | episode_record(episode) | scores
 
 
 def with_rewards(examples: Sequence[Example], lines: Sequence[Prediction], reward: Reward) -> Iterator[Prediction]:

@@ -8,7 +8,7 @@ Methods: planner, single_shot, gold_plan, closed_book. The file's passages join 
 
 from argparse import ArgumentParser, Namespace
 
-from apex.cli.options import add_overrides, split_run
+from apex.cli.options import add_overrides, trained_run
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,11 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from apex.core.errors import InputError
-
-    trained, overrides = split_run(options.overrides)
-    if trained is None:
-        raise InputError("give one trained run, as run=DIR")
+    trained, overrides = trained_run(options.overrides)
 
     from apex.cli.output import print_results
     from apex.runs.trained import evaluate

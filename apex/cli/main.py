@@ -10,7 +10,20 @@ from importlib import import_module
 
 from apex import __version__
 
-_COMMANDS = ("train", "eval", "ask", "compare", "audit", "score", "report")
+_COMMANDS = (
+    "train",
+    "eval",
+    "ask",
+    "compare",
+    "audit",
+    "score",
+    "report",
+    "check",
+    "label",
+    "submission",
+    "index",
+    "serve",
+)
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 
@@ -43,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(name: str, options: argparse.Namespace) -> int:
     from apex.core import InputError
-    from apex.runs.progress import log_to_stderr
+    from apex.core.progress import log_to_stderr
 
     log_to_stderr()
     try:
@@ -54,7 +67,7 @@ def _run(name: str, options: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print(
             f"apex {name}: interrupted"
-            + ("; the same command resumes" if name in ("train", "eval", "compare") else ""),
+            + ("; the same command resumes" if name in ("train", "eval", "compare", "label", "index") else ""),
             file=sys.stderr,
         )
         return 128 + signal.SIGINT

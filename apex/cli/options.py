@@ -20,3 +20,13 @@ def split_run(overrides: list[str]) -> tuple[Path | None, list[str]]:
     runs = [Path(text.removeprefix("run=").strip("'\"")) for text in overrides if text.startswith("run=")]
     require(len(runs) < 2, "give one trained run, as run=DIR")
     return runs[0] if runs else None, [text for text in overrides if not text.startswith("run=")]
+
+
+def trained_run(overrides: list[str]) -> tuple[Path, list[str]]:
+    """The same, where the run must be given."""
+    from apex.core.errors import InputError
+
+    trained, rest = split_run(overrides)
+    if trained is None:
+        raise InputError("give one trained run, as run=DIR")
+    return trained, rest

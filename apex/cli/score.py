@@ -14,20 +14,26 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("gold", type=Path, metavar="GOLD")
+    parser.add_argument("gold", metavar="GOLD")
     parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
     parser.add_argument("--reward", metavar="NAME", help="also score the plans, by this scheme's plan terms")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with a row per question")
+    parser.add_argument("--data", default="files", metavar="NAME", help="a data config, for its mapping of fields")
     add_config_dir(parser)
 
 
 def run(options: Namespace) -> None:
     from apex.analysis.scoring import read_predictions, score_predictions
+    from apex.core.errors import require
     from apex.runs.compose import compose
     from apex.runs.targets import factory
 
-    values = compose(["data=files", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir)
-    examples = factory("data", values["data"] | {"eval": str(options.gold)})().load().evals["eval"]
+    values = compose(
+        [f"data={options.data}", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir
+    )
+    alone = dict.fromkeys(("train", "val", "weights", "corpus")) | {"eval": options.gold}
+    examples = factory("data", values["data"] | alone)().load().evals["eval"]
+    require(examples[0].answers, f"{options.gold}:1: `answer` is missing; give a file with answers")
     predictions = read_predictions(options.predictions, with_plans=bool(options.reward))
     reward = factory("reward", values["reward"])() if options.reward else None
     scores = score_predictions(examples, predictions, reward)

@@ -28,9 +28,9 @@ def run(options: Namespace) -> int:
 
     import yaml
 
-    from apex.runs.compose import compose
+    from apex.runs.compose import compose, implying_files
 
-    values = compose(options.overrides, options.config_dir)
+    values = compose(implying_files(options.overrides), options.config_dir)
     if options.cfg:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
         return 0

@@ -1,7 +1,7 @@
 """The vocabulary: records, protocols and answer scoring. Nothing here imports torch."""
 
 from apex.core.corpus import Corpus
-from apex.core.data import Example, GoldStep, Hit, Need, Passage, Source, Splits
+from apex.core.data import DataFile, Example, GoldStep, Hit, Need, Passage, Passages, Source, Splits
 from apex.core.episode import (
     Action,
     Ask,
@@ -36,8 +36,8 @@ from apex.core.protocols import (
 from apex.core.scoring import exact_match, token_f1
 
 __all__ = [
-    "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "Dataset", "Encoder", "Engine",
-    "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError", "Need",
-    "Passage", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score", "Source", "Splits",
-    "State", "StepResult", "Task", "Turn", "exact_match", "token_f1",
+    "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "DataFile", "Dataset", "Encoder",
+    "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError",
+    "Need", "Passage", "Passages", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score",
+    "Source", "Splits", "State", "StepResult", "Task", "Turn", "exact_match", "token_f1",
 ]  # fmt: skip

@@ -1,8 +1,10 @@
 """Questions, passages and their gold labels."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
+from typing import Protocol
 
 from apex.core.hashing import digest
 from apex.core.plan import Plan
@@ -69,6 +71,10 @@ class Example:
     """False once its evidence is known to be missing from the corpus."""
     support_ids: tuple[frozenset[str], ...] = ()
     """For each of `supports`, the corpus passages that stand for it. Empty until it is matched to a corpus."""
+    model_labelled: bool = False
+    """Whether a model wrote its plan and sub-answers."""
+    weight: float = 1.0
+    """How often training draws it, against other questions."""
 
     def meets(self, needs: frozenset[Need]) -> bool:
         held = {
@@ -91,6 +97,29 @@ class Source:
     rows: int
 
 
+class Passages(Protocol):
+    """A tuple, a stored `Corpus`, or a file that is read anew on each pass."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Passage]: ...
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """One file as it was read. It holds questions, or else a corpus."""
+
+    path: str
+    layout: str
+    sha256: str
+    examples: tuple[Example, ...] = ()
+    passages: Passages = ()
+    """The corpus, or the distinct passages that the questions bring."""
+    warnings: tuple[str, ...] = ()
+    index: Path | None = None
+    """Of the corpus, if it comes with one."""
+
+
 @dataclass(frozen=True)
 class Splits:
     """What a data set gives a run."""
@@ -99,8 +128,10 @@ class Splits:
     val: tuple[Example, ...]
     """Empty to have it cut from `train`."""
     evals: Mapping[str, tuple[Example, ...]]
-    corpus: tuple[Passage, ...]
+    corpus: Passages
     pooled: bool = True
     """Whether the corpus was gathered from the questions' own passages."""
     sources: tuple[Source, ...] = ()
-    warnings: tuple[str, ...] = field(default=())
+    warnings: tuple[str, ...] = ()
+    index: Path | None = None
+    """An index of the corpus that is already built."""

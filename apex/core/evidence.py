@@ -1,10 +1,12 @@
 """Finding gold passages in a corpus that may be chunked differently."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
+from apex.core.corpus import KEYS, Corpus
 from apex.core.data import Example, Passage
+from apex.core.episode import StepResult
 from apex.core.scoring import normalize
 
 
@@ -12,26 +14,16 @@ class EvidenceFinder:
     """Matches by id, else by text, else by title plus the step's answer in the text."""
 
     def __init__(self, corpus: Iterable[Passage], examples: Iterable[Example], pooled: bool) -> None:
-        gold = [passage for example in examples for passage in example.supports]
-        ids, texts, titles = {p.id for p in gold}, {_squeeze(p.text) for p in gold}, {_title(p) for p in gold}
         self._pooled = pooled
-        self._by_id: dict[str, list[Passage]] = defaultdict(list)
-        self._by_text: dict[str, list[Passage]] = defaultdict(list)
-        self._by_title: dict[str, list[Passage]] = defaultdict(list)
-        for passage in corpus:
-            if passage.id in ids:
-                self._by_id[passage.id].append(passage)
-            if (text := _squeeze(passage.text)) in texts:
-                self._by_text[text].append(passage)
-            if (title := _title(passage)) and title in titles:
-                self._by_title[title].append(passage)
+        self._sharing = cache(corpus.sharing) if isinstance(corpus, Corpus) else _by_one_pass(corpus, examples)
 
     def find(self, gold: Passage, answer: str = "") -> Sequence[Passage]:
-        return (
-            self._by_id.get(gold.id)
-            or self._by_text.get(_squeeze(gold.text))
-            or [p for p in self._by_title.get(_title(gold), ()) if not answer or mentions(p, answer)]
-        )
+        if same := self._sharing("id", gold) or self._sharing("text", gold):
+            return same
+        titled = self._sharing("title", gold)
+        if not answer or (len(titled) == 1 and not gold.text):  # Known by its title, and there is no other of it.
+            return titled
+        return [passage for passage in titled if mentions(passage, answer)]
 
     def locate(self, example: Example) -> Example:
         """The example, with its steps' evidence as the corpus holds it and `has_evidence` settled."""
@@ -51,9 +43,18 @@ def mentions(passage: Passage, answer: str) -> bool:
     return f" {normalize(answer)} " in f" {normalize(passage.text)} "
 
 
-def _squeeze(text: str) -> str:
-    return " ".join(text.split())
+def source_of(step: StepResult) -> Passage | None:
+    """The latest passage that holds the step's answer, or else the latest of all. None if it found none."""
+    seen = [passage for round_ in reversed(step.rounds) for passage in round_.passages]
+    return next((passage for passage in seen if mentions(passage, step.answer)), seen[0]) if seen else None
 
 
-def _title(passage: Passage) -> str:
-    return _squeeze(passage.title).casefold()
+def _by_one_pass(corpus: Iterable[Passage], examples: Iterable[Example]) -> Callable[[str, Passage], list[Passage]]:
+    """`Corpus.sharing`, for the examples' supports."""
+    gold = {passage for example in examples for passage in example.supports}
+    found = {(name, value): list[Passage]() for name, key in KEYS.items() for p in gold if (value := key(p))}
+    for passage in corpus if gold else ():
+        for name, key in KEYS.items():
+            if (same := found.get((name, key(passage)))) is not None:
+                same.append(passage)
+    return lambda name, passage: found.get((name, KEYS[name](passage)), [])

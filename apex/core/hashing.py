@@ -15,6 +15,10 @@ def derive_seed(*parts: object) -> int:
     return int(digest(parts), 16) >> 1
 
 
+def hash64(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())
+
+
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

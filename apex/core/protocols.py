@@ -18,14 +18,22 @@ class Dataset(Protocol):
 
 
 class Retriever(Protocol):
+    """It may also have `check()`, which refuses before a run begins if something that it needs is missing, and
+    `own_passages = True`, if it searches passages of its own and not the run's corpus."""
+
     def build(self, corpus: Corpus, folder: Path) -> None:
-        """Write an index of `corpus` into the empty `folder`."""
+        """Write an index of `corpus` into `folder`, which is empty or holds what the same, interrupted, build left."""
 
     def open(self, corpus: Corpus, folder: Path) -> None:
         """Get ready to search. An index of another corpus is refused."""
 
     def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
         """At most `k` hits per query, best first. A failure raises; it never returns nothing."""
+
+
+def check_retriever(retriever: Retriever) -> None:
+    if hasattr(retriever, "check"):
+        retriever.check()
 
 
 class Encoder(Protocol):

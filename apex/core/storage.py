@@ -10,6 +10,8 @@ from typing import Any
 
 from apex.core.errors import InputError, require
 
+_LARGE = 2**28
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -36,14 +38,20 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def link(source: Path, target: Path) -> None:
-    """A copy of a file or folder that takes no room where hard links work. Files here are replaced, never edited."""
+def link(source: Path, target: Path, copy: bool = True) -> None:
+    """A copy of a file or folder that takes no room where hard links work. Files here are replaced, never edited.
+
+    Without `copy`, a large file that cannot be hard-linked gets a symbolic link.
+    """
 
     def link_file(old: str | Path, new: str | Path) -> None:
         try:
-            os.link(old, new)
+            os.link(os.path.realpath(old), new)
         except OSError:
-            shutil.copy2(old, new)
+            if os.path.islink(old) or (not copy and os.path.getsize(old) > _LARGE):
+                os.symlink(os.path.realpath(old), new)
+            else:
+                shutil.copy2(old, new)
 
     with replacing(target) as temporary:
         if source.is_dir():

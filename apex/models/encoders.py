@@ -57,6 +57,10 @@ def _even_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
     return (same[start : start + _ROWS] for same in widths.values() for start in range(0, len(same), _ROWS))
 
 
+def _pooled(output: Any, mask: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.normalize((output.last_hidden_state * mask[..., None]).sum(1))
+
+
 class SentenceEncoder:
     """Mean-pooled embeddings, as MiniLM and E5 are trained to give. Recent ones are remembered.
 
@@ -75,10 +79,39 @@ class SentenceEncoder:
     def _compute(self, texts: list[str]) -> list[NDArray[np.float32]]:
         vectors: dict[int, NDArray[np.float32]] = {}
         for batch, output, mask in self._network.run([self._prefix + text for text in texts]):
-            unit = torch.nn.functional.normalize((output.last_hidden_state * mask[..., None]).sum(1))
-            rounded = torch.nn.functional.normalize((unit * _GRID).round())
+            rounded = torch.nn.functional.normalize((_pooled(output, mask) * _GRID).round())
             vectors.update(zip(batch, rounded.float().cpu().numpy(), strict=True))
         return [vectors[position] for position in range(len(texts))]
+
+
+class DualEncoder:
+    """Mean-pooled unit vectors of queries and of passages, for dense retrieval. The default prefixes are E5's."""
+
+    def __init__(
+        self,
+        model: str,
+        query_prefix: str = "query: ",
+        passage_prefix: str = "passage: ",
+        max_tokens: int = 256,
+        device: str = "auto",
+    ) -> None:
+        self._network = _Network(AutoModel, model, device, max_tokens, torch.float32)
+        longest = getattr(self._network.config, "max_position_embeddings", max_tokens)
+        require(8 <= max_tokens <= longest, f"max_tokens must be from 8 to {longest}")
+        self.name, self.width = model, int(self._network.config.hidden_size)
+        self.settings = {"query_prefix": query_prefix, "passage_prefix": passage_prefix, "max_tokens": max_tokens}
+
+    def queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._embed([f"{self.settings['query_prefix']}{text}" for text in texts])
+
+    def passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._embed([f"{self.settings['passage_prefix']}{text}" for text in texts])
+
+    def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        for batch, output, mask in self._network.run(texts) if texts else ():
+            vectors[batch] = _pooled(output, mask).cpu().numpy()
+        return vectors
 
 
 class CrossEncoder:

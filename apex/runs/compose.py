@@ -21,6 +21,7 @@ from apex.core.errors import InputError, require
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
 _GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
+_FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 Values = dict[str, Any]
 
 
@@ -29,12 +30,15 @@ OmegaConf.register_new_resolver("times", operator.mul, replace=True)
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
-    return _resolved(_compose([_parse(text) for text in overrides], config_dir))
+    mapped = [text for text in overrides if _FIELD.match(text)]
+    values = _compose([_parse(text) for text in overrides if text not in mapped], config_dir)
+    return _resolved(_with_fields(values, mapped))
 
 
 def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """A stored config under new overrides. A group override replaces its own section, and no other."""
-    parsed = [_parse(text) for text in overrides]
+    mapped = [text for text in overrides if _FIELD.match(text)]
+    parsed = [_parse(text) for text in overrides if text not in mapped]
     groups = [override for override in parsed if override.key_or_group in _GROUPS]
     names = {override.key_or_group for override in groups}
     require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
@@ -50,7 +54,18 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
             if not isinstance(section, dict) or not (leaf in section or override.is_add() or override.is_force_add()):
                 raise _unknown_key(override.key_or_group, values)
             section[leaf] = override.value()
-    return _resolved(values)
+    return _resolved(_with_fields(values, mapped))
+
+
+def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
+    """A mapping of fields is open: its keys need no `+`, and its paths are text."""
+    for text in overrides:
+        _, section, name = key_of(text).split(".")
+        require(section in values["data"], f"{key_of(text)} is for data in files; add data=files")
+        values["data"][section] = (values["data"][section] or {}) | {
+            name: _escaped(text.partition("=")[2].strip("'\""))
+        }
+    return values
 
 
 def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
@@ -63,7 +78,7 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
         named = key not in _GROUPS or isinstance(override.value(), str) or override.input_line == "experiment=null"
         require(named, f"{override.input_line}: {key} is a group; give the name of one option")
     if (extra := config_dir or Path("conf")).is_dir():
-        lines.append(f"hydra.searchpath=[{_quote(f'file://{extra.resolve()}')}]")
+        lines.append(f"hydra.searchpath=[{quote(f'file://{extra.resolve()}')}]")
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             return cast(Values, OmegaConf.to_container(hydra.compose("config", lines)))
@@ -106,15 +121,24 @@ def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix[:-1], values
 
 
+def differences(before: Values, after: Values) -> str:
+    """The first few, in words. Empty if there is none."""
+    old, new = dict(flatten(before)), dict(flatten(after))
+    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
+    return shown + ("; and more" if changed[3:] else "")
+
+
 def key_of(text: str) -> str:
     """The key that an override sets, adds or removes."""
     return text.partition("=")[0].lstrip("+~")
 
 
 def implying_files(overrides: Sequence[str]) -> list[str]:
-    """With `data=files` first, if they name a data file and no data set."""
+    """With `data=files` first, if they name a data file, and no data set or recipe."""
     keys = set(map(key_of, overrides))
-    return ["data=files", *overrides] if "data" not in keys and keys & {"data.train", "data.eval"} else list(overrides)
+    implied = keys & {"data.train", "data.eval"} and not keys & {"data", "experiment"}
+    return ["data=files", *overrides] if implied else list(overrides)
 
 
 def choices(text: str) -> list[str]:
@@ -133,7 +157,7 @@ def _parse(text: str, sweeps: bool = False) -> Override:
     key, equals, value = text.partition("=")
     require(equals or text.startswith("~"), f"{text!r} is not an override; write KEY=VALUE")
     items = [item.strip() for item in value[1:-1].split(",")] if value.startswith("[") and value.endswith("]") else None
-    quoted = f"{key}={_quote(value) if items is None else '[' + ','.join(map(_quote, items)) + ']'}"
+    quoted = f"{key}={quote(value) if items is None else '[' + ','.join(map(quote, items)) + ']'}"
     for line in (quoted,) if key == "out" and value[:1] not in "'\"" else (text, quoted):
         try:
             override = OverridesParser.create().parse_override(line)
@@ -148,7 +172,8 @@ def _parse(text: str, sweeps: bool = False) -> Override:
     raise InputError(f"{text!r} is not an override; write KEY=VALUE")
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
+    """As the value of an override."""
     return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"
 
 
@@ -172,7 +197,7 @@ def _with_absolute_paths(values: Values) -> Values:
         if key == "_target_" and isinstance(value, str) and ".py:" in value:
             path, _, name = value.rpartition(":")
             return f"{Path(path).expanduser().absolute()}:{name}"
-        if key in ("train", "val", "eval", "corpus", "model") and isinstance(value, str):
+        if key in ("train", "val", "eval", "corpus", "model", "lucene", "teacher") and isinstance(value, str):
             found = Path(value).expanduser()
             return str(found.resolve()) if value and found.exists() else value
         return value

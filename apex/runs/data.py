@@ -5,18 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from apex.core import Example, Splits
+from apex.core import Example, Passage, Splits
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import cut_val, step_keys
 from apex.core.hashing import digest
 
 
-def prepare(splits: Splits, val_share: float, max_val: int, seed: int) -> Splits:
+def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passages: bool = False) -> Splits:
+    """`own_passages` is for a retriever that does not search this corpus."""
     train, val = splits.train, splits.val
     if not val and (size := min(max_val, int(val_share * len(train)))):
         train, val = cut_val(train, size, seed)
     everything = [*train, *val, *(example for examples in splits.evals.values() for example in examples)]
-    finder = EvidenceFinder(splits.corpus, everything, splits.pooled)
+    finder = EvidenceFinder(splits.corpus, everything, splits.pooled and not own_passages)
 
     def located(examples: Sequence[Example]) -> tuple[Example, ...]:
         return tuple(map(finder.locate, examples))
@@ -24,7 +25,7 @@ def prepare(splits: Splits, val_share: float, max_val: int, seed: int) -> Splits
     ready = replace(
         splits, train=located(train), val=located(val), evals={n: located(e) for n, e in splits.evals.items()}
     )
-    return replace(ready, warnings=(*splits.warnings, *_warnings(ready)))
+    return replace(ready, warnings=(*splits.warnings, *_corpus_warnings(ready, own_passages), *_warnings(ready)))
 
 
 def counts(splits: Splits) -> dict[str, Any]:
@@ -32,6 +33,7 @@ def counts(splits: Splits) -> dict[str, Any]:
         return {
             "questions": len(examples),
             "with_plan": sum(example.plan is not None for example in examples),
+            "model_labelled": sum(example.model_labelled for example in examples),
             "with_evidence": sum(example.has_evidence for example in examples),
             "kinds": dict(Counter(example.kind for example in examples if example.kind)),
         }
@@ -54,9 +56,30 @@ def overlap_warnings(splits: Splits, trained: set[str]) -> list[str]:
     ]
 
 
-def _warnings(splits: Splits) -> Iterator[str]:
-    if not splits.corpus:
+def _corpus_warnings(splits: Splits, own_passages: bool) -> Iterator[str]:
+    examples = [*splits.train, *splits.val, *(example for examples in splits.evals.values() for example in examples)]
+    if not own_passages and not splits.corpus:
         yield "the data holds no passages, so only plan scores mean anything; add data.corpus=FILE to get answers"
+    if own_passages and splits.pooled and any(example.supports for example in examples):
+        yield (
+            "the retriever has passages of its own, and they count as evidence only where their text is the "
+            "questions' own; if they are cut otherwise, give them as data.corpus"
+        )
+    if missing := [gold for e in examples for gold, ids in zip(e.supports, e.support_ids, strict=True) if not ids]:
+        yield missing_passages(missing)
+
+
+def missing_passages(missing: Sequence[Passage]) -> str:
+    mend = (
+        "data.pool=true adds those that the questions bring" if any(p.text for p in missing) else "give one with them"
+    )
+    return f"{len(set(missing))} gold passages are missing from the corpus, such as {missing[0].title!r}; {mend}"
+
+
+def _warnings(splits: Splits) -> Iterator[str]:
+    trained = {key for example in splits.train for key in step_keys(example)}
+    if shared := sum(not trained.isdisjoint(step_keys(example)) for example in splits.val):
+        yield f"val: {shared} of {len(splits.val)} questions overlap the training data, in wording or in a step"
     if splits.train and not splits.val:
         yield "val is empty, so every stage runs to its end and keeps its last weights; data.val=FILE gives one"
     if lacking := sum(not example.has_evidence for example in splits.train):
@@ -70,3 +93,5 @@ def _warnings(splits: Splits) -> Iterator[str]:
             yield f"{name}: {lacking} of {len(examples)} questions have no evidence in the corpus; they still count"
         if lacking := sum(example.plan is None for example in examples):
             yield f"{name}: {lacking} of {len(examples)} questions have no gold plan; no plan F1 or gold_plan row"
+        if labelled := sum(example.model_labelled for example in examples):
+            yield f"{name}: {labelled} of {len(examples)} plans are model-labelled, and stand in for gold ones"

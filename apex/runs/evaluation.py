@@ -12,10 +12,10 @@ from apex.analysis.predictions import Prediction, prediction
 from apex.core import Environment, RewardTerm
 from apex.core.errors import require
 from apex.core.groups import group_numbers
+from apex.core.progress import progress
 from apex.core.storage import read_versioned, write_jsonl, write_text
 from apex.runs.folder import FORMAT
 from apex.runs.pipeline import Run
-from apex.runs.progress import progress
 from apex.runs.targets import factory
 
 
@@ -102,7 +102,7 @@ class Evaluation:
                 episodes = row.method.answer(questions, kit) if executed else planner().plan(questions)
                 columns: dict[str, Sequence[object]] = {"group": groups[start : start + size]}
                 columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
-                if executed and self._config.blame:
+                if executed and self._config.blame and all(example.answers for example in examples):
                     columns["blame"] = blame(environment, batch, episodes)
                 for i, (example, episode) in enumerate(zip(batch, episodes, strict=True)):
                     yield prediction(example, episode, executed) | {key: column[i] for key, column in columns.items()}

@@ -8,7 +8,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 from filelock import FileLock, Timeout
 
@@ -16,7 +15,7 @@ from apex import __version__
 from apex.core import InputError, Source
 from apex.core.errors import require
 from apex.core.storage import read_jsonl, read_versioned, write_json, write_text
-from apex.runs.compose import Values, flatten
+from apex.runs.compose import Values, differences, flatten
 
 FORMAT = 1
 _FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
@@ -32,6 +31,7 @@ class RunFolder:
         self.results = self.path / "results.json"
         self.report = self.path / "report.html"
         self.rollouts = self.path / "rollouts"
+        self.labelled = self.path / "labelled.jsonl"
         self.trained_on = self.path / "trained_on.json"
         self._config, self._manifest = self.path / "config.yaml", self.path / "manifest.json"
 
@@ -78,12 +78,10 @@ class RunFolder:
     def check_resume(self, values: Values, sources: Sequence[Source]) -> None:
         if not self._config.exists():
             return
-        old, new = fixed_settings(self.config()), fixed_settings(values)
-        if changed := [key for key in {**old, **new} if old.get(key) != new.get(key)]:
-            shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
+        if changed := differences(fixed_settings(self.config()), fixed_settings(values)):
             raise InputError(
-                f"out={self.path} holds a run with another config: {shown}{'; and more' if changed[3:] else ''}. Only "
-                "runtime.*, logging.* and rl.steps may change on resume: undo the change, or give another out"
+                f"out={self.path} holds a run with another config: {changed}. Only runtime.*, logging.* and rl.steps "
+                "may change on resume: undo the change, or give another out"
             )
         hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
         for source in sources:
@@ -131,5 +129,7 @@ def _versions() -> dict[str, str]:
 
 
 def _hardware() -> dict[str, Any]:
+    import torch
+
     gpus = [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
     return {"platform": platform.platform(), "threads": torch.get_num_threads(), "gpus": gpus}

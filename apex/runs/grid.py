@@ -9,7 +9,7 @@ from pathlib import Path
 
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.runs.compose import Values, choices, compose, key_of
+from apex.runs.compose import Values, choices, compose, implying_files, key_of
 from apex.runs.schema import validate
 
 _LONGEST_NAME = 80
@@ -31,7 +31,7 @@ def grid(
     for title, own in (arms or {"": ()}).items():
         axes = list((_axes(overrides) | _axes(own)).values())
         for chosen in product(*sorted(axes, key=lambda axis: key_of(axis[0]) == "seed")):
-            values = compose(chosen, config_dir)
+            values = compose(implying_files(chosen), config_dir)
             swept = [
                 text for axis in axes if len(axis) > 1 for text in chosen if text in axis and key_of(text) != "seed"
             ]

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from apex.core import InputError
+from apex.core.progress import log_to_stderr
 from apex.runs.compose import Values
-from apex.runs.progress import log_to_stderr
 
 _POLL_SECONDS = 0.1
 

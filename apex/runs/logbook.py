@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
+from apex.core.progress import Report, progress
 from apex.core.storage import write_jsonl
 from apex.runs.loggers import Logger, open_loggers
 from apex.runs.pipeline import Run
-from apex.runs.progress import Report, progress
 
 _SHOWN = ("loss", "reward", "format_rate", "val_score")
 

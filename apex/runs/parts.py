@@ -28,7 +28,7 @@ class Parts:
         self._environment = factory("environment", config.environment, ("pool",))
         self._pool = factory("runtime.pool", config.runtime.pool, ("executor", "retriever"))
         self.new_retriever = factory("retriever", config.retriever)
-        self.new_retriever()
+        self.own_passages: bool = getattr(self.new_retriever(), "own_passages", False)
 
     def load(self, name: str | Path, frozen: bool = False) -> LanguageModel:
         return LanguageModel.load(str(name), self._config.runtime.device, frozen)

@@ -84,9 +84,10 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
     usable = config.logging.wandb is None or find_spec("wandb")
     require(usable, "logging.wandb is set, and wandb is not installed; run pip install wandb, or set it to null")
-    splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed)
     with ExitStack() as closing:
-        yield Run(config, values | {"out": str(folder.path)}, folder, splits, Parts(config, models, folder, closing))
+        parts = Parts(config, models, folder, closing)
+        splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed, parts.own_passages)
+        yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts)
 
 
 def checked_stages(run: Run) -> list[Stage]:

@@ -1,16 +1,18 @@
-"""Using a finished run: evaluating it on any data, and asking it a question."""
+"""Using a finished run: evaluating it on any data, labelling data with it, and asking it a question."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import yaml
+
 from apex.agents import Kit
 from apex.core import Corpus, Episode, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import read_versioned
-from apex.runs.compose import Values, amend, compose, implying_files, key_of
+from apex.runs.compose import CONF, Values, amend, compose, implying_files, key_of, quote
 from apex.runs.data import overlap_warnings
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
 from apex.runs.parts import Parts
@@ -18,10 +20,10 @@ from apex.runs.pipeline import open_run, run_stages
 from apex.runs.schema import validate
 from apex.runs.targets import factory
 
-_STAGES = [{"_target_": f"apex.runs.stages.{name}"} for name in ("Index", "Evaluate", "Report")]
 _TRAINING_ONLY = (
     "data.train",
     "data.val",
+    "data.weights",
     "planner.model",
     "executor.model",
     "planner.sft",
@@ -36,15 +38,35 @@ _TRAINING_ONLY = (
 
 def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
     """With `data.eval`, the run's own data files are not needed: its stored corpus stands in for them."""
+    return _apply(run, overrides, config_dir, "eval", [_stage("Index"), _stage("Evaluate"), _stage("Report")])
+
+
+def label(run: Path, file: str, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
+    own = [text for text in overrides if key_of(text).startswith("label.")]
+    stage = amend({"label": yaml.safe_load((CONF / "label.yaml").read_text(encoding="utf-8"))}, own)["label"]
+    factory("label", stage)()
+    rest = [*(text for text in overrides if text not in own), f"data.eval={quote(file)}"]
+    return _apply(run, rest, config_dir, "label", [_stage("Index"), stage])
+
+
+def _stage(name: str) -> Values:
+    return {"_target_": f"apex.runs.stages.{name}"}
+
+
+def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: str, stages: list[Values]) -> RunFolder:
+    """The stages, with the run's models, on eval data alone."""
     source, stored = _finished(run, overrides)
+    if "data" not in map(key_of, overrides):  # New files are read as the run's own were.
+        mapping = stored["data"].get("fields") or {}
+        overrides = [*(f"data.fields.{field}={path}" for field, path in mapping.items()), *overrides]
     overrides = implying_files(overrides)
     given = set(map(key_of, overrides))
-    stored |= {"out": None, "stages": _STAGES, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
+    stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
     stored["logging"]["wandb"] = None
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
-        values["data"] |= {"train": None, "val": None}
+        values["data"] |= {"train": None, "val": None, "weights": None}
     if "data" in given and "evaluation.plans_only" not in given:
         values["evaluation"]["plans_only"] = []  # It named the run's own sets.
     config = validate(values)
@@ -52,21 +74,28 @@ def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None
     splits: Splits = factory("data", config.data)().load()
     corpus = Corpus(source.corpus)
     if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
-        added = splits.corpus if corpus.pooled else ()
-        splits = replace(splits, corpus=tuple({p.id: p for p in (*corpus, *added)}.values()), pooled=corpus.pooled)
+        splits = _joined(splits, corpus)
+    if isinstance(splits.corpus, Corpus) and splits.corpus.folder == corpus.folder:
+        splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
     overlaps = overlap_warnings(splits, set(read_versioned(source.trained_on, FORMAT)["keys"]))
-    stages = {name: entry["key"] for name, entry in source.manifest()["stages"].items()}
-    models = Source(str(source.path), "run", digest(stages, 64), len(corpus))
+    keys = {stage: entry["key"] for stage, entry in source.manifest()["stages"].items()}
+    models = Source(str(source.path), "run", digest(keys, 64), len(corpus))
     splits = replace(
         splits, train=(), val=(), sources=(*splits.sources, models), warnings=(*splits.warnings, *overlaps)
     )
 
-    default = f"runs/eval-{digest([fixed_settings(values), models.sha256], 8)}"
+    default = f"runs/{name}-{digest([fixed_settings(values), models.sha256], 8)}"
     folder = RunFolder(Path(config.out or default))
     require(folder.path.resolve() != source.path.resolve(), "out is the run itself; give another folder")
     with open_run(values, folder, splits, source) as opened:
         run_stages(opened)
     return folder
+
+
+def _joined(splits: Splits, stored: Corpus) -> Splits:
+    """With the run's corpus, to which the questions' passages are added if it was pooled."""
+    added = [passage for passage in splits.corpus if not stored.sharing("id", passage)] if stored.pooled else []
+    return replace(splits, corpus=(*stored, *added) if added else stored, pooled=stored.pooled)
 
 
 def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Episode:

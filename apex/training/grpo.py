@@ -83,7 +83,8 @@ class Questions:
         if settings.max_questions:  # A smaller pool is part of a larger one.
             pool = Order(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
             self._usable = [self._usable[position] for position in sorted(pool)]
-        self._order = Order(len(self._usable), seed, question_groups(self._usable) if settings.balance_groups else None)
+        groups = question_groups(self._usable) if settings.balance_groups else None
+        self._order = Order(len(self._usable), seed, groups, [example.weight for example in self._usable])
 
     def batch(self, step: int) -> list[Example]:
         return [self._usable[i] for i in self._order.batch(step, self._size)]

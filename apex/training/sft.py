@@ -21,6 +21,8 @@ from apex.training.order import Order
 class Demonstration:
     prompt: str
     target: str
+    weight: float = 1.0
+    """How often it is drawn, against the others."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class SftTrainer:
         seed: int = 0,
     ) -> None:
         require(train, "supervised fine-tuning needs at least one demonstration")
-        self._model, self._settings, self._order = model, settings, Order(len(train), seed)
+        self._model, self._settings = model, settings
+        self._order = Order(len(train), seed, weights=[shown.weight for shown in train])
         self._train, self._val = self._encode(train), self._encode(val)
         model.tune(settings.tuning, seed)
         self._scorer = best_scorer(model)

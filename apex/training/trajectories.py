@@ -21,6 +21,7 @@ class GoldTask:
     answer: str
     evidence: frozenset[str]
     """Passage ids. Empty for a step that only compares earlier answers."""
+    weight: float = 1.0
 
     def found_in(self, passages: Sequence[Passage]) -> bool:
         return any(passage.id in self.evidence for passage in passages)
@@ -53,7 +54,7 @@ def gold_tasks(examples: Sequence[Example]) -> list[GoldTask]:
         facts = gold_facts(example)
         for fact, parents, step in zip(facts, example.plan.parents if example.plan else (), example.steps, strict=True):
             task = Task(fact.question, example.question, tuple(facts[parent] for parent in parents))
-            tasks.setdefault(fact, GoldTask(task, step.answer, frozenset(p.id for p in step.evidence)))
+            tasks.setdefault(fact, GoldTask(task, step.answer, frozenset(p.id for p in step.evidence), example.weight))
     return list(tasks.values())
 
 
@@ -66,12 +67,15 @@ def build_trajectories(
         Demonstration(
             prompts.recall.format(step=gold.task.text, facts=spell_facts(gold.task.known)),
             prompts.no_answer if gold.evidence else gold.answer,
+            gold.weight,
         )
         for gold in tasks
         if settings.may_recall(gold.task)
     ]
     shown += [
-        Demonstration(prompts.compose.format(question=e.question, facts=spell_facts(gold_facts(e))), e.answers[0])
+        Demonstration(
+            prompts.compose.format(question=e.question, facts=spell_facts(gold_facts(e))), e.answers[0], e.weight
+        )
         for e in examples
         if teaches_executor(e) and e.answers and settings.compose
     ]
@@ -85,15 +89,15 @@ def build_trajectories(
             active, searches, reading_prompts(searches, engine, settings), strict=True
         ):
             if gold.found_in(search.shown(settings)):
-                shown.append(Demonstration(prompt, gold.answer))
+                shown.append(Demonstration(prompt, gold.answer, gold.weight))
                 hits.append(len(search.rounds))
             elif not search.is_last(settings):
-                shown.append(Demonstration(prompt, prompts.no_answer))
+                shown.append(Demonstration(prompt, prompts.no_answer, gold.weight))
                 missed.append((gold, search))
             # A last round with no evidence is left out: its gold answer would teach the model to make things up.
         retries = _best_retries(missed, retriever, settings.passages)
         shown += [
-            Demonstration(search.rewrite_prompt(prompts), retry.rounds[-1].query)
+            Demonstration(search.rewrite_prompt(prompts), retry.rounds[-1].query, gold.weight)
             for (gold, search), retry in zip(missed, retries, strict=True)
             if gold.found_in(retry.rounds[-1].passages)
         ]

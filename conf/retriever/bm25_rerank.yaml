@@ -1,10 +1,3 @@
 defaults:
   - bm25@first
-  - _self_
-
-_target_: envs.retrieval.Reranked
-depth: 8  # BM25's hits that are reordered
-reranker:
-  _target_: apex.models.CrossEncoder
-  model: cross-encoder/ms-marco-MiniLM-L6-v2
-  max_tokens: 256
+  - reranker/minilm@_here_

@@ -1,86 +1,126 @@
-"""`data=files`: questions from files whose layout is recognised from their content."""
+"""`data=files`: questions and passages from files, or from the hub, in layouts that are recognised or mapped."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from apex.core import Example, InputError, Source, Splits
+from pydantic import Field, PositiveInt
+
+from apex.core import Corpus, DataFile, Example, Source, Splits
+from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import file_sha256
-from apex.core.records import Record, read_records
-from envs.datasets import hotpotqa, musique
-from envs.datasets.passages import is_passage, read_passages
+from apex.core.reading import read_records
+from envs.datasets import hub
+from envs.datasets.documents import Documents
+from envs.datasets.passages import PassageFile, is_passage, passage_map
+from envs.datasets.questions import COLUMNS, question_map, read_questions
 
-_LAYOUTS = (hotpotqa, musique)
 Paths = str | Sequence[str] | None
+Fields = dict[str, str] | None
 
 
 class Files:
-    def __init__(self, train: Paths = None, eval: Paths = None, val: Paths = None, corpus: str | None = None) -> None:
-        """With no `corpus`, it is pooled from the passages of all the question files."""
-        self._paths = {"train": _paths(train), "val": _paths(val), "eval": _paths(eval)}
-        self._corpus = Path(corpus).expanduser() if corpus else None
+    def __init__(
+        self,
+        train: Paths = None,
+        eval: Paths = None,
+        val: Paths = None,
+        corpus: str | None = None,
+        pool: bool = False,
+        weights: Sequence[Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None,
+        fields: Fields = None,
+        corpus_fields: Fields = None,
+        chunk_words: PositiveInt = 100,
+    ) -> None:
+        """With no `corpus`, it is pooled from the passages of all the question files. `pool` adds those to one."""
+        self.paths = {"train": _paths(train), "val": _paths(val), "eval": _paths(eval)}
+        self.corpus = _paths(corpus)[0] if corpus else None
+        self.pool = pool
+        count = len(self.paths["train"])
+        require(not weights or len(weights) == count, f"weights needs one number for each of the {count} train files")
+        question_map(fields)
+        passage_map(corpus_fields)
+        self._weights, self._fields, self._corpus_fields, self._words = weights, fields, corpus_fields, chunk_words
 
     def load(self) -> Splits:
-        files = {path: read_examples(path) for paths in self._paths.values() for path in paths}
+        files = {p: read_questions(p, self._fields) for p in dict.fromkeys(sum(self.paths.values(), []))}
+        for path in (*self.paths["train"], *self.paths["val"]):
+            require(files[path].examples[0].answers, f"{path}:1: `answer` is missing; such a file suits only data.eval")
         sources = [
-            Source(str(path), role, file_sha256(path), len(files[path]))
-            for role, paths in self._paths.items()
+            Source(path, role, files[path].sha256, len(files[path].examples))
+            for role, paths in self.paths.items()
             for path in paths
         ]
-        if self._corpus:
-            corpus = read_passages(self._corpus)
-            sources.append(Source(str(self._corpus), "corpus", file_sha256(self._corpus), len(corpus)))
-        else:
-            corpus = list({p.id: p for examples in files.values() for e in examples for p in e.passages}.values())
-        loose = {p: sum(bool(e.plan and e.plan.loose_references) for e in examples) for p, examples in files.items()}
+        corpus = self.read_corpus(self.corpus) if self.corpus else None
+        if corpus:
+            sources.append(Source(corpus.path, "corpus", corpus.sha256, len(corpus.passages)))
+        own = tuple({passage.id: passage for file in files.values() for passage in file.passages}.values())
+        fixed = corpus and corpus.index and self.pool
+        require(not fixed, "data.pool cannot add to an index that is built; give the corpus's file, or leave it out")
         return Splits(
-            train=tuple(example for path in self._paths["train"] for example in files[path]),
-            val=tuple(example for path in self._paths["val"] for example in files[path]),
-            evals={name: tuple(files[path]) for name, path in _set_names(self._paths["eval"]).items()},
-            corpus=tuple(corpus),
-            pooled=self._corpus is None,
+            train=_mixed([files[path].examples for path in self.paths["train"]], self._weights),
+            val=tuple(example for path in self.paths["val"] for example in files[path].examples),
+            evals={name: files[path].examples for name, path in _set_names(self.paths["eval"]).items()},
+            corpus=(Extended(corpus.passages, own) if self.pool else corpus.passages) if corpus else own,
+            pooled=not corpus,
             sources=tuple(sources),
-            warnings=tuple(
-                f"{path}: {count} gold plans have a #number that is not an earlier step; it is read as text"
-                for path, count in loose.items()
-                if count
-            ),
+            warnings=tuple(f"{f.path}: {text}" for f in filter(None, (*files.values(), corpus)) for text in f.warnings),
+            index=corpus.index if corpus else None,
         )
 
+    def read(self, source: str) -> DataFile:
+        """Questions or a corpus, whichever it holds."""
+        if source.startswith(hub.PREFIX):
+            return read_questions(source, self._fields)
+        if Path(source).is_dir():
+            return self.read_corpus(source)
+        questions, passages = question_map(self._fields), passage_map(self._corpus_fields)
+        columns = COLUMNS.union(*(mapping.columns for mapping in (questions, passages) if mapping))
+        first = next(read_records(Path(source), columns), None)
+        if first is None or (questions and questions.fits(first)):
+            return read_questions(source, self._fields)
+        if passages.fits(first) if passages else is_passage(first) and "answer" not in first:
+            return self.read_corpus(source)
+        return read_questions(source, self._fields)
 
-def read_examples(path: Path) -> list[Example]:
-    examples, places = [], dict[str, str]()
-    for record in read_records(path):
-        example = _parse(record)
-        first = places.get(example.id)
-        require(first is None, f"{record.place}: the id {example.id!r} is also at {first}; make the ids distinct")
-        places[example.id] = record.place
-        examples.append(example)
-    require(examples, f"{path}:1: holds no question; give a file with at least one")
-    return examples
+    def read_corpus(self, source: str) -> DataFile:
+        """A file, a folder of documents, or the folder of an `apex index` or a run."""
+        path = Path(source)
+        if (path / "corpus" / "corpus.json").is_file():
+            stored, index = Corpus(path / "corpus"), path / "index"
+            require(index.is_dir(), f"{path}: its index is not finished; run its `apex index` again")
+            return DataFile(source, "index", stored.fingerprint, passages=stored, index=index)
+        if path.is_dir():
+            documents = Documents(path, self._words)
+            return DataFile(source, "documents", documents.sha256, passages=documents, warnings=documents.warnings)
+        passages = PassageFile(path, self._corpus_fields)
+        return DataFile(source, "corpus", file_sha256(path), passages=passages, warnings=passages.warnings)
 
 
-def _parse(record: Record) -> Example:
-    for layout in _LAYOUTS:
-        if layout.recognises(record):
-            example: Example = layout.parse(record)
-            return example
-    require(not is_passage(record), f"{record.place}: holds passages, not questions; give it as data.corpus")
-    raise InputError(
-        f"{record.place}: a question needs `id`, `question` and `answer`, as in MuSiQue or HotpotQA; this record has "
-        + (", ".join(list(record.fields)[:8]) or "no field")
-    )
+def _paths(given: Paths) -> list[str]:
+    names = [given] if isinstance(given, str) else given or ()
+    return list(dict.fromkeys(n if n.startswith(hub.PREFIX) else str(Path(n).expanduser()) for n in names))
 
 
-def _paths(given: Paths) -> list[Path]:
-    return list(dict.fromkeys(Path(name).expanduser() for name in ([given] if isinstance(given, str) else given or ())))
+def _mixed(sets: Sequence[Sequence[Example]], weights: Sequence[float] | None) -> tuple[Example, ...]:
+    """Each set gets its weight's share of the draws, whatever its size."""
+    if not weights:
+        return tuple(example for examples in sets for example in examples)
+    scale = sum(map(len, sets)) / sum(weights)
+    return tuple(replace(e, weight=w * scale / len(s)) for s, w in zip(sets, weights, strict=True) for e in s)
 
 
-def _set_names(paths: Sequence[Path]) -> dict[str, Path]:
+def _set_names(sources: Sequence[str]) -> dict[str, str]:
     """A lone set is `eval`. Several are named after their files and, where those clash, their folders too."""
-    if len(paths) == 1:
-        return {"eval": paths[0]}
-    stems = [path.stem for path in paths]
-    names = {p.stem if stems.count(p.stem) == 1 else f"{p.absolute().parent.name}_{p.stem}": p for p in paths}
-    require(len(names) == len(paths), "data.eval: two files have the same name and folder name; rename one")
+    if len(sources) == 1:
+        return {"eval": sources[0]}
+    paths = {s: Path(re.sub("[:.]", "_", s) if s.startswith(hub.PREFIX) else s.removesuffix(".gz")) for s in sources}
+    stems = [path.stem for path in paths.values()]
+    names = {
+        p.stem if stems.count(p.stem) == 1 else f"{p.absolute().parent.name}_{p.stem}": s for s, p in paths.items()
+    }
+    require(len(names) == len(sources), "data.eval: two files have the same name and folder name; rename one")
     return names

@@ -1,36 +1,92 @@
-"""Corpus files: `id` with `contents`, or `title` with `text`."""
+"""Corpus files: `id` with `contents`, `title` with `text`, BEIR's and DPR's. None is held in memory."""
 
+from array import array
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
-from apex.core import Passage
+import numpy as np
+
+from apex.core import InputError, Passage
 from apex.core.errors import require
-from apex.core.records import Record, read_records
+from apex.core.hashing import hash64
+from apex.core.progress import counted
+from apex.core.reading import Record, read_records
+from envs.datasets.mapping import FieldMap
+
+_TEXTS = ("text", "paragraph_text", "para", "contents")
+PASSAGE_COLUMNS = frozenset({"id", "_id", "docid", "title", *_TEXTS})
+_ASKING = ("question", "question_text", "reward_model")
 
 
 def is_passage(record: Record) -> bool:
-    return "question" not in record and ("contents" in record or "text" in record)
+    return not any(key in record for key in _ASKING) and record.first(*_TEXTS) in record.fields
 
 
-def read_passages(path: Path) -> list[Passage]:
-    passages: dict[str, Passage] = {}
-    for record in read_records(path):
-        require(
-            "question" not in record,
-            f"{record.place}: holds questions, not passages; give it as data.train or data.eval, not data.corpus",
-        )
-        require(is_passage(record), f"{record.place}: a passage needs `contents`, or `title` and `text`")
-        passage = _parse(record)
-        same = passages.setdefault(passage.id, passage) == passage
-        require(same, f"{record.place}: another passage has the id {passage.id!r}; make the ids distinct")
-    require(passages, f"{path}:1: holds no passage; give a corpus with at least one")
-    return list(passages.values())
-
-
-def _parse(record: Record) -> Passage:
-    if "text" in record:
-        title, text = record.text("title", ""), record.text("text", blank=True)
-    else:
-        first, newline, rest = record.text("contents", blank=True).partition("\n")
-        title, text = (first.strip().removeprefix('"').removesuffix('"'), rest.strip()) if newline else ("", first)
-    given = record.text("id", "") or record.text("_id", "")
+def parse_passage(record: Record) -> Passage:
+    key = record.first(*_TEXTS)
+    title, text = record.text("title", ""), record.text(key, blank=True)
+    first, newline, rest = text.partition("\n")
+    if key == "contents" and (newline or (text.startswith('"') and text.endswith('"') and text.count('"') == 2)):
+        heading = first.strip().removeprefix('"').removesuffix('"')
+        title, text = (heading, rest.strip()) if title in ("", heading) else (title, text)
+    given = record.text(record.first("id", "_id", "docid"), "")
     return Passage(given, title, text) if given else Passage.of(title, text)
+
+
+def passage_map(fields: Mapping[str, str] | None) -> FieldMap | None:
+    return FieldMap(fields, "corpus_fields", ("id", "title", "text"), "text") if fields else None
+
+
+class PassageFile:
+    """It is checked in one pass when it is made, and read anew on each pass after that."""
+
+    def __init__(self, path: Path, fields: Mapping[str, str] | None = None) -> None:
+        self._path, self._mapping = path, passage_map(fields)
+        ids, contents, blank = array("Q"), array("Q"), 0
+        for _, passage in counted(self._all(), f"checking {path.name}"):
+            ids.append(hash64(passage.id))
+            contents.append(hash64(f"{passage.title}\n{passage.text}"))
+            blank += not passage.text
+        require(len(ids) > blank, f"{path}:1: holds no passage; give a corpus with at least one")
+        if self._mapping:
+            self._mapping.check_used(str(path))
+        self._repeats = self._repeated(np.array(ids), np.array(contents))
+        self._count = len(ids) - len(self._repeats)
+        notes = {
+            "rows repeat an earlier passage, which is kept once": len(self._repeats),
+            "passages have no text": blank,
+        }
+        self.warnings = tuple(f"{count} {note}" for note, count in notes.items() if count)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Passage]:
+        return (passage for position, (_, passage) in enumerate(self._all()) if position not in self._repeats)
+
+    def _all(self) -> Iterator[tuple[str, Passage]]:
+        mapping = self._mapping
+        for record in read_records(
+            self._path, PASSAGE_COLUMNS | {"question"} | (mapping.columns if mapping else set())
+        ):
+            if mapping:
+                record = mapping.apply(record)
+            elif not is_passage(record):
+                raise InputError(
+                    f"{record.place}: holds questions, not passages; give it as data.train or data.eval"
+                    if any(key in record for key in _ASKING)
+                    else f"{record.place}: a passage needs `contents`, or `title` and `text`; rename its fields, or "
+                    "give their paths as data.corpus_fields.text=PATH"
+                )
+            yield record.place, parse_passage(record)
+
+    def _repeated(self, ids: np.ndarray, contents: np.ndarray) -> frozenset[int]:
+        """The positions of the rows that say an earlier row again. Another passage under the same id is refused."""
+        order = ids.argsort(kind="stable")
+        same = ids[order[1:]] == ids[order[:-1]]
+        later, earlier = order[1:][same], order[:-1][same]
+        if len(clashing := later[contents[later] != contents[earlier]]):
+            place, passage = next(islice(self._all(), int(clashing.min()), None))
+            raise InputError(f"{place}: another passage has the id {passage.id!r}; make the ids distinct")
+        return frozenset(later.tolist())

@@ -1,6 +1,10 @@
-"""Retrievers."""
+"""Retrievers. Each imports its library only when it is used."""
 
 from envs.retrieval.bm25 import BM25
+from envs.retrieval.dense import Dense
+from envs.retrieval.hybrid import Hybrid
+from envs.retrieval.lucene import Pyserini
+from envs.retrieval.remote import Http
 from envs.retrieval.reranked import Reranked
 
-__all__ = ["BM25", "Reranked"]
+__all__ = ["BM25", "Dense", "Http", "Hybrid", "Pyserini", "Reranked"]

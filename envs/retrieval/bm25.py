@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from bm25s.stopwords import STOPWORDS_EN
 
 from apex.core import Corpus, Hit
 from apex.core.errors import require
-from apex.core.storage import read_versioned, write_json
+from apex.core.hashing import hash64
+from apex.core.progress import counted
+from envs.retrieval.header import opening, write_header
 
-FORMAT = 1
 _WORD = re.compile(r"\w+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _STOPWORDS = frozenset({*STOPWORDS_EN, "s", "who", "what", "which", "when", "where", "did", "does", "do"})
+_SAMPLE_EVERY = 64
 
 
 class BM25:
@@ -25,36 +28,44 @@ class BM25:
         """A title's words count `title_weight` times."""
         require(title_weight >= 0, "title_weight must be 0 or more")
         require(k1 >= 0 and 0 <= b <= 1, "k1 must be 0 or more, and b from 0 to 1")
-        self._k1, self._b, self._title_weight = k1, b, title_weight
-        self._stemmer = Stemmer.Stemmer("english")
+        self._settings = {"k1": k1, "b": b, "title_weight": title_weight}
+        self._title_weight, self._stemmer = title_weight, Stemmer.Stemmer("english")
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         vocabulary: dict[str, int] = {}
-        documents = (self._terms(p.title) * self._title_weight + self._terms(p.text) for p in corpus)
-        ids = [[vocabulary.setdefault(term, len(vocabulary)) for term in terms] for terms in documents]
-        index = bm25s.BM25(k1=self._k1, b=self._b)
+        passages = counted(corpus, "indexing", len(corpus))
+        documents = (self._terms(p.title) * self._title_weight + self._terms(p.text) for p in passages)
+        ids = [array("i", [vocabulary.setdefault(term, len(vocabulary)) for term in terms]) for terms in documents]
+        # A dictionary of terms would be a copy in every process, so they are found by their sorted hashes.
+        hashes = np.array(list(map(hash64, vocabulary)), dtype=np.uint64)
+        np.save(folder / "terms.npy", np.stack([np.sort(hashes), hashes.argsort().astype(np.uint64)]))
+        index = bm25s.BM25(k1=self._settings["k1"], b=self._settings["b"], csc_backend="scipy")
         # bm25s cannot index nothing, so an empty corpus gets one term that no query can hold.
         index.index((ids, vocabulary) if vocabulary else ([[0]], {" ": 0}), show_progress=False)
         index.save(folder, allow_pickle=False, show_progress=False)
-        write_json(folder / "index.json", {"format": FORMAT, "kind": "bm25", "corpus": corpus.fingerprint})
+        write_header(folder, "bm25", corpus, self._settings)
 
     def open(self, corpus: Corpus, folder: Path) -> None:
-        header = read_versioned(folder / "index.json", FORMAT)
-        require(header["kind"] == "bm25", f"{folder}: is a {header['kind']} index; build a BM25 one")
-        require(header["corpus"] == corpus.fingerprint, f"{folder}: is an index of another corpus; build it again")
-        self._corpus = corpus
-        self._index = bm25s.BM25.load(folder, mmap=True, allow_pickle=False, show_progress=False)
+        with opening(folder, "bm25", corpus, self._settings):
+            self._corpus = corpus
+            self._hashes, self._ids = np.asarray(np.load(folder / "terms.npy", mmap_mode="r"))
+            self._index = bm25s.BM25.load(folder, mmap=True, allow_pickle=False, load_vocab=False, show_progress=False)
 
     def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
         return [self._top(query, k) for query in queries]
 
     def _top(self, query: str, k: int) -> list[Hit]:
         """Only passages that share a term with the query. Ties go to the earlier passage."""
-        terms = self._index.get_tokens_ids(self._terms(query))
-        if not terms or k <= 0:
+        if k <= 0 or not len(self._hashes):
+            return []
+        hashes = np.array(list(map(hash64, self._terms(query))), dtype=np.uint64)
+        places = self._hashes.searchsorted(hashes) % len(self._hashes)
+        if not len(terms := self._ids[places[self._hashes[places] == hashes]]):
             return []
         scores = self._index.get_scores_from_ids(terms)
-        found = np.flatnonzero(scores > 0)
+        # The k-th best of a sample is no better than the k-th best of all, and rules out most passages at once.
+        sample = np.sort(scores[::_SAMPLE_EVERY])
+        found = np.flatnonzero(scores >= sample[-k] if len(sample) >= k and sample[-k] > 0 else scores > 0)
         if len(found) > k:
             found = found[scores[found] >= np.partition(scores[found], -k)[-k]]
         best = found[np.argsort(-scores[found], kind="stable")[:k]]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from apex.core import Corpus, Hit, Retriever
 from apex.core.errors import require
+from apex.core.protocols import check_retriever
 from apex.models import CrossEncoder
 
 
@@ -12,6 +13,10 @@ class Reranked:
     def __init__(self, first: Retriever, reranker: CrossEncoder, depth: int = 8) -> None:
         require(depth > 0, "depth must be above 0")
         self._first, self._reranker, self._depth = first, reranker, depth
+        self.own_passages = getattr(first, "own_passages", False)
+
+    def check(self) -> None:
+        check_retriever(self._first)
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         self._first.build(corpus, folder)

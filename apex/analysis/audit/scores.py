@@ -15,7 +15,7 @@ from apex.core import Environment, Episode, Example, Plan, Reward
 from apex.core.errors import require
 from apex.core.groups import step_keys
 from apex.core.hashing import derive_seed
-from apex.core.records import read_by_id
+from apex.core.reading import read_by_id
 
 SCHEME = "(scheme)"
 HARMLESS = ("reworded", "reordered")

@@ -11,10 +11,10 @@ import numpy as np
 
 from apex.agents import SearchExecutor
 from apex.core import Reply, token_f1
+from apex.core.progress import progress
 from apex.core.solving import solve
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
-from apex.runs.progress import progress
 from apex.training.trajectories import GoldTask, gold_tasks
 
 

@@ -1,10 +1,13 @@
-"""Store the corpus in the run folder, and index it."""
+"""Store the corpus in the run folder and index it, or link to an index that is already built."""
 
 from pathlib import Path
 from typing import Any
 
 from apex.core import Corpus
-from apex.core.storage import replacing
+from apex.core.hashing import digest
+from apex.core.protocols import check_retriever
+from apex.core.storage import link
+from apex.runs.indexing import build_index
 from apex.runs.pipeline import Run
 
 
@@ -13,14 +16,24 @@ class Index:
     reads = ("retriever",)
 
     def check(self, run: Run) -> None:
-        """The retriever's settings were checked with the other parts."""
+        """A finished run needs no retriever."""
+        done = run.folder.manifest()["stages"] if run.folder.exists else {}
+        if any(done.get(name, {}).get("key") != key or not done[name]["done"] for name, key in run.keys.items()):
+            check_retriever(retriever := run.parts.new_retriever())
+            if run.data.index and isinstance(run.data.corpus, Corpus):
+                retriever.open(run.data.corpus, run.data.index)
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.corpus, run.folder.index]
 
     def run(self, run: Run) -> dict[str, Any]:
-        corpus = Corpus.write(run.data.corpus, run.folder.corpus, run.data.pooled)
-        with replacing(run.folder.index) as temporary:
-            temporary.mkdir()
-            run.parts.new_retriever().build(corpus, temporary)
+        if isinstance(corpus := run.data.corpus, Corpus):
+            link(corpus.folder, run.folder.corpus, copy=False)
+        else:
+            corpus = Corpus.write(corpus, run.folder.corpus, run.data.pooled)
+        if run.data.index:
+            link(run.data.index, run.folder.index, copy=False)
+        else:
+            key = digest([run.keys[self.name], run.code[self.name]])
+            build_index(run.parts.new_retriever(), corpus, run.folder.index, key)
         return {"passages": len(corpus)}

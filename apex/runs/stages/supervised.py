@@ -114,7 +114,11 @@ def _tune_planner(
     planner = run.parts.planner(model)
 
     def demonstrations(examples: Sequence[Example]) -> list[Demonstration]:
-        return [Demonstration(planner.prompt(e.question), planner.format.spell(e.plan)) for e in examples if e.plan]
+        return [
+            Demonstration(planner.prompt(e.question), planner.format.spell(e.plan), e.weight)
+            for e in examples
+            if e.plan
+        ]
 
     shown = demonstrations(train), demonstrations(run.data.val)
     return {"questions": len(train)} | _tune(run, stage, role, model, *shown, settings)

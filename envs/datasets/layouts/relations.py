@@ -1,4 +1,6 @@
-"""MuSiQue writes a third of its steps as `subject >> relation`. This turns them into questions."""
+"""Wikidata's relations as questions, for 2Wiki's triples and the third of MuSiQue's steps that are in shorthand."""
+
+import re
 
 _QUESTIONS = {
     "author": "Who wrote {}?",
@@ -6,6 +8,7 @@ _QUESTIONS = {
     "based on": "What is {} based on?",
     "capital of": "What is {} the capital of?",
     "cast member": "Who acted in {}?",
+    "cause of death": "What did {} die of?",
     "child": "Who is the child of {}?",
     "composer": "Who composed {}?",
     "contains administrative territorial entity": "Which place does {} contain?",
@@ -13,6 +16,8 @@ _QUESTIONS = {
     "country": "Which country is {} in?",
     "country of citizenship": "Which country is {} a citizen of?",
     "creator": "Who created {}?",
+    "date of birth": "When was {} born?",
+    "date of death": "When did {} die?",
     "developer": "Who developed {}?",
     "director": "Who directed {}?",
     "distributed by": "Who distributed {}?",
@@ -24,6 +29,7 @@ _QUESTIONS = {
     "founded by": "Who founded {}?",
     "has part": "What is a part of {}?",
     "headquarters location": "Where is {} headquartered?",
+    "inception": "When was {} founded?",
     "instance of": "What kind of thing is {}?",
     "league": "Which league is {} in?",
     "licensed to broadcast to": "Where is {} licensed to broadcast?",
@@ -47,10 +53,13 @@ _QUESTIONS = {
     "participant in": "What did {} take part in?",
     "performer": "Who performed {}?",
     "place of birth": "Where was {} born?",
+    "place of burial": "Where was {} buried?",
     "place of death": "Where did {} die?",
+    "place of detention": "Where was {} detained?",
     "position held": "Which position did {} hold?",
     "present in work": "Which work does {} appear in?",
     "producer": "Who produced {}?",
+    "publication date": "When was {} released?",
     "publisher": "Who published {}?",
     "screenwriter": "Who wrote the screenplay of {}?",
     "shares border with": "What shares a border with {}?",
@@ -61,8 +70,21 @@ _QUESTIONS = {
 }
 
 
-def as_question(step: str) -> str:
-    subject, marker, relation = (part.strip() for part in step.rpartition(">>"))
-    if not (subject and marker and relation):
-        return step
+def asking(subject: str, relation: str) -> str:
     return _QUESTIONS[relation].format(subject) if relation in _QUESTIONS else f"What is the {relation} of {subject}?"
+
+
+def as_question(step: str) -> str:
+    """Spells out `subject >> relation`, and leaves any other step as it is."""
+    subject, marker, relation = (part.strip() for part in step.rpartition(">>"))
+    return asking(subject, relation) if subject and marker and relation else step
+
+
+def relation_asked(step: str) -> tuple[str, str] | None:
+    """The subject and the relation that `asking` would have made this step from."""
+    for relation, question in sorted(_QUESTIONS.items(), key=lambda item: -len(item[1])):
+        start, _, end = question.partition("{}")
+        if step.startswith(start) and step.endswith(end) and len(step) > len(start + end):
+            return step[len(start) : -len(end)], relation
+    other = re.fullmatch(r"What is the (.+?) of (.+)\?", step)
+    return (other[2], other[1]) if other else None

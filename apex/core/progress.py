@@ -3,15 +3,18 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger(__name__)
 Report = Callable[[int, int, str], None]
-"""Takes the amount done, the total, and a note."""
+"""Takes the amount done, the total or 0 if that is unknown, and a note."""
+T = TypeVar("T")
+_QUIET_ITEMS = 20_000
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -42,7 +45,7 @@ def progress(label: str) -> Iterator[Report]:
             texts[0], BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), texts[1], console=console
         ) as bar:
             task = bar.add_task(label, total=None, note="")
-            yield lambda done, total, note: bar.update(task, completed=done, total=total, note=note)
+            yield lambda done, total, note: bar.update(task, completed=done, total=total or None, note=note)
         return
     last = time.monotonic()
 
@@ -50,6 +53,22 @@ def progress(label: str) -> Iterator[Report]:
         nonlocal last
         if done == total or time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            log.info("%s %d/%d %s", label, done, total, note)
+            log.info("%s %d%s %s", label, done, f"/{total}" if total else "", note)
 
     yield report
+
+
+def counted(items: Iterable[T], label: str, total: int = 0) -> Iterator[T]:
+    """The items. Progress is shown once they turn out to be many."""
+    rest = enumerate(items, 1)
+    for done, item in rest:
+        yield item
+        if done == _QUIET_ITEMS:
+            break
+    else:
+        return
+    with progress(label) as report:
+        for done, item in rest:
+            yield item
+            if done % 1000 == 0 or done == total:
+                report(done, total, "")

@@ -1,0 +1,23 @@
+"""Store a corpus and index it, for many runs to share. The same command resumes.
+
+  apex index wiki.jsonl.gz out=indexes/wiki retriever=pyserini
+  apex index docs/ out=indexes/docs retriever=dense retriever.index=hnsw
+  apex train data.corpus=indexes/wiki retriever=pyserini ...
+
+Retrievers: bm25, pyserini, dense, hybrid.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from apex.cli.options import add_overrides
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("corpus", metavar="CORPUS", help="a file of passages, a folder of documents, or another index")
+    add_overrides(parser)
+
+
+def run(options: Namespace) -> None:
+    from apex.runs.indexing import make_index
+
+    print(make_index(options.corpus, options.overrides, options.config_dir))

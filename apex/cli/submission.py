@@ -1,0 +1,44 @@
+"""Write predictions in the form that the official script of MuSiQue, HotpotQA or 2Wiki reads.
+
+  apex submission dev.json runs/mine/predictions/eval/planner.jsonl --out submission.json
+
+QUESTIONS may be a test file with no answers. Nothing is sent anywhere.
+"""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("questions", metavar="QUESTIONS", help="the file that was evaluated")
+    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="(default: standard output)")
+    parser.add_argument("--format", choices=("musique", "hotpotqa", "2wiki"), help="(default: that of QUESTIONS)")
+
+
+def run(options: Namespace) -> None:
+    from apex.analysis.scoring import read_predictions
+    from apex.core.errors import InputError, require
+    from apex.core.storage import write_text
+    from apex.runs.targets import resolve
+
+    file = resolve("envs.datasets.Files")().read(options.questions)
+    episodes = read_predictions(options.predictions, with_steps=True)
+    missing = sum(example.id not in episodes for example in file.examples)
+    require(
+        missing < len(file.examples), f"{options.predictions}: has no id of {file.path}; give that file's predictions"
+    )
+    if missing:
+        log.warning("%d of %d questions have no prediction, and get an empty answer", missing, len(file.examples))
+    text = resolve("envs.datasets.submissions.submission")(file.path, episodes, options.format or file.layout)
+    if options.out is None:
+        print(text, end="")
+        return
+    require(not options.out.exists(), f"--out {options.out} exists; remove it, or give another file")
+    try:
+        write_text(options.out, text)
+    except OSError as error:
+        raise InputError(f"--out {options.out}: cannot be written ({error.strerror}); give another file") from error

@@ -1,0 +1,143 @@
+"""One row of a file, with accessors whose errors name the file, the line and the key."""
+
+import ast
+import datetime
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from apex.core.errors import InputError
+from apex.core.reading.limits import check_shape
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@lru_cache(maxsize=1024)
+def tidy(name: str) -> str:
+    """A field's name, whatever its case and spaces: " Golden Answers" is `golden_answers`."""
+    return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip()).casefold()
+
+
+@dataclass(frozen=True)
+class Record:
+    place: str
+    fields: Mapping[str, Any]
+    path: str = ""
+    """Of this object within its row."""
+    flat: bool = False
+    """Whether it is a row of a table, whose cells hold lists, numbers and booleans as text."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What the file calls a key, where that differs."""
+
+    @classmethod
+    def row(cls, place: str, fields: Mapping[str, Any], flat: bool = False) -> "Record":
+        """With its keys made tidy."""
+        tidied = {tidy(key): value for key, value in fields.items()}
+        if len(tidied) < len(fields):
+            twins = [key for key in fields if sum(tidy(key) == tidy(other) for other in fields) > 1]
+            raise InputError(f"{place}: `{twins[0]}` and `{twins[1]}` name the same field; remove or rename one")
+        return cls(place, tidied, flat=flat)
+
+    def __contains__(self, key: str) -> bool:
+        return self.fields.get(key) is not None
+
+    def first(self, *keys: str) -> str:
+        """The first of these keys that has a value, else the first that is there at all, else the first."""
+        return next((key for key in keys if key in self), next((key for key in keys if key in self.fields), keys[0]))
+
+    def error(self, key: str, problem: str) -> InputError:
+        return InputError(f"{self.place}: `{self.path}{self.names.get(key, key)}` {problem}")
+
+    def text(self, key: str, default: str | None = None, blank: bool = False) -> str:
+        """Required unless there is a default. With `blank`, it may be empty."""
+        if key not in self.fields or (key not in self and not self.flat):
+            if default is None:
+                raise self.error(key, "is missing; add it")
+            return default
+        text = self.as_text(key, self.fields[key]) if key in self else ""
+        if not text and default is None and not blank:
+            raise self.error(key, "is empty; fill it in or remove the row")
+        return text
+
+    def identifier(self, key: str) -> str:
+        """Any string, exactly as written. In a table, without the spaces around it."""
+        text, value = self.text(key, blank=not self.flat), self.fields[key]
+        return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not self.flat else text
+
+    def as_text(self, key: str, value: Any) -> str:
+        """Booleans read as yes and no."""
+        if isinstance(value, str):
+            return value.strip() if value.isascii() else _SURROGATE.sub("\ufffd", value.strip())
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, int | Decimal) or (isinstance(value, float) and value == value):
+            return f"{value:.15g}" if isinstance(value, float) else str(value)
+        if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+            raise self.error(key, f"is stored as a date or time ({value}), so its wording is lost; store it as text")
+        raise self.error(key, f"must be text, and is {repr(value)[:40]}")
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        spelled = self.text(key, "").casefold()
+        if spelled not in ("", "yes", "true", "1", "no", "false", "0"):
+            raise self.error(key, f"is {spelled[:40]!r}; make it true or false")
+        return spelled in ("yes", "true", "1") if spelled else default
+
+    def value(self, key: str) -> Any:
+        """With a list or an object that was stored as text, in JSON or as Python prints it, unpacked."""
+        return self.unpacked(self.fields.get(key))
+
+    def unpacked(self, value: Any) -> Any:
+        if not isinstance(value, str) or value.strip()[:1] + value.strip()[-1:] not in ("[]", "{}"):
+            return value
+        try:
+            found = _literal(value.strip())
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return value
+        check_shape(found, self.place)
+        return found if isinstance(found, list | dict) else value
+
+    def items(self, key: str) -> list[Any]:
+        """A list that may be absent."""
+        value = self.value(key) if key in self else []
+        if not isinstance(value, list):
+            raise self.error(key, "must be a list")
+        return value
+
+    def texts(self, key: str) -> list[str]:
+        return [self.as_text(key, value) for value in self.items(key)]
+
+    def child(self, key: str) -> "Record":
+        """An object that may be absent."""
+        value = self.value(key) if key in self else {}
+        if not isinstance(value, dict):
+            raise self.error(key, "must be an object with named fields")
+        return Record(self.place, value, f"{self.path}{key}.")
+
+    def children(self, key: str) -> list["Record"]:
+        """A list of objects, or an object of equally long lists, as Arrow stores one."""
+        if isinstance(columns := self.value(key), dict):
+            if not all(isinstance(c, list) for c in columns.values()) or len(set(map(len, columns.values()))) > 1:
+                raise self.error(key, "must be a list of objects, or an object of equally long lists")
+            values = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        else:
+            values = self.items(key)
+        if not all(isinstance(value, dict) for value in values):
+            raise self.error(key, "must be a list of objects")
+        return [Record(self.place, value, f"{self.path}{key}[{i}].") for i, value in enumerate(values)]
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text, parse_int=str, parse_float=str)
+    except ValueError:
+        if len(text) > 1_000_000:
+            raise
+    # NumPy prints a list with no commas, and Python would read its items as one text.
+    quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(re.sub(rf"({quoted})(\s+(?=['\"]))?", lambda m: m[1] + ("," if m[2] else ""), text))

@@ -1,0 +1,82 @@
+"""Building an index, in a run or in a folder of its own, and opening either."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from apex.core import Corpus, DataFile, Retriever
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.core.protocols import check_retriever
+from apex.core.storage import link, read_versioned, remove, write_json
+from apex.runs.compose import Values, amend, compose, differences, key_of
+from apex.runs.folder import FORMAT, RunFolder, claimed
+from apex.runs.targets import factory
+
+log = logging.getLogger(__name__)
+_RECORD = "retriever.json"
+_READING = ("data.corpus_fields", "data.chunk_words")
+
+
+def build_index(retriever: Retriever, corpus: Corpus, path: Path, key: str) -> None:
+    """What an interrupted build with the same `key` left is handed back to the retriever."""
+    working = path.with_name(f".{path.name}.{key}.building")
+    for stale in set(path.parent.glob(f".{path.name}.*.building")) - {working}:
+        remove(stale)
+    working.mkdir(exist_ok=True)
+    retriever.build(corpus, working)
+    remove(path)
+    working.rename(path)
+
+
+def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = None) -> Path:
+    """A folder with `corpus/` and `index/`, as a run has them. The same call resumes."""
+    _only(overrides, ("out", "retriever", *_READING), "apex index")
+    values = compose(["data=files", *overrides], config_dir)
+    require(values["out"], "give the index a folder, as out=DIR")
+    out, retriever = Path(values["out"]).expanduser().absolute(), factory("retriever", values["retriever"])()
+    own = getattr(retriever, "own_passages", False)
+    require(not own, "this retriever has its index already; give it to `apex train` or `apex serve` as it is")
+    check_retriever(retriever)
+    found: DataFile = factory("data", values["data"])().read_corpus(source)
+    record = {"format": FORMAT, "retriever": values["retriever"], "source": found.sha256}
+    with claimed(out, (out / _RECORD).is_file(), "an index"):
+        if (out / _RECORD).is_file():
+            _check_same(out, read_versioned(out / _RECORD, FORMAT), record)
+        write_json(out / _RECORD, record)
+        for warning in found.warnings:
+            log.warning("%s: %s", source, warning)
+        if isinstance(found.passages, Corpus) and not (out / "corpus").is_dir():
+            link(found.passages.folder, out / "corpus", copy=False)
+        corpus = Corpus(out / "corpus") if (out / "corpus").is_dir() else Corpus.write(found.passages, out / "corpus")
+        if not (out / "index").is_dir():
+            build_index(retriever, corpus, out / "index", digest(record))
+        log.info("%d passages are indexed", len(corpus))
+    return out
+
+
+def open_index(folder: Path, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Retriever:
+    """The retriever of an `apex index` or of a run."""
+    _only(overrides, ("retriever",), "apex serve")
+    run = RunFolder(folder)
+    require(run.index.is_dir(), f"{run.path}: holds no finished index; give the `out` of an `apex index` or of a run")
+    stored = run.config() if run.exists else read_versioned(run.path / _RECORD, FORMAT)
+    values = amend({"retriever": stored.get("retriever")}, overrides, config_dir)
+    retriever: Retriever = factory("retriever", values["retriever"] or {})()
+    check_retriever(retriever)
+    retriever.open(Corpus(run.corpus), run.index)
+    return retriever
+
+
+def _only(overrides: Sequence[str], allowed: Sequence[str], command: str) -> None:
+    for key in map(key_of, overrides):
+        taken = f"{key}.".startswith(tuple(f"{name}." for name in allowed))
+        require(taken, f"{key} has no effect on `{command}`, which takes {', '.join(allowed)}; leave it out")
+
+
+def _check_same(out: Path, old: Values, new: Values) -> None:
+    if (out / "corpus").is_dir():
+        require(old.get("source") == new["source"], f"out={out} holds an index of another corpus; give another out")
+    if (out / "index").is_dir():
+        changed = differences({"retriever": old.get("retriever")}, {"retriever": new["retriever"]})
+        require(not changed, f"out={out} holds another index: {changed}; give another out")

@@ -1,0 +1,68 @@
+"""Give a file's questions model-labelled plans, and write `labelled.jsonl`. It resumes batch by batch."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveFloat
+from transformers import AutoConfig
+
+from apex.agents import Planner
+from apex.agents.prompts import check_template
+from apex.core import Example
+from apex.core.errors import require
+from apex.core.hashing import derive_seed
+from apex.core.progress import progress
+from apex.core.storage import read_jsonl, remove, write_jsonl
+from apex.models.loading import pretrained
+from apex.runs.pipeline import Run
+from apex.runs.targets import resolve
+from apex.training.labelling import label
+
+_BATCH = 32
+
+
+class Label:
+    name = "label"
+    reads = ("planner", "executor", "engine", "environment", "seed", "index")
+
+    def __init__(
+        self, samples: NonNegativeInt, temperature: PositiveFloat, teacher: str | None, prompt: str, row: str
+    ) -> None:
+        """`row` names the function that makes a line of the file from a question."""
+        check_template("label.prompt", prompt, {"question"})
+        self._samples, self._temperature, self._teacher, self._prompt = samples, temperature, teacher, prompt
+        self._row: Callable[[Example], Mapping[str, Any]] = resolve(row)
+
+    def check(self, run: Run) -> None:
+        examples = _examples(run)
+        require(all(e.answers for e in examples), "a plan is kept by its answer, and this file has none; add them")
+        require(not all(e.plan for e in examples), "every question here has a plan already; train on it as it is")
+        if self._teacher:
+            pretrained(AutoConfig, self._teacher)
+
+    def run(self, run: Run) -> dict[str, Any]:
+        examples, planner, rows = _examples(run), self._planner(run), list[dict[str, Any]]()
+        with progress(self.name) as report:
+            for start in range(0, len(examples), _BATCH):
+                if not (part := run.folder.checkpoints(self.name) / f"{start}.jsonl").exists():
+                    # A new environment remembers nothing, so a resumed run labels as a straight one does.
+                    settings = (self._samples, self._temperature, derive_seed(run.config.seed, self.name, start))
+                    found = label(examples[start : start + _BATCH], planner, run.parts.environment(), *settings)
+                    write_jsonl(part, map(self._row, found))
+                rows += read_jsonl(part)
+                kept = sum(row["model_labelled"] for row in rows)
+                report(len(rows), len(examples), f"{kept} have a model-labelled plan")
+        write_jsonl(run.folder.labelled, rows)
+        remove(run.folder.checkpoints(self.name))
+        return {"questions": len(rows), "labelled": kept}
+
+    def _planner(self, run: Run) -> Planner:
+        if not self._teacher:
+            return run.parts.trained_planner()
+        engine = run.parts.engine(run.parts.load(self._teacher, frozen=True))
+        return Planner(engine, replace(run.config.planner, prompt=self._prompt))
+
+
+def _examples(run: Run) -> tuple[Example, ...]:
+    return run.data.evals["eval"]

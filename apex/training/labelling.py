@@ -1,0 +1,56 @@
+"""Plans for questions that have none: a model proposes some, and one that leads to the gold answer is kept."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from apex.agents import Planner, execute
+from apex.core import Environment, Episode, Example, GoldStep, Plan, exact_match
+from apex.core.evidence import source_of
+
+_LIST_MARK = re.compile(r"^(?:(?:Step )?\d{1,2}[.):]|[-*•]) +")
+
+
+def label(
+    examples: Sequence[Example], planner: Planner, environment: Environment, samples: int, temperature: float, seed: int
+) -> list[Example]:
+    """Each question, with a model-labelled plan if its greedy one or one of `samples` more works. Gold plans stay."""
+    open_ = [i for i, example in enumerate(examples) if example.plan is None and example.answers]
+    kept: dict[int, Episode] = {}
+    for count, heat in ((1, 0.0), (samples, temperature)):
+        asked = [i for i in open_ if i not in kept or _recall(examples[i], kept[i]) < 1] if count else []
+        proposed = planner.plan([examples[i].question for i in asked], count, heat, seed) if asked else []
+        plans = list(dict.fromkeys((asked[n // count], _unmarked(e.plan)) for n, e in enumerate(proposed) if e.plan))
+        episodes = execute(environment, [Episode(examples[i].question, plan) for i, plan in plans])
+        for (i, _), episode in zip(plans, episodes, strict=True):
+            if _works(examples[i], episode) and (
+                i not in kept or _merit(examples[i], episode) > _merit(examples[i], kept[i])
+            ):
+                kept[i] = episode
+    return [_labelled(example, kept[i]) if i in kept else example for i, example in enumerate(examples)]
+
+
+def _unmarked(plan: Plan) -> Plan:
+    """A teacher may number its steps."""
+    return Plan(tuple(_LIST_MARK.sub("", step) for step in plan.steps))
+
+
+def _works(example: Example, episode: Episode) -> bool:
+    """A right answer with none of the known evidence behind it is luck."""
+    answered = all(step.answer for step in episode.steps)
+    return answered and bool(exact_match(episode.answer, example.answers)) and _recall(example, episode) > 0
+
+
+def _merit(example: Example, episode: Episode) -> tuple[float, int]:
+    return _recall(example, episode), -len(episode.steps)
+
+
+def _recall(example: Example, episode: Episode) -> float:
+    seen = {passage.id for step in episode.steps for round_ in step.rounds for passage in round_.passages}
+    known = [ids for ids in example.support_ids if ids]
+    return sum(not ids.isdisjoint(seen) for ids in known) / len(known) if known else 1.0
+
+
+def _labelled(example: Example, episode: Episode) -> Example:
+    steps = tuple(GoldStep(step.answer, evidence=(p,) if (p := source_of(step)) else ()) for step in episode.steps)
+    return replace(example, plan=episode.plan, steps=steps, model_labelled=True)

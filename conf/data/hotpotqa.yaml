@@ -1,0 +1,6 @@
+defaults:
+  - files
+  - _self_
+
+train: hub:hotpotqa/hotpot_qa:distractor:train
+eval: hub:hotpotqa/hotpot_qa:distractor:validation

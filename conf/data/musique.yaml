@@ -1,0 +1,6 @@
+defaults:
+  - files
+  - _self_
+
+train: hub:dgslibisey/MuSiQue:train
+eval: hub:dgslibisey/MuSiQue:validation

@@ -1,0 +1,3 @@
+defaults:
+  - dense@first
+  - reranker/minilm@_here_

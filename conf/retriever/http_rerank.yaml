@@ -1,0 +1,3 @@
+defaults:
+  - http@first
+  - reranker/minilm@_here_

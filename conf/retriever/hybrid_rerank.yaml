@@ -1,0 +1,3 @@
+defaults:
+  - hybrid@first
+  - reranker/minilm@_here_

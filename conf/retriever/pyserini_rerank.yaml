@@ -1,0 +1,3 @@
+defaults:
+  - pyserini@first
+  - reranker/minilm@_here_

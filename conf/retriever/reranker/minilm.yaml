@@ -1,0 +1,6 @@
+_target_: envs.retrieval.Reranked
+depth: 8  # hits of `first` that are reordered
+reranker:
+  _target_: apex.models.CrossEncoder
+  model: cross-encoder/ms-marco-MiniLM-L6-v2
+  max_tokens: 256

@@ -1,0 +1,69 @@
+"""A folder of text and Markdown files, cut into passages."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from apex.core import Passage
+from apex.core.errors import require
+from apex.core.hashing import digest, file_sha256
+from apex.core.progress import counted
+from apex.core.reading import read_text
+
+_SUFFIXES = (".txt", ".md", ".markdown")
+_FRONT_MATTER = re.compile(r"\A---\n\w[^\n]*:(?s:.*?)\n---\n")
+_HEADING = re.compile(r"\s*#{1,6} +(.+)")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*\n")
+_LONGEST_WORD = 12
+"""On average, in characters. It bounds the passages of scripts that have no spaces."""
+
+
+class Documents:
+    def __init__(self, folder: Path, words: int) -> None:
+        """Subfolders count, and hidden ones do not."""
+        self._folder, self._words = folder, words
+        visible = [p for p in sorted(folder.rglob("*")) if p.is_file() and "/." not in f"/{p.relative_to(folder)}"]
+        self._files = [path for path in visible if path.suffix.lower() in _SUFFIXES]
+        counts = [len(list(self._cut(path))) for path in counted(self._files, f"checking {folder}", len(self._files))]
+        self._count = sum(counts)
+        require(
+            self._count, f"{folder}: holds no text in a .txt or .md file; give a corpus file, or a folder with some"
+        )
+        unread = {
+            "are not .txt or .md": [path for path in visible if path.suffix.lower() not in _SUFFIXES],
+            "are empty": [path for path, count in zip(self._files, counts, strict=True) if not count],
+        }
+        self.warnings = tuple(f"{len(p)} files {why}, and are left out, as {p[0]}" for why, p in unread.items() if p)
+        self.sha256 = digest([words, [(str(p.relative_to(folder)), file_sha256(p)) for p in self._files]], 64)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Passage]:
+        return (passage for path in self._files for passage in self._cut(path))
+
+    def _cut(self, path: Path) -> Iterator[Passage]:
+        """The title is a heading that opens the file, or else the file's name."""
+        text = _FRONT_MATTER.sub("", read_text(path))
+        heading = _HEADING.match(text)
+        title, body = (
+            (heading[1].strip(" #"), text[heading.end() :]) if heading else (path.stem.replace("_", " "), text)
+        )
+        for number, chunk in enumerate(chunks(body, self._words), 1):
+            yield Passage(f"{path.relative_to(self._folder).as_posix()}#{number}", title, chunk)
+
+
+def chunks(text: str, words: int) -> Iterator[str]:
+    """As many whole sentences as fit. A longer sentence is cut."""
+    limit, held, size = words * _LONGEST_WORD, list[str](), 0
+    for sentence in _SENTENCE_END.split(text):
+        parts = [word[i : i + limit] for word in sentence.split() for i in range(0, len(word), limit)]
+        for position, part in enumerate(parts):
+            coming = parts if not position else [part]
+            if held and (len(held) + len(coming) > words or size + sum(map(len, coming)) > limit):
+                yield " ".join(held)
+                held, size = [], 0
+            held.append(part)
+            size += len(part)
+    if held:
+        yield " ".join(held)

@@ -1,0 +1,29 @@
+"""The layouts of question files. Each record is given to the first layout that recognises it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from apex.core import Example
+from apex.core.reading import Record
+from envs.datasets.layouts import flashrag, globalrag, hotpotqa, ircot, musique, strategyqa, table, two_wiki, verl
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    recognises: Callable[[Record], bool]
+    parse: Callable[[Record, str], Example | None]
+    """Takes the id for a record that has none. Gives None for a question that is marked as having no answer."""
+
+
+LAYOUTS = (
+    Layout("globalrag", globalrag.recognises, globalrag.parse),
+    Layout("verl", verl.recognises, verl.parse),
+    Layout("musique", musique.recognises, musique.parse),
+    Layout("2wiki", two_wiki.recognises, two_wiki.parse),
+    Layout("hotpotqa", hotpotqa.recognises, hotpotqa.parse),
+    Layout("ircot", ircot.recognises, ircot.parse),
+    Layout("strategyqa", strategyqa.recognises, strategyqa.parse),
+    Layout("flashrag", flashrag.recognises, flashrag.parse),
+    Layout("table", table.recognises, table.parse),
+)

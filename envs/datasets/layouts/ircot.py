@@ -1,0 +1,57 @@
+"""IRCoT's processed files. Its MuSiQue steps have the earlier answers filled in; they become `#k` again."""
+
+import re
+
+from apex.core import Example, GoldStep, Passage, Plan
+from apex.core.evidence import mentions
+from apex.core.reading import Record
+from envs.datasets.layouts.common import identifier
+from envs.datasets.layouts.musique import paragraph, step_text
+
+
+def recognises(record: Record) -> bool:
+    return "question_text" in record.fields and "answers_objects" in record
+
+
+def parse(record: Record, number: str) -> Example:
+    answers = tuple(filter(None, map(_answer, record.children("answers_objects"))))
+    if not answers:
+        raise record.error("answers_objects", "holds no answer; fill it in or remove the row")
+    contexts = record.children("contexts")
+    supports = tuple(paragraph(row) for row in contexts if row.flag("is_supporting"))
+    solved = [step.rpartition(">>>>") for step in record.texts("reasoning_steps")]
+    facts = [(asked.strip(), answer.strip()) for asked, _, answer in solved] if all(s[0] for s in solved) else []
+    key = identifier(record, number)
+    return Example(
+        id=key,
+        question=record.text("question_text"),
+        answers=answers,
+        plan=Plan(tuple(step_text(_referring(asked, facts[:i])) for i, (asked, _) in enumerate(facts))) or None,
+        steps=tuple(GoldStep(answer, evidence=_evidence(asked, answer, supports)) for asked, answer in facts),
+        supports=supports,
+        passages=tuple(passage for passage in map(paragraph, contexts) if passage.text),
+        scoring="musique" if re.match(r"\dhop", key) else "hotpotqa",
+    )
+
+
+def _answer(answer: Record) -> str:
+    date = [answer.child("date").text(part, "") for part in ("day", "month", "year")]
+    return answer.text("number", "") or ", ".join(answer.texts("spans")) or " ".join(filter(None, date))
+
+
+def _referring(step: str, earlier: list[tuple[str, str]]) -> str:
+    numbers = {answer: number for number, (_, answer) in enumerate(earlier, 1) if answer}
+    longest_first = "|".join(map(re.escape, sorted(numbers, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{longest_first})(?!\w)", lambda m: f"#{numbers[m[0]]}", step) if numbers else step
+
+
+def _evidence(asked: str, answer: str, supports: tuple[Passage, ...]) -> tuple[Passage, ...]:
+    """Of the supports that hold the answer, the one with the most of the step's words."""
+    words = set(re.findall(r"\w+", asked.casefold()))
+
+    def fit(passage: Passage) -> tuple[bool, int]:
+        return mentions(passage, answer), len(
+            words & set(re.findall(r"\w+", f"{passage.title} {passage.text}".casefold()))
+        )
+
+    return (max(supports, key=fit),) if supports else ()

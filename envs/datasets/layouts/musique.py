@@ -1,0 +1,107 @@
+"""MuSiQue's own layout, Ans or Full, with or without paragraphs. `apex label` writes it too."""
+
+import re
+from typing import Any
+
+from apex.core import Example, GoldStep, Passage, Plan
+from apex.core.reading import Record
+from apex.core.scoring import RULES
+from envs.datasets.layouts.common import answers, identifier
+from envs.datasets.layouts.relations import as_question
+
+_KIND = re.compile(r"(\dhop\d?)__")
+
+
+def recognises(record: Record) -> bool:
+    listed = isinstance(paragraphs := record.value("paragraphs"), list) and all(isinstance(p, dict) for p in paragraphs)
+    return "question" in record.fields and (
+        "question_decomposition" in record or listed or isinstance(paragraphs, dict)
+    )
+
+
+def parse(record: Record, number: str) -> Example | None:
+    if not record.flag("answerable", default=True):
+        return None
+    key = identifier(record, number)
+    return labelled(record, Example(key, record.text("question"), answers(record, required=False)))
+
+
+def labelled(record: Record, example: Example) -> Example:
+    """The question, with the record's plan and paragraphs."""
+    by_index = paragraphs(record)
+    passages = [passage for _, passage in by_index]
+    decomposition = record.children("question_decomposition")
+    steps = [GoldStep(s.text("answer", ""), s.text("id", ""), _evidence(s, dict(by_index))) for s in decomposition]
+    marked = [p for p, row in zip(passages, record.children("paragraphs"), strict=True) if row.flag("is_supporting")]
+    evidence = [passage for step in steps for passage in step.evidence]
+    kind = _KIND.match(example.id)
+    return Example(
+        id=example.id,
+        question=example.question,
+        answers=example.answers,
+        plan=Plan(tuple(step_text(step.text("question")) for step in decomposition)) if steps else None,
+        steps=tuple(steps),
+        supports=tuple(dict.fromkeys(evidence + marked)),
+        passages=tuple(passage for passage in passages or evidence if passage.text),
+        scoring=scoring(record),
+        kind=kind[1] if kind else record.text("type", example.kind),
+        model_labelled=record.flag("model_labelled"),
+    )
+
+
+def paragraphs(record: Record) -> list[tuple[str, Passage]]:
+    """Each with its `idx`."""
+    return [(row.text("idx", str(i)), paragraph(row)) for i, row in enumerate(record.children("paragraphs"))]
+
+
+def paragraph(row: Record) -> Passage:
+    return Passage.of(row.text("title", ""), row.text("paragraph_text", blank=True))
+
+
+def step_text(text: str) -> str:
+    """MuSiQue leaves a space after a reference, as in "Where is #1 ?"."""
+    return re.sub(r"(#\d+) (?=[?,]|'s)", r"\1", as_question(text))
+
+
+def scoring(record: Record) -> str:
+    if (rule := record.text("scoring", "") or RULES[0]) not in RULES:
+        raise record.error("scoring", f"is {rule[:40]!r}; make it {' or '.join(RULES)}")
+    return rule
+
+
+def as_row(example: Example) -> dict[str, Any]:
+    """A line that reads back as this question."""
+    evidence = [step.evidence[0] if step.evidence else None for step in example.steps]
+    supports = {(p.title, p.text) for p in example.supports}
+    every = list(dict.fromkeys((p.title, p.text) for p in (*example.passages, *example.supports, *evidence) if p))
+    return {
+        "id": example.id,
+        "question": example.question,
+        "answer": example.answers[0],
+        "answer_aliases": example.answers[1:],
+        "type": example.kind,
+        "scoring": example.scoring,
+        "model_labelled": example.model_labelled,
+        "question_decomposition": [
+            {
+                "id": s.id,
+                "question": text,
+                "answer": s.answer,
+                "paragraph_support_idx": p and every.index((p.title, p.text)),
+            }
+            for text, s, p in zip(example.plan.steps if example.plan else (), example.steps, evidence, strict=False)
+        ],
+        "paragraphs": [
+            {"idx": i, "title": title, "paragraph_text": text, "is_supporting": (title, text) in supports}
+            for i, (title, text) in enumerate(every)
+        ],
+    }
+
+
+def _evidence(step: Record, by_index: dict[str, Passage]) -> tuple[Passage, ...]:
+    if "support_paragraph" in step:  # As FlashRAG keeps it.
+        return (paragraph(step.child("support_paragraph")),)
+    index = step.text("paragraph_support_idx", "") if by_index else ""
+    if index and index not in by_index:
+        raise step.error("paragraph_support_idx", f"is {index}, and no paragraph has that idx; mend it")
+    return (by_index[index],) if index else ()

@@ -1,0 +1,30 @@
+"""StrategyQA: yes-or-no questions, with a plan that has no sub-answers."""
+
+from apex.core import Example, GoldStep, Passage, Plan
+from apex.core.reading import Record
+from envs.datasets.layouts.common import answers, identifier
+
+
+def recognises(record: Record) -> bool:
+    return "question" in record.fields and "qid" in record and ("decomposition" in record or "facts" in record)
+
+
+def parse(record: Record, number: str) -> Example:
+    steps = record.texts("decomposition")
+    return Example(
+        id=identifier(record, number),
+        question=record.text("question"),
+        answers=answers(record),
+        plan=Plan(tuple(steps)) or None,
+        steps=(GoldStep(""),) * len(steps),
+        supports=tuple(dict.fromkeys(_paragraphs(record.items("evidence")[:1]))),
+        scoring="hotpotqa",
+    )
+
+
+def _paragraphs(evidence: object) -> list[Passage]:
+    """An id is a page's title, a dash and a number. The other texts there are "operation" and "no_evidence"."""
+    if isinstance(evidence, list):
+        return [passage for item in evidence for passage in _paragraphs(item)]
+    title, _, number = str(evidence).rpartition("-")
+    return [Passage(str(evidence), title, "")] if title and number.isdigit() else []

@@ -1,0 +1,43 @@
+"""verl's and Search-R1's rows: a chat `prompt`, and the answers under `reward_model.ground_truth`."""
+
+from apex.core import Example
+from apex.core.reading import Record
+from envs.datasets.layouts import flashrag
+from envs.datasets.layouts.common import identifier, one_or_many
+
+
+def recognises(record: Record) -> bool:
+    return "reward_model" in record
+
+
+def parse(record: Record, number: str) -> Example | None:
+    return flashrag.labelled(record, bare(record, number))
+
+
+def bare(record: Record, number: str) -> Example:
+    """Merged files number each source from 0, so the source is part of the id. Scores are also given by source."""
+    source, key = record.text("data_source", ""), identifier(record, "")
+    key = f"{source}/{key}" if key and source else key or number
+    return Example(key, _question(record), _answers(record.child("reward_model")), kind=source)
+
+
+def _question(record: Record) -> str:
+    for holder in (record, record.child("extra_info")):
+        if question := holder.text("question", ""):
+            return question
+    if isinstance(record.value("prompt"), str):
+        prompt = record.text("prompt")
+    else:
+        turns = [turn.text("content", "") for turn in record.children("prompt") if turn.text("role", "") == "user"]
+        prompt = turns[-1] if turns else ""
+    if not (question := prompt.rpartition("Question:")[2].strip()):
+        raise record.error("prompt", "holds no question from the user; add one, or a `question` field")
+    return question
+
+
+def _answers(reward: Record) -> tuple[str, ...]:
+    nested = isinstance(truth := reward.value("ground_truth"), dict) and "target" in truth
+    holder, key = (reward.child("ground_truth"), "target") if nested else (reward, "ground_truth")
+    if not (found := tuple(filter(None, one_or_many(holder, key)))):
+        raise holder.error(key, "is missing or empty; fill it in or remove the row")
+    return found

@@ -1,0 +1,59 @@
+"""Any other layout, from the paths of its fields."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from apex.core.errors import require
+from apex.core.reading import Record, tidy
+
+
+class FieldMap:
+    """A path is names joined by dots. At a list, a number picks one item, and a name goes on into each of them."""
+
+    def __init__(self, paths: Mapping[str, str], key: str, allowed: Sequence[str], needed: str) -> None:
+        for name in paths:
+            close = difflib.get_close_matches(name, allowed, n=1)
+            mend = f"did you mean {close[0]}?" if close else f"use: {', '.join(allowed)}"
+            require(name in allowed, f"{key}.{name} is not a field; {mend}")
+        require(needed in paths, f"{key}.{needed} is missing; give the path of the {needed}")
+        self._paths, self._key, self._needed = dict(paths), key, needed
+        self.columns = {tidy(name) for path in paths.values() for name in (path, path.partition(".")[0])}
+        self._unseen = set(paths)
+
+    def fits(self, record: Record) -> bool:
+        path = self._paths[self._needed]
+        return tidy(path) in record.fields or self._follow(record, record.fields, path.split(".")) is not None
+
+    def apply(self, record: Record) -> Record:
+        fields = {name: self._value(record, path) for name, path in self._paths.items()}
+        self._unseen -= {name for name, value in fields.items() if value not in (None, []) and _holds_any(value)}
+        return Record(record.place, fields, flat=record.flat, names=self._paths)
+
+    def check_used(self, path: str) -> None:
+        """After a file's last record. A path that found nothing in any of them is a slip."""
+        for name in sorted(self._unseen):
+            require(False, f"{path}: no record has `{self._paths[name]}`; mend {self._key}.{name}, or take it out")
+
+    def _value(self, record: Record, path: str) -> Any:
+        if tidy(path) in record.fields:
+            return record.fields[tidy(path)]
+        return self._follow(record, record.fields, path.split("."))
+
+    def _follow(self, record: Record, value: Any, names: Sequence[str]) -> Any:
+        if not names:
+            return value
+        value = record.unpacked(value)
+        if isinstance(value, Mapping):
+            inner = next((v for key, v in value.items() if tidy(str(key)) == tidy(names[0])), None)
+            return self._follow(record, value.get(names[0], inner), names[1:])
+        if not isinstance(value, list):
+            return None
+        if names[0].isdecimal():
+            return self._follow(record, value[int(names[0])], names[1:]) if int(names[0]) < len(value) else None
+        found = [self._follow(record, item, names) for item in value]
+        return [leaf for item in found for leaf in (item if isinstance(item, list) else ["" if item is None else item])]
+
+
+def _holds_any(value: Any) -> bool:
+    return not isinstance(value, list) or any(item != "" for item in value)

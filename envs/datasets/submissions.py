@@ -1,0 +1,65 @@
+"""Predictions in the forms that the official scripts of MuSiQue, HotpotQA and 2Wiki read."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from apex.core import Episode, Passage
+from apex.core.errors import require
+from apex.core.evidence import mentions, source_of
+from apex.core.reading import Record, read_records
+from envs.datasets import hub
+from envs.datasets.layouts import common, hotpotqa, musique
+from envs.datasets.layouts.relations import relation_asked
+from envs.datasets.questions import COLUMNS
+
+FORMATS = ("musique", "hotpotqa", "2wiki")
+_NOTHING = Episode("", None)
+
+
+def submission(gold: str, episodes: Mapping[str, Episode], form: str) -> str:
+    """The file's text, with an entry for each of `gold`'s rows, in their order."""
+    require(form in FORMATS, f"{gold}: is in no official layout; add --format {', '.join(FORMATS)}")
+    records = hub.HubSplit(gold) if gold.startswith(hub.PREFIX) else read_records(Path(gold), COLUMNS)
+    rows = [(common.identifier(record, str(number)), record) for number, record in enumerate(records, 1)]
+    if form == "musique":
+        return "".join(json.dumps(_musique(key, record, episodes.get(key, _NOTHING))) + "\n" for key, record in rows)
+    parts: dict[str, dict[str, Any]] = {
+        "answer": {key: episodes.get(key, _NOTHING).answer for key, _ in rows},
+        "sp": {key: _sentences(record, episodes.get(key, _NOTHING)) for key, record in rows},
+    }
+    if form == "2wiki":
+        parts["evidence"] = {key: list(_triples(episodes.get(key, _NOTHING))) for key, _ in rows}
+    return json.dumps(parts) + "\n"
+
+
+def _sources(episode: Episode) -> Iterator[tuple[Passage, str]]:
+    return ((passage, step.answer) for step in episode.steps if (passage := source_of(step)))
+
+
+def _musique(key: str, record: Record, episode: Episode) -> dict[str, Any]:
+    """Only the question's own paragraphs can be named."""
+    used = {(passage.title, passage.text) for passage, _ in _sources(episode)}
+    supports = [int(idx) for idx, p in musique.paragraphs(record) if (p.title, p.text) in used and idx.isdecimal()]
+    return {
+        "id": key,
+        "predicted_answer": episode.answer,
+        "predicted_support_idxs": supports,
+        "predicted_answerable": True,
+    }
+
+
+def _sentences(record: Record, episode: Episode) -> list[tuple[str, int]]:
+    """Of each step's passage, the first sentence that holds the step's answer, or else the first."""
+    context = {passage.title: sentences for passage, sentences in hotpotqa.context(record)}
+    found = []
+    for passage, answer in _sources(episode):
+        holding = (i for i, text in enumerate(context.get(passage.title, ())) if mentions(Passage.of("", text), answer))
+        found.append((passage.title, next(holding, 0)))
+    return list(dict.fromkeys(found))
+
+
+def _triples(episode: Episode) -> Iterator[tuple[str, str, str]]:
+    """Of the steps that are worded as gold plans are."""
+    return ((*asked, step.answer) for step in episode.steps if (asked := relation_asked(step.text)))

@@ -1,0 +1,99 @@
+"""Dense retrieval: a dual encoder's vectors in a faiss index, which is memory-mapped."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PositiveInt
+
+from apex.core import Corpus, Hit
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.core.progress import progress
+from apex.models import DualEncoder
+from envs.retrieval.header import opening, write_header
+from envs.retrieval.vectors import encode
+
+_PROBE = "The lighthouse at the river's mouth was built in 1874."
+"""Its vector tells one encoder from another, wherever each is kept and whatever it is called."""
+_CODES = 256
+_ADDED_AT_ONCE = 65536
+
+
+class Dense:
+    def __init__(
+        self,
+        encoder: DualEncoder,
+        index: Literal["flat", "hnsw", "ivfpq"] = "flat",
+        links: PositiveInt = 32,
+        code_bytes: PositiveInt = 96,
+        effort: PositiveInt = 128,
+    ) -> None:
+        """`links` is for HNSW, and `code_bytes` for IVF-PQ. A search looks at `effort` candidates or lists."""
+        fits = index != "ivfpq" or encoder.width % code_bytes == 0
+        require(fits, f"code_bytes must divide {encoder.width}, the width of the encoder's vectors")
+        self._encoder, self._kind, self._effort = encoder, index, effort
+        own = {"flat": {}, "hnsw": {"links": links}, "ivfpq": {"code_bytes": code_bytes}}[index]
+        self._settings: dict[str, Any] = {"index": index, **own, **encoder.settings}
+
+    def build(self, corpus: Corpus, folder: Path) -> None:
+        import faiss
+
+        enough = self._kind != "ivfpq" or len(corpus) >= _CODES
+        require(enough, f"index=ivfpq needs {_CODES} passages to learn from, and there are {len(corpus)}; use flat")
+        probe = self._probe()
+        store = folder / f"vectors-{digest([corpus.fingerprint, self._encoder.settings, probe.round(2).tolist()])}.f16"
+        vectors = encode(corpus, self._encoder, store)
+        index = self._empty_index(vectors)
+        with progress("indexing") as report:
+            for start in range(0, len(corpus), _ADDED_AT_ONCE):
+                index.add(vectors[start : start + _ADDED_AT_ONCE].astype(np.float32))
+                report(index.ntotal, len(corpus), "")
+        faiss.write_index(index, str(folder / "index.faiss"))
+        write_header(folder, "dense", corpus, self._settings, encoder=self._encoder.name, probe=probe.tolist())
+        for path in folder.glob("vectors-*.f16"):
+            path.unlink()
+
+    def open(self, corpus: Corpus, folder: Path) -> None:
+        import faiss
+
+        with opening(folder, "dense", corpus, self._settings) as header:
+            require(
+                len(header["probe"]) == self._encoder.width and self._probe() @ header["probe"] > 0.9995,
+                f"{folder}: was built with another encoder ({header['encoder']}, as it was then); use that one, or "
+                "build the index again",
+            )
+            self._corpus = corpus
+            self._index: Any = faiss.read_index(str(folder / "index.faiss"), faiss.IO_FLAG_MMAP_IFC)
+        if knob := {"hnsw": "efSearch", "ivfpq": "nprobe"}.get(self._kind):
+            faiss.ParameterSpace().set_index_parameter(self._index, knob, self._effort)
+
+    def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
+        """An empty query finds nothing."""
+        asked, k = [query for query in dict.fromkeys(queries) if query.strip()], min(k, len(self._corpus))
+        hits = {}
+        if asked and k > 0:
+            for query, scores, found in zip(asked, *self._index.search(self._encoder.queries(asked), k), strict=True):
+                hits[query] = [Hit(self._corpus[i], float(s)) for i, s in zip(found, scores, strict=True) if i >= 0]
+        return [list(hits.get(query, ())) for query in queries]
+
+    def _probe(self) -> NDArray[np.float32]:
+        return self._encoder.passages([_PROBE]).ravel()
+
+    def _empty_index(self, vectors: NDArray[np.float16]) -> Any:
+        import faiss
+
+        count, width = vectors.shape
+        if self._kind != "ivfpq":
+            recipe = "Flat" if self._kind == "flat" else f"HNSW{self._settings['links']}"
+            return faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
+        lists = max(1, min(round(4 * math.sqrt(count)), count // 40))
+        recipe = f"IVF{lists},PQ{self._settings['code_bytes']}np"
+        index: Any = faiss.index_factory(width, recipe, faiss.METRIC_INNER_PRODUCT)
+        index.pq.cp.min_points_per_centroid = 1  # Or a small corpus gets a warning for each byte of the code.
+        sample = np.random.default_rng(0).choice(count, min(count, max(40 * lists, 40 * _CODES)), replace=False)
+        index.train(vectors[np.sort(sample)].astype(np.float32))
+        return index

@@ -1,0 +1,87 @@
+"""Any retriever, offered over Search-R1's protocol."""
+
+import hmac
+import ipaddress
+import logging
+import socket
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field, ValidationError
+
+from apex.core import InputError, Retriever
+from envs.retrieval.documents import document
+from envs.retrieval.remote import LONGEST_QUERY, TOKEN_VARIABLE, token
+
+log = logging.getLogger("apex.serve")
+
+
+class _Asked(BaseModel):
+    queries: list[str]
+    topk: Annotated[int, Field(ge=1, strict=True)] | None = None
+    return_scores: bool = False
+
+
+def application(retriever: Retriever, max_bytes: int, max_queries: int, max_topk: int, secret: str = "") -> FastAPI:
+    app, one_at_a_time = FastAPI(openapi_url=None), threading.Lock()
+
+    def search(asked: _Asked) -> list[list[Any]]:
+        with one_at_a_time:
+            found = retriever.search([query[:LONGEST_QUERY] for query in asked.queries], asked.topk or min(3, max_topk))
+        if asked.return_scores:
+            return [[{"document": document(hit.passage), "score": hit.score} for hit in hits] for hits in found]
+        return [[document(hit.passage) for hit in hits] for hits in found]
+
+    @app.post("/retrieve")
+    async def retrieve(request: Request) -> dict[str, Any]:
+        offered = request.headers.get("authorization", "").encode()
+        if secret and not hmac.compare_digest(offered, f"Bearer {secret}".encode()):
+            raise HTTPException(401, "send the token as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
+        asked = _parsed(await _body(request, max_bytes))
+        if len(asked.queries) > max_queries:
+            raise HTTPException(413, f"send at most {max_queries} queries at once")
+        if (asked.topk or 0) > max_topk:
+            raise HTTPException(422, f"topk may be at most {max_topk}")
+        try:
+            return {"result": await run_in_threadpool(search, asked)}
+        except Exception as error:
+            log.warning("a search failed: %s: %s", type(error).__name__, error)
+            raise HTTPException(500, "the search failed; the server's log says why") from error
+
+    return app
+
+
+def serve(retriever: Retriever, host: str, port: int, ready: Callable[[str], None], **limits: int) -> None:
+    """Until it is interrupted. Port 0 takes a free one; `ready` is told the address."""
+    app = application(retriever, secret=token(), **limits)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on {host}:{port} ({error}); give another --host or --port") from error
+    with listener:
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback and not token():
+            log.warning("anyone who can reach this machine can search; set %s to ask for a token", TOKEN_VARIABLE)
+        ready(f"http://{f'[{address}]' if ':' in address else address}:{port}/retrieve")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", limit_concurrency=512)).run([listener])
+
+
+async def _body(request: Request, max_bytes: int) -> bytes:
+    body = bytearray()
+    async for piece in request.stream():
+        body += piece
+        if len(body) > max_bytes:
+            raise HTTPException(413, f"a request may be at most {max_bytes} bytes")
+    return bytes(body)
+
+
+def _parsed(body: bytes) -> _Asked:
+    try:
+        return _Asked.model_validate_json(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}") from error
