@@ -61,3 +61,9 @@ def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypat
     PolicyUpdate(model, UpdateSettings(OptimizerSettings(1)))(turns, group_advantages(case.rewards(8, 1), 4), 1)
     found, expected = (torch.cat([g.flatten() for g in grads]) for grads in (ours, [w.summed for w in theirs]))
     assert (found - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_the_retrieval_benchmark_runs_ours_and_the_peer():
+    done = benchmark("bench_retrieval", "--passages", 300, "--queries", 10, "--actors", "--json")
+    assert done.returncode == 0, done.stderr
+    assert {"build_peak_gb", "bm25s_queries_per_second"} <= set(json.loads(done.stdout)["sizes"]["300"])

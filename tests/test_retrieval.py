@@ -52,7 +52,7 @@ def new(*overrides):
 
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
-    filler = World(120, 4, 4).load().corpus[:260]
+    filler = World(240, 4, 4).load().corpus[:260]
     return Corpus.write([*filler, *PASSAGES], tmp_path_factory.mktemp("corpus") / "corpus")
 
 
