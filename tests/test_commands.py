@@ -75,7 +75,7 @@ def test_every_option_composes_and_every_target_builds(option):
         ("train evaluation.rows.warm_start.planner=typo", "use planner, warm_start or null"),
         ("eval run=. executor=t5", "prompts it was trained on"),
         ("train steps", "write KEY=VALUE"),
-        ("train data.train=a.jsonl", "add data=files"),
+        ("train data=world data.train=a.jsonl", "add data=files"),
         ("train data=files", "data.train is not set"),
         ("train data=files data.train=no(such).jsonl", "no(such).jsonl: cannot be read"),
         ("train planner.model=./nowhere/at/all", "cannot load the model"),

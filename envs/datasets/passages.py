@@ -77,7 +77,7 @@ class PassageFile:
                     f"{record.place}: holds questions, not passages; give it as data.train or data.eval"
                     if any(key in record for key in _ASKING)
                     else f"{record.place}: a passage needs `contents`, or `title` and `text`; rename its fields, or "
-                    "give their paths as data.corpus_fields.text=PATH"
+                    "give their paths as data.corpus_fields.text=PATH. For plain text, give its folder"
                 )
             yield record.place, parse_passage(record)
 

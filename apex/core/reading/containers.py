@@ -23,6 +23,7 @@ _REFUSED = {
     rb"%PDF": "a PDF; save its text",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
     rb"(?i)\s*<(!doctype )?html": "a web page; download the file itself",
+    rb"(```|//).*\s+[\[{]": "JSON under a comment or a Markdown fence; remove that line",
 }
 _JSON = re.compile(r"[\s\ufeff]*(\{|\[\s*([\[{\]\"]|$))")
 
