@@ -36,11 +36,12 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     splits = prepare(Files(options.pool, options.questions).load(), 0, 0, 0)
     steps = [gold for gold in gold_tasks(splits.evals["eval"]) if gold.evidence]
     corpus = Corpus.write(splits.corpus, options.folder / "corpus")
-    reranker, rows = factory("reranker", compose(["retriever=bm25_rerank"])["retriever"]["reranker"])(), {}
+    judge = compose(["retriever=bm25_rerank"])["retriever"]["reranker"]
+    reranker, rows = factory("reranker", judge)(), {}
     for name in options.retriever:
         node = compose(_RETRIEVERS[name])["retriever"]
         index = options.folder / (key := digest([node, corpus.fingerprint]))
-        found = options.folder / f"{key}-{digest([options.depth, [gold.task.text for gold in steps]])}.json"
+        found = options.folder / f"{key}-{digest([judge, options.depth, [gold.task.text for gold in steps]])}.json"
         if not found.exists():
             retriever = factory("retriever", node)()
             if not index.is_dir():
@@ -77,6 +78,6 @@ if __name__ == "__main__":
     parser.add_argument("questions", help="a file with gold plans and their passages")
     parser.add_argument("folder", type=Path, help="for the indexes")
     parser.add_argument("--pool", nargs="*", default=[], metavar="FILE", help="more questions, for their passages")
-    parser.add_argument("--depth", type=positive, default=20, help="hits that are reranked (20)")
+    parser.add_argument("--depth", type=positive, default=10, help="hits that are reranked (10)")
     parser.add_argument("--retriever", nargs="+", choices=list(_RETRIEVERS), default=list(_RETRIEVERS), help="(all)")
     run(parser, measure, show)

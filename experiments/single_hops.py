@@ -1,9 +1,10 @@
 """Write the distinct gold steps of a file's questions as single-hop questions, with their passages."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
-from apex.core import Example, InputError
+from apex.core import Example, Fact, InputError
 from apex.core.storage import write_jsonl
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files
@@ -11,16 +12,15 @@ from envs.datasets.layouts.musique import as_row
 
 
 def single_hops(source: str) -> list[Example]:
-    steps = {
-        fact: step.evidence
-        for example in Files().read(source).examples
-        for fact, step in zip(gold_facts(example), example.steps, strict=True)
-        if step.evidence and step.answer
-    }
-    return [
-        Example(f"step-{number}", fact.question, (fact.answer,), supports=evidence, passages=evidence)
-        for number, (fact, evidence) in enumerate(steps.items(), 1)
-    ]
+    """Each brings its question's passages, distractors too, and a last step has its question's aliases."""
+    hops: dict[Fact, Example] = {}
+    for example in Files().read(source).examples:
+        for fact, step in zip(gold_facts(example), example.steps, strict=True):
+            if step.evidence and step.answer and fact not in hops:
+                answers = example.answers if fact.answer in example.answers else (fact.answer,)
+                hop = Example(f"step-{len(hops) + 1}", fact.question, answers, supports=step.evidence)
+                hops[fact] = replace(hop, passages=example.passages)
+    return list(hops.values())
 
 
 if __name__ == "__main__":

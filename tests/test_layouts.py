@@ -11,7 +11,7 @@ from conftest import apex_process, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apex.core import InputError
+from apex.core import Episode, InputError
 from apex.runs.compose import compose
 from apex.runs.targets import factory
 from envs.datasets import Files
@@ -289,3 +289,27 @@ def test_any_value_in_any_field_is_read_or_refused_and_never_crashes(tmp_path_fa
     with suppress(InputError):
         for example in loaded(tmp_path_factory.getbasetemp(), row, fields=FIELDS).examples:
             assert example.question and len(example.steps) == len(example.plan or ())
+
+
+@pytest.mark.parametrize("extra", [{"_id": "x", "answer": "Oslo"}, {"golden_answers": ["Oslo"]}])
+def test_a_tables_plan_is_not_lost_to_another_layouts_key(tmp_path, extra):
+    assert loaded(tmp_path, {"question": Q, "plan": PLAN} | extra).examples[0].plan.steps == PLAN
+
+
+def test_a_mapping_joins_sentences_and_one_that_fits_no_file_is_refused(tmp_path):
+    row = {"question": Q, "answer": "Oslo", "p": [{"t": "A", "s": ["One.", "Two."]}, {"t": "B", "s": ["Three."]}]}
+    fields = {"question": "question", "answer": "answer", "titles": "p.t", "texts": "p.s"}
+    assert [(p.title, p.text) for p in loaded(tmp_path, row, fields=fields).passages] == [
+        ("A", "One. Two."),
+        ("B", "Three."),
+    ]
+    with pytest.raises(InputError, match="no file has a record with that path"):
+        Files(str(tmp_path / "data.txt"), fields=fields | {"question": "questoin"}).load()
+
+
+def test_a_prompts_question_may_hold_the_word_and_a_submission_keeps_its_id(tmp_path):
+    asked = 'Who wrote "The Question: A Novel"?'
+    row = CASES["verl"][1] | {"prompt": f"Answer. Question: {asked}", "id": "dev_0", "data_source": "hotpotqa"}
+    (example,) = loaded(tmp_path, row).examples
+    text = Files().submission(str(tmp_path / "data.txt"), {example.id: Episode("", None, answer="Al")}, "hotpotqa")
+    assert example.question == asked and json.loads(text)["answer"] == {example.id: "Al"}

@@ -99,7 +99,10 @@ def test_numbers_and_booleans_are_answers(tmp_path):
     assert answers('{"question": "A?", "answer": 3.10}\n{"question": "B?", "answer": true}') == [["3.10"], ["yes"]]
     assert answers("question,answer\nA?,FALSE\nB?,1960.0\nC?,007") == [["no", "FALSE"], ["1960", "1960.0"], ["007"]]
     assert answers(workbook([["question", "answer"], ["A?", True], ["B?", 0.1 + 0.2]])) == [["yes"], ["0.3"]]
-    assert answers(parquet([{"question": "A?", "answer": 0.0}])) == [["0"]]
+    assert answers(parquet([{"question": "A?", "answer": 0.0}, {"question": "B?", "answer": 3.0999999046325684}])) == [
+        ["0"],
+        ["3.1"],
+    ]
 
 
 def test_a_cell_may_hold_a_list_and_a_tsv_file_may_have_no_quoting(tmp_path):
@@ -135,6 +138,11 @@ BROKEN = [
     (workbook([HEADER, ["a", "When?", datetime.date(1987, 10, 5)]]), ":2: `answer` is stored as a date"),
     ("question,answer\nQ?,A\nWell, who?,B\n", ":3: has a cell beyond"),
     ('question,answer\nQ?,A\n"Who?,B\nR?,C\n', ":3: a quoted cell does not end"),
+    ("question,,answer\nWell, who?,B\n", ":2: has a cell beyond"),
+    ('id\ttext\n1\t"One\n2\tTwo"\n', ":2: a quote opens a cell"),
+    ("question,answer\nГде Париж?,A\n".encode() + b"\xe9,B", ":3: is neither UTF-8 nor"),
+    (workbook([HEADER, ["#REF!"] * 3]), ":2: `question` must be text, and is the error #REF!"),
+    (workbook([HEADER, *ROWS], [["Question", "Response"]]), ":1: the sheets .* both hold data"),
     ("question,answer\n\nQ?,\n", ":3: `answer` is empty"),
     ("question,answer\n,A\n", ":2: `question` is empty"),
     ("question,answer,Answer\nQ?,A,B\n", ":1: two columns are called `answer`"),

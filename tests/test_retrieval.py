@@ -161,9 +161,9 @@ def test_dense_encoding_goes_on_where_it_stopped(tmp_path, monkeypatch):
     encoder.budget = 1 + 8
     with pytest.raises(KeyboardInterrupt):
         build_index(Dense(encoder), corpus, tmp_path / "resumed", "key")
-    with next(tmp_path.glob(".resumed*/vectors*")).open("ab") as file:
+    with next(tmp_path.glob(".resumed*/vectors.f16")).open("ab") as file:
         file.write(b"half a block")
-    encoder.budget = 1 + 6
+    encoder.budget = 2 + 6
     build_index(Dense(encoder), corpus, tmp_path / "resumed", "key")
     assert (tmp_path / "resumed/index.faiss").read_bytes() == (tmp_path / "straight/index.faiss").read_bytes()
     assert sorted(path.name for path in (tmp_path / "resumed").iterdir()) == ["index.faiss", "index.json"]

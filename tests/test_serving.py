@@ -95,7 +95,9 @@ def test_passing_failures_are_retried_a_bounded_number_of_times():
         Http(f"http://127.0.0.1:{closed.getsockname()[1]}", retries=1, backoff=0).check()
 
 
-@pytest.mark.parametrize("reply", [{"result": []}, {"result": [None]}, {"result": [[{"id": 1}]]}, {"error": "x"}, "ok"])
+@pytest.mark.parametrize(
+    "reply", [{"result": []}, {"result": [None]}, {"result": [[{"id": 1}]]}, {"result": [[]], "error": "x"}, "ok"]
+)
 def test_a_reply_that_is_not_the_protocols_is_never_an_empty_result(reply):
     with scripted((200, reply)) as (url, _), pytest.raises(InputError, match="did not reply in Search-R1's protocol"):
         Http(url).check()

@@ -8,6 +8,11 @@ def add_config_dir(parser: ArgumentParser) -> None:
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="your own config groups (default: ./conf)")
 
 
+def add_data(parser: ArgumentParser) -> None:
+    parser.add_argument("--data", default="files", metavar="NAME", help="a data config, for its mapping of fields")
+    add_config_dir(parser)
+
+
 def add_overrides(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     add_config_dir(parser)

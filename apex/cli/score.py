@@ -8,7 +8,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from apex.cli.options import add_config_dir
+from apex.cli.options import add_data
 
 log = logging.getLogger(__name__)
 
@@ -18,21 +18,21 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
     parser.add_argument("--reward", metavar="NAME", help="also score the plans, by this scheme's plan terms")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with a row per question")
-    parser.add_argument("--data", default="files", metavar="NAME", help="a data config, for its mapping of fields")
-    add_config_dir(parser)
+    add_data(parser)
 
 
 def run(options: Namespace) -> None:
     from apex.analysis.scoring import read_predictions, score_predictions
     from apex.core.errors import require
     from apex.runs.compose import compose
+    from apex.runs.data import file_reader
     from apex.runs.targets import factory
 
     values = compose(
         [f"data={options.data}", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir
     )
-    alone = dict.fromkeys(("train", "val", "weights", "corpus")) | {"eval": options.gold}
-    examples = factory("data", values["data"] | alone)().load().evals["eval"]
+    file = file_reader(values).read(options.gold)
+    require(examples := file.examples, f"{options.gold}:1: holds passages, not questions; give the gold file")
     require(examples[0].answers, f"{options.gold}:1: `answer` is missing; give a file with answers")
     predictions = read_predictions(options.predictions, with_plans=bool(options.reward))
     reward = factory("reward", values["reward"])() if options.reward else None

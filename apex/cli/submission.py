@@ -9,6 +9,8 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from apex.cli.options import add_data
+
 log = logging.getLogger(__name__)
 
 
@@ -17,15 +19,18 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
     parser.add_argument("--out", type=Path, metavar="FILE", help="(default: standard output)")
     parser.add_argument("--format", choices=("musique", "hotpotqa", "2wiki"), help="(default: that of QUESTIONS)")
+    add_data(parser)
 
 
 def run(options: Namespace) -> None:
     from apex.analysis.scoring import read_predictions
     from apex.core.errors import InputError, require
     from apex.core.storage import write_text
-    from apex.runs.targets import resolve
+    from apex.runs.compose import compose
+    from apex.runs.data import file_reader
 
-    file = resolve("envs.datasets.Files")().read(options.questions)
+    reader = file_reader(compose([f"data={options.data}"], options.config_dir))
+    file = reader.read(options.questions)
     episodes = read_predictions(options.predictions, with_steps=True)
     missing = sum(example.id not in episodes for example in file.examples)
     require(
@@ -33,7 +38,7 @@ def run(options: Namespace) -> None:
     )
     if missing:
         log.warning("%d of %d questions have no prediction, and get an empty answer", missing, len(file.examples))
-    text = resolve("envs.datasets.submissions.submission")(file.path, episodes, options.format or file.layout)
+    text = reader.submission(file.path, episodes, options.format or file.layout)
     if options.out is None:
         print(text, end="")
         return

@@ -13,22 +13,23 @@ from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import step_keys
-from apex.runs.compose import CONF, compose, implying_files, key_of
-from apex.runs.data import missing_passages
-from apex.runs.targets import factory, resolve
+from apex.runs.compose import CONF, compose, reading_files
+from apex.runs.data import file_reader, missing_passages
+from apex.runs.targets import resolve
 
 
 def check(
     sources: Sequence[str], corpus: str | None = None, overrides: Sequence[str] = (), config_dir: Path | None = None
 ) -> dict[str, Any]:
     """Of the files, or else of those that `data` names. A corpus among them counts as `corpus` does."""
-    overrides = implying_files(overrides)
-    values = compose(overrides if "data" in map(key_of, overrides) else ["data=files", *overrides], config_dir)
-    reader = factory("data", values["data"])()
-    require(hasattr(reader, "read"), "`apex check` reads files, and this data set has none; give FILE or data=files")
-    files: list[DataFile] = [reader.read(s) for s in dict.fromkeys(sources or sum(reader.paths.values(), []))]
-    if (corpus := corpus or reader.corpus) and corpus not in sources:
-        files.append(reader.read_corpus(corpus))
+    values = compose(reading_files(overrides), config_dir)
+    reader = file_reader(values)
+    if not sources:
+        reader.load()  # It refuses what `apex train` would.
+    named = list(dict.fromkeys(sources)) or sum(reader.paths.values(), [])
+    corpus = corpus or reader.corpus
+    files: list[DataFile] = [reader.read(source) for source in named if source != corpus]
+    files += [reader.read_corpus(corpus)] if corpus else []
     require(files, "give the files to check, as `apex check FILE...`")
     questions = [file for file in files if file.examples]
     given = [file.passages for file in files if not file.examples]

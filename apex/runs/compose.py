@@ -141,6 +141,11 @@ def implying_files(overrides: Sequence[str]) -> list[str]:
     return ["data=files", *overrides] if implied else list(overrides)
 
 
+def reading_files(overrides: Sequence[str]) -> list[str]:
+    """With `data=files` first, unless they name other data."""
+    return list(overrides) if "data" in map(key_of, overrides) else ["data=files", *overrides]
+
+
 def choices(text: str) -> list[str]:
     """The overrides that one of Hydra's sweeps, such as `a=1,2` or `a=range(3)`, stands for; or else itself."""
     override = _parse(text, sweeps=True)

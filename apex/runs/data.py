@@ -6,9 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from apex.core import Example, Passage, Splits
+from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import cut_val, step_keys
 from apex.core.hashing import digest
+from apex.runs.compose import Values
+from apex.runs.targets import factory
+
+
+def file_reader(values: Values) -> Any:
+    """The config's data set, which must be one that reads files, as `envs.datasets.Files` does."""
+    reader = factory("data", values["data"])()
+    require(hasattr(reader, "read"), "this command reads files, and that data set has none; leave data= out")
+    return reader
 
 
 def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passages: bool = False) -> Splits:

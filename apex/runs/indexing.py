@@ -9,13 +9,13 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import check_retriever
 from apex.core.storage import link, read_versioned, remove, write_json
-from apex.runs.compose import Values, amend, compose, differences, key_of
+from apex.runs.compose import Values, amend, compose, differences, flatten, key_of, reading_files
+from apex.runs.data import file_reader
 from apex.runs.folder import FORMAT, RunFolder, claimed
 from apex.runs.targets import factory
 
 log = logging.getLogger(__name__)
 _RECORD = "retriever.json"
-_READING = ("data.corpus_fields", "data.chunk_words")
 
 
 def build_index(retriever: Retriever, corpus: Corpus, path: Path, key: str) -> None:
@@ -31,15 +31,16 @@ def build_index(retriever: Retriever, corpus: Corpus, path: Path, key: str) -> N
 
 def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = None) -> Path:
     """A folder with `corpus/` and `index/`, as a run has them. The same call resumes."""
-    _only(overrides, ("out", "retriever", *_READING), "apex index")
-    values = compose(["data=files", *overrides], config_dir)
+    _only(overrides, ("out", "retriever", "data"), "apex index")
+    values = compose(reading_files(overrides), config_dir)
     require(values["out"], "give the index a folder, as out=DIR")
     out, retriever = Path(values["out"]).expanduser().absolute(), factory("retriever", values["retriever"])()
     own = getattr(retriever, "own_passages", False)
     require(not own, "this retriever has its index already; give it to `apex train` or `apex serve` as it is")
     check_retriever(retriever)
-    found: DataFile = factory("data", values["data"])().read_corpus(source)
-    record = {"format": FORMAT, "retriever": values["retriever"], "source": found.sha256}
+    found: DataFile = file_reader(values).read_corpus(source)
+    read = digest([found.sha256, values["data"].get("corpus_fields")], 64)
+    record = {"format": FORMAT, "retriever": values["retriever"], "source": read}
     with claimed(out, (out / _RECORD).is_file(), "an index"):
         if (out / _RECORD).is_file():
             _check_same(out, read_versioned(out / _RECORD, FORMAT), record)
@@ -50,7 +51,8 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
             link(found.passages.folder, out / "corpus", copy=False)
         corpus = Corpus(out / "corpus") if (out / "corpus").is_dir() else Corpus.write(found.passages, out / "corpus")
         if not (out / "index").is_dir():
-            build_index(retriever, corpus, out / "index", digest(record))
+            build_index(retriever, corpus, out / "index", "own")
+        retriever.open(corpus, out / "index")
         log.info("%d passages are indexed", len(corpus))
     return out
 
@@ -77,6 +79,11 @@ def _only(overrides: Sequence[str], allowed: Sequence[str], command: str) -> Non
 def _check_same(out: Path, old: Values, new: Values) -> None:
     if (out / "corpus").is_dir():
         require(old.get("source") == new["source"], f"out={out} holds an index of another corpus; give another out")
-    if (out / "index").is_dir():
-        changed = differences({"retriever": old.get("retriever")}, {"retriever": new["retriever"]})
-        require(not changed, f"out={out} holds another index: {changed}; give another out")
+    if (out / "index").is_dir() or any(path.is_file() for path in out.glob(".index.*.building/**/*")):
+        before, after = (
+            {k: v for k, v in flatten(r.get("retriever"), "retriever.") if ".device" not in k} for r in (old, new)
+        )
+        changed = differences(before, after)
+        require(
+            not changed, f"out={out} holds another index, whole or begun: {changed}; undo that, or give another out"
+        )

@@ -9,6 +9,7 @@ import yaml
 
 from apex.agents import Kit
 from apex.core import Corpus, Episode, Source, Splits
+from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import read_versioned
@@ -74,7 +75,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     splits: Splits = factory("data", config.data)().load()
     corpus = Corpus(source.corpus)
     if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
-        splits = _joined(splits, corpus)
+        splits = _joined(splits, corpus, values["data"].get("pool", False))
     if isinstance(splits.corpus, Corpus) and splits.corpus.folder == corpus.folder:
         splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
     overlaps = overlap_warnings(splits, set(read_versioned(source.trained_on, FORMAT)["keys"]))
@@ -92,10 +93,10 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     return folder
 
 
-def _joined(splits: Splits, stored: Corpus) -> Splits:
-    """With the run's corpus, to which the questions' passages are added if it was pooled."""
-    added = [passage for passage in splits.corpus if not stored.sharing("id", passage)] if stored.pooled else []
-    return replace(splits, corpus=(*stored, *added) if added else stored, pooled=stored.pooled)
+def _joined(splits: Splits, stored: Corpus, pool: bool) -> Splits:
+    """With the run's corpus, to which the questions' passages are added if it was pooled, or `pool` says so."""
+    added = [p for p in splits.corpus if not stored.sharing("id", p)] if stored.pooled or pool else []
+    return replace(splits, corpus=Extended(stored, added) if added else stored, pooled=stored.pooled)
 
 
 def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Episode:

@@ -47,7 +47,9 @@ class Documents:
         text = _FRONT_MATTER.sub("", read_text(path))
         heading = _HEADING.match(text)
         title, body = (
-            (heading[1].strip(" #"), text[heading.end() :]) if heading else (path.stem.replace("_", " "), text)
+            (re.sub(" #+$", "", heading[1].strip()), text[heading.end() :])
+            if heading
+            else (path.stem.replace("_", " "), text)
         )
         for number, chunk in enumerate(chunks(body, self._words), 1):
             yield Passage(f"{path.relative_to(self._folder).as_posix()}#{number}", title, chunk)

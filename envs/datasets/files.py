@@ -1,22 +1,24 @@
 """`data=files`: questions and passages from files, or from the hub, in layouts that are recognised or mapped."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from apex.core import Corpus, DataFile, Example, Source, Splits
+from apex.core import Corpus, DataFile, Episode, Example, Source, Splits
 from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import file_sha256
 from apex.core.reading import read_records
+from apex.core.scoring import normalize
 from envs.datasets import hub
 from envs.datasets.documents import Documents
 from envs.datasets.passages import PassageFile, is_passage, passage_map
-from envs.datasets.questions import COLUMNS, question_map, read_questions
+from envs.datasets.questions import COLUMNS, question_map, read_questions, rows_by_id
+from envs.datasets.submissions import FORMATS, submission
 
 Paths = str | Sequence[str] | None
 Fields = dict[str, str] | None
@@ -49,6 +51,10 @@ class Files:
         files = {p: read_questions(p, self._fields) for p in dict.fromkeys(sum(self.paths.values(), []))}
         for path in (*self.paths["train"], *self.paths["val"]):
             require(files[path].examples[0].answers, f"{path}:1: `answer` is missing; such a file suits only data.eval")
+        unused = self._fields and self.paths["train"] and all(file.layout != "mapped" for file in files.values())
+        require(
+            not unused, "data.fields.question: no file has a record with that path; mend it, or take data.fields out"
+        )
         sources = [
             Source(path, role, files[path].sha256, len(files[path].examples))
             for role, paths in self.paths.items()
@@ -67,7 +73,10 @@ class Files:
             corpus=(Extended(corpus.passages, own) if self.pool else corpus.passages) if corpus else own,
             pooled=not corpus,
             sources=tuple(sources),
-            warnings=tuple(f"{f.path}: {text}" for f in filter(None, (*files.values(), corpus)) for text in f.warnings),
+            warnings=(
+                *(f"{f.path}: {text}" for f in filter(None, (*files.values(), corpus)) for text in f.warnings),
+                *_repeats([files[path] for path in self.paths["train"]]),
+            ),
             index=corpus.index if corpus else None,
         )
 
@@ -86,6 +95,11 @@ class Files:
             return self.read_corpus(source)
         return read_questions(source, self._fields)
 
+    def submission(self, source: str, episodes: Mapping[str, Episode], form: str) -> str:
+        """The text of an official submission for the file's questions."""
+        require(form in FORMATS, f"{source}: is in no official layout; add --format and one of: {', '.join(FORMATS)}")
+        return submission(list(rows_by_id(source, self._fields)), episodes, form)
+
     def read_corpus(self, source: str) -> DataFile:
         """A file, a folder of documents, or the folder of an `apex index` or a run."""
         path = Path(source)
@@ -103,6 +117,15 @@ class Files:
 def _paths(given: Paths) -> list[str]:
     names = [given] if isinstance(given, str) else given or ()
     return list(dict.fromkeys(n if n.startswith(hub.PREFIX) else str(Path(n).expanduser()) for n in names))
+
+
+def _repeats(files: Sequence[DataFile]) -> Iterator[str]:
+    asked: set[str] = set()
+    for file in files:
+        own = [normalize(example.question) for example in file.examples]
+        if count := sum(question in asked for question in own):
+            yield f"{file.path}: {count} of its questions are in an earlier training file too, and are kept"
+        asked.update(own)
 
 
 def _mixed(sets: Sequence[Sequence[Example]], weights: Sequence[float] | None) -> tuple[Example, ...]:

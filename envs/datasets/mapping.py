@@ -26,7 +26,7 @@ class FieldMap:
         return tidy(path) in record.fields or self._follow(record, record.fields, path.split(".")) is not None
 
     def apply(self, record: Record) -> Record:
-        fields = {name: self._value(record, path) for name, path in self._paths.items()}
+        fields = {name: self._value(record, path, name in ("text", "texts")) for name, path in self._paths.items()}
         self._unseen -= {name for name, value in fields.items() if value not in (None, []) and _holds_any(value)}
         return Record(record.place, fields, flat=record.flat, names=self._paths)
 
@@ -35,23 +35,26 @@ class FieldMap:
         for name in sorted(self._unseen):
             require(False, f"{path}: no record has `{self._paths[name]}`; mend {self._key}.{name}, or take it out")
 
-    def _value(self, record: Record, path: str) -> Any:
+    def _value(self, record: Record, path: str, prose: bool) -> Any:
         if tidy(path) in record.fields:
             return record.fields[tidy(path)]
-        return self._follow(record, record.fields, path.split("."))
+        return self._follow(record, record.fields, path.split("."), prose)
 
-    def _follow(self, record: Record, value: Any, names: Sequence[str]) -> Any:
+    def _follow(self, record: Record, value: Any, names: Sequence[str], prose: bool = False) -> Any:
+        """With `prose`, an item's list of sentences is one text."""
         if not names:
             return value
         value = record.unpacked(value)
         if isinstance(value, Mapping):
             inner = next((v for key, v in value.items() if tidy(str(key)) == tidy(names[0])), None)
-            return self._follow(record, value.get(names[0], inner), names[1:])
+            return self._follow(record, value.get(names[0], inner), names[1:], prose)
         if not isinstance(value, list):
             return None
         if names[0].isdecimal():
-            return self._follow(record, value[int(names[0])], names[1:]) if int(names[0]) < len(value) else None
-        found = [self._follow(record, item, names) for item in value]
+            return self._follow(record, value[int(names[0])], names[1:], prose) if int(names[0]) < len(value) else None
+        found = [self._follow(record, item, names, prose) for item in value]
+        if prose and len(names) == 1:
+            found = [" ".join(record.as_text(names[0], s) for s in f) if isinstance(f, list) else f for f in found]
         return [leaf for item in found for leaf in (item if isinstance(item, list) else ["" if item is None else item])]
 
 

@@ -26,11 +26,23 @@ def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:
 def read_questions(source: str, fields: Mapping[str, str] | None = None) -> DataFile:
     """`source` is a path or a hub address. `fields` maps the records that have its question."""
     mapping = question_map(fields)
+    records = _records(source, mapping)
+    found = _read(records, source, mapping)
+    return replace(found, sha256=records.sha256 if isinstance(records, hub.HubSplit) else file_sha256(Path(source)))
+
+
+def rows_by_id(source: str, fields: Mapping[str, str] | None = None) -> Iterator[tuple[str, Record]]:
+    """Every record as it stands in the file, with the id that its question gets."""
+    mapping = question_map(fields)
+    for number, record in enumerate(_records(source, mapping), 1):
+        example = _layout(record, mapping).parse(record, str(number))
+        yield example.id if example else common.identifier(record, str(number)), record
+
+
+def _records(source: str, mapping: FieldMap | None) -> Iterable[Record]:
     if source.startswith(hub.PREFIX):
-        found = _read(split := hub.HubSplit(source), source, mapping)
-        return replace(found, sha256=split.sha256)
-    found = _read(read_records(Path(source), COLUMNS | (mapping.columns if mapping else set())), source, mapping)
-    return replace(found, sha256=file_sha256(Path(source)))
+        return hub.HubSplit(source)
+    return read_records(Path(source), COLUMNS | (mapping.columns if mapping else set()))
 
 
 def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> DataFile:
@@ -56,6 +68,8 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
     found = tuple(example for example, _ in examples.values())
     passages = tuple({passage.id: passage for example in found for passage in example.passages}.values())
     warnings = tuple(_warnings(list(examples.values()), left_out))
+    if mapping and "mapped" not in layouts:
+        warnings += ("no record has the path of fields.question, so the mapping is not used on it",)
     return DataFile(source, layouts.most_common(1)[0][0], "", found, passages, warnings)
 
 

@@ -1,28 +1,21 @@
 """Predictions in the forms that the official scripts of MuSiQue, HotpotQA and 2Wiki read."""
 
 import json
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from apex.core import Episode, Passage
-from apex.core.errors import require
 from apex.core.evidence import mentions, source_of
-from apex.core.reading import Record, read_records
-from envs.datasets import hub
-from envs.datasets.layouts import common, hotpotqa, musique
+from apex.core.reading import Record
+from envs.datasets.layouts import flashrag, hotpotqa, musique
 from envs.datasets.layouts.relations import relation_asked
-from envs.datasets.questions import COLUMNS
 
 FORMATS = ("musique", "hotpotqa", "2wiki")
 _NOTHING = Episode("", None)
 
 
-def submission(gold: str, episodes: Mapping[str, Episode], form: str) -> str:
-    """The file's text, with an entry for each of `gold`'s rows, in their order."""
-    require(form in FORMATS, f"{gold}: is in no official layout; add --format {', '.join(FORMATS)}")
-    records = hub.HubSplit(gold) if gold.startswith(hub.PREFIX) else read_records(Path(gold), COLUMNS)
-    rows = [(common.identifier(record, str(number)), record) for number, record in enumerate(records, 1)]
+def submission(rows: Sequence[tuple[str, Record]], episodes: Mapping[str, Episode], form: str) -> str:
+    """The file's text, with an entry for each id and record, in their order."""
     if form == "musique":
         return "".join(json.dumps(_musique(key, record, episodes.get(key, _NOTHING))) + "\n" for key, record in rows)
     parts: dict[str, dict[str, Any]] = {
@@ -41,7 +34,8 @@ def _sources(episode: Episode) -> Iterator[tuple[Passage, str]]:
 def _musique(key: str, record: Record, episode: Episode) -> dict[str, Any]:
     """Only the question's own paragraphs can be named."""
     used = {(passage.title, passage.text) for passage, _ in _sources(episode)}
-    supports = [int(idx) for idx, p in musique.paragraphs(record) if (p.title, p.text) in used and idx.isdecimal()]
+    own = musique.paragraphs(record, record.first("paragraphs", "contexts"))
+    supports = [int(idx) for idx, p in own if (p.title, p.text) in used and idx.isdecimal()]
     return {
         "id": key,
         "predicted_answer": episode.answer,
@@ -52,7 +46,8 @@ def _musique(key: str, record: Record, episode: Episode) -> dict[str, Any]:
 
 def _sentences(record: Record, episode: Episode) -> list[tuple[str, int]]:
     """Of each step's passage, the first sentence that holds the step's answer, or else the first."""
-    context = {passage.title: sentences for passage, sentences in hotpotqa.context(record)}
+    labels = record if hotpotqa.recognises(record) else flashrag.metadata(record)
+    context = {passage.title: sentences for passage, sentences in hotpotqa.context(labels)}
     found = []
     for passage, answer in _sources(episode):
         holding = (i for i, text in enumerate(context.get(passage.title, ())) if mentions(Passage.of("", text), answer))

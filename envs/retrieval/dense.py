@@ -11,10 +11,10 @@ from pydantic import PositiveInt
 
 from apex.core import Corpus, Hit
 from apex.core.errors import require
-from apex.core.hashing import digest
 from apex.core.progress import progress
+from apex.core.storage import read_versioned, remove, write_json
 from apex.models import DualEncoder
-from envs.retrieval.header import opening, write_header
+from envs.retrieval.header import FORMAT, opening, write_header
 from envs.retrieval.vectors import encode
 
 _PROBE = "The lighthouse at the river's mouth was built in 1874."
@@ -45,8 +45,12 @@ class Dense:
         enough = self._kind != "ivfpq" or len(corpus) >= _CODES
         require(enough, f"index=ivfpq needs {_CODES} passages to learn from, and there are {len(corpus)}; use flat")
         probe = self._probe()
-        store = folder / f"vectors-{digest([corpus.fingerprint, self._encoder.settings, probe.round(2).tolist()])}.f16"
-        vectors = encode(corpus, self._encoder, store)
+        begun, made_by = folder / "vectors.json", {"corpus": corpus.fingerprint, "settings": self._encoder.settings}
+        before = read_versioned(begun, FORMAT) if begun.exists() else {}
+        if any(before.get(key) != value for key, value in made_by.items()) or not self._is_ours(before["probe"]):
+            remove(folder / "vectors.f16")
+            write_json(begun, {"format": FORMAT, "probe": probe.tolist()} | made_by)
+        vectors = encode(corpus, self._encoder, folder / "vectors.f16")
         index = self._empty_index(vectors)
         with progress("indexing") as report:
             for start in range(0, len(corpus), _ADDED_AT_ONCE):
@@ -54,7 +58,7 @@ class Dense:
                 report(index.ntotal, len(corpus), "")
         faiss.write_index(index, str(folder / "index.faiss"))
         write_header(folder, "dense", corpus, self._settings, encoder=self._encoder.name, probe=probe.tolist())
-        for path in folder.glob("vectors-*.f16"):
+        for path in (begun, folder / "vectors.f16"):
             path.unlink()
 
     def open(self, corpus: Corpus, folder: Path) -> None:
@@ -62,7 +66,7 @@ class Dense:
 
         with opening(folder, "dense", corpus, self._settings) as header:
             require(
-                len(header["probe"]) == self._encoder.width and self._probe() @ header["probe"] > 0.9995,
+                self._is_ours(header["probe"]),
                 f"{folder}: was built with another encoder ({header['encoder']}, as it was then); use that one, or "
                 "build the index again",
             )
@@ -82,6 +86,9 @@ class Dense:
 
     def _probe(self) -> NDArray[np.float32]:
         return self._encoder.passages([_PROBE]).ravel()
+
+    def _is_ours(self, probe: list[float]) -> bool:
+        return len(probe) == self._encoder.width and float(self._probe() @ probe) > 0.9995
 
     def _empty_index(self, vectors: NDArray[np.float16]) -> Any:
         import faiss

@@ -104,7 +104,10 @@ class Http:
 
     def _hits(self, reply: bytes, count: int) -> list[list[Hit]]:
         try:
-            rows = json.loads(reply)["result"]
+            found = json.loads(reply)
+            if found.get("error"):
+                raise ValueError(f"it says {found['error']!r}")
+            rows = found["result"]
             if len(rows) != count or not all(isinstance(row, list) for row in rows):
                 raise ValueError(f"{len(rows)} results for {count} queries")
             return [[self._hit(item, rank) for rank, item in enumerate(row)] for row in rows]

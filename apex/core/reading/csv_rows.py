@@ -59,6 +59,11 @@ def _rows(lines: Iterable[str], path: Path, mark: str) -> Iterator[Row]:
                 ) from error
         if cells is None:
             return
+        if mark == "\t" and len(taken) > 1 and all(line.count(mark) == len(cells) - 1 > 0 for line in taken):
+            raise InputError(
+                f"{path}:{number}: a quote opens a cell that would swallow the next rows; quote that cell, with the "
+                'quotes inside it written as ""'
+            )
         yield f"{path}:{number}", cells
         number, size = number + len(taken), 0
         taken.clear()

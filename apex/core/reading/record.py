@@ -11,6 +11,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from apex.core.errors import InputError
 from apex.core.reading.limits import check_shape
 
@@ -75,17 +77,32 @@ class Record:
             return value.strip() if value.isascii() else _SURROGATE.sub("\ufffd", value.strip())
         if isinstance(value, bool):
             return "yes" if value else "no"
-        if isinstance(value, int | Decimal) or (isinstance(value, float) and value == value):
-            return f"{value:.15g}" if isinstance(value, float) else str(value)
+        if isinstance(value, int | Decimal):
+            return str(value)
+        if isinstance(value, float) and abs(value) < 1e38:
+            was_float32 = not value.is_integer() and float(np.float32(value)) == value
+            return str(np.float32(value)) if was_float32 else f"{value:.15g}"
         if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
             raise self.error(key, f"is stored as a date or time ({value}), so its wording is lost; store it as text")
         raise self.error(key, f"must be text, and is {repr(value)[:40]}")
 
     def flag(self, key: str, default: bool = False) -> bool:
-        spelled = self.text(key, "").casefold()
-        if spelled not in ("", "yes", "true", "1", "no", "false", "0"):
-            raise self.error(key, f"is {spelled[:40]!r}; make it true or false")
-        return spelled in ("yes", "true", "1") if spelled else default
+        return self.as_flag(key, text) if (text := self.text(key, "")) else default
+
+    def as_flag(self, key: str, text: str) -> bool:
+        if (spelled := text.casefold().removesuffix(".0")) not in (
+            "yes",
+            "y",
+            "true",
+            "1",
+            "no",
+            "n",
+            "false",
+            "0",
+            "",
+        ):
+            raise self.error(key, f"is {text[:40]!r}; make it true or false")
+        return spelled in ("yes", "y", "true", "1")
 
     def value(self, key: str) -> Any:
         """With a list or an object that was stored as text, in JSON or as Python prints it, unpacked."""
@@ -138,6 +155,6 @@ def _literal(text: str) -> Any:
         if len(text) > 1_000_000:
             raise
     # NumPy prints a list with no commas, and Python would read its items as one text.
-    quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+    quoted = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
     with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(re.sub(rf"({quoted})(\s+(?=['\"]))?", lambda m: m[1] + ("," if m[2] else ""), text))
+        return ast.literal_eval(re.sub(rf"({quoted})(\s++(?=['\"]))?", lambda m: m[1] + ("," if m[2] else ""), text))

@@ -39,8 +39,8 @@ def table_records(header: Row, rows: Iterable[Row]) -> Iterator[Record]:
         if all(map(is_blank, cells)) or list(cells) == list(header[1]):
             continue
         require(
-            all(map(is_blank, cells[named[-1] + 1 :])),
-            f"{place}: has a cell beyond the header's last column; quote text that holds the separator, or name it",
+            all(map(is_blank, (cell for i, cell in enumerate(cells) if i > named[0] and i not in named))),
+            f"{place}: has a cell beyond the header's named columns; quote text that holds the separator, or name it",
         )
         fields = {names[i]: cells[i] if i < len(cells) and not is_blank(cells[i]) else None for i in named}
         yield Record(place, fields, flat=True)

@@ -50,7 +50,8 @@ def pieces(file: IO[bytes], path: Path) -> Iterator[str]:
         try:
             try:
                 text = decoder.decode(data, not data)
-            except UnicodeDecodeError:
+            except UnicodeDecodeError as error:
+                plain = plain and error.object[: error.start].isascii()
                 if encoding != "utf-8" or not plain or _NOT_WESTERN.search(held + data):
                     raise
                 encoding, decoder = "cp1252", codecs.getincrementaldecoder("cp1252")()

@@ -1,15 +1,17 @@
 """Excel workbooks. The one sheet that has a known header is read."""
 
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Set
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from apex.core.errors import InputError, require
 from apex.core.reading.record import Record
-from apex.core.reading.tables import HEADER_WITHIN, Row, find_header, header_score, table_records
+from apex.core.reading.tables import HEADER_WITHIN, Row, find_header, header_score, is_blank, table_records
 
 _MAX_UNPACKED = 500_000_000
 
@@ -41,9 +43,10 @@ def _records(book: Any, path: Path, known: Set[str]) -> Iterator[Record]:
         sheet.reset_dimensions()  # Some programs store a wrong size, and rows past it would be lost.
         start = list(islice(_rows(sheet, path), HEADER_WITHIN))
         if (at := find_header(start, known)) is not None:
-            headers[sheet] = (min(2, header_score(start[at][1], known)), at)
-    top = max((score for score, _ in headers.values()), default=0)
-    sheets = [sheet for sheet, (score, _) in headers.items() if score == top]
+            cells = start[at][1]
+            headers[sheet] = (header_score(cells, known) > 0 and sum(not is_blank(c) for c in cells) > 1, at)
+    top = any(holds_data for holds_data, _ in headers.values())
+    sheets = [sheet for sheet, (holds_data, _) in headers.items() if holds_data == top]
     titles = " and ".join(repr(sheet.title) for sheet in sheets[:2])
     require(len(sheets) < 2 or not top, f"{path}:1: the sheets {titles} both hold data; save each as a file of its own")
     for sheet in sheets[:1]:
@@ -57,7 +60,20 @@ def _rows(sheet: Any, path: Path) -> Iterator[Row]:
 
 
 def _shown(cell: Any) -> Any:
-    """A cell with an error, such as #N/A, is empty."""
-    if cell.data_type == "n" and cell.value is not None and "%" in cell.number_format:
-        return f"{cell.value * 100:.12g}%"
-    return None if cell.data_type == "e" else cell.value
+    """A number in percent, or padded with zeros, reads as it is shown."""
+    if cell.data_type == "n" and cell.value is not None:
+        if "%" in cell.number_format:
+            return f"{cell.value * 100:.12g}%"
+        if re.fullmatch("00+", cell.number_format) and isinstance(cell.value, int):
+            return str(cell.value).zfill(len(cell.number_format))
+    return _Failed(cell.value) if cell.data_type == "e" else cell.value
+
+
+@dataclass(frozen=True, repr=False)
+class _Failed:
+    """A cell such as #N/A. It is not text, so it is refused where it is used."""
+
+    code: str
+
+    def __repr__(self) -> str:
+        return f"the error {self.code}"

@@ -12,6 +12,11 @@ ALIASES = ("answer_aliases", "aliases")
 _SPELLED = {"true": "yes", "false": "no"}
 
 
+def has_table_labels(record: Record) -> bool:
+    """Whether it has columns that only the plain table reads."""
+    return any(key in record for key in ("plan", "decomposition", "texts", "passages", "supporting_titles"))
+
+
 def identifier(record: Record, otherwise: str) -> str:
     key = record.first(*IDS)
     return record.identifier(key) if key in record else otherwise

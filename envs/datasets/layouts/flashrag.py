@@ -3,11 +3,11 @@
 from apex.core import Example
 from apex.core.reading import Record
 from envs.datasets.layouts import hotpotqa, musique, two_wiki
-from envs.datasets.layouts.common import answers, identifier
+from envs.datasets.layouts.common import answers, has_table_labels, identifier
 
 
 def recognises(record: Record) -> bool:
-    return "question" in record.fields and "golden_answers" in record.fields
+    return "question" in record.fields and "golden_answers" in record.fields and not has_table_labels(record)
 
 
 def parse(record: Record, number: str) -> Example | None:

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from apex.core import Example, Passage
 from apex.core.reading import Record
-from envs.datasets.layouts.common import answers, identifier
+from envs.datasets.layouts.common import answers, has_table_labels, identifier
 
 
 def recognises(record: Record) -> bool:
     context = record.value("context")
     paired = isinstance(context, dict) or (isinstance(context, list) and not all(isinstance(c, str) for c in context))
-    return "question" in record.fields and ("supporting_facts" in record or paired or "_id" in record)
+    bare = "_id" in record and "golden_answers" not in record and context is None and not has_table_labels(record)
+    return "question" in record.fields and ("supporting_facts" in record or paired or bare or context == [])
 
 
 def parse(record: Record, number: str) -> Example:

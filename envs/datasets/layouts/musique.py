@@ -49,9 +49,9 @@ def labelled(record: Record, example: Example) -> Example:
     )
 
 
-def paragraphs(record: Record) -> list[tuple[str, Passage]]:
+def paragraphs(record: Record, key: str = "paragraphs") -> list[tuple[str, Passage]]:
     """Each with its `idx`."""
-    return [(row.text("idx", str(i)), paragraph(row)) for i, row in enumerate(record.children("paragraphs"))]
+    return [(row.text("idx", str(i)), paragraph(row)) for i, row in enumerate(record.children(key))]
 
 
 def paragraph(row: Record) -> Passage:

@@ -6,7 +6,8 @@ from envs.datasets.layouts.common import answers, identifier
 
 
 def recognises(record: Record) -> bool:
-    return "question" in record.fields and "qid" in record and ("decomposition" in record or "facts" in record)
+    own = "decomposition" in record or "facts" in record or record.fields.keys() == {"qid", "question"}
+    return "question" in record.fields and "qid" in record and own
 
 
 def parse(record: Record, number: str) -> Example:
@@ -14,7 +15,7 @@ def parse(record: Record, number: str) -> Example:
     return Example(
         id=identifier(record, number),
         question=record.text("question"),
-        answers=answers(record),
+        answers=answers(record, required=False),
         plan=Plan(tuple(steps)) or None,
         steps=(GoldStep(""),) * len(steps),
         supports=tuple(dict.fromkeys(_paragraphs(record.items("evidence")[:1]))),

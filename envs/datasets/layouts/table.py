@@ -22,7 +22,7 @@ def parse(record: Record, number: str) -> Example:
     titles = _beside(record, record.first("titles", "title"), len(texts), "text") if texts else []
     passages = [Passage.of(title, text) for title, text in zip(titles, texts, strict=True)]
     flags = _beside(record, "supporting", len(texts), "text")
-    marked = [p for p, flag in zip(passages, flags, strict=True) if flag.casefold() in ("yes", "true", "1")]
+    marked = [p for p, flag in zip(passages, flags, strict=True) if record.as_flag("supporting", flag)]
 
     def titled(title: str) -> list[Passage]:
         return [passage for passage in passages if passage.title == title] or [Passage.of(title, "")] if title else []

@@ -1,9 +1,13 @@
 """verl's and Search-R1's rows: a chat `prompt`, and the answers under `reward_model.ground_truth`."""
 
+import re
+
 from apex.core import Example
 from apex.core.reading import Record
 from envs.datasets.layouts import flashrag
 from envs.datasets.layouts.common import identifier, one_or_many
+
+_LEAD_IN = re.compile(r"(?:^|(?<=[.:!?>\n]) ?)Question:")
 
 
 def recognises(record: Record) -> bool:
@@ -30,7 +34,9 @@ def _question(record: Record) -> str:
     else:
         turns = [turn.text("content", "") for turn in record.children("prompt") if turn.text("role", "") == "user"]
         prompt = turns[-1] if turns else ""
-    if not (question := prompt.rpartition("Question:")[2].strip()):
+    if not (
+        question := (parts if len(parts := _LEAD_IN.split(prompt)) > 1 else prompt.split("Question:", 1))[-1].strip()
+    ):
         raise record.error("prompt", "holds no question from the user; add one, or a `question` field")
     return question
 
