@@ -28,7 +28,8 @@ def run(options: Namespace) -> int:
 
     import yaml
 
-    from apex.runs.compose import compose, implying_files
+    from apex.runs.compose import compose
+    from apex.runs.overrides import implying_files
 
     values = compose(implying_files(options.overrides), options.config_dir)
     if options.cfg:

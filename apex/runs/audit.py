@@ -14,8 +14,9 @@ from apex.core import Corpus, Environment, Example, Reward, Splits
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.progress import progress
-from apex.runs.compose import Values, amend, choices, compose, implying_files
+from apex.runs.compose import Values, amend, compose
 from apex.runs.folder import RunFolder
+from apex.runs.overrides import choices, implying_files
 from apex.runs.parts import Parts
 from apex.runs.schema import validate
 from apex.runs.targets import factory

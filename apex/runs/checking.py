@@ -13,8 +13,9 @@ from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import step_keys
-from apex.runs.compose import CONF, compose, reading_files
+from apex.runs.compose import CONF, compose
 from apex.runs.data import file_reader, missing_passages
+from apex.runs.overrides import reading_files
 from apex.runs.targets import resolve
 
 

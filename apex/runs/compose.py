@@ -10,13 +10,13 @@ from typing import Any, cast
 
 import hydra
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from apex.core.errors import InputError, require
+from apex.runs.overrides import key_of, parse, quote
 
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
@@ -31,14 +31,14 @@ OmegaConf.register_new_resolver("times", operator.mul, replace=True)
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
     mapped = [text for text in overrides if _FIELD.match(text)]
-    values = _compose([_parse(text) for text in overrides if text not in mapped], config_dir)
+    values = _compose([parse(text) for text in overrides if text not in mapped], config_dir)
     return _resolved(_with_fields(values, mapped))
 
 
 def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """A stored config under new overrides. A group override replaces its own section, and no other."""
     mapped = [text for text in overrides if _FIELD.match(text)]
-    parsed = [_parse(text) for text in overrides if text not in mapped]
+    parsed = [parse(text) for text in overrides if text not in mapped]
     groups = [override for override in parsed if override.key_or_group in _GROUPS]
     names = {override.key_or_group for override in groups}
     require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
@@ -127,59 +127,6 @@ def differences(before: Values, after: Values) -> str:
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
     return shown + ("; and more" if changed[3:] else "")
-
-
-def key_of(text: str) -> str:
-    """The key that an override sets, adds or removes."""
-    return text.partition("=")[0].lstrip("+~")
-
-
-def implying_files(overrides: Sequence[str]) -> list[str]:
-    """With `data=files` first, if they name a data file, and no data set or recipe."""
-    keys = set(map(key_of, overrides))
-    implied = keys & {"data.train", "data.eval"} and not keys & {"data", "experiment"}
-    return ["data=files", *overrides] if implied else list(overrides)
-
-
-def reading_files(overrides: Sequence[str]) -> list[str]:
-    """With `data=files` first, unless they name other data."""
-    return list(overrides) if "data" in map(key_of, overrides) else ["data=files", *overrides]
-
-
-def choices(text: str) -> list[str]:
-    """The overrides that one of Hydra's sweeps, such as `a=1,2` or `a=range(3)`, stands for; or else itself."""
-    override = _parse(text, sweeps=True)
-    if not override.is_sweep_override():
-        return [text]
-    require(override.is_discrete_sweep(), f"{text}: list the values, as KEY=A,B or KEY=range(N)")
-    values = list(dict.fromkeys(override.sweep_string_iterator()))
-    require(values, f"{text}: has no value; give at least one")
-    return [f"{override.get_key_element()}={value}" for value in values]
-
-
-def _parse(text: str, sweeps: bool = False) -> Override:
-    """Hydra's grammar, except that a value which it cannot read, such as a path with brackets, is taken as text."""
-    key, equals, value = text.partition("=")
-    require(equals or text.startswith("~"), f"{text!r} is not an override; write KEY=VALUE")
-    items = [item.strip() for item in value[1:-1].split(",")] if value.startswith("[") and value.endswith("]") else None
-    quoted = f"{key}={quote(value) if items is None else '[' + ','.join(map(quote, items)) + ']'}"
-    for line in (quoted,) if key == "out" and value[:1] not in "'\"" else (text, quoted):
-        try:
-            override = OverridesParser.create().parse_override(line)
-        except HydraException:
-            continue
-        require(
-            sweeps or not override.is_sweep_override(),
-            f"{text}: a comma asks for several runs, which `apex compare` makes; for one, write a list as {key}=[A,B], "
-            "or quote the text",
-        )
-        return override
-    raise InputError(f"{text!r} is not an override; write KEY=VALUE")
-
-
-def quote(text: str) -> str:
-    """As the value of an override."""
-    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"
 
 
 def _unknown_key(key: str, values: Values) -> InputError:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.runs.compose import Values, choices, compose, implying_files, key_of
+from apex.runs.compose import Values, compose
+from apex.runs.overrides import choices, implying_files, key_of
 from apex.runs.schema import validate
 
 _LONGEST_NAME = 80

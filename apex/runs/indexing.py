@@ -9,9 +9,10 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import check_retriever
 from apex.core.storage import link, read_versioned, remove, write_json
-from apex.runs.compose import Values, amend, compose, differences, flatten, key_of, reading_files
+from apex.runs.compose import Values, amend, compose, differences, flatten
 from apex.runs.data import file_reader
 from apex.runs.folder import FORMAT, RunFolder, claimed
+from apex.runs.overrides import key_of, reading_files
 from apex.runs.targets import factory
 
 log = logging.getLogger(__name__)

@@ -13,9 +13,10 @@ from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import read_versioned
-from apex.runs.compose import CONF, Values, amend, compose, implying_files, key_of, quote
+from apex.runs.compose import CONF, Values, amend, compose
 from apex.runs.data import overlap_warnings
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
+from apex.runs.overrides import implying_files, key_of, quote
 from apex.runs.parts import Parts
 from apex.runs.pipeline import open_run, run_stages
 from apex.runs.schema import validate
