@@ -12,9 +12,11 @@ executor:
   model: google/flan-t5-small
   check_steps: 0
   sft: {share: 1.0, tuning: {lora_rank: 0}, optimizer: {learning_rate: 3.0e-4}}
-rl: {steps: 40, validate_every: 10, tuning: {lora_rank: 0}, optimizer: {learning_rate: 1.5e-4}}
+rl: {steps: 30, validate_every: 10, tuning: {lora_rank: 0}, optimizer: {learning_rate: 1.5e-4}}
 runtime: {keep_checkpoints: 1}
 evaluation:
+  blame: false  # it and the rewards only feed the report, and are slow here
+  rewards: false
   plans_only: [all_plans]
   plan_metrics:
     plan_structure: {_target_: rewards.Structure}
