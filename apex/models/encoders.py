@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -22,11 +22,11 @@ _ROWS, _WIDTH = 4, 8
 class _Network:
     """The name is checked at once, and the weights load on first use."""
 
-    def __init__(self, loader: Any, name: str, device: str, max_tokens: int, cpu_dtype: torch.dtype) -> None:
+    def __init__(self, loader: Any, name: str, device: str, max_tokens: int, dtype: torch.dtype) -> None:
         self.config = pretrained(AutoConfig, name)
         self._loader, self._name, self._max_tokens = loader, name, max_tokens
         self._device = pick_device(device)
-        self._dtype = cpu_dtype if self._device.type == "cpu" else torch.float32
+        self._dtype = torch.float32 if dtype == torch.float64 and self._device.type != "cpu" else dtype
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -84,8 +84,15 @@ class SentenceEncoder:
 class CrossEncoder:
     """Scores how well a passage answers a query."""
 
-    def __init__(self, model: str, device: str = "auto", max_tokens: int = 256) -> None:
-        self._network = _Network(AutoModelForSequenceClassification, model, device, max_tokens, torch.float32)
+    def __init__(
+        self,
+        model: str,
+        device: str = "auto",
+        max_tokens: int = 256,
+        precision: Literal["float32", "bfloat16"] = "float32",
+    ) -> None:
+        dtype = getattr(torch, precision)
+        self._network = _Network(AutoModelForSequenceClassification, model, device, max_tokens, dtype)
 
     def score(self, queries: Sequence[str], passages: Sequence[str]) -> list[float]:
         scores: dict[int, float] = {}

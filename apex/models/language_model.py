@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
@@ -18,6 +18,8 @@ from apex.models.attention import accept_layouts
 from apex.models.cpu_kernels import keep_freed_memory, use_fast_kernels
 from apex.models.loading import has_bfloat16, pick_device, pretrained
 from apex.models.text import TextCodec
+
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,14 @@ class LanguageModel:
         use_fast_kernels(network)
 
     @classmethod
-    def load(cls, name: str, device: str = "auto", frozen: bool = False) -> "LanguageModel":
-        """Float32 on CPU. A GPU computes in bfloat16, over float32 weights unless the model is `frozen`."""
+    def load(
+        cls, name: str, device: str = "auto", frozen: bool = False, precision: Precision = "auto"
+    ) -> "LanguageModel":
+        """bfloat16, which `auto` takes on a GPU, is computed over float32 weights unless the model is `frozen`."""
         place = pick_device(device)
         if place.type == "cpu":
             keep_freed_memory()
-        bfloat16 = has_bfloat16(place)
+        bfloat16 = has_bfloat16(place) if precision == "auto" else precision == "bfloat16"
         loader = AutoModelForSeq2SeqLM if pretrained(AutoConfig, name).is_encoder_decoder else AutoModelForCausalLM
         dtype = torch.bfloat16 if bfloat16 and frozen else torch.float32
         network = pretrained(loader, name, dtype=dtype, use_safetensors=True).to(place).requires_grad_(not frozen)

@@ -14,7 +14,7 @@ from apex.models import LanguageModel
 from apex.models.loading import pick_device
 from apex.runs.folder import RunFolder
 from apex.runs.ray_runtime import local_ray
-from apex.runs.schema import Config
+from apex.runs.schema import Config, RuntimeConfig
 from apex.runs.targets import Factory, factory
 
 
@@ -31,7 +31,7 @@ class Parts:
         self.new_retriever()
 
     def load(self, name: str | Path, frozen: bool = False) -> LanguageModel:
-        return LanguageModel.load(str(name), self._config.runtime.device, frozen)
+        return LanguageModel.load(str(name), self._config.runtime.device, frozen, self._config.runtime.precision)
 
     def engine(self, model: LanguageModel) -> Engine:
         engine: Engine = self._engine(model=model)
@@ -59,9 +59,7 @@ class Parts:
     @cached_property
     def _workers(self) -> Any:
         config = self._config
-        executor = partial(
-            _load_executor, self._engine, self.trained("executor"), config.runtime.device, config.executor
-        )
+        executor = partial(_load_executor, self._engine, self.trained("executor"), config.runtime, config.executor)
         retriever = partial(_open_retriever, self.new_retriever, self._index.corpus, self._index.index)
         if config.runtime.ray:
             self._closing.enter_context(local_ray())
@@ -79,10 +77,11 @@ def starting_model(name: str, role: str) -> str:
     return str(earlier.model(role))
 
 
-def _load_executor(engine: Factory, path: Path, device: str, settings: ExecutorSettings) -> SearchExecutor:
+def _load_executor(engine: Factory, path: Path, runtime: RuntimeConfig, settings: ExecutorSettings) -> SearchExecutor:
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()
-    return SearchExecutor(engine(model=LanguageModel.load(str(path), device, frozen=True)), settings)
+    model = LanguageModel.load(str(path), runtime.device, frozen=True, precision=runtime.precision)
+    return SearchExecutor(engine(model=model), settings)
 
 
 def _open_retriever(new: Factory, corpus: Path, index: Path) -> Retriever:

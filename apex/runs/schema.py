@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from apex.agents import ExecutorSettings, PlannerSettings
 from apex.core import InputError
+from apex.models.language_model import Precision
 from apex.training import GrpoSettings, SftSettings
 
 Node = dict[str, Any]
@@ -66,6 +67,7 @@ class RuntimeConfig(_Section):
     pool: Node
     ray: bool
     device: str
+    precision: Precision
     checkpoint_every: PositiveInt
     sft_checkpoint_every: PositiveInt
     keep_checkpoints: PositiveInt

@@ -66,7 +66,8 @@ class PolicyUpdate:
         self._model, self._settings = model, settings
         self._scorer = scorer or best_scorer(model)
         self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
-        self._replays = settings.replay_tokens > 0 and model.device.type == "cpu" and not model.encoder_decoder
+        plain = model.device.type == "cpu" and model.dtype == torch.float32
+        self._replays = settings.replay_tokens > 0 and plain and not model.encoder_decoder
         self._tape: Tape | None = None
         self._reference = model
         if settings.kl_weight and not model.has_adapters:

@@ -8,3 +8,4 @@ reranker:
   _target_: apex.models.CrossEncoder
   model: cross-encoder/ms-marco-MiniLM-L6-v2
   max_tokens: 256
+  precision: float32  # or bfloat16

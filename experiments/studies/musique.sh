@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Reward schemes on MuSiQue, with flan-t5-small. Usage: musique.sh RUNS_FOLDER DATA_FOLDER. It resumes.
+# Reward schemes on MuSiQue, with flan-t5-small. Usage: musique.sh RUNS_FOLDER DATA_FOLDER [KEY=VALUE...]. It resumes.
 # DATA_FOLDER holds train.jsonl and dev.jsonl, and train_plans.jsonl and dev_plans.jsonl, which have no paragraphs.
 set -euo pipefail
 runs=${1:?give a folder for the runs} data=${2:?give the folder of the MuSiQue files}
@@ -10,4 +10,4 @@ apex compare --config-dir "$(dirname "$0")/conf" experiment=musique_small seed=0
   --arm "default reward=default" \
   --arm "globalrag reward=globalrag" \
   --arm "more_sft reward=default algorithm=more_sft planner_stage.epochs=12" \
-  --baseline default --jobs 2 --shared "$runs/shared" "out=$runs/musique"
+  --baseline default --jobs 2 --shared "$runs/shared" "out=$runs/musique" "${@:3}"

@@ -13,7 +13,8 @@ executor:
   check_steps: 0
   sft: {share: 1.0, tuning: {lora_rank: 0}, optimizer: {learning_rate: 3.0e-4}}
 rl: {steps: 30, validate_every: 10, tuning: {lora_rank: 0}, optimizer: {learning_rate: 1.5e-4}}
-runtime: {keep_checkpoints: 1}
+runtime: {keep_checkpoints: 1, precision: bfloat16}  # on a CPU with no bfloat16 of its own, float32 is faster
+retriever: {reranker: {precision: "${runtime.precision}"}}
 evaluation:
   blame: false  # it and the rewards only feed the report, and are slow here
   rewards: false
