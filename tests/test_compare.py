@@ -2,6 +2,7 @@
 
 import csv
 import json
+import lzma
 import re
 import shlex
 import shutil
@@ -11,8 +12,9 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import APEX, apex, apex_process, continuing, results, same_weights
+from conftest import APEX, apex, apex_process, continuing, read_lines, results, same_weights
 
+import pool_seeds
 from apex.runs.folder import RunFolder
 from apex.runs.grid import grid
 
@@ -65,6 +67,14 @@ def test_arms_share_their_early_stages_and_seeds_do_not(walked):
     assert not same_weights(runs["default", 0].model("warm_start"), runs["default", 1].model("warm_start"))
     assert ["reward/grounded" in run.read_metrics()[-1] for run in runs.values()] == [False, False, True, True]
     assert {line["stage"] for line in runs["grounded", 1].read_metrics()} == {"warm_start", "executor", "rl"}
+
+
+def test_seeds_that_are_kept_without_their_text_give_the_same_tables(walked, tmp_path):
+    pool_seeds.main([str(tmp_path), str(walked["out"])])
+    assert (tmp_path / "comparison.md").read_text() == (walked["out"] / "comparison.md").read_text()
+    kept = lzma.decompress((tmp_path / "seed-1.json.xz").read_bytes()).decode()
+    line = read_lines(walked["out"] / "reward-default_seed-1/predictions/eval/planner.jsonl")[0]
+    assert not any(text in kept for text in (line["question"], line["gold_plan"][0], str(walked["home"])))
 
 
 def test_every_output_has_the_arms_and_their_difference(walked):

@@ -61,11 +61,14 @@ class SentenceEncoder:
     """Mean-pooled embeddings, as MiniLM and E5 are trained to give. Recent ones are remembered.
 
     On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch.
-    Rewards are then the same whatever is remembered, which exact resume relies on.
+    Rewards are then the same whatever is remembered, which exact resume relies on. `exact=False` gives that up, and is
+    twice as fast.
     """
 
-    def __init__(self, model: str, prefix: str = "", device: str = "auto", remember: int = 50_000) -> None:
-        self._network = _Network(AutoModel, model, device, 128, torch.float64)
+    def __init__(
+        self, model: str, prefix: str = "", device: str = "auto", remember: int = 50_000, exact: bool = True
+    ) -> None:
+        self._network = _Network(AutoModel, model, device, 128, torch.float64 if exact else torch.float32)
         self._prefix = prefix
         self._memo: Memo[str, NDArray[np.float32]] = Memo(remember)
 
