@@ -10,5 +10,5 @@ apex compare --config-dir "$(dirname "$0")/conf" experiment=musique_small "seed=
   "data.train=[$data/train.jsonl,$data/train_plans.jsonl]" "data.eval=[$data/dev.jsonl,$runs/all_plans.jsonl]" \
   --arm "default reward=default" \
   --arm "globalrag reward=globalrag +reward.terms.semantic.term.matcher.encoder.exact=false" \
-  --arm "more_sft reward=default algorithm=more_sft planner_stage.epochs=12" \
+  --arm "more_sft reward=default algorithm=more_sft planner_stage.epochs=18" \
   --baseline default --jobs 2 --shared "$runs/shared" "out=$runs/musique" "${@:3}"
