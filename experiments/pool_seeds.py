@@ -3,6 +3,7 @@
   python experiments/pool_seeds.py experiments/results/STUDY [COMPARISON ...]
 
 Each seed of the given comparisons is kept in the results folder as scores per question, with none of the data's text.
+It replaces what was kept of that seed, so a comparison must have all of the study's arms.
 `comparison.md` and `comparison.csv` are then written for all the seeds there. The first arm is the baseline.
 """
 

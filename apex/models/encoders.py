@@ -61,8 +61,8 @@ class SentenceEncoder:
     """Mean-pooled embeddings, as MiniLM and E5 are trained to give. Recent ones are remembered.
 
     On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch.
-    Rewards are then the same whatever is remembered, which exact resume relies on. `exact=False` gives that up, and is
-    twice as fast.
+    Rewards are then the same whatever is remembered, which exact resume relies on. `exact=False` gives that up for
+    float32's speed.
     """
 
     def __init__(
