@@ -3,7 +3,7 @@
   python experiments/pool_seeds.py experiments/results/STUDY [COMPARISON ...]
 
 Each seed of the given comparisons is kept in the results folder as scores per question, with none of the data's text.
-It replaces what was kept of that seed, so a comparison must have all of the study's arms.
+It replaces what was kept of that seed, so it must have all of the arms that were. Run every seed with one config.
 `comparison.md` and `comparison.csv` are then written for all the seeds there. The first arm is the baseline.
 """
 
@@ -43,6 +43,10 @@ def keep(comparison: ComparisonFolder, results: Path) -> None:
             metrics = [line for line in run.metrics if line["stage"] in PLANNER_STAGES]
             seeds[run.seed][arm] = asdict(replace(run, name=path.name, sets=sets, metrics=metrics))
     for seed, arms in seeds.items():
+        path = results / f"seed-{seed}.json.xz"
+        lost = ", ".join(sorted(_read(path).keys() - arms.keys())) if path.exists() else ""
+        require(not lost, f"{path}: has arms that the comparison lacks ({lost}); run them too, or remove the file")
+    for seed, arms in seeds.items():
         with replacing(results / f"seed-{seed}.json.xz") as temporary:
             temporary.write_bytes(lzma.compress(json.dumps({"format": FORMAT, "arms": arms}).encode()))
 
@@ -50,14 +54,18 @@ def keep(comparison: ComparisonFolder, results: Path) -> None:
 def write_tables(results: Path) -> None:
     arms: dict[str, list[Finished]] = defaultdict(list)
     for path in sorted(results.glob("seed-*.json.xz")):
-        stored = json.loads(lzma.decompress(path.read_bytes()))
-        require(stored["format"] == FORMAT, f"{path}: has format {stored['format']}; upgrade apex-searcher")
-        for arm, run in stored["arms"].items():
+        for arm, run in _read(path).items():
             arms[arm].append(Finished(**run))
     require(arms, f"{results}: has no seed yet; give the `out` of an `apex compare` too")
     record = compare(arms, next(iter(arms)))
     write_text(results / "comparison.md", exports.markdown(comparison_tables(record)))
     write_text(results / "comparison.csv", exports.spreadsheet(record))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    stored = json.loads(lzma.decompress(path.read_bytes()))
+    require(stored["format"] == FORMAT, f"{path}: has format {stored['format']}; upgrade apex-searcher")
+    return dict(stored["arms"])
 
 
 def _wordless(line: Prediction) -> Prediction:

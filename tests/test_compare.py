@@ -77,6 +77,15 @@ def test_seeds_that_are_kept_without_their_text_give_the_same_tables(walked, tmp
     assert not any(text in kept for text in (line["question"], line["gold_plan"][0], str(walked["home"])))
 
 
+def test_a_kept_seed_is_not_replaced_by_one_with_fewer_arms(walked, tmp_path, capsys):
+    pool_seeds.main([str(tmp_path), str(walked["out"])])
+    before = (tmp_path / "seed-0.json.xz").read_bytes()
+    assert apex("compare", *sorted(walked["out"].glob("reward-default_*")), f"out={tmp_path / 'one'}") == 0
+    with pytest.raises(SystemExit):
+        pool_seeds.main([str(tmp_path), str(tmp_path / "one")])
+    assert "reward=grounded" in capsys.readouterr().err and (tmp_path / "seed-0.json.xz").read_bytes() == before
+
+
 def test_every_output_has_the_arms_and_their_difference(walked):
     out, pair = walked["out"], "reward=grounded - reward=default"
     assert pair in walked["shown"] and "cannot tell" in walked["shown"] and "(gold_plan)" in walked["shown"]

@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoTokenizer
 
 from apex.agents.plan_format import PlanFormat
 from apex.core import InputError, Plan, Sampling, Turn
-from apex.models import LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
+from apex.models import CrossEncoder, LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
 from apex.models.loading import pretrained
 from apex.models.logprobs import PlainScorer
 from apex.models.probe import best_scorer
@@ -158,3 +158,24 @@ def test_a_folder_without_its_tokenizer_is_refused(tiny_folder, tmp_path):
     folder = shutil.copytree(tiny_folder("t5"), tmp_path / "model", ignore=shutil.ignore_patterns("tokenizer*"))
     with pytest.raises(InputError, match="tokenizer's files are missing"):
         LanguageModel.load(str(folder), "cpu")
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_bfloat16_can_be_asked_for_on_a_cpu_and_trained_weights_stay_in_float32(tiny_folder, frozen):
+    usual, rough = (LanguageModel.load(str(tiny_folder("llama")), "cpu", frozen, p) for p in ("auto", "bfloat16"))
+    assert usual.network.dtype == torch.float32
+    assert rough.network.dtype == (torch.bfloat16 if frozen else torch.float32)
+    with torch.no_grad():
+        gap = PlainScorer()(usual, TURNS, 1.0).logprobs - PlainScorer()(rough, TURNS, 1.0).logprobs
+    assert 1e-5 < gap.abs().max() < 0.05
+
+
+def test_the_encoders_faster_precisions_stay_close(minilm):
+    fast = SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu", exact=False)
+    assert fast.embed(PROMPTS) == pytest.approx(minilm.embed(PROMPTS), abs=1e-3)
+    passages = ["It was directed by Ana Belor.", "Rain fell.", "Ana Belor wrote it."]
+    full, rough = (
+        CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", "cpu", precision=precision).score(PROMPTS, passages)
+        for precision in ("float32", "bfloat16")
+    )
+    assert rough != full and rough == pytest.approx(full, abs=0.3)
