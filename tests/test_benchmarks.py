@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import torch
-from conftest import benchmark
+from conftest import benchmark, musique_row, write_lines
 
 from apex.core import Turn
 from apex.models import LanguageModel
@@ -67,3 +67,12 @@ def test_the_retrieval_benchmark_runs_ours_and_the_peer():
     done = benchmark("bench_retrieval", "--passages", 300, "--queries", 10, "--actors", "--json")
     assert done.returncode == 0, done.stderr
     assert {"build_peak_gb", "bm25s_queries_per_second"} <= set(json.loads(done.stdout)["sizes"]["300"])
+
+
+def test_the_recall_check_gives_a_served_retriever_the_same_recall(world, tmp_path):
+    questions = write_lines(tmp_path / "dev.jsonl", map(musique_row, world.train[:6]))
+    names = ("bm25", "http, serving bm25", "hybrid")
+    done = benchmark("check_recall", questions, tmp_path / "indexes", "--retriever", *names, "--depth", 3, "--json")
+    assert done.returncode == 0, done.stderr
+    local, served, hybrid = json.loads(done.stdout)["retrievers"].values()
+    assert local == served and 0.5 < hybrid["alone"]["2"] <= hybrid["alone"]["10"]
