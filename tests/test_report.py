@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from apex.analysis.comparison import Finished, compare
 from apex.analysis.predictions import prediction
 from apex.analysis.report import comparison_report
+from apex.analysis.report.plots import pair_labels
 from apex.core import Episode, Passage, Plan, Round, StepResult
 
 MARKUP = """</script><script>window.hit = 1</script><img src=x onerror="window.hit = 1"><!-- $x$ {{ 7*7 }}"""
@@ -124,3 +125,10 @@ def test_a_real_runs_report_has_every_section_and_each_steps_rewards(visit, run)
     expect(page.locator("h2")).to_have_text(["Scores", "Training", "Kinds of question", "Blame", "Cost", "Episodes"])
     page.select_option("#second", "gold_plan")
     expect(page.locator(".episode").last.locator(".step").first).to_contain_text("plan_quality 1.00")
+
+
+def test_long_pairs_with_one_baseline_keep_their_labels_apart():
+    arms = [f"rl.max_questions=25 reward={reward}" for reward in ("default", "outcome")]
+    baseline = "rl.max_questions=400 reward=default"
+    assert pair_labels([f"{arm} - {baseline}" for arm in arms]) == (arms, f"points above\n{baseline}")
+    assert pair_labels(["a - b", "a - c"]) == (["a - b", "a - c"], "points")

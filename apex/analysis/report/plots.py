@@ -105,9 +105,18 @@ def differences(name: str, entries: Sequence[Mapping[str, Any]]) -> Iterator[Plo
                 colour = "#1f5fae" if entry["differs"] else "#8a93a1"
                 axes.plot(100 * np.array(entry["ci"]), [row, row], color=colour)
                 axes.plot(100 * entry["difference"], row, "o", color=colour, ms=4)
-            axes.set_yticks(range(len(pairs)), _short(entry["pair"] for entry in pairs))
-            axes.set(ylim=(len(pairs) - 0.5, -0.5), xlabel="points")
+            names, unit = pair_labels([entry["pair"] for entry in pairs])
+            axes.set_yticks(range(len(pairs)), names)
+            axes.set(ylim=(len(pairs) - 0.5, -0.5), xlabel=unit)
         yield plot
+
+
+def pair_labels(pairs: Sequence[str]) -> tuple[list[str], str]:
+    """The rows' labels and the axis's. A side that every pair has goes on the axis, or long names would look alike."""
+    firsts, _, seconds = zip(*(pair.rpartition(" - ") for pair in pairs), strict=True)
+    if len(set(seconds)) > 1:
+        return _short(pairs), "points"
+    return _short(firsts), f"points above\n{_short(seconds)[0]}"
 
 
 def against_a_number(name: str, arms: Rows) -> Iterator[Plot]:
