@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from queue import SimpleQueue
@@ -83,7 +84,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 def _served(retriever: Retriever, corpus: Corpus, index: Path) -> Retriever:
     address: SimpleQueue[str] = SimpleQueue()
-    limits = {"max_bytes": 4_000_000, "max_queries": 4096, "max_topk": 1000}
+    limits = dict.fromkeys(("max_bytes", "max_queries", "max_topk"), sys.maxsize)
     Thread(target=serve, args=(retriever, "127.0.0.1", 0, address.put), kwargs=limits, daemon=True).start()
     client = Http(address.get(timeout=60))
     client.open(corpus, index)

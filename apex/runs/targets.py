@@ -25,7 +25,8 @@ def resolve(name: str) -> Callable[..., Any]:
     """A dotted name, or `path/to/file.py:name`."""
     path, colon, attribute = name.rpartition(":")
     first = name.partition(".")[0]
-    if not colon and importlib.util.find_spec(first) is None and Path(f"{first}.py").is_file():
+    importable = colon or first in sys.modules or importlib.util.find_spec(first) is not None
+    if not importable and Path(f"{first}.py").is_file():
         path, attribute = f"{first}.py", name.partition(".")[2]  # The current folder is not on the command's path.
     try:
         found = getattr(_load_file(Path(path)), attribute) if path else get_object(name)
