@@ -107,7 +107,8 @@ def differences(name: str, entries: Sequence[Mapping[str, Any]]) -> Iterator[Plo
                 axes.plot(100 * entry["difference"], row, "o", color=colour, ms=4)
             names, unit = pair_labels([entry["pair"] for entry in pairs])
             axes.set_yticks(range(len(pairs)), names)
-            axes.set(ylim=(len(pairs) - 0.5, -0.5), xlabel=unit)
+            axes.set(ylim=(len(pairs) - 0.5, -0.5))
+            axes.figure.supxlabel(unit, x=0.98, ha="right", fontsize=9)  # Long rows leave the axis too narrow for it.
         yield plot
 
 
