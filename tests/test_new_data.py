@@ -187,6 +187,7 @@ def test_only_a_plan_that_reaches_the_answer_by_the_evidence_is_kept(run, world,
         "1", episode.question, (episode.answer,), support_ids=(frozenset({source_of(episode.steps[0]).id}),)
     )
     others = [replace(right, answers=("Nowhere",)), replace(right, support_ids=(frozenset("?"),)), world.train[0]]
+    others.append(replace(right, support_ids=(frozenset(),), has_evidence=False))
     kept, *rest = label([right, *others], planner, environment, 1, 0.5, 0)
     assert rest == others and (kept.plan, kept.model_labelled) == (episode.plan, True)
     assert [(s.answer, *s.evidence) for s in kept.steps] == [(s.answer, source_of(s)) for s in episode.steps]

@@ -15,7 +15,7 @@ def label(
     examples: Sequence[Example], planner: Planner, environment: Environment, samples: int, temperature: float, seed: int
 ) -> list[Example]:
     """Each question, with a model-labelled plan if its greedy one or one of `samples` more works. Gold plans stay."""
-    open_ = [i for i, example in enumerate(examples) if example.plan is None and example.answers]
+    open_ = [i for i, example in enumerate(examples) if example.plan is None and example.answers and example.has_evidence]
     kept: dict[int, Episode] = {}
     for count, heat in ((1, 0.0), (samples, temperature)):
         asked = [i for i in open_ if i not in kept or _recall(examples[i], kept[i]) < 1] if count else []

@@ -38,6 +38,8 @@ class Label:
         examples = _examples(run)
         require(all(e.answers for e in examples), "a plan is kept by its answer, and this file has none; add them")
         require(not all(e.plan for e in examples), "every question here has a plan already; train on it as it is")
+        lacking = "the evidence of these questions is not in the run's corpus; add data.pool=true, or data.corpus=FILE"
+        require(any(e.has_evidence for e in examples), lacking)
         if self._teacher:
             pretrained(AutoConfig, self._teacher)
 
