@@ -15,7 +15,7 @@ def label(
     examples: Sequence[Example], planner: Planner, environment: Environment, samples: int, temperature: float, seed: int
 ) -> list[Example]:
     """Each question, with a model-labelled plan if its greedy one or one of `samples` more works. Gold plans stay."""
-    open_ = [i for i, example in enumerate(examples) if example.plan is None and example.answers and example.has_evidence]
+    open_ = [i for i, e in enumerate(examples) if e.plan is None and e.answers and not lacks_evidence(e)]
     kept: dict[int, Episode] = {}
     for count, heat in ((1, 0.0), (samples, temperature)):
         asked = [i for i in open_ if i not in kept or _recall(examples[i], kept[i]) < 1] if count else []
@@ -28,6 +28,11 @@ def label(
             ):
                 kept[i] = episode
     return [_labelled(example, kept[i]) if i in kept else example for i, example in enumerate(examples)]
+
+
+def lacks_evidence(example: Example) -> bool:
+    """Whether it names evidence that the corpus does not hold, so that a right answer would be luck."""
+    return bool(example.support_ids) and not example.has_evidence
 
 
 def _unmarked(plan: Plan) -> Plan:

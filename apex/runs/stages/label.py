@@ -17,7 +17,7 @@ from apex.core.storage import read_jsonl, remove, write_jsonl
 from apex.models.loading import pretrained
 from apex.runs.pipeline import Run
 from apex.runs.targets import resolve
-from apex.training.labelling import label
+from apex.training.labelling import label, lacks_evidence
 
 _BATCH = 32
 
@@ -39,7 +39,7 @@ class Label:
         require(all(e.answers for e in examples), "a plan is kept by its answer, and this file has none; add them")
         require(not all(e.plan for e in examples), "every question here has a plan already; train on it as it is")
         lacking = "the evidence of these questions is not in the run's corpus; add data.pool=true, or data.corpus=FILE"
-        require(any(e.has_evidence for e in examples), lacking)
+        require(not all(map(lacks_evidence, examples)), lacking)
         if self._teacher:
             pretrained(AutoConfig, self._teacher)
 
