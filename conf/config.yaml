@@ -9,6 +9,9 @@ defaults:
   - credit: decoupled
   - method: planner
   - engine: torch
+  - planner_engine: null
+  - teacher: null
+  - controller: null
   - runtime: ray
   - data: world
   - experiment: null
@@ -16,6 +19,10 @@ defaults:
 name: world
 seed: 0
 out: null  # null: runs/NAME-HASH, so the same command resumes and another gets a folder of its own
+
+planner_engine: null  # null: as `engine`, or torch if that is a server with a model of its own
+teacher: null  # writes the executor's trajectories; null: they are labelled by rule
+controller: null  # decides whether a step searches again; null: it does if the reader declines
 
 val:  # cut from train, with no shared step, where the data has no val of its own
   share: 0.1
@@ -30,6 +37,8 @@ rl:  # `algorithm` adds the keys of the advantage and the loss
   temperature: 1.0
   decay: false  # true: the learning rate falls to 0 over `steps`
   kl_weight: 0.0
+  overlap: false  # true: the next batch is sampled and run while this one trains, and is one step stale
+  importance_cap: 2.0  # where an engine samples from a copy, the most that a token's weight is raised; 0: no correction
   replay_tokens: 4096  # of sampling, kept to spare the update their forward pass (decoder-only models, on a CPU)
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   validate_every: 10  # 0 makes no choice on val
@@ -79,6 +88,7 @@ stages:
   - _target_: apex.runs.stages.WarmStart
   - _target_: apex.runs.stages.ExecutorSft
   - _target_: apex.runs.stages.ExecutorCheck
+  - _target_: apex.runs.stages.ControllerPpo
   - _target_: apex.runs.stages.Baselines
   - ${planner_stage}
   - _target_: apex.runs.stages.Evaluate

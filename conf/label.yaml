@@ -2,7 +2,6 @@
 _target_: apex.runs.stages.Label
 samples: 7  # plans drawn for a question whose greedy plan fails
 temperature: 1.0
-teacher: null  # a hub name or a model folder; null: the run's planner
 prompt: |-  # the teacher's
   Break the question into simple steps, one per line. Write #1 for the answer of step 1, #2 for step 2, and so on.
 

@@ -4,27 +4,23 @@ Ray is imported only once it runs: it reads the settings that keep it on this ma
 torch is imported late too, so that reading a data file does not wait for it.
 """
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import PositiveInt
 
 from apex.core import Executor, InputError, Reply, Retriever, Task
 from apex.core.errors import require
+from apex.core.place import RESTARTING, Place
 from envs.pool import Job, Worker
 
 
-class _Actor(Worker):
-    def __init__(
-        self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], threads: int, folder: str
-    ) -> None:
-        import torch
+class EnvironmentActor(Worker):
+    def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], place: Place) -> None:
+        from apex.models.worker import enter
 
-        torch.set_num_threads(threads)
-        if os.path.isdir(folder):
-            os.chdir(folder)  # Relative paths in the config mean the same here as in the driver.
+        enter(place)
         super().__init__(executor, retriever)
 
 
@@ -34,27 +30,19 @@ class RayPool:
         executor: Callable[[], Executor],
         retriever: Callable[[], Retriever],
         actors: PositiveInt = 1,
-        gpus_per_actor: NonNegativeFloat | None = None,
+        places: Sequence[Place] = (),
     ) -> None:
-        """The actors split this process's threads and, unless `gpus_per_actor` says otherwise, the GPUs."""
-        require(actors > 0 and (gpus_per_actor or 0) >= 0, "actors must be above 0, and gpus_per_actor 0 or more")
+        """A run gives `places`. Without them, the actors split this process's threads, and get no GPU."""
+        require(actors > 0, "actors must be above 0")
         ray = sys.modules.get("ray")
         if ray is None or not ray.is_initialized():
             # Ray would start itself with its defaults, which probe cloud metadata addresses.
             raise RuntimeError("start Ray first, with apex.runs.local_ray()")
-        gpus = ray.cluster_resources().get("GPU", 0)
-        if gpus_per_actor is None:
-            gpus_per_actor = 1 / -(-actors // gpus) if gpus else 0
-        if actors * gpus_per_actor > gpus:
-            raise InputError(
-                f"runtime: {actors} actors with {gpus_per_actor} GPUs each need {actors * gpus_per_actor}, and Ray "
-                f"has {gpus}; lower actors or gpus_per_actor"
-            )
         import torch
 
-        threads = max(1, torch.get_num_threads() // actors)
-        remote: Any = ray.remote(num_cpus=0, num_gpus=gpus_per_actor)(_Actor)
-        self._actors = [remote.remote(executor, retriever, threads, os.getcwd()) for _ in range(actors)]
+        remote: Any = ray.remote(num_cpus=0, **RESTARTING)(EnvironmentActor)
+        places = places or [Place(max(1, torch.get_num_threads() // actors))] * actors
+        self._actors = [remote.options(**place.options).remote(executor, retriever, place) for place in places]
 
     def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
         from ray.exceptions import RayTaskError

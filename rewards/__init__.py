@@ -3,6 +3,7 @@
 from rewards.answer import Answer
 from rewards.format import Format
 from rewards.isolated import IsolatedCredit
+from rewards.judge import Judge
 from rewards.matching import HungarianMatcher, StrictMatcher, SubgraphMatcher
 from rewards.matching_f1 import MatchingF1
 from rewards.meaning import MeaningMatcher
@@ -16,7 +17,7 @@ from rewards.support_recall import SupportRecall
 from rewards.thrift import Thrift
 
 __all__ = [
-    "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Linear", "MatchingF1",
+    "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Judge", "Linear", "MatchingF1",
     "MeaningMatcher", "PlanQuality", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure", "Subgoal",
     "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
 ]  # fmt: skip

@@ -58,7 +58,7 @@ def test_the_run_folder_holds_what_the_docs_say(run):
         "subgoal",
         "answer",
     }
-    assert sorted(path.name for path in (run / "checkpoints" / "rl").iterdir()) == ["step-000006.pt", "step-000008.pt"]
+    assert sorted(path.name for path in (run / "checkpoints" / "rl").iterdir()) == ["step-000006", "step-000008"]
     assert {"before", "after"} <= set(results(run)["executor"])
     assert list((run / "tensorboard" / "rl").iterdir()) and (run / "report.html").is_file()
     assert not same_weights(run / "models" / "planner", run / "models" / "warm_start")

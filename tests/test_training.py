@@ -12,6 +12,7 @@ from apex.models.logprobs import PlainScorer
 from apex.runs.compose import CONF, compose
 from apex.training import (
     Checkpoints,
+    Collector,
     Demonstration,
     GrpoSettings,
     GrpoTrainer,
@@ -21,10 +22,10 @@ from apex.training import (
     SftTrainer,
     fit,
 )
-from apex.training.grpo import Questions
 from apex.training.optimizer import Optimizer
 from apex.training.order import Order
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
+from apex.training.rollouts import Questions
 from rewards import Answer, Format, Scheme, Structure, Weighted
 
 SHORT, LONG = "Who directed it?", "Who directed it?\nWhere was #1 born?"
@@ -62,7 +63,8 @@ def undecided(model):
 
 def grpo(model, planner, val=(), on_rollouts=None, **changes):
     settings = GrpoSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
-    return GrpoTrainer(model, planner, Problem(QUESTIONS, val, SCHEME), replace(settings, **changes), 0, on_rollouts)
+    settings = replace(settings, **changes)
+    return GrpoTrainer(model, Collector(planner, Problem(QUESTIONS, val, SCHEME), settings, 0, on_rollouts), settings)
 
 
 @pytest.mark.parametrize("lora_rank", [0, 8])
@@ -102,8 +104,8 @@ def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
     settings = GrpoSettings(OptimizerSettings(1e-3), execute_share=0.25)
     for terms, expected in (([Structure(), Answer()], 1), ([Answer()], 4)):
         scheme = Scheme({type(term).__name__: Weighted(term) for term in terms})
-        trainer = GrpoTrainer(model, planner, Problem(examples, (), scheme), settings)
-        assert sum(map(scheme.executes, trainer._ration(examples))) == expected
+        collector = Collector(planner, Problem(examples, (), scheme), settings)
+        assert sum(map(scheme.executes, collector._ration(examples))) == expected
 
 
 @pytest.mark.parametrize("name", ["dr_grpo", "rloo", "dapo", "gspo"])
@@ -196,11 +198,13 @@ def test_sft_stops_when_val_stops_improving_and_keeps_the_best_weights(tiny):
     assert trainer.validate()["val_loss"] == log.lines[outcome.chosen_step]["val_loss"]
 
 
-def test_a_cut_off_checkpoint_gives_way_to_the_one_before(tmp_path):
-    checkpoints = Checkpoints(tmp_path, every=1, keep=2)
+@pytest.mark.parametrize("name", ["state.json", "__0_0.distcp", ".metadata"])
+def test_a_cut_off_checkpoint_gives_way_to_the_one_before(tmp_path, name):
+    checkpoints, found = Checkpoints(tmp_path, every=1, keep=2), torch.zeros(1000)
     for step in (1, 2, 3):
-        checkpoints.save(step, {"step": step, "weights": torch.ones(1000)})
+        checkpoints.save(step, {"weights": torch.full((1000,), float(step))}, dict)
     assert checkpoints.steps() == [2, 3]
-    newest = tmp_path / "step-000003.pt"
-    newest.write_bytes(newest.read_bytes()[:2000])
-    assert checkpoints.latest()["step"] == 2
+    newest = tmp_path / "step-000003" / name
+    newest.write_bytes(newest.read_bytes()[:40])
+    checkpoints.load(checkpoints.latest()["step"], {"weights": found})
+    assert set(found.tolist()) == {2}

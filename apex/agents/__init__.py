@@ -1,5 +1,6 @@
 """The planner, the executor, and the answering methods built from them."""
 
+from apex.agents.controller import LearnedController
 from apex.agents.execution import Overrides, execute
 from apex.agents.executor import SearchExecutor
 from apex.agents.gold_plan import GoldPlan
@@ -11,6 +12,6 @@ from apex.agents.search import ExecutorSettings
 from apex.agents.single_shot import SingleShot
 
 __all__ = [
-    "ExecutorPrompts", "ExecutorSettings", "GoldPlan", "Kit", "Method", "Overrides", "PlanFirst", "Planner",
-    "PlannerSettings", "SearchExecutor", "SingleShot", "execute",
+    "ExecutorPrompts", "ExecutorSettings", "GoldPlan", "Kit", "LearnedController", "Method", "Overrides", "PlanFirst",
+    "Planner", "PlannerSettings", "SearchExecutor", "SingleShot", "execute",
 ]  # fmt: skip

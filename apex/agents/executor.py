@@ -1,56 +1,88 @@
 """The executor answers steps by searching, and composes the final answer. It always decodes greedily."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
 
+from apex.agents.controller import FixedRule
 from apex.agents.prompts import spell_facts
 from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
 from apex.core import Completion, Cost, Engine, Reply, Retriever, Sampling, Task
+from apex.core.control import Controller, Move, Signals
+from apex.core.scoring import normalize
 
 
 class SearchExecutor:
-    def __init__(self, engine: Engine, settings: ExecutorSettings) -> None:
-        self._engine, self._settings, self._prompts = engine, settings, settings.prompts
+    def __init__(self, engine: Engine, settings: ExecutorSettings, controller: Controller | None = None) -> None:
+        self._engine, self.settings, self._prompts = engine, settings, settings.prompts
+        self._controller = controller or FixedRule()
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
-        tried = [task for task in tasks if self._settings.may_recall(task)]
+        tried = [task for task in tasks if self.settings.may_recall(task)]
         replies = self._ask([self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tried])
         found = {
-            task: Reply(None if self._declines(reply) else reply.text, cost=Cost.of(reply.turn))
+            task: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost)
             for task, reply in zip(tried, replies, strict=True)
         }
         return [found.get(task, Reply(None)) for task in tasks]
 
     def search(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
-        done: dict[int, Reply] = {}
-        active = dict(enumerate(map(Search, tasks)))
-        queries = [task.text for task in tasks]
-        while active:
-            searches = retrieve(list(active.values()), queries, retriever, self._settings.passages)
-            prompts = reading_prompts(searches, self._engine, self._settings)
-            replies = self._ask([prompt for prompt, _ in prompts])
-            missed = {}
-            for position, search, (_, cuts), reply in zip(active, searches, prompts, replies, strict=True):
-                search = search.paying(Cost.of(reply.turn) + Cost(cut_passages=cuts))
-                if self._declines(reply) and not search.is_last(self._settings):
-                    missed[position] = search
-                else:
-                    done[position] = Reply(reply.text, search.rounds, search.cost, len(search.rounds) > 1)
-            rewrites = self._ask([search.rewrite_prompt(self._prompts) for search in missed.values()])
-            active = {p: s.paying(Cost.of(r.turn)) for (p, s), r in zip(missed.items(), rewrites, strict=True)}
-            queries = [r.text or s.task.text for s, r in zip(missed.values(), rewrites, strict=True)]
-        return [done[position] for position in range(len(tasks))]
+        searches = dict(enumerate(map(Search, tasks)))
+        moves = dict.fromkeys(searches, Move.AGAIN)
+        while moves:
+            read = self.advance([searches[position] for position in moves], list(moves.values()), retriever)
+            searches.update(zip(moves, (search for search, _ in read), strict=True))
+            chosen = zip(moves, self._controller.decide([signals for _, signals in read]), strict=True)
+            moves = {p: move for p, move in chosen if move != Move.ACCEPT and not searches[p].is_last(self.settings)}
+        return [
+            Reply(search.answer, search.rounds, search.cost, len(search.rounds) > 1) for search in searches.values()
+        ]
+
+    def advance(
+        self, searches: Sequence[Search], moves: Sequence[Move], retriever: Retriever
+    ) -> list[tuple[Search, Signals]]:
+        """Search once more, and read what came. A first search's query is the step itself."""
+        searches, settings = list(searches), self.settings
+        queries = [search.rounds[-1].query if search.rounds else search.task.text for search in searches]
+        anew = [i for i, move in enumerate(moves) if move == Move.AGAIN and searches[i].rounds]
+        for i, reply in zip(anew, self._ask([searches[i].rewrite_prompt(self._prompts) for i in anew]), strict=True):
+            searches[i], queries[i] = searches[i].paying(reply.cost), reply.text or searches[i].task.text
+        widths = [settings.passages * (settings.wider if move == Move.WIDER else 1) for move in moves]
+        searches = retrieve(searches, queries, retriever, widths)
+        prompts, read = reading_prompts(searches, self._engine, settings), []
+        for search, (_, cuts), reply in zip(searches, prompts, self._ask([p for p, _ in prompts]), strict=True):
+            paid = search.paying(reply.cost + Cost(cut_passages=cuts))
+            kept = self._declines(reply.text) and not self._declines(search.answer)
+            read.append((paid if kept else replace(paid, answer=reply.text), self._signals(search, reply)))
+        return read
 
     def compose(self, tasks: Sequence[Task]) -> list[Reply]:
-        if not self._settings.compose:
+        if not self.settings.compose:
             return [Reply(task.known[-1].answer if task.known else "") for task in tasks]
         replies = self._ask(
             [self._prompts.compose.format(question=t.question, facts=spell_facts(t.known)) for t in tasks]
         )
-        return [Reply(reply.text, cost=Cost.of(reply.turn)) for reply in replies]
+        return [Reply(reply.text, cost=reply.cost) for reply in replies]
 
     def _ask(self, prompts: Sequence[str]) -> list[Completion]:
-        groups = self._engine.generate(prompts, Sampling(self._settings.max_new_tokens), "executor") if prompts else []
+        groups = self._engine.generate(prompts, Sampling(self.settings.max_new_tokens), "executor") if prompts else []
         return [group[0] for group in groups]
 
-    def _declines(self, reply: Completion) -> bool:
-        return reply.text.casefold().strip(" .") in ("", self._prompts.no_answer.casefold().strip(" ."))
+    def _declines(self, text: str) -> bool:
+        return text.casefold().strip(" .") in ("", self._prompts.no_answer.casefold().strip(" ."))
+
+    def _signals(self, search: Search, reply: Completion) -> Signals:
+        shown = search.shown(self.settings) if search.rounds else []
+        text = " ".join(f"{passage.title} {passage.text}" for passage in shown).casefold()
+        declined, logprobs = self._declines(reply.text), reply.turn.logprobs or (0.0,)
+        return Signals(
+            declined=declined,
+            confidence=math.exp(fmean(logprobs)),
+            weakest=math.exp(min(logprobs)),
+            quoted=not declined and reply.text.casefold() in text,
+            coverage=fmean([word in text for word in normalize(search.task.text).split()] or [0]),
+            repeated=not declined and reply.text == search.answer,
+            answered=not self._declines(search.answer),
+            progress=len(search.rounds) / self.settings.max_rounds,
+        )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from apex.core import Engine, Plan
+from apex.core import Plan, Vocabulary
 from apex.core.plan import REFERENCE, references
 
 
@@ -12,9 +12,9 @@ class PlanFormat:
     max_steps: int
 
     @classmethod
-    def suiting(cls, engine: Engine, max_steps: int) -> "PlanFormat":
+    def suiting(cls, vocabulary: Vocabulary, max_steps: int) -> "PlanFormat":
         """A step per line or, for a tokenizer with no newline such as T5's, steps between bars."""
-        return cls("\n" if engine.can_write("a\nb") else " | ", max_steps)
+        return cls("\n" if vocabulary.can_write("a\nb") else " | ", max_steps)
 
     def spell(self, plan: Plan) -> str:
         mark = self.separator.strip(" ")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from apex.agents.plan_format import PlanFormat
 from apex.agents.prompts import check_template
-from apex.core import Cost, Engine, Episode, Sampling
+from apex.core import Engine, Episode, Sampling
 from apex.core.errors import require
 
 
@@ -42,7 +42,7 @@ class Planner:
                 self.format.parse(reply.text, question) if reply.finished else None,
                 reply.text,
                 turns=(reply.turn,),
-                cost=Cost.of(reply.turn),
+                cost=reply.cost,
             )
             for question, group in zip(questions, groups, strict=True)
             for reply in group

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from apex.agents.prompts import ExecutorPrompts, spell_facts
-from apex.core import Cost, Engine, Passage, Retriever, Round, Task
+from apex.core import Cost, Passage, Retriever, Round, Task, Vocabulary
 from apex.core.errors import require
 
 
@@ -14,6 +14,8 @@ class ExecutorSettings:
     passages: int = 3
     """New passages per round."""
     max_rounds: int = 5
+    wider: int = 3
+    """How many times as many passages a controller's wider search brings."""
     max_passage_tokens: int = 256
     """A longer passage is cut, and counted. The question and the instruction are never cut."""
     max_new_tokens: int = 32
@@ -23,7 +25,7 @@ class ExecutorSettings:
     """Whether the model composes the final answer. If not, it is the last step's."""
 
     def __post_init__(self) -> None:
-        for key in ("passages", "max_rounds", "max_passage_tokens", "max_new_tokens"):
+        for key in ("passages", "max_rounds", "wider", "max_passage_tokens", "max_new_tokens"):
             require(getattr(self, key) > 0, f"{key} must be above 0")
         require(self.recall_from >= 0, "recall_from must be 0 or more")
 
@@ -36,6 +38,8 @@ class Search:
     task: Task
     rounds: tuple[Round, ...] = ()
     cost: Cost = Cost()
+    answer: str = ""
+    """The latest that was not a refusal, or else the latest."""
 
     @property
     def seen(self) -> list[Passage]:
@@ -62,9 +66,12 @@ class Search:
         )
 
 
-def retrieve(searches: Sequence[Search], queries: Sequence[str], retriever: Retriever, passages: int) -> list[Search]:
-    """Add a round to each search, with the best passages that it has not seen."""
-    counts = [passages if search.task.passages is None else search.task.passages for search in searches]
+def retrieve(
+    searches: Sequence[Search], queries: Sequence[str], retriever: Retriever, passages: int | Sequence[int]
+) -> list[Search]:
+    """Add a round to each search, with the best passages that it has not seen: as many for all, or a number each."""
+    widths = [passages] * len(searches) if isinstance(passages, int) else passages
+    counts = [n if s.task.passages is None else s.task.passages for s, n in zip(searches, widths, strict=True)]
     asked = [i for i, search in enumerate(searches) if counts[i] and not search.task.evidence]
     depth = max((counts[i] + len(searches[i].seen) for i in asked), default=0)
     hits = dict(zip(asked, retriever.search([queries[i] for i in asked], depth) if asked else (), strict=True))
@@ -78,11 +85,13 @@ def retrieve(searches: Sequence[Search], queries: Sequence[str], retriever: Retr
     return advanced
 
 
-def reading_prompts(searches: Sequence[Search], engine: Engine, settings: ExecutorSettings) -> list[tuple[str, int]]:
+def reading_prompts(
+    searches: Sequence[Search], vocabulary: Vocabulary, settings: ExecutorSettings
+) -> list[tuple[str, int]]:
     """For each search, the prompt that reads its latest round, and how many passages were cut to fit."""
     shown = [[_spell(p) for p in search.shown(settings)] if search.rounds else [] for search in searches]
     texts = list(dict.fromkeys(text for row in shown for text in row))
-    clipped = dict(zip(texts, engine.clip(texts, settings.max_passage_tokens), strict=True))
+    clipped = dict(zip(texts, vocabulary.clip(texts, settings.max_passage_tokens), strict=True))
     prompts, result = settings.prompts, []
     for search, row in zip(searches, shown, strict=True):
         template = prompts.answer if search.is_last(settings) else prompts.read

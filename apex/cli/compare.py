@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--arm", action="append", default=[], metavar='"NAME KEY=VALUE ..."', help="an arm with overrides of its own")
     add("--baseline", metavar="ARM", help="compare each arm with this one, and not every pair")
-    add("--jobs", type=int, default=1, metavar="N", help="runs at once; they split the cores (default: 1)")
+    add("--jobs", type=int, metavar="N", help="runs at once (default: 1, or as many as a cluster has room for)")
     add(
         "--shared", type=Path, metavar="DIR", help="where shared stages are kept, to serve other grids too (OUT/shared)"
     )
@@ -34,7 +34,7 @@ def run(options: Namespace) -> int:
     outs = [text[4:].strip("'\"") for text in options.overrides if text.startswith("out=")]
     overrides = [text for text in options.overrides if Path(text) not in folders and not text.startswith("out=")]
     require(folders or overrides or options.arm, "give a grid such as reward=default,apex seed=0,1,2, or run folders")
-    require(options.jobs > 0, "--jobs must be above 0")
+    require(options.jobs is None or options.jobs > 0, "--jobs must be above 0")
     out = Path(outs[-1]) if outs else None
 
     from apex.cli.output import print_comparison

@@ -1,7 +1,7 @@
 """Give model-labelled plans to questions that have none, and write them to OUT/labelled.jsonl.
 
   apex label train.json run=runs/musique out=runs/labels
-  apex label train.json run=runs/musique label.teacher=MODEL label.samples=3
+  apex label train.json run=runs/musique teacher=torch teacher.model=MODEL label.samples=3
 
 The run's planner, or a teacher, proposes plans. One is kept if the run's executor reaches the gold answer with it.
 """

@@ -23,6 +23,8 @@ _COMMANDS = (
     "submission",
     "index",
     "serve",
+    "export",
+    "doctor",
 )
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 

@@ -5,7 +5,8 @@
   apex train data=files data.train=[A,B] data.eval=C reward=globalrag
   apex train -m reward=default,apex seed=0,1   several runs, compared
 
-Groups: data, retriever, planner, executor, reward, schedule, algorithm, credit, method, engine, runtime, experiment.
+Groups: data, retriever, planner, executor, reward, schedule, algorithm, credit, method, engine, planner_engine,
+teacher, controller, runtime, experiment.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -19,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--cfg", action="store_true", help="print the config and stop")
     mode.add_argument("-m", "--multirun", action="store_true", help="run a sweep, as `apex compare` does")
-    parser.set_defaults(arm=[], baseline=None, jobs=1, shared=None)
+    parser.set_defaults(arm=[], baseline=None, jobs=None, shared=None)
 
 
 def run(options: Namespace) -> int:

@@ -32,6 +32,8 @@ from apex.core.protocols import (
     RewardTerm,
     Sampling,
     Score,
+    UpdatableEngine,
+    Vocabulary,
 )
 from apex.core.scoring import exact_match, token_f1
 
@@ -39,5 +41,6 @@ __all__ = [
     "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "DataFile", "Dataset", "Encoder",
     "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError",
     "Need", "Passage", "Passages", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score",
-    "Source", "Splits", "State", "StepResult", "Task", "Turn", "exact_match", "token_f1",
+    "Source", "Splits", "State", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match",
+    "token_f1",
 ]  # fmt: skip

@@ -24,6 +24,12 @@ class Completion:
     turn: Turn
     finished: bool
     """False if the length cap cut it off."""
+    tokens: int = 0
+    """Of prompt and reply, from an engine that counts them and gives no ids."""
+
+    @property
+    def cost(self) -> "Cost":
+        return Cost(calls=1, tokens=self.tokens or len(self.turn.prompt_ids) + len(self.turn.ids))
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,6 @@ class Cost:
             self.searches + other.searches,
             self.cut_passages + other.cut_passages,
         )
-
-    @classmethod
-    def of(cls, turn: Turn) -> "Cost":
-        return cls(calls=1, tokens=len(turn.prompt_ids) + len(turn.ids))
 
 
 @dataclass(frozen=True)

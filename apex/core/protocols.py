@@ -31,9 +31,9 @@ class Retriever(Protocol):
         """At most `k` hits per query, best first. A failure raises; it never returns nothing."""
 
 
-def check_retriever(retriever: Retriever) -> None:
-    if hasattr(retriever, "check"):
-        retriever.check()
+def check_part(part: object) -> None:
+    if hasattr(part, "check"):
+        part.check()
 
 
 class Encoder(Protocol):
@@ -53,19 +53,28 @@ class Sampling:
     """0 is greedy. There is no top-k or top-p: the trainer's log-probs would not be the sampler's."""
     samples: int = 1
     seed: int = 0
+    first: int = 0
+    """How many of the batch's prompts come before these, where engines share it. A prompt draws by its place."""
 
 
-class Engine(Protocol):
-    """Generates text."""
-
-    def generate(self, prompts: Sequence[str], sampling: Sampling, role: str) -> list[list[Completion]]:
-        """`sampling.samples` completions per prompt."""
-
+class Vocabulary(Protocol):
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
         """Each text, cut to its first `tokens` tokens."""
 
     def can_write(self, text: str) -> bool:
         """Whether `text` survives the model's tokenizer."""
+
+
+class Engine(Vocabulary, Protocol):
+    """Generates text. It may also have `check()`, as a retriever may, and `close()`, which frees what it holds."""
+
+    def generate(self, prompts: Sequence[str], sampling: Sampling, role: str) -> list[list[Completion]]:
+        """`sampling.samples` completions per prompt."""
+
+
+class UpdatableEngine(Engine, Protocol):
+    def update(self, folder: Path) -> None:
+        """From now on, sample with the peft adapter or the whole model that is in `folder`."""
 
 
 class Executor(Protocol):

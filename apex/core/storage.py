@@ -28,6 +28,18 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(temporary)
 
 
+@contextmanager
+def explaining_a_full_disk(path: Path) -> Iterator[None]:
+    """Libraries report it with exceptions of their own, so it is known by its words."""
+    try:
+        yield
+    except Exception as error:
+        said = f"{error} {error.__cause__} {error.__context__}"
+        if isinstance(error, InputError) or not ("No space left" in said or "quota exceeded" in said):
+            raise
+        raise InputError(f"{path}: the disk is full; free some space, and the same command resumes") from error
+
+
 def remove(path: Path) -> None:
     """Delete a file or folder. A folder is renamed first, so that half of one is never found under its name."""
     doomed = path.with_name(f".{path.name}.old")

@@ -42,11 +42,7 @@ class LanguageModel:
     def __init__(self, network: Any, tokenizer: Any, bfloat16: bool = False) -> None:
         self.network = network.eval()
         self.encoder_decoder = bool(network.config.is_encoder_decoder)
-        stops = network.generation_config.eos_token_id
-        stop_ids = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
-        stop_ids = [token for token in dict.fromkeys(stop_ids) if token is not None]
-        require(stop_ids, f"{network.name_or_path}: the tokenizer has no end-of-sequence token; set its eos_token")
-        self.codec = TextCodec(tokenizer, stop_ids, self.encoder_decoder)
+        self.codec = TextCodec.suiting(tokenizer, network.generation_config, self.encoder_decoder)
         self.accepts = frozenset(inspect.signature(network.forward).parameters)
         self._bfloat16 = bfloat16
         self._adapters: Any = None
@@ -137,15 +133,23 @@ class LanguageModel:
     def trainable(self) -> dict[str, torch.nn.Parameter]:
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
-    def without_adapters(self) -> AbstractContextManager[Any]:
-        context: AbstractContextManager[Any] = self._adapters.disable_adapter()
-        return context
+    @contextmanager
+    def without_adapters(self) -> Iterator[None]:
+        """They are scaled to 0. peft's own switch also freezes them meanwhile, which FSDP would not undo."""
+        layers: list[Any] = [module for module in self.network.modules() if hasattr(module, "set_scale")]
+        try:
+            for layer in layers:
+                layer.set_scale("default", 0)
+            yield
+        finally:
+            for layer in layers:
+                layer.set_scale("default", 1)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, dtype: torch.dtype | None = None) -> None:
         """Write a model for `from_pretrained`. Adapters are merged into the weights, here and in memory."""
         if self.has_adapters:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 self.network, self._adapters = self._adapters.merge_and_unload(), None
         with replacing(folder) as temporary:
-            self.network.save_pretrained(temporary)
+            (self.network.to(dtype) if dtype else self.network).save_pretrained(temporary)
             self.codec.tokenizer.save_pretrained(temporary)

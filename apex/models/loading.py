@@ -1,5 +1,6 @@
 """Devices, and loading from the Hugging Face hub or a folder with a short error on failure."""
 
+import gc
 from typing import Any
 
 import torch
@@ -19,6 +20,12 @@ def pick_device(name: str = "auto") -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether it is a GPU that computes in bfloat16 natively."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def free_memory() -> None:
+    """Give back what models that are no longer used hold of a GPU, so that another process can have it."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def pretrained(loader: Any, name: str, **options: Any) -> Any:

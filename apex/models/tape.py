@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.pytorch_utils import Conv1D
 
 from apex.core import Turn
+from apex.models.blocks import blocks_of
 from apex.models.decoding import Decoder
 from apex.models.language_model import LanguageModel
 from apex.models.paged_decoder import PagedDecoder
@@ -27,7 +27,7 @@ class Tape:
 
     def __init__(self, model: LanguageModel, tokens: int) -> None:
         self.model, self._budget = model, tokens
-        blocks = [m for m in model.network.base_model.modules() if isinstance(m, GradientCheckpointingLayer)]
+        blocks = blocks_of(model.network.base_model)
         self.blocks = {block: _linear_layers(block) for block in blocks}
         self.rows: dict[tuple[int, ...], int] = {}
         """Of the last token of each sequence."""

@@ -4,6 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+from apex.core import Completion, InputError, Turn
+from apex.core.errors import require
+from apex.models.loading import pretrained
+
 _SLOT = "\ue000"
 _PLAIN_FORMS = {"Đ": "D", "đ": "d", "Ł": "L", "ł": "l", "Ø": "O", "ø": "o", "æ": "ae", "ı": "i", "ð": "d", "ʻ": "'"}
 
@@ -17,6 +23,28 @@ class TextCodec:
         self._special = {*tokenizer.all_special_ids, *stop_ids} - {tokenizer.unk_token_id} | set(stop_ids)
         self._before, self._after = self._frame(encoder_decoder)
         self._spellings: dict[str, str] = {}
+
+    @classmethod
+    def suiting(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
+        stops = generation_config.eos_token_id
+        stop_ids = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
+        stop_ids = [token for token in dict.fromkeys(stop_ids) if token is not None]
+        require(stop_ids, f"{tokenizer.name_or_path}: the tokenizer has no end-of-sequence token; set its eos_token")
+        return cls(tokenizer, stop_ids, encoder_decoder)
+
+    @classmethod
+    def load(cls, name: str) -> "TextCodec":
+        """A model's, without its weights."""
+        config = pretrained(AutoConfig, name)
+        try:
+            generation = pretrained(GenerationConfig, name)
+        except InputError:
+            generation = GenerationConfig.from_model_config(config)
+        return cls.suiting(pretrained(AutoTokenizer, name), generation, bool(config.is_encoder_decoder))
+
+    def completion(self, turn: Turn) -> Completion:
+        finished = turn.ids[-1] in self.stop_ids
+        return Completion(self.decode(turn.ids[:-1] if finished else turn.ids), turn, finished)
 
     def prompts(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         return [(*self._before, *ids, *self._after) for ids in self._encode(texts)]

@@ -1,6 +1,7 @@
 """`engine=torch`: generation in this process."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from apex.models.cuda_graph import GraphedStep
 from apex.models.language_model import LanguageModel
 from apex.models.probe import best_decoder, packs
 from apex.models.sampling import Draw, Sample, sample_forking, sample_in_lockstep
+from apex.models.updates import read_update
 
 _ROW_TOKENS = 16
 """The least that a row counts against the budget: its logits take memory, however short its reply."""
@@ -22,12 +24,18 @@ class TorchEngine:
         self.model = model
         self._batch_tokens = batch_tokens
 
+    @classmethod
+    def load(cls, model: str, device: str = "auto", batch_tokens: int = 16384) -> "TorchEngine":
+        """Over a hub model or a model folder that is not trained: a teacher's or a judge's."""
+        return cls(LanguageModel.load(model, device, frozen=True), batch_tokens)
+
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
         encoded = self.model.codec.prompts(prompts)
         self.model.check_length(max(map(len, encoded), default=0), sampling.max_new_tokens)
         # Drawn up front, so that a sample does not depend on the batch it lands in.
         generator = torch.Generator().manual_seed(sampling.seed)
-        noise = torch.rand(len(prompts), sampling.samples, sampling.max_new_tokens, generator=generator)
+        shape = (sampling.first + len(prompts), sampling.samples, sampling.max_new_tokens)
+        noise = torch.rand(shape, generator=generator)[sampling.first :]
         copies = 1 if packs(self.model) else sampling.samples
         room = max(sampling.max_new_tokens, _ROW_TOKENS) * sampling.samples
         sizes = [len(ids) * copies + room for ids in encoded]
@@ -36,7 +44,8 @@ class TorchEngine:
             samples = self._sample([encoded[i] for i in batch], noise[batch], sampling.temperature)
             for row, (ids, logprobs) in enumerate(samples):
                 position = batch[row // sampling.samples]
-                groups[position].append(self._complete(Turn(role, encoded[position], tuple(ids), tuple(logprobs))))
+                turn = Turn(role, encoded[position], tuple(ids), tuple(logprobs))
+                groups[position].append(self.model.codec.completion(turn))
         return groups
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
@@ -45,9 +54,8 @@ class TorchEngine:
     def can_write(self, text: str) -> bool:
         return self.model.codec.can_write(text)
 
-    def _complete(self, turn: Turn) -> Completion:
-        finished = turn.ids[-1] in self.model.codec.stop_ids
-        return Completion(self.model.codec.decode(turn.ids[:-1] if finished else turn.ids), turn, finished)
+    def update(self, folder: Path) -> None:
+        read_update(self.model, folder)
 
     def _sample(self, prompts: list[tuple[int, ...]], noise: Tensor, temperature: float) -> list[Sample]:
         model, new_decoder = self.model, best_decoder(self.model)

@@ -14,7 +14,7 @@ from apex.core import Corpus, Environment, Example, Reward, Splits
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.progress import progress
-from apex.runs.compose import Values, amend, compose
+from apex.runs.compose import Values, amend, compose, without_cluster
 from apex.runs.folder import RunFolder
 from apex.runs.overrides import choices, implying_files
 from apex.runs.parts import Parts
@@ -67,7 +67,11 @@ def _values(overrides: Sequence[str], run: Path | None, config_dir: Path | None)
     swept = [text for text in overrides if len(choices(text)) > 1]
     require(not swept, f"{' '.join(swept)}: an audit takes one value of each key; run one audit for each")
     overrides = implying_files(overrides)
-    return amend(RunFolder(run).config(), overrides, config_dir) if run else compose(overrides, config_dir)
+    return (
+        amend(without_cluster(RunFolder(run).config()), overrides, config_dir)
+        if run
+        else compose(overrides, config_dir)
+    )
 
 
 def _located(examples: Sequence[Example], corpus: Corpus) -> list[Example]:

@@ -78,15 +78,16 @@ def compare_grid(
     cells: Sequence[Cell],
     out: Path | None = None,
     baseline: str | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     shared: Path | None = None,
 ) -> ComparisonFolder:
     baseline = _find_arm(baseline, [cell.arm for cell in cells])
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest([fixed_settings(c.values) for c in cells], 8)}"))
     sweep = Sweep(cells, folder.path)
+    at_once = sweep.at_once(jobs)
     with folder.locked():
         folder.begin()
-        sweep.train(jobs, (shared or folder.path / "shared").expanduser().absolute())
+        sweep.train(at_once, (shared or folder.path / "shared").expanduser().absolute())
         members: dict[str, list[Path]] = {}
         for cell in cells:
             if cell.name not in sweep.failures:

@@ -21,6 +21,7 @@ from apex.runs.overrides import key_of, parse, quote
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
 _GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
+_OPTIONAL = ("experiment", "planner_engine", "teacher", "controller")
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 Values = dict[str, Any]
 
@@ -57,6 +58,15 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
     return _resolved(_with_fields(values, mapped))
 
 
+def without_cluster(stored: Values) -> Values:
+    """A run's config for using its models, which may be done on any machine."""
+    runtime = stored["runtime"]
+    here = {"address": None, "train_workers": 0, "strategy": "ddp", "engines": None, "placement": "shared"}
+    if runtime["address"]:
+        here |= {key: value for key, value in compose([])["runtime"].items() if key in ("pool", "device")}
+    return stored | {"runtime": runtime | here}
+
+
 def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
     """A mapping of fields is open: its keys need no `+`, and its paths are text."""
     for text in overrides:
@@ -71,17 +81,20 @@ def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
 def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
     """With interpolations still in place."""
     require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
-    lines = [override.input_line or "" for override in overrides if override.input_line != "experiment=null"]
+    dropped = {f"{group}=null" for group in _OPTIONAL}
+    lines = [override.input_line or "" for override in overrides if override.input_line not in dropped]
     for override in overrides:
         key = override.key_or_group
         require(key.split(".")[0] != "hydra", f"{key}: Hydra's own keys have no effect here; the run folder is `out`")
-        named = key not in _GROUPS or isinstance(override.value(), str) or override.input_line == "experiment=null"
+        named = key not in _GROUPS or isinstance(override.value(), str) or override.input_line in dropped
         require(named, f"{override.input_line}: {key} is a group; give the name of one option")
     if (extra := config_dir or Path("conf")).is_dir():
         lines.append(f"hydra.searchpath=[{quote(f'file://{extra.resolve()}')}]")
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            return cast(Values, OmegaConf.to_container(hydra.compose("config", lines)))
+            values = cast(Values, OmegaConf.to_container(hydra.compose("config", lines)))
+        unset = {override.key_or_group for override in overrides if override.input_line in dropped}
+        return values | dict.fromkeys(unset & values.keys())
     except MissingConfigException as error:
         options = f"; choose from: {', '.join(error.options)}" if error.options else ""
         raise InputError(f"no config {error.missing_cfg_file!r}{options}") from error
@@ -149,7 +162,7 @@ def _with_absolute_paths(values: Values) -> Values:
         if key == "_target_" and isinstance(value, str) and ".py:" in value:
             path, _, name = value.rpartition(":")
             return f"{Path(path).expanduser().absolute()}:{name}"
-        if key in ("train", "val", "eval", "corpus", "model", "lucene", "teacher") and isinstance(value, str):
+        if key in ("train", "val", "eval", "corpus", "model", "lucene") and isinstance(value, str):
             found = Path(value).expanduser()
             return str(found.resolve()) if value and found.exists() else value
         return value

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from apex.agents import Kit, Method
@@ -91,7 +91,7 @@ class Evaluation:
 
     def _predict(self, row: Row, environment: Environment) -> Iterator[Prediction]:
         examples, size = self._run.data.evals[row.eval_set], self._config.batch_questions
-        planner = cache(partial(self._run.parts.trained_planner, row.planner or "planner"))
+        planner = partial(self._run.parts.trained_planner, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
         metrics = {name: m for name, m in self._plan_metrics.items() if all(e.meets(m.needs) for e in examples)}
         with progress(f"{row.eval_set} {row.name}") as report:

@@ -33,6 +33,8 @@ class RunFolder:
         self.rollouts = self.path / "rollouts"
         self.labelled = self.path / "labelled.jsonl"
         self.trained_on = self.path / "trained_on.json"
+        self.scratch = self.path / ".scratch"
+        """What a run's workers hand each other. It lasts only while the run does."""
         self._config, self._manifest = self.path / "config.yaml", self.path / "manifest.json"
 
     @property

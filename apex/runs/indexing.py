@@ -7,7 +7,7 @@ from pathlib import Path
 from apex.core import Corpus, DataFile, Retriever
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.protocols import check_retriever
+from apex.core.protocols import check_part
 from apex.core.storage import link, read_versioned, remove, write_json
 from apex.runs.compose import Values, amend, compose, differences, flatten
 from apex.runs.data import file_reader
@@ -38,7 +38,7 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
     out, retriever = Path(values["out"]).expanduser().absolute(), factory("retriever", values["retriever"])()
     own = getattr(retriever, "own_passages", False)
     require(not own, "this retriever has its index already; give it to `apex train` or `apex serve` as it is")
-    check_retriever(retriever)
+    check_part(retriever)
     found: DataFile = file_reader(values).read_corpus(source)
     read = digest([found.sha256, values["data"].get("corpus_fields")], 64)
     record = {"format": FORMAT, "retriever": values["retriever"], "source": read}
@@ -66,7 +66,7 @@ def open_index(folder: Path, overrides: Sequence[str] = (), config_dir: Path | N
     stored = run.config() if run.exists else read_versioned(run.path / _RECORD, FORMAT)
     values = amend({"retriever": stored.get("retriever")}, overrides, config_dir)
     retriever: Retriever = factory("retriever", values["retriever"] or {})()
-    check_retriever(retriever)
+    check_part(retriever)
     retriever.open(Corpus(run.corpus), run.index)
     return retriever
 

@@ -1,6 +1,5 @@
 """A recipe is a list of stages. Each is keyed by its config and inputs, and runs unless that key is already done."""
 
-import gc
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,8 @@ from typing import Any, Protocol
 from apex.core import InputError, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest, file_sha256
-from apex.core.storage import write_json
+from apex.core.storage import explaining_a_full_disk, remove, write_json
+from apex.models.loading import free_memory
 from apex.runs import data
 from apex.runs.compose import Values
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
@@ -41,8 +41,20 @@ class Run:
     code: dict[str, dict[str, str]] = field(default_factory=dict)
     """Of every stage: the hashes of the user's own files behind it."""
 
+    @property
+    def is_finished(self) -> bool:
+        return all(map(self.has_done, self.keys))
+
+    def has_done(self, stage: str) -> bool:
+        entry = self.entry(stage)
+        return bool(entry.get("key") == self.keys[stage] and entry["done"])
+
+    def entry(self, stage: str) -> dict[str, Any]:
+        """The stage's part of the manifest."""
+        return dict(self.folder.manifest()["stages"].get(stage, {})) if self.folder.exists else {}
+
     def summary(self, stage: str) -> dict[str, Any]:
-        return dict(self.folder.manifest()["stages"].get(stage, {}).get("summary", {}))
+        return dict(self.entry(stage).get("summary", {}))
 
 
 class Stage(Protocol):
@@ -102,7 +114,7 @@ def checked_stages(run: Run) -> list[Stage]:
         run.code[stage.name] = inherited | plugin_hashes(nodes)
     run.folder.check_resume(run.values, run.data.sources)
     for stage in stages:
-        if (edited := _edited(run, stage)) and is_done(run, stage):
+        if (edited := _edited(run, stage)) and run.has_done(stage.name):
             raise InputError(
                 f"{edited}: has changed since the {stage.name} stage in {run.folder.path} ran with it; restore it, or "
                 "give another out"
@@ -111,14 +123,13 @@ def checked_stages(run: Run) -> list[Stage]:
     return stages
 
 
-def is_done(run: Run, stage: Stage) -> bool:
-    entry = _entry(run, stage)
-    return bool(entry.get("key") == run.keys[stage.name] and entry["done"])
-
-
 def run_stages(run: Run, shared: SharedStages | None = None) -> None:
     stages = checked_stages(run)
-    with run.folder.locked():
+    if not run.is_finished and (run.parts.cluster.demand.trainers or run.parts.cluster.demand.engines):
+        run.parts.cluster.check()
+    with explaining_a_full_disk(run.folder.path), run.folder.locked(), ExitStack() as closing:
+        remove(run.folder.scratch)
+        closing.callback(remove, run.folder.scratch)
         run.folder.check_resume(run.values, run.data.sources)  # Another process may have got here first.
         run.folder.begin(run.values, run.data.sources, data.counts(run.data))
         write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(data.training_keys(run.data))})
@@ -126,28 +137,24 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
         for warning in run.data.warnings:
             log.warning(warning)
         for stage in stages:
-            if is_done(run, stage):
+            if run.has_done(stage.name):
                 log.info("%s: already done", stage.name)
             elif shared and hasattr(stage, "outputs"):
                 key = digest([run.keys[stage.name], run.code[stage.name]])
                 shared.take_or_make(run.folder, stage.name, key, stage.outputs(run), partial(_run_stage, run, stage))
             else:
                 _run_stage(run, stage)
-            gc.collect()
-
-
-def _entry(run: Run, stage: Stage) -> dict[str, Any]:
-    return dict(run.folder.manifest()["stages"].get(stage.name, {})) if run.folder.exists else {}
+            free_memory()
 
 
 def _edited(run: Run, stage: Stage) -> str | None:
     """One of the user's files that is not as it was when the stage last ran."""
-    before = _entry(run, stage).get("code", {})
+    before = run.entry(stage.name).get("code", {})
     return next((path for path, sha in run.code[stage.name].items() if before.get(path, sha) != sha), None)
 
 
 def _run_stage(run: Run, stage: Stage) -> None:
-    before, started = _entry(run, stage), time.perf_counter()
+    before, started = run.entry(stage.name), time.perf_counter()
     log.info("%s: %s", stage.name, "resuming" if before else "starting")
     if edited := _edited(run, stage):
         log.warning("%s has changed; %s goes on from its last checkpoint with the new code", edited, stage.name)
@@ -159,7 +166,7 @@ def _run_stage(run: Run, stage: Stage) -> None:
     }
     run.folder.record_stage(stage.name, entry)
     try:
-        entry |= {"summary": dict(stage.run(run)), "done": True}
+        entry |= {"summary": dict(run.parts.surviving(stage.name, partial(stage.run, run))), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)
         run.folder.record_stage(stage.name, entry)

@@ -2,9 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from apex.agents import ExecutorSettings, PlannerSettings
 from apex.core import InputError
@@ -66,11 +75,31 @@ class EvaluationConfig(_Section):
 class RuntimeConfig(_Section):
     pool: Node
     ray: bool
-    device: str
+    address: str | None
+    device: Literal["auto", "cpu", "cuda"]
     precision: Precision
+    activation_checkpointing: bool
+    train_workers: NonNegativeInt
+    strategy: Literal["ddp", "fsdp"]
+    engines: NonNegativeInt | None
+    placement: Literal["shared", "apart"]
+    restarts: NonNegativeInt
+    wait_seconds: PositiveFloat
     checkpoint_every: PositiveInt
     sft_checkpoint_every: PositiveInt
     keep_checkpoints: PositiveInt
+
+    @property
+    def trainers(self) -> int:
+        """This process may be on a node with no GPU, and holds no device of Ray's."""
+        return max(self.train_workers, int(bool(self.address) or self.placement == "apart" or self.strategy == "fsdp"))
+
+
+class ControllerConfig(_Section):
+    search_cost: NonNegativeFloat
+    steps: PositiveInt
+    iterations: PositiveInt
+    learning_rate: PositiveFloat
 
 
 class LoggingConfig(_Section):
@@ -94,6 +123,9 @@ class Config(_Section):
     credit: CreditConfig
     method: MethodConfig
     engine: Node
+    planner_engine: Node | None
+    teacher: Node | None
+    controller: ControllerConfig | None
     environment: Node
     evaluation: EvaluationConfig
     runtime: RuntimeConfig

@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from apex.core import InputError
 from apex.core.errors import require
 from apex.core.hashing import digest
+from apex.runs.cluster import Cluster
+from apex.runs.demand import Demand
 from apex.runs.grid import Cell
 from apex.runs.jobs import train_all
-from apex.runs.pipeline import checked_stages, is_done, open_training
+from apex.runs.pipeline import checked_stages, open_training
+from apex.runs.schema import RuntimeConfig
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +26,17 @@ class Sweep:
         self.cells = [replace(cell, values=cell.values | {"out": str(out / cell.name)}) for cell in cells]
         self.failures: dict[str, str] = {}
         self._unfinished: list[Cell] = []
+        self._on_cluster: list[tuple[RuntimeConfig, Demand]] = []
         asked: dict[str, Cell] = {}
         for cell in self.cells:
             try:
                 with open_training(cell.values) as run:
-                    if not all(is_done(run, stage) for stage in checked_stages(run)):
+                    checked_stages(run)
+                    if not run.is_finished:
                         self._unfinished.append(cell)
+                        wanted = (run.config.runtime, run.parts.cluster.demand)
+                        if run.config.runtime.address and wanted not in self._on_cluster:
+                            self._on_cluster.append(wanted)
                     sets = {
                         name: sorted((e.id, e.question, e.answers) for e in s) for name, s in run.data.evals.items()
                     }
@@ -42,11 +51,21 @@ class Sweep:
             "questions, so they cannot be paired; give every arm and seed the same eval data",
         )
 
+    def at_once(self, asked: int | None) -> int:
+        """By default one run or, on a cluster, as many as it has room for."""
+        rooms = []
+        for runtime, demand in self._on_cluster:
+            with ExitStack() as closing:
+                cluster = Cluster(runtime, demand, closing)
+                cluster.check(min(asked or 1, len(self._unfinished)))
+                rooms.append(max(1, cluster.available() // demand.most))
+        return asked or min(rooms, default=1)
+
     def train(self, at_once: int, shared: Path) -> None:
         for name, reason in self.failures.items():
             log.warning("%s failed: %s", name, reason)
         runs = {cell.name: cell.values for cell in self._unfinished}
-        log.info("%d runs, %d of them to do, in %s", len(self.cells), len(runs), self._out)
+        log.info("%d runs, %d of them to do, %d at once, in %s", len(self.cells), len(runs), at_once, self._out)
         for count, (name, failure) in enumerate(train_all(runs, shared, at_once), 1):
             if failure:
                 self.failures[name] = failure

@@ -13,7 +13,7 @@ from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import read_versioned
-from apex.runs.compose import CONF, Values, amend, compose
+from apex.runs.compose import CONF, Values, amend, compose, without_cluster
 from apex.runs.data import overlap_warnings
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
 from apex.runs.overrides import implying_files, key_of, quote
@@ -64,7 +64,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     overrides = implying_files(overrides)
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
-    stored["logging"]["wandb"] = None
+    stored["logging"]["wandb"] = stored["teacher"] = None
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
@@ -121,13 +121,12 @@ def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
         )
     source = RunFolder(run)
     stored = source.config()
-    for role in ("planner", "executor"):
-        require(source.model(role).is_dir(), f"{source.path}: has no models/{role}; give a finished `apex train` run")
+    require(source.model("planner").is_dir(), f"{source.path}: has no models/planner; give a finished `apex train` run")
     return source, stored
 
 
 def _amended(stored: Values, overrides: Sequence[str], config_dir: Path | None) -> Values:
-    executor = stored["executor"]
+    executor, stored = stored["executor"], without_cluster(stored)
     if executor["single_shot_passages"] == executor["passages"] * executor["max_rounds"]:  # Not set by hand.
         overrides = ["executor.single_shot_passages=${times:${.passages},${.max_rounds}}", *overrides]
     return amend(stored, overrides, config_dir)

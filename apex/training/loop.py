@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from torch import Tensor
@@ -80,17 +81,26 @@ def fit(
         if observer and metrics:
             observer.record(step, metrics | {"seconds": time.perf_counter() - started})
         if checkpoints and step and (step % checkpoints.every == 0 or step == schedule.steps):
-            state = {"optimizer": trainer.optimizer.state(), "snapshot": trainer.snapshot()}
-            checkpoints.save(step, {"step": step, "best": vars(best), **state})
+            checkpoints.save(step, _tensors(trainer, best), partial(_facts, trainer, best))
     if best.weights:
         trainer.optimizer.load_weights(best.weights)
     return Outcome(step, best.step if best.weights else step, exhausted())
 
 
+def _tensors(trainer: Trainer, best: _Best) -> dict[str, Tensor]:
+    return trainer.optimizer.state() | {f"best/{name}": weight for name, weight in best.weights.items()}
+
+
+def _facts(trainer: Trainer, best: _Best) -> dict[str, Any]:
+    return {"best": [best.step, best.score, best.stale] if best.weights else None, "snapshot": trainer.snapshot()}
+
+
 def _resume(trainer: Trainer, checkpoints: Checkpoints | None) -> tuple[int, _Best]:
-    state = checkpoints.latest() if checkpoints else None
-    if state is None:
+    facts = checkpoints.latest() if checkpoints else None
+    if checkpoints is None or facts is None:
         return -1, _Best()
-    trainer.optimizer.restore(state["optimizer"])
-    trainer.restore(state["snapshot"])
-    return state["step"], _Best(**state["best"])
+    best = _Best(*facts["best"]) if facts["best"] else _Best()
+    best.weights = trainer.optimizer.copy_weights() if facts["best"] else {}
+    checkpoints.load(facts["step"], _tensors(trainer, best))
+    trainer.restore(facts["snapshot"])
+    return facts["step"], best

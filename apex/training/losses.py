@@ -61,6 +61,11 @@ def policy_loss(
     return PolicyLoss(*((part * tokens.weights).sum() for part in parts))
 
 
+def importance_weights(trainer_logprobs: Tensor, engine_logprobs: Tensor, cap: float) -> Tensor:
+    """[tokens]: how much likelier the trainer finds each token than did the engine that drew it, at most `cap`."""
+    return (trainer_logprobs - engine_logprobs).exp().clamp(max=cap)
+
+
 def _turn_means(values: Tensor, turns: Tensor) -> Tensor:
     """[tokens]: each token gets the mean over its turn."""
     return torch.zeros_like(values).scatter_reduce(0, turns, values, "mean", include_self=False)[turns]

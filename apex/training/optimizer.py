@@ -3,13 +3,13 @@
 import logging
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from apex.core.errors import require
 from apex.models import LanguageModel
+from apex.training.shards import own_part, whole
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Optimizer:
         rate = self._settings.learning_rate * min(1.0, step / (self._settings.warmup_steps + 1))
         rate *= max(0.0, 1 - (step - 1) / self._decay_steps)
         self._adam.param_groups[0]["lr"] = rate
-        norm = float(torch.nn.utils.clip_grad_norm_(self._weights.values(), self._settings.max_grad_norm))
+        norm = float(whole(torch.nn.utils.clip_grad_norm_(self._weights.values(), self._settings.max_grad_norm)))
         if math.isfinite(norm):
             self._adam.step()
         else:
@@ -54,11 +54,14 @@ class Optimizer:
     @torch.no_grad()
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         for name, weight in self._weights.items():
-            weight.copy_(weights[name])
+            own_part(weight).copy_(own_part(weights[name]))
 
-    def state(self) -> dict[str, Any]:
-        return {"weights": {n: w.detach() for n, w in self._weights.items()}, "adam": self._adam.state_dict()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.load_weights(state["weights"])
-        self._adam.load_state_dict(state["adam"])
+    def state(self) -> dict[str, Tensor]:
+        """The very tensors, so a checkpoint is loaded by filling them."""
+        tensors: dict[str, Tensor] = {}
+        for name, weight in self._weights.items():
+            if not (moments := self._adam.state[weight]):
+                moments["step"] = torch.zeros((), device=weight.device)
+                moments |= {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
+            tensors |= {f"{kind}/{name}": tensor for kind, tensor in {"weights": weight.detach(), **moments}.items()}
+        return tensors

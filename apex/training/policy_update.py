@@ -18,8 +18,9 @@ from apex.models.logprobs import Scorer
 from apex.models.probe import best_scorer
 from apex.models.replay import replay
 from apex.models.tape import Tape
-from apex.training.losses import Average, PolicyTokens, Ratio, policy_loss, token_weights
+from apex.training.losses import Average, PolicyTokens, Ratio, importance_weights, policy_loss, token_weights
 from apex.training.optimizer import Optimizer, OptimizerSettings
+from apex.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class UpdateSettings:
     kl_weight: float = 0.0
     """The reference is the planner as RL found it. 0 needs no reference."""
     updates_per_batch: int = 1
+    importance_cap: float = 2.0
+    """Where an engine samples from a copy of the model, a token counts by the ratio of the trainer's probability to the
+    engine's, up to this. 0 makes no correction."""
     replay_tokens: int = 4096
     """On a CPU, a decoder-only model keeps what it computed for this many tokens of sampling, to spare the update
     their forward pass. It bounds memory, not the result."""
@@ -45,6 +49,7 @@ class UpdateSettings:
         require(0 < self.clip < 1, "clip must be between 0 and 1")
         require(self.clip_high is None or self.clip_high > 0, "clip_high must be above 0, or null")
         require(self.kl_weight >= 0, "kl_weight must be 0 or more")
+        require(self.importance_cap == 0 or self.importance_cap >= 1, "importance_cap must be 1 or more, or 0")
         require(self.replay_tokens >= 0, "replay_tokens must be 0 or more")
         require(self.updates_per_batch > 0, "updates_per_batch must be above 0")
 
@@ -62,17 +67,22 @@ class PolicyUpdate:
         settings: UpdateSettings,
         scorer: Scorer | None = None,
         decay_steps: float = math.inf,
+        team: Team | None = None,
+        off_policy: bool = False,
     ) -> None:
-        self._model, self._settings = model, settings
-        self._scorer = scorer or best_scorer(model)
-        self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
-        plain = model.device.type == "cpu" and model.dtype == torch.float32
-        self._replays = settings.replay_tokens > 0 and plain and not model.encoder_decoder
+        """`off_policy` says that turns come from a copy of the model, which may be stale or compute otherwise."""
+        self._model, self._settings, self._team, self._off_policy = model, settings, team or Team(), off_policy
+        self._scorer = self._team.scorer(scorer or best_scorer(model))
+        plain = model.device.type == "cpu" and model.dtype == torch.float32 and not self._team.activation_checkpointing
+        self._replays = settings.replay_tokens > 0 and plain and not model.encoder_decoder and not off_policy
         self._tape: Tape | None = None
         self._reference = model
         if settings.kl_weight and not model.has_adapters:
             self._reference = copy.deepcopy(model)
             self._reference.network.requires_grad_(False)
+            self._team.adopt(self._reference)
+        self._team.adopt(model)
+        self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
@@ -101,22 +111,31 @@ class PolicyUpdate:
                 sums += self._backward(taped, logprobs)
             if tape:
                 tape.clear()
-            for batch in rest:
+            for batch in self._team.passes(rest):
                 logprobs = self._scorer(self._model, batch.turns, self._settings.temperature).logprobs
                 sums += self._backward([batch], logprobs)
-            metrics = dict(zip(("loss", "kl", "clipped"), sums.tolist(), strict=True)) | self.optimizer.apply(step)
-            for key, value in metrics.items():
+            metrics = dict(zip(("loss", "kl", "clipped"), self._team.sum(sums).tolist(), strict=True))
+            for key, value in (metrics | self.optimizer.apply(step)).items():
                 totals[key] += value / self._settings.updates_per_batch
             tape, taped, rest = None, [], taped + rest  # The weights have changed.
-        return dict(totals)
+        return dict(totals) | (self._gaps(rest) if self._off_policy and samples else {})
+
+    def _gaps(self, batches: Sequence["_MicroBatch"]) -> dict[str, float]:
+        """Between the trainer's log-probs and the engine's, over the tokens that were trained on."""
+        gaps = torch.cat([b.old_logprobs - b.engine_logprobs for b in batches if b.old_logprobs is not None])
+        capped = gaps.exp() > (self._settings.importance_cap or math.inf)
+        sums = self._team.sum(torch.stack([gaps.abs().sum(), capped.sum(), torch.ones_like(gaps).sum()]))
+        return dict(zip(("engine_gap", "truncated"), (sums[:2] / sums[2]).tolist(), strict=True))
 
     def _backward(self, batches: Sequence["_MicroBatch"], logprobs: Tensor) -> Tensor:
         """Add the gradient of these micro-batches, and return their share of the loss, the KL and the clipped."""
         settings, results = self._settings, []
         clip = (settings.clip, settings.clip_high or settings.clip)
         for batch, own in zip(batches, logprobs.split([len(batch.advantages) for batch in batches]), strict=True):
-            if batch.old_logprobs is None:  # The first update runs on the weights that sampled.
+            if batch.old_logprobs is None:  # Ratios are measured from the weights before the first update.
                 batch.old_logprobs = own.detach()
+                if self._off_policy and (cap := settings.importance_cap):
+                    batch.advantages = batch.advantages * importance_weights(own.detach(), batch.engine_logprobs, cap)
             tokens = PolicyTokens(
                 own, batch.old_logprobs, batch.advantages, batch.weights, batch.numbers, batch.reference_logprobs
             )
@@ -133,9 +152,12 @@ class PolicyUpdate:
     @torch.no_grad()
     def _prepare(self, samples: Sequence[_Sample]) -> "_MicroBatch":
         turns, device = [sample.turn for sample in samples], self._model.device
-        numbers = torch.arange(len(turns)).repeat_interleave(torch.tensor([len(t.ids) for t in turns])).to(device)
-        advantages, weights = torch.tensor([(s.advantage, s.weight) for s in samples], device=device)[numbers].T
-        batch = _MicroBatch(turns, numbers, advantages, weights)
+        lengths = torch.tensor([len(turn.ids) for turn in turns], dtype=torch.long)
+        numbers = torch.arange(len(turns)).repeat_interleave(lengths).to(device)
+        per_turn = torch.tensor([(s.advantage, s.weight) for s in samples], device=device).view(-1, 2)
+        advantages, weights = per_turn[numbers].T
+        sampled = [logprob for turn in turns for logprob in turn.logprobs] if self._off_policy else []
+        batch = _MicroBatch(turns, numbers, advantages, weights, torch.tensor(sampled, device=device))
         if self._settings.kl_weight:
             with self._model.without_adapters() if self._model.has_adapters else nullcontext():
                 batch.reference_logprobs = self._scorer(self._reference, turns, self._settings.temperature).logprobs
@@ -148,5 +170,6 @@ class _MicroBatch:
     numbers: Tensor
     advantages: Tensor
     weights: Tensor
+    engine_logprobs: Tensor
     reference_logprobs: Tensor | None = None
     old_logprobs: Tensor | None = None

@@ -15,6 +15,7 @@ from apex.training.loop import Schedule
 from apex.training.losses import imitation_loss
 from apex.training.optimizer import Optimizer, OptimizerSettings
 from apex.training.order import Order
+from apex.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,15 @@ class SftTrainer:
         val: Sequence[Demonstration],
         settings: SftSettings,
         seed: int = 0,
+        team: Team | None = None,
     ) -> None:
         require(train, "supervised fine-tuning needs at least one demonstration")
-        self._model, self._settings = model, settings
+        self._model, self._settings, self._team = model, settings, team or Team()
         self._order = Order(len(train), seed, weights=[shown.weight for shown in train])
         self._train, self._val = self._encode(train), self._encode(val)
         model.tune(settings.tuning, seed)
-        self._scorer = best_scorer(model)
+        self._scorer = self._team.scorer(best_scorer(model))
+        self._team.adopt(model)
         self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
 
     @property
@@ -76,20 +79,19 @@ class SftTrainer:
 
     def step(self, step: int) -> dict[str, float]:
         turns = [self._train[i] for i in self._order.batch(step, self._settings.batch_size)]
-        tokens, total = sum(len(turn.ids) for turn in turns), 0.0
+        tokens, total = sum(len(turn.ids) for turn in turns), torch.zeros((), device=self._model.device)
         for scores in self._score(turns):
             loss = imitation_loss(scores.logprobs, tokens)
             torch.autograd.backward(loss)
-            total += loss.item()
-        return {"loss": total, "tokens": tokens} | self.optimizer.apply(step)
+            total += loss.detach()
+        return {"loss": self._team.sum(total).item(), "tokens": tokens} | self.optimizer.apply(step)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         """Chooses on token accuracy: the loss turns up from overconfidence while greedy outputs still improve."""
-        batches = list(self._score(self._val))
-        loss = -torch.cat([scores.logprobs for scores in batches]).mean()
-        accuracy = torch.cat([scores.is_top for scores in batches]).float().mean()
-        return {"val_loss": loss.item(), "val_score": accuracy.item()}
+        sums = [torch.stack([-scores.logprobs.sum(), scores.is_top.sum()]) for scores in self._score(self._val)]
+        means = self._team.sum(torch.stack(sums).sum(0)) / sum(len(turn.ids) for turn in self._val)
+        return dict(zip(("val_loss", "val_score"), means.tolist(), strict=True))
 
     def snapshot(self) -> None:
         """The weights and the step say it all."""
@@ -98,7 +100,7 @@ class SftTrainer:
         """See `snapshot`."""
 
     def _score(self, turns: Sequence[Turn]) -> Iterator[TokenScores]:
-        for batch in self._scorer.split(turns, self._settings.optimizer.micro_batch_tokens):
+        for batch in self._team.passes(self._scorer.split(turns, self._settings.optimizer.micro_batch_tokens)):
             yield self._scorer(self._model, [turns[i] for i in batch])
 
     def _encode(self, demonstrations: Sequence[Demonstration]) -> list[Turn]:

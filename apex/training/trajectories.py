@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from apex.agents.prompts import spell_facts
 from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
-from apex.core import Engine, Example, Fact, Passage, Retriever, Task
+from apex.core import Example, Fact, Passage, Retriever, Task, Vocabulary
 from apex.core.plan import fill
 from apex.training.sft import Demonstration
 
@@ -59,9 +59,9 @@ def gold_tasks(examples: Sequence[Example]) -> list[GoldTask]:
 
 
 def build_trajectories(
-    examples: Sequence[Example], retriever: Retriever, engine: Engine, settings: ExecutorSettings
+    examples: Sequence[Example], retriever: Retriever, vocabulary: Vocabulary, settings: ExecutorSettings
 ) -> Trajectories:
-    """`engine` only cuts passages to length, as it will when the executor runs."""
+    """`vocabulary` cuts passages to length, as it will when the executor runs."""
     prompts, tasks = settings.prompts, gold_tasks(examples)
     shown = [
         Demonstration(
@@ -86,7 +86,7 @@ def build_trajectories(
     while active:
         missed = []
         for gold, search, (prompt, _) in zip(
-            active, searches, reading_prompts(searches, engine, settings), strict=True
+            active, searches, reading_prompts(searches, vocabulary, settings), strict=True
         ):
             if gold.found_in(search.shown(settings)):
                 shown.append(Demonstration(prompt, gold.answer, gold.weight))

@@ -1,6 +1,7 @@
 model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
 passages: 1  # new passages per round
 max_rounds: 2
+wider: 3  # a controller's wider search brings this many times as many passages
 single_shot_passages: ${times:${.passages},${.max_rounds}}  # that baseline reads as many as a step can see
 max_passage_tokens: 256
 max_new_tokens: 24

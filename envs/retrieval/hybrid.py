@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from apex.core import Corpus, Hit, Passage, Retriever
 from apex.core.errors import require
-from apex.core.protocols import check_retriever
+from apex.core.protocols import check_part
 from envs.retrieval.header import opening, write_header
 
 
@@ -22,7 +22,7 @@ class Hybrid:
 
     def check(self) -> None:
         for part in self._parts.values():
-            check_retriever(part)
+            check_part(part)
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         for name, part in self._parts.items():

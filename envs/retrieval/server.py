@@ -13,9 +13,9 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, ValidationError
 
-from apex.core import InputError, Retriever
+from apex.core import InputError, Retriever, endpoint
 from envs.retrieval.documents import document
-from envs.retrieval.remote import LONGEST_QUERY, TOKEN_VARIABLE, token
+from envs.retrieval.remote import LONGEST_QUERY, TOKEN_VARIABLE
 
 log = logging.getLogger("apex.serve")
 
@@ -57,14 +57,14 @@ def application(retriever: Retriever, max_bytes: int, max_queries: int, max_topk
 
 def serve(retriever: Retriever, host: str, port: int, ready: Callable[[str], None], **limits: int) -> None:
     """Until it is interrupted. Port 0 takes a free one; `ready` is told the address."""
-    app = application(retriever, secret=token(), **limits)
+    app = application(retriever, secret=endpoint.secret(TOKEN_VARIABLE), **limits)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}:{port} ({error}); give another --host or --port") from error
     with listener:
         address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback and not token():
+        if not ipaddress.ip_address(address).is_loopback and not endpoint.secret(TOKEN_VARIABLE):
             log.warning("anyone who can reach this machine can search; set %s to ask for a token", TOKEN_VARIABLE)
         ready(f"http://{f'[{address}]' if ':' in address else address}:{port}/retrieve")
         uvicorn.Server(uvicorn.Config(app, log_level="warning", limit_concurrency=512)).run([listener])

@@ -6,7 +6,7 @@ from itertools import count
 from apex.agents import Planner, PlannerSettings
 from apex.core import Episode, Example, Need
 from apex.models import LanguageModel, TorchEngine, Tuning
-from apex.training import GrpoSettings, GrpoTrainer, OptimizerSettings, Problem
+from apex.training import Collector, GrpoSettings, GrpoTrainer, OptimizerSettings, Problem
 from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
 from rewards import Scheme, Weighted
 
@@ -34,11 +34,12 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
         samples=case.samples,
     )
     batches = [[Example(question, question, ()) for question in step] for step in case.questions]
-    trainer = GrpoTrainer(model, planner, Problem([e for batch in batches for e in batch], (), reward), settings)
+    problem = Problem([example for batch in batches for example in batch], (), reward)
+    trainer = GrpoTrainer(model, Collector(planner, problem, settings), settings)
     meter = Meter(model.network, case.device)
     for step, batch in enumerate(batches, 1):
         meter.start_step()
-        metrics = trainer.train_on(batch, step)
+        metrics = trainer.step(step, batch)
         meter.add("sample", metrics["time/sample"])
         meter.add("score", metrics["time/score"])
         meter.add("sampled_tokens", metrics["tokens"])

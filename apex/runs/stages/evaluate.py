@@ -16,7 +16,17 @@ from apex.runs.targets import factory
 
 class Baselines:
     name = "baselines"
-    reads = ("evaluation", "method", "engine", "environment", "index", "warm_start", "executor")
+    reads = (
+        "evaluation",
+        "method",
+        "engine",
+        "planner_engine",
+        "environment",
+        "index",
+        "warm_start",
+        "executor",
+        "controller",
+    )
 
     def check(self, run: Run) -> None:
         Evaluation(run).check()

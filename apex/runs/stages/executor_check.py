@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -45,10 +45,10 @@ class ExecutorCheck:
             "after": (str(run.parts.trained("executor")), tasks),
         }
         summary: dict[str, Any] = {"steps": len(tasks)}
-        retriever = run.parts.retriever()
+        retriever, engine = run.parts.retriever(), lru_cache(1)(partial(run.parts.engine, run.parts.executor_engine))
         with progress(self.name) as report:
             for done, (arm, (model, steps)) in enumerate(arms.items(), 1):
-                executor = SearchExecutor(run.parts.engine(run.parts.load(model, frozen=True)), config)
+                executor = SearchExecutor(engine(model), config)
                 search = partial(executor.search, retriever=retriever)
                 summary[arm] = _measure(steps, solve([gold.task for gold in steps], executor.recall, search))
                 report(done, len(arms), f"{arm} f1 {summary[arm]['f1']:.3f}")

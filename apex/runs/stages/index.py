@@ -5,7 +5,7 @@ from typing import Any
 
 from apex.core import Corpus
 from apex.core.hashing import digest
-from apex.core.protocols import check_retriever
+from apex.core.protocols import check_part
 from apex.core.storage import link
 from apex.runs.indexing import build_index
 from apex.runs.pipeline import Run
@@ -17,9 +17,8 @@ class Index:
 
     def check(self, run: Run) -> None:
         """A finished run needs no retriever."""
-        done = run.folder.manifest()["stages"] if run.folder.exists else {}
-        if any(done.get(name, {}).get("key") != key or not done[name]["done"] for name, key in run.keys.items()):
-            check_retriever(retriever := run.parts.new_retriever())
+        if not run.is_finished:
+            check_part(retriever := run.parts.new_retriever())
             if run.data.index and isinstance(run.data.corpus, Corpus):
                 retriever.open(run.data.corpus, run.data.index)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveFloat
-from transformers import AutoConfig
 
 from apex.agents import Planner
 from apex.agents.prompts import check_template
@@ -14,9 +13,9 @@ from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.progress import progress
 from apex.core.storage import read_jsonl, remove, write_jsonl
-from apex.models.loading import pretrained
+from apex.runs.engines import check_teacher
 from apex.runs.pipeline import Run
-from apex.runs.targets import resolve
+from apex.runs.targets import factory, resolve
 from apex.training.labelling import label, lacks_evidence
 
 _BATCH = 32
@@ -24,14 +23,12 @@ _BATCH = 32
 
 class Label:
     name = "label"
-    reads = ("planner", "executor", "engine", "environment", "seed", "index")
+    reads = ("planner", "executor", "engine", "planner_engine", "teacher", "controller", "environment", "seed", "index")
 
-    def __init__(
-        self, samples: NonNegativeInt, temperature: PositiveFloat, teacher: str | None, prompt: str, row: str
-    ) -> None:
+    def __init__(self, samples: NonNegativeInt, temperature: PositiveFloat, prompt: str, row: str) -> None:
         """`row` names the function that makes a line of the file from a question."""
         check_template("label.prompt", prompt, {"question"})
-        self._samples, self._temperature, self._teacher, self._prompt = samples, temperature, teacher, prompt
+        self._samples, self._temperature, self._prompt = samples, temperature, prompt
         self._row: Callable[[Example], Mapping[str, Any]] = resolve(row)
 
     def check(self, run: Run) -> None:
@@ -40,8 +37,8 @@ class Label:
         require(not all(e.plan for e in examples), "every question here has a plan already; train on it as it is")
         lacking = "the evidence of these questions is not in the run's corpus; add data.pool=true, or data.corpus=FILE"
         require(not all(map(lacks_evidence, examples)), lacking)
-        if self._teacher:
-            pretrained(AutoConfig, self._teacher)
+        if run.config.teacher and not run.is_finished:
+            check_teacher(run.config.teacher)
 
     def run(self, run: Run) -> dict[str, Any]:
         examples, planner, rows = _examples(run), self._planner(run), list[dict[str, Any]]()
@@ -60,10 +57,9 @@ class Label:
         return {"questions": len(rows), "labelled": kept}
 
     def _planner(self, run: Run) -> Planner:
-        if not self._teacher:
+        if not run.config.teacher:
             return run.parts.trained_planner()
-        engine = run.parts.engine(run.parts.load(self._teacher, frozen=True))
-        return Planner(engine, replace(run.config.planner, prompt=self._prompt))
+        return Planner(factory("teacher", run.config.teacher)(), replace(run.config.planner, prompt=self._prompt))
 
 
 def _examples(run: Run) -> tuple[Example, ...]:

@@ -2,28 +2,30 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from apex.agents import Planner
 from apex.analysis.predictions import episode_record
-from apex.core import Credit, Reward
+from apex.core import Credit, Reward, UpdatableEngine
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import write_jsonl
-from apex.runs.logbook import logbook
+from apex.models import LanguageModel
+from apex.runs.fitting import Fitting
 from apex.runs.pipeline import Run
 from apex.runs.targets import build_together, factory
-from apex.training import Checkpoints, GrpoTrainer, Problem, fit
-from apex.training.grpo import Rollout
+from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, Problem, Publisher
+from apex.training.rollouts import Rollout
+from apex.training.team import Team
 
 log = logging.getLogger(__name__)
 
 
 class PlannerRl:
     name = "rl"
-    reads = ("rl", "reward", "credit", "engine", "environment", "seed", "warm_start", "executor")
+    reads = ("rl", "reward", "credit", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
 
     def check(self, run: Run) -> None:
         reward, steps = _reward_and_credit(run)[0], run.config.rl.steps
@@ -31,7 +33,7 @@ class PlannerRl:
             reward.check(run.data.train)
         planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
         require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
-        reached = max(self._checkpoints(run).steps(), default=0)
+        reached = max(Checkpoints(run.folder.checkpoints(self.name), 1).steps(), default=0)
         require(
             reached <= steps,
             f"rl.steps is {steps}, and this run has reached step {reached}; raise it, or give another out",
@@ -41,30 +43,46 @@ class PlannerRl:
         return [run.folder.model("planner"), run.folder.rollouts]
 
     def run(self, run: Run) -> dict[str, Any]:
-        model = run.parts.load(run.parts.trained("warm_start"))
-        summary: dict[str, Any] = {"steps": 0}
-        if run.config.rl.steps:
-            reward, credit = _reward_and_credit(run)
-            summary["left_out"] = reward.check(run.data.train)
-            for term, count in summary["left_out"].items():
-                if count:
-                    log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
-            executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
-            environment = run.parts.environment() if executes else None
-            problem = Problem(run.data.train, run.data.val, reward, environment, credit)
-            seed = derive_seed(run.config.seed, self.name)
-            trainer = GrpoTrainer(model, run.parts.planner(model), problem, run.config.rl, seed, partial(_save, run))
-            with logbook(run, self.name) as book:
-                summary |= asdict(fit(trainer, trainer.schedule, self._checkpoints(run), book))
+        settings, seed = run.config.rl, derive_seed(run.config.seed, self.name)
+        trainer = partial(_trainer, settings, seed, run.folder.scratch / "weights")
+        start = str(run.parts.trained("warm_start"))
+        fitting = Fitting(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer)
+        summary = _train(run, fitting, seed) if settings.steps else fitting.skip(run)
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
-            if int(path.stem.removeprefix("step-")) > run.config.rl.steps:
+            if int(path.stem.removeprefix("step-")) > settings.steps:
                 path.unlink()
-        model.save(run.folder.model("planner"))
         return summary
 
-    def _checkpoints(self, run: Run) -> Checkpoints:
-        runtime = run.config.runtime
-        return Checkpoints(run.folder.checkpoints(self.name), runtime.checkpoint_every, runtime.keep_checkpoints)
+
+def _train(run: Run, fitting: Fitting, seed: int) -> dict[str, Any]:
+    parts, (reward, credit) = run.parts, _reward_and_credit(run)
+    left_out = reward.check(run.data.train)
+    for term, count in left_out.items():
+        if count:
+            log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
+    executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
+    problem = Problem(run.data.train, run.data.val, reward, parts.environment() if executes else None, credit)
+    if parts.samples_in_place:
+        model = parts.load(fitting.start)
+        engine, copy = parts.planner_engine.node(model=model), {}
+    else:
+        model, engine = None, parts.engine(parts.planner_engine, fitting.start, fitting.tuning.lora_rank)
+        copy = {"engine": engine}
+    collector = Collector(Planner(engine, run.config.planner), problem, run.config.rl, seed, partial(_save, run))
+    return {"left_out": left_out} | fitting.train(run, model, collector=collector, **copy)
+
+
+def _trainer(
+    settings: GrpoSettings,
+    seed: int,
+    updates: Path,
+    model: LanguageModel,
+    team: Team,
+    collector: Collector,
+    engine: UpdatableEngine | None = None,
+) -> GrpoTrainer:
+    publish = None if engine is None else Publisher(model, engine, updates, team)
+    return GrpoTrainer(model, collector, settings, seed, team, publish)
 
 
 def _reward_and_credit(run: Run) -> tuple[Reward, Credit | None]:

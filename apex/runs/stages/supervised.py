@@ -1,9 +1,10 @@
-"""The supervised stages: the planner's warm start, the executor's fine-tuning, and the control for RL."""
+"""The supervised stages: the planner's warm start, the control for RL, and what the executor's has in common."""
 
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,20 @@ import numpy as np
 from pydantic import PositiveFloat
 from transformers import AutoConfig
 
+from apex.agents.plan_format import PlanFormat
 from apex.core import Example
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import remove
-from apex.models import LanguageModel
 from apex.models.loading import pretrained
-from apex.runs.logbook import logbook
+from apex.models.text import TextCodec
+from apex.runs.fitting import Fitting
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.stages.rl import PlannerRl
 from apex.runs.targets import factory
-from apex.training import Checkpoints, Demonstration, SftSettings, SftTrainer, build_trajectories, fit
-from apex.training.grpo import Questions
-from apex.training.trajectories import teaches_executor
+from apex.training import Demonstration, SftSettings, SftTrainer
+from apex.training.rollouts import Questions
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +35,17 @@ class WarmStart:
     reads = ("planner", "val", "seed")
 
     def check(self, run: Run) -> None:
-        pretrained(AutoConfig, starting_model(run.config.planner.model, "planner"))
+        pretrained(AutoConfig, start := starting_model(run.config.planner.model, "planner"))
+        if not run.is_finished:
+            run.parts.planner_engine.check(start, run.config.rl.tuning.lora_rank)
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.model(self.name)]
 
     def run(self, run: Run) -> dict[str, Any]:
         config = run.config.planner
-        model = run.parts.load(starting_model(config.model, "planner"))
-        train = _share(run, self.name, [example for example in run.data.train if example.plan], config.sft)
-        return _tune_planner(run, self.name, self.name, model, train, config.sft)
+        train = share(run, self.name, [example for example in run.data.train if example.plan], config.sft)
+        return _tune_planner(run, self.name, starting_model(config.model, "planner"), self.name, train, config.sft)
 
 
 class MoreSft:
@@ -66,41 +68,11 @@ class MoreSft:
         rl, sft, reward = run.config.rl, run.config.planner.sft, factory("reward", run.config.reward)()
         questions = Questions(run.data.train, reward, rl, derive_seed(run.config.seed, PlannerRl.name))
         drawn = dict.fromkeys(e for step in range(1, rl.steps + 1) for e in questions.batch(step) if e.plan)
-        model = run.parts.load(run.parts.trained("warm_start"))
         settings = replace(sft, epochs=self._epochs, decay=True, patience=0)
-        return _tune_planner(run, self.name, "planner", model, list(drawn), settings)
+        return _tune_planner(run, self.name, str(run.parts.trained("warm_start")), "planner", list(drawn), settings)
 
 
-class ExecutorSft:
-    name = "executor"
-    reads = ("executor", "val", "seed", "index")
-
-    def check(self, run: Run) -> None:
-        pretrained(AutoConfig, starting_model(run.config.executor.model, "executor"))
-
-    def outputs(self, run: Run) -> list[Path]:
-        return [run.folder.model(self.name)]
-
-    def run(self, run: Run) -> dict[str, Any]:
-        config = run.config.executor
-        model = run.parts.load(starting_model(config.model, "executor"))
-        engine, retriever = run.parts.engine(model), run.parts.retriever()
-        examples = _share(run, self.name, list(filter(teaches_executor, run.data.train)), config.sft)
-        train = build_trajectories(examples, retriever, engine, config)
-        val = build_trajectories(
-            run.data.val if examples and config.sft.validations_per_epoch else (), retriever, engine, config
-        )
-        summary = {
-            "questions": len(examples),
-            "skipped_questions": sum(not teaches_executor(example) for example in run.data.train),
-            "gold_steps": train.steps,
-            "misses": train.misses,
-            "mended_misses": train.mended,
-        }
-        return summary | _tune(run, self.name, self.name, model, train.demonstrations, val.demonstrations, config.sft)
-
-
-def _share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
+def share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
     order = np.random.default_rng(derive_seed(run.config.seed, stage, "share")).permutation(len(examples))
     chosen = order[: math.ceil(settings.share * len(examples)) if settings.epochs else 0]
     if settings.epochs and not examples:
@@ -109,38 +81,33 @@ def _share(run: Run, stage: str, examples: Sequence[Example], settings: SftSetti
 
 
 def _tune_planner(
-    run: Run, stage: str, role: str, model: LanguageModel, train: Sequence[Example], settings: SftSettings
+    run: Run, stage: str, start: str, role: str, train: Sequence[Example], settings: SftSettings
 ) -> dict[str, Any]:
-    planner = run.parts.planner(model)
-
-    def demonstrations(examples: Sequence[Example]) -> list[Demonstration]:
-        return [
-            Demonstration(planner.prompt(e.question), planner.format.spell(e.plan), e.weight)
-            for e in examples
+    config = run.config.planner
+    spelling = PlanFormat.suiting(TextCodec.load(start), config.max_steps)
+    shown, val = (
+        [
+            Demonstration(config.prompt.format(question=e.question), spelling.spell(e.plan), e.weight)
+            for e in es
             if e.plan
         ]
+        for es in (train, run.data.val)
+    )
+    return {"questions": len(train)} | tune(run, stage, start, role, shown, val, settings)
 
-    shown = demonstrations(train), demonstrations(run.data.val)
-    return {"questions": len(train)} | _tune(run, stage, role, model, *shown, settings)
 
-
-def _tune(
+def tune(
     run: Run,
     stage: str,
+    start: str,
     role: str,
-    model: LanguageModel,
     train: Sequence[Demonstration],
     val: Sequence[Demonstration],
     settings: SftSettings,
 ) -> dict[str, Any]:
-    """Train, if there is anything to train on, and save the model as `role`."""
-    summary: dict[str, Any] = {"demonstrations": len(train), "steps": 0}
-    if train:
-        runtime = run.config.runtime
-        trainer = SftTrainer(model, train, val, settings, derive_seed(run.config.seed, stage))
-        checkpoints = Checkpoints(run.folder.checkpoints(stage), runtime.sft_checkpoint_every, runtime.keep_checkpoints)
-        with logbook(run, stage) as book:
-            summary |= asdict(fit(trainer, trainer.schedule, checkpoints, book))
-    model.save(run.folder.model(role))
+    """Train the model `start`, if there is anything to train on, and save it as `role`."""
+    trainer = partial(SftTrainer, train=train, val=val, settings=settings, seed=derive_seed(run.config.seed, stage))
+    fitting = Fitting(stage, start, role, settings.tuning, run.config.runtime.sft_checkpoint_every, trainer)
+    summary = fitting.train(run) if train else fitting.skip(run)
     remove(run.folder.checkpoints(stage))
-    return summary
+    return {"demonstrations": len(train)} | summary

@@ -1,0 +1,33 @@
+"""Check this machine: package names, GPUs, Java, vLLM, RLlib, and Ray.
+
+  apex doctor
+  apex doctor experiment=apex_7b out=/shared/runs/a    also whether that run's cluster has room, and sees `out`
+
+The exit status is 1 if there is a problem. What is absent is none, unless your config needs it.
+"""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from apex.cli.options import add_overrides
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_overrides(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(options: Namespace) -> int:
+    from apex.runs.compose import compose
+    from apex.runs.doctor import examine
+    from apex.runs.overrides import implying_files
+
+    findings = []
+    for finding in examine(compose(implying_files(options.overrides), options.config_dir)):
+        findings.append(finding)
+        if not options.json:
+            print(f"{finding.status:9}{finding.name:15}{finding.detail}", flush=True)
+    if options.json:
+        print(json.dumps({"checks": list(map(asdict, findings))}))
+    return int(any(finding.status == "problem" for finding in findings))

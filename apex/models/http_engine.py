@@ -1,0 +1,84 @@
+"""`engine=http`: a model behind an OpenAI-style chat server, as executor, teacher or judge."""
+
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from apex.core import Completion, InputError, Sampling, Turn
+from apex.core.endpoint import Endpoint, Patience
+from apex.core.errors import require
+from apex.core.hashing import derive_seed
+
+_CHARACTERS_PER_TOKEN = 4
+_ROUTE = "/chat/completions"
+
+
+class HttpEngine:
+    """It gives no token ids, so it cannot sample for RL."""
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        concurrency: PositiveInt = 8,
+        timeout: PositiveFloat = 120,
+        retries: NonNegativeInt = 6,
+        backoff: NonNegativeFloat = 1,
+        key_variable: str = "APEX_ENGINE_KEY",
+        request: dict[str, Any] | None = None,
+    ) -> None:
+        """`request` adds fields to every request, and takes out those that it sets to None. See `Patience`."""
+        # A run's config may be someone else's, and must not be able to send just any of your secrets to its url.
+        require(key_variable.startswith("APEX_"), "key_variable names an environment variable; begin it with APEX_")
+        require("?" not in url, f"url has a query, which the run would store; put a key in {key_variable} instead")
+        base = url.rstrip("/").removesuffix(_ROUTE)
+        full = base + ("" if base.count("/") > 2 else "/v1") + _ROUTE
+        patience = Patience(timeout, retries, backoff)
+        self._server = Endpoint("model server", full, "/v1", key_variable, patience, "shorten the prompts")
+        self._model, self._concurrency, self._request = model, concurrency, request or {}
+
+    def check(self) -> None:
+        self.generate(["Say yes."], Sampling(4))
+
+    def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
+        """A request per sample, since not every server takes `n`."""
+        count = sampling.samples
+        asked = [(text, sampling.first * count + i * count + k) for i, text in enumerate(prompts) for k in range(count)]
+        threads = ThreadPoolExecutor(self._concurrency)
+        with self._server.connected() as post:
+            try:
+                found = list(threads.map(partial(self._complete, post, sampling, role), asked))
+            finally:
+                threads.shutdown(wait=False, cancel_futures=True)
+        return [found[start : start + count] for start in range(0, len(found), count)]
+
+    def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
+        """The server has the tokenizer, so this is an estimate."""
+        return [text[: tokens * _CHARACTERS_PER_TOKEN] for text in texts]
+
+    def can_write(self, text: str) -> bool:
+        return True
+
+    def _complete(
+        self, post: Callable[[object], bytes], sampling: Sampling, role: str, asked: tuple[str, int]
+    ) -> Completion:
+        body = {
+            "model": self._model,
+            "messages": [{"role": "user", "content": asked[0]}],
+            "max_tokens": sampling.max_new_tokens,
+            "temperature": sampling.temperature,
+            "seed": derive_seed(sampling.seed, asked[1]) % 2**31,
+        }
+        reply = post({key: value for key, value in (body | self._request).items() if value is not None})
+        try:
+            found = json.loads(reply)
+            choice, tokens = found["choices"][0], int((found.get("usage") or {}).get("total_tokens") or 0)
+            logprobs = tuple(float(token["logprob"]) for token in (choice.get("logprobs") or {}).get("content") or ())
+            text = (choice["message"]["content"] or "").strip()
+            return Completion(text, Turn(role, (), (), logprobs), choice.get("finish_reason") != "length", tokens)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+            raise InputError(f"{self._server} did not reply with a chat completion; check its url") from error

@@ -1,0 +1,131 @@
+"""`engine=vllm`: generation by vLLM, with token ids in and out."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig
+
+from apex.core import Completion, Sampling, Turn
+from apex.core.errors import require
+from apex.core.hashing import derive_seed
+from apex.models.loading import free_memory, pretrained
+from apex.models.text import TextCodec
+from apex.models.updates import is_adapter
+
+_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
+"""The limits on an adapter's rank that vLLM takes."""
+
+
+class WorkerExtension:
+    """vLLM adds its methods to each of its workers."""
+
+    def repack_tied_output(self: Any) -> None:
+        """On a CPU, vLLM keeps a packed copy of each weight. A reload misses that of an output layer which is tied."""
+        if self.model_config.hf_config.tie_word_embeddings and self.vllm_config.device_config.device_type == "cpu":
+            output = self.get_model().lm_head
+            output.quant_method.process_weights_after_loading(output)
+
+
+class VllmEngine:
+    def __init__(
+        self,
+        folder: str,
+        lora_rank: int = 0,
+        gpu_memory: float = 0.85,
+        max_tokens: int = 4096,
+        options: dict[str, Any] | None = None,
+        sharers: int = 1,
+    ) -> None:
+        """`folder` may be a hub name. `lora_rank` is that of the adapters to come. `options` go to `vllm.LLM`.
+
+        It takes `gpu_memory`, over the number of `sharers`, of its GPU.
+        """
+        require(0 < gpu_memory <= 1 and max_tokens > 0, "gpu_memory must be in (0, 1], and max_tokens above 0")
+        require(lora_rank <= _RANKS[-1], f"vLLM takes adapters of rank {_RANKS[-1]} at most; lower lora_rank")
+        self._folder, self._max_tokens = folder, max_tokens
+        self._options = {"gpu_memory_utilization": gpu_memory / sharers, "enable_prefix_caching": True}
+        self._options |= options or {}
+        if lora_rank:
+            self._options |= {"enable_lora": True, "max_lora_rank": next(r for r in _RANKS if r >= lora_rank)}
+        self._adapter: Any = None
+
+    def check(self) -> None:
+        require(find_spec("vllm"), "engine=vllm needs vLLM; run pip install 'apex-searcher[vllm]', or use engine=torch")
+        causal = not pretrained(AutoConfig, self._folder).is_encoder_decoder
+        require(causal, f"engine=vllm cannot run {self._folder}, an encoder-decoder; use planner=chat executor=chat")
+
+    def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
+        encoded = self._codec.prompts(prompts)
+        needed = max(map(len, encoded), default=0) + sampling.max_new_tokens
+        mend = "raise engine.max_tokens, and give another out"
+        require(needed <= self._max_tokens, f"a prompt with its reply needs {needed} tokens; {mend}")
+        llm = self._llm
+        from vllm import SamplingParams, TokensPrompt
+
+        settings = [
+            SamplingParams(
+                n=sampling.samples if sampling.temperature else 1,
+                temperature=sampling.temperature,
+                max_tokens=sampling.max_new_tokens,
+                stop_token_ids=list(self._codec.stop_ids),
+                seed=derive_seed(sampling.seed, sampling.first + position) % 2**31 if sampling.temperature else None,
+                logprobs=0,
+                detokenize=False,
+            )
+            for position in range(len(encoded))
+        ]
+        asked = [TokensPrompt(prompt_token_ids=list(ids)) for ids in encoded]
+        replies = llm.generate(asked, settings, lora_request=self._adapter, use_tqdm=False)
+        return [
+            [self._completion(role, ids, output) for output in reply.outputs] * (sampling.samples // len(reply.outputs))
+            for ids, reply in zip(encoded, replies, strict=True)
+        ]
+
+    def update(self, folder: Path) -> None:
+        llm = self._llm
+        if is_adapter(folder):
+            from vllm.lora.request import LoRARequest
+
+            # vLLM knows a loaded adapter by its id, and cached prefixes by its name, so both must be new.
+            number = self._adapter.lora_int_id + 1 if self._adapter else 1
+            self._adapter = LoRARequest(f"planner-{number}", number, str(folder))
+        else:
+            llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
+            llm.collective_rpc("repack_tied_output")
+            if not llm.reset_prefix_cache():
+                raise RuntimeError("vLLM kept its prefix cache, which the old weights computed")
+
+    def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
+        return self._codec.clip(texts, tokens)
+
+    def can_write(self, text: str) -> bool:
+        return self._codec.can_write(text)
+
+    def close(self) -> None:
+        if "_llm" in vars(self):
+            self._llm.llm_engine.engine_core.shutdown()
+            del self._llm
+            free_memory()
+
+    @cached_property
+    def _codec(self) -> TextCodec:
+        return TextCodec.load(self._folder)
+
+    @cached_property
+    def _llm(self) -> Any:
+        for name, value in {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}.items():
+            os.environ.setdefault(name, value)
+        os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")  # Its own process would outlive a killed one.
+        from vllm import LLM
+
+        # A model's own generation config may hold top-k or a repetition penalty, which the trainer knows nothing of.
+        fixed = {"logprobs_mode": "processed_logprobs", "generation_config": "vllm", "max_model_len": self._max_tokens}
+        return LLM(self._folder, worker_extension_cls=f"{__name__}.WorkerExtension", **self._options | fixed)
+
+    def _completion(self, role: str, prompt: tuple[int, ...], output: Any) -> Completion:
+        logprobs = (found[token].logprob for token, found in zip(output.token_ids, output.logprobs, strict=True))
+        return self._codec.completion(Turn(role, prompt, tuple(output.token_ids), tuple(logprobs)))

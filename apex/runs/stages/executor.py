@@ -1,0 +1,88 @@
+"""The executor's fine-tuning, on trajectories that are labelled by rule or written by a teacher."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig
+
+from apex.core import Engine, Example, Vocabulary
+from apex.core.errors import require
+from apex.core.progress import progress
+from apex.core.storage import read_jsonl, write_jsonl
+from apex.models.loading import free_memory, pretrained
+from apex.models.text import TextCodec
+from apex.runs.engines import check_teacher
+from apex.runs.parts import starting_model
+from apex.runs.pipeline import Run
+from apex.runs.stages.supervised import share, tune
+from apex.runs.targets import factory
+from apex.training import Demonstration, build_trajectories
+from apex.training.teaching import lessons, teach
+from apex.training.trajectories import teaches_executor
+
+_TEACHER_BATCH = 256
+Shown = tuple[list[Demonstration], dict[str, int]]
+"""With counts for the manifest."""
+
+
+class ExecutorSft:
+    name = "executor"
+    reads = ("executor", "engine", "teacher", "val", "seed", "index")
+
+    def check(self, run: Run) -> None:
+        start, engine = starting_model(run.config.executor.model, "executor"), run.parts.executor_engine
+        if engine.runs_our_weights:
+            pretrained(AutoConfig, start)
+        if not run.is_finished:
+            engine.check(start)
+        if run.config.teacher:
+            require(engine.runs_our_weights, "teacher: an executor behind engine=http is not trained; drop one of them")
+            if not run.has_done(self.name):
+                check_teacher(run.config.teacher)
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [run.folder.model(self.name)]
+
+    def run(self, run: Run) -> dict[str, Any]:
+        if not run.parts.executor_engine.runs_our_weights:
+            return {"steps": 0}
+        config, teacher = run.config.executor, run.config.teacher
+        start = starting_model(config.model, "executor")
+        usable = [e for e in run.data.train if (e.has_evidence and e.answers if teacher else teaches_executor(e))]
+        examples, student = share(run, self.name, usable, config.sft), TextCodec.load(start)
+        splits = {"train": examples, "val": run.data.val if examples and config.sft.validations_per_epoch else ()}
+        if teacher:
+            engine = cache(factory("teacher", teacher))
+            (train, counts), (val, _) = (self._taught(run, *split, student, engine) for split in splits.items())
+            require(train or not examples, "teacher: none of its answers was right; try another, or leave it out")
+            engine.cache_clear()
+            free_memory()
+        else:
+            (train, counts), (val, _) = (_by_rule(run, chosen, student) for chosen in splits.values())
+        summary = {"questions": len(examples), "skipped_questions": len(run.data.train) - len(usable)} | counts
+        return summary | tune(run, self.name, start, self.name, train, val, config.sft)
+
+    def _taught(
+        self, run: Run, split: str, examples: Sequence[Example], student: Vocabulary, teacher: Callable[[], Engine]
+    ) -> Shown:
+        """Kept batch by batch, so that a resumed stage pays for none twice, and trains on the same ones."""
+        settings, retriever, rows = run.config.executor, run.parts.retriever(), list[dict[str, Any]]()
+        given, kept = lessons(examples, settings), 0
+        with progress(f"teacher on {split}") as report:
+            for start in range(0, len(given), _TEACHER_BATCH):
+                if not (part := run.folder.checkpoints(self.name) / f"teacher-{split}-{start}.jsonl").exists():
+                    found = teach(given[start : start + _TEACHER_BATCH], teacher(), retriever, student, settings)
+                    write_jsonl(part, ({"shown": list(map(asdict, shown))} for shown in found))
+                rows += read_jsonl(part)
+                kept = sum(bool(row["shown"]) for row in rows)
+                report(len(rows), len(given), f"{kept} were right")
+        shown = dict.fromkeys(Demonstration(**each) for row in rows for each in row["shown"])
+        return list(shown), {"trajectories": len(rows), "kept_trajectories": kept}
+
+
+def _by_rule(run: Run, examples: Sequence[Example], student: Vocabulary) -> Shown:
+    built = build_trajectories(examples, run.parts.retriever(), student, run.config.executor)
+    return built.demonstrations, {"gold_steps": built.steps, "misses": built.misses, "mended_misses": built.mended}

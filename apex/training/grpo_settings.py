@@ -1,0 +1,45 @@
+"""The `rl` section of the config."""
+
+from dataclasses import dataclass
+
+from apex.core.errors import require
+from apex.models import Tuning
+from apex.training.advantages import Baseline
+from apex.training.policy_update import UpdateSettings
+
+
+@dataclass(frozen=True)
+class GrpoSettings(UpdateSettings):
+    tuning: Tuning = Tuning()
+    steps: int = 100
+    """0 skips the stage."""
+    questions: int = 8
+    """Per step."""
+    samples: int = 8
+    """Per question."""
+    max_questions: int = 0
+    """RL draws from this many of the training questions, chosen at random. 0: from all."""
+    balance_groups: bool = False
+    """Whether n questions that share steps are drawn as often as √n that do not, so that RL cannot live off them."""
+    baseline: Baseline = "mean"
+    """What a reward is measured from: its group's mean, or that of the others in its group."""
+    normalize_terms: bool = False
+    """Whether each term is put in its own standard deviations within the group, before the terms are mixed."""
+    scale_advantages: bool = True
+    """Whether advantages are divided by their group's spread, which makes a small difference count like a large one."""
+    decay: bool = False
+    """Whether the learning rate falls to 0 over `steps`."""
+    execute_share: float = 1.0
+    """The share of questions whose plans are run. The rest get the plan terms alone, if the reward has any."""
+    validate_every: int = 10
+    """0 makes no choice on `val`."""
+    overlap: bool = False
+    """Whether the next batch is sampled and run while this one trains. It is then one step stale."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.steps >= 0 and self.validate_every >= 0, "steps and validate_every must be 0 or more")
+        require(self.max_questions >= 0, "max_questions must be 0 or more")
+        require(0 < self.execute_share <= 1, "execute_share must be above 0 and at most 1")
+        require(self.questions > 0, "questions must be above 0")
+        require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")

@@ -1,0 +1,168 @@
+"""The half of RL that needs no gradient: sample a group of plans per question, run them, and score them."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from apex.agents import Overrides, Planner, execute
+from apex.core import Credit, Environment, Episode, Example, Reward, Score, Turn
+from apex.core.groups import question_groups
+from apex.core.hashing import derive_seed
+from apex.training.advantages import group_advantages, mix_normalized
+from apex.training.grpo_settings import GrpoSettings
+from apex.training.order import Order
+
+
+@dataclass(frozen=True)
+class Rollout:
+    example: Example
+    episode: Episode
+    score: Score
+    advantage: float
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All that an update needs of a step's rollouts."""
+
+    turns: list[Turn]
+    advantages: list[float]
+    longest: int
+    """The cap on a turn's tokens."""
+    metrics: dict[str, float]
+
+    @classmethod
+    def from_json(cls, turns: list[dict[str, Any]], **rest: Any) -> "Batch":
+        ids = ("prompt_ids", "ids", "logprobs")
+        return cls([Turn(turn["role"], *(tuple(turn[key]) for key in ids)) for turn in turns], **rest)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What the planner is trained on."""
+
+    train: Sequence[Example]
+    val: Sequence[Example]
+    reward: Reward
+    environment: Environment | None = None
+    """Needed only by a reward with an execution term."""
+    credit: Credit | None = None
+    """Gives training's plans gold answers for `#k`. Validation, like evaluation, gets none."""
+
+
+class Questions:
+    """The questions of each step of RL."""
+
+    def __init__(self, examples: Sequence[Example], reward: Reward, settings: GrpoSettings, seed: int) -> None:
+        self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
+        if settings.max_questions:  # A smaller pool is part of a larger one.
+            pool = Order(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
+            self._usable = [self._usable[position] for position in sorted(pool)]
+        groups = question_groups(self._usable) if settings.balance_groups else None
+        self._order = Order(len(self._usable), seed, groups, [example.weight for example in self._usable])
+
+    def batch(self, step: int) -> list[Example]:
+        return [self._usable[i] for i in self._order.batch(step, self._size)]
+
+
+class Collector:
+    """A trainer uses its methods alone, so it may be in another process."""
+
+    def __init__(
+        self,
+        planner: Planner,
+        problem: Problem,
+        settings: GrpoSettings,
+        seed: int = 0,
+        on_rollouts: Callable[[int, Sequence[Rollout]], None] | None = None,
+    ) -> None:
+        problem.reward.check(problem.train)
+        self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
+        self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit
+        self._questions = Questions(problem.train, problem.reward, settings, seed)
+        self._val = self._ration([example for example in problem.val if self._reward.judges(example)])
+
+    def collect(self, step: int, questions: Sequence[Example] = ()) -> Batch:
+        """For these questions, or else the step's own."""
+        settings, questions, clock = self._settings, questions or self._questions.batch(step), [time.perf_counter()]
+        examples = [example for example in self._ration(questions) for _ in range(settings.samples)]
+        seed = derive_seed(self._seed, "sample", step)
+        episodes = self._planner.plan([e.question for e in questions], settings.samples, settings.temperature, seed)
+        clock.append(time.perf_counter())
+        episodes = self._execute(examples, episodes, self._credit)
+        clock.append(time.perf_counter())
+        scores = self._reward.score(examples, episodes, step, settings.steps)
+        weights = self._reward.weights(step, settings.steps)
+        advantages = _advantages(scores, weights, settings)
+        clock.append(time.perf_counter())
+
+        if self._on_rollouts:
+            self._on_rollouts(step, [Rollout(*row) for row in zip(examples, episodes, scores, advantages, strict=True)])
+        turns, size = [episode.turns[0] for episode in episodes], settings.samples
+        logprobs = [logprob for turn in turns for logprob in turn.logprobs]
+        metrics = {
+            **_summary(episodes, scores),
+            **{f"weight/{name}": weight for name, weight in weights.items()},
+            **{f"left_out/{name}": sum(s.terms[name] is None for s in scores) / size for name in scores[0].terms},
+            "entropy": -fmean(logprobs),
+            "tokens": len(logprobs),
+            "tied_groups": fmean(not any(advantages[i : i + size]) for i in range(0, len(scores), size)),
+            **{f"time/{name}": clock[i + 1] - clock[i] for i, name in enumerate(("sample", "execute", "score"))},
+        }
+        return Batch(turns, advantages, self._planner.max_new_tokens, metrics)
+
+    def can_validate(self) -> bool:
+        return bool(self._val)
+
+    def validate(self) -> dict[str, float]:
+        """Greedy plans, under the weights of step 0 so that annealing does not move the yardstick."""
+        episodes = self._execute(self._val, self._planner.plan([example.question for example in self._val]))
+        summary = _summary(episodes, self._reward.score(self._val, episodes, 0, self._settings.steps))
+        return {"val_score": summary.pop("reward")} | {f"val_{key}": value for key, value in summary.items()}
+
+    def snapshot(self) -> Any:
+        return self._environment.snapshot() if self._environment else None
+
+    def restore(self, snapshot: Any) -> None:
+        if self._environment:
+            self._environment.restore(snapshot)
+
+    def _ration(self, examples: Sequence[Example]) -> list[Example]:
+        """Past `execute_share`, a question is treated as one with no evidence."""
+        allowed, rationed = math.ceil(self._settings.execute_share * len(examples)), []
+        for example in examples:
+            allowed -= self._reward.executes(example)
+            unexecuted = replace(example, has_evidence=False)
+            rationed.append(unexecuted if allowed < 0 and self._reward.judges(unexecuted) else example)
+        return rationed
+
+    def _execute(
+        self, examples: Sequence[Example], episodes: list[Episode], credit: Credit | None = None
+    ) -> list[Episode]:
+        chosen = [position for position, example in enumerate(examples) if self._reward.executes(example)]
+        if not chosen:
+            return episodes
+        if self._environment is None:
+            raise ValueError("this reward has an execution term, so the problem needs an environment")
+        plans = [episodes[i] for i in chosen]
+        given = credit.gold_answers([examples[i] for i in chosen], plans) if credit else ()
+        executed = dict(zip(chosen, execute(self._environment, plans, list(map(Overrides, given))), strict=True))
+        return [executed.get(position, episode) for position, episode in enumerate(episodes)]
+
+
+def _advantages(scores: Sequence[Score], weights: Mapping[str, float], settings: GrpoSettings) -> list[float]:
+    size = settings.samples
+    totals = mix_normalized(scores, weights, size) if settings.normalize_terms else [score.total for score in scores]
+    return group_advantages(totals, size, settings.scale_advantages, settings.baseline)
+
+
+def _summary(episodes: Sequence[Episode], scores: Sequence[Score]) -> dict[str, float]:
+    terms = {name: [value for s in scores if (value := s.terms[name]) is not None] for name in scores[0].terms}
+    return {
+        "reward": fmean(score.total for score in scores),
+        **{f"reward/{name}": fmean(values) for name, values in terms.items() if values},
+        "format_rate": fmean(episode.plan is not None for episode in episodes),
+    }

@@ -1,0 +1,71 @@
+"""The executor's training data from a teacher: it runs the executor's own loop, and its right answers are kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from apex.agents import ExecutorSettings, SearchExecutor
+from apex.core import Completion, Engine, Example, Retriever, Sampling, Task, Vocabulary, exact_match
+from apex.core.solving import solve
+from apex.training.sft import Demonstration
+from apex.training.trajectories import gold_facts
+
+
+@dataclass(frozen=True)
+class Lesson:
+    task: Task
+    answers: tuple[str, ...]
+    weight: float
+    composes: bool = False
+
+
+def lessons(examples: Sequence[Example], settings: ExecutorSettings) -> list[Lesson]:
+    """Gold steps and their composition. A question that lacks them is one step. No evidence need be known."""
+    found = []
+    for e in examples:
+        if e.plan and e.steps and all(step.answer for step in e.steps):
+            facts = gold_facts(e)
+            for fact, parents in zip(facts, e.plan.parents, strict=True):
+                known = tuple(facts[parent] for parent in parents)
+                found.append(Lesson(Task(fact.question, e.question, known), (fact.answer,), e.weight))
+            if settings.compose and e.answers:
+                found.append(Lesson(Task(e.question, e.question, tuple(facts)), e.answers, e.weight, composes=True))
+        elif e.answers:
+            found.append(Lesson(Task(e.question, e.question), e.answers, e.weight))
+    return list({(lesson.task.text, lesson.answers, lesson.composes): lesson for lesson in found}.values())
+
+
+def teach(
+    given: Sequence[Lesson], teacher: Engine, retriever: Retriever, student: Vocabulary, settings: ExecutorSettings
+) -> list[list[Demonstration]]:
+    """For each lesson, every prompt with the teacher's reply, or nothing if its answer was wrong."""
+    notes = _Notes(teacher, student)
+    executor = SearchExecutor(notes, settings)
+
+    def right(chosen: Sequence[Lesson]) -> list[bool]:
+        steps, ends = ([each for each in chosen if each.composes == kind] for kind in (False, True))
+        replies = solve([each.task for each in steps], executor.recall, lambda tasks: executor.search(tasks, retriever))
+        answers = dict(zip(steps + ends, replies + executor.compose([each.task for each in ends]), strict=True))
+        return [bool(exact_match(answers[each].answer or "", each.answers)) for each in chosen]
+
+    taught = []
+    for lesson, kept in zip(given, right(given), strict=True):
+        notes.asked.clear()
+        kept = kept and right([lesson])[0]  # Alone, and from the notes, to see which of the prompts were its own.
+        whole = [prompt for prompt in notes.asked if kept and notes.replies[prompt].finished]
+        taught.append([Demonstration(prompt, notes.replies[prompt].text, lesson.weight) for prompt in whole])
+    return taught
+
+
+class _Notes:
+    """The teacher, asked nothing twice. Passages are cut as they will be for the student."""
+
+    def __init__(self, teacher: Engine, student: Vocabulary) -> None:
+        self._teacher, self.clip, self.can_write = teacher, student.clip, student.can_write
+        self.replies: dict[str, Completion] = {}
+        self.asked: list[str] = []
+
+    def generate(self, prompts: Sequence[str], sampling: Sampling, role: str) -> list[list[Completion]]:
+        if new := [prompt for prompt in dict.fromkeys(prompts) if prompt not in self.replies]:
+            self.replies.update(zip(new, (row[0] for row in self._teacher.generate(new, sampling, role)), strict=True))
+        self.asked += prompts
+        return [[self.replies[prompt]] for prompt in prompts]

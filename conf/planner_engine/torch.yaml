@@ -1,0 +1,2 @@
+defaults:
+  - /engine/torch@_here_

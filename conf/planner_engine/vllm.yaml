@@ -1,0 +1,2 @@
+defaults:
+  - /engine/vllm@_here_
