@@ -14,7 +14,15 @@ from apex.runs.schema import validate
 from apex.runs.targets import factory
 
 OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
-GIVEN = {"engine": ("model",), "environment": ("pool",), "pool": ("executor", "retriever")}
+GIVEN = {"environment": ("pool",), "pool": ("executor", "retriever")}
+GIVEN |= dict.fromkeys(("engine", "planner_engine"), ("model", "folder"))
+SERVER = ("url=http://127.0.0.1:9/v1", "model=any")
+REQUIRED = {
+    "engine=http": [f"engine.{key}" for key in SERVER],
+    "teacher=http": [f"teacher.{key}" for key in SERVER],
+    "reward=judge": [f"reward.terms.judge.term.engine.{key}" for key in SERVER],
+    "teacher=torch": ["teacher.model=google/flan-t5-small"],
+}
 
 
 def nodes(key, value):
@@ -27,13 +35,14 @@ def nodes(key, value):
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_every_target_builds(option):
-    values = compose([option])
+    values = compose([option, *REQUIRED.get(option, ())])
     validate(values)
     found = list(nodes("", values))
     assert len(found) > 10
     for key, spec in found:
-        made = factory(str(key), spec, GIVEN.get(key, ()))
-        assert key in GIVEN or made() is not None  # Those that need a model are built by the whole runs.
+        given = tuple(name for name in GIVEN.get(key, ()) if name not in spec)
+        made = factory(str(key), spec, given)
+        assert given or made() is not None  # Those that need a model are built by the whole runs.
 
 
 @pytest.mark.parametrize(
@@ -80,7 +89,7 @@ def test_every_option_composes_and_every_target_builds(option):
         ("train data=files data.train=no(such).jsonl", "no(such).jsonl: cannot be read"),
         ("train planner.model=./nowhere/at/all", "cannot load the model"),
         ("train retriever._target_=mine.py:Mine", "mine.py is not a Python file"),
-        ("train runtime.device=tpu", "unknown device"),
+        ("train runtime.device=tpu", "runtime.device is 'tpu': input should be 'auto', 'cpu' or 'cuda'"),
         ("train out=.", "holds files that are not a run"),
         ("eval data.eval=a.jsonl", "run=DIR"),
         ("eval run=.", "is not a run folder"),

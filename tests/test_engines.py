@@ -123,7 +123,7 @@ def test_only_a_teachers_right_answers_are_kept(flan, executor_settings, tmp_pat
 
 
 def test_the_judge_pays_for_a_yes_and_asks_only_in_doubt(flan):
-    judge = Judge(flan, "{question} Yes or no: is a {answer} an {gold}?")
+    judge = Judge(flan, "Passage: A {answer}.\nIs the passage about an {gold}?")
     answers = ("dog", "stone", "Animal.", "")
     episodes = [Episode("", None, answer=answer) for answer in answers]
     assert judge.score([Example("1", "Please answer.", ("animal",))] * 4, episodes) == [1, 0, 1, 0]
