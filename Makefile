@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint install
+.PHONY: run test test-slow lint install install-dev
 
 run: .venv/.installed
 	$(BIN)/apex train $(ARGS)
 
 test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -16,6 +19,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 install: .venv/.installed
+install-dev: .venv/.installed-dev
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'

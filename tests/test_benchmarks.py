@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import torch
 from conftest import benchmark, musique_row, write_lines
 
@@ -16,6 +17,7 @@ from apex.training.policy_update import PolicyUpdate, UpdateSettings
 TINY = ("--shape", "tiny", "--steps", "1", "--questions", "2", "--samples", "4", "--max-new-tokens", "6")
 
 
+@pytest.mark.slow
 def test_the_step_benchmark_prints_one_object_with_the_ratio():
     result = json.loads(benchmark("bench_step", *TINY, "--trl-micro-batch", "4", "--json").stdout)
     ours, trl = result["ours"], result["trl"]
@@ -63,6 +65,7 @@ def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypat
     assert (found - expected).norm() < 1e-3 * expected.norm()
 
 
+@pytest.mark.slow
 def test_the_retrieval_benchmark_runs_ours_and_the_peer():
     done = benchmark("bench_retrieval", "--passages", 300, "--queries", 10, "--actors", "--json")
     assert done.returncode == 0, done.stderr

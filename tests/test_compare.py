@@ -119,6 +119,7 @@ def test_given_folders_are_grouped_into_arms_and_other_questions_are_refused(wal
     assert "evaluated on different questions" in capsys.readouterr().err and not (tmp_path / "b").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_comparison_resumes_and_a_failed_run_does_not_stop_the_rest(run, recipe, tmp_path):
     (tmp_path / "bad.py").write_text("class Bad:\n    needs = frozenset()\n    def score(self, *_): return 1 / 0\n")
     command = ["compare", *recipe, *continuing(run), "rl.steps=3", "runtime.checkpoint_every=1", "out=out"]
