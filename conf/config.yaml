@@ -12,6 +12,9 @@ defaults:
   - planner_engine: null
   - teacher: null
   - controller: null
+  - stepwise: null
+  - decider: null
+  - cache: null
   - runtime: ray
   - data: world
   - experiment: null
@@ -23,6 +26,24 @@ out: null  # null: runs/NAME-HASH, so the same command resumes and another gets 
 planner_engine: null  # null: as `engine`, or torch if that is a server with a model of its own
 teacher: null  # writes the executor's trajectories; null: they are labelled by rule
 controller: null  # decides whether a step searches again; null: it does if the reader declines
+stepwise: null  # the planner asks one sub-question at a time; null: it writes whole plans
+chains: null  # CoRAG's rejection sampling
+decider: null  # the decision model of DeFT-RAG and of the semantic cache
+ranking: null  # DecisionRank and its teacher
+sieves: {}  # what a method or a row may put between the retriever and the reader, by the name of its model
+cache: null  # of sub-questions' answers, for `method`
+
+replanner:  # trained only where `method=replan` is reported
+  prompt: "Question: {question}\nKnown: {facts}\nNo answer to: {failed}\nThe remaining steps:"
+  sft:
+    epochs: 1
+    share: 0.5
+    batch_size: 8
+    decay: true
+    validations_per_epoch: 0
+    patience: 2
+    tuning: ${planner.sft.tuning}
+    optimizer: ${planner.sft.optimizer}
 
 val:  # cut from train, with no shared step, where the data has no val of its own
   share: 0.1
@@ -80,16 +101,23 @@ logging:
   wandb: null  # arguments of wandb.init, such as {project: apex}; it needs the wandb extra
   rollouts_every: 1  # 0 keeps none
 
+warm_start_stage:
+  _target_: apex.runs.stages.WarmStart
 planner_stage:
   _target_: apex.runs.stages.PlannerRl
 
 stages:
   - _target_: apex.runs.stages.Index
-  - _target_: apex.runs.stages.WarmStart
+  - ${warm_start_stage}
   - _target_: apex.runs.stages.ExecutorSft
   - _target_: apex.runs.stages.ExecutorCheck
   - _target_: apex.runs.stages.ControllerPpo
   - _target_: apex.runs.stages.Baselines
   - ${planner_stage}
+  - _target_: apex.runs.stages.ReplannerSft
+  - _target_: apex.runs.stages.DeciderSft
+  - _target_: apex.runs.stages.RankTeacherSft
+  - _target_: apex.runs.stages.RankerSft
+  - _target_: apex.runs.stages.RankerCheck
   - _target_: apex.runs.stages.Evaluate
   - _target_: apex.runs.stages.Report

@@ -11,7 +11,7 @@ from apex.core import Action, Ask, Cost, Fact, Finish, Passage, Reply, Round, St
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.memo import Memo
-from apex.core.plan import fill, references
+from apex.core.plan import references
 from apex.core.solving import solve
 from envs.pool import Job, Pool
 
@@ -35,9 +35,8 @@ class SearchEnvironment:
         tasks = [_task(states[i], ask) for i, ask in asks]
         replies = solve(tasks, partial(self._run, "recall"), partial(self._run, "search"))
         for (i, ask), task, reply in zip(asks, tasks, replies, strict=True):
-            result[i] = result[i].with_step(
-                StepResult(ask.number, task.text, reply.answer or "", reply.rounds), reply.cost
-            )
+            step = StepResult(ask.number, task.text, reply.answer or "", reply.rounds, failed=reply.answer is None)
+            result[i] = result[i].with_step(step, reply.cost)
 
         endings = {i: Reply(action.answer) for i, (_, action) in pairs if isinstance(action, Finish)}
         open_ = [i for i, reply in endings.items() if reply.answer is None]
@@ -79,12 +78,13 @@ class SearchEnvironment:
 
 def _key(job: Job, task: Task, with_context: bool) -> str:
     context = [task.question, [(fact.question, fact.answer) for fact in task.known]] if with_context else None
-    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], context])
+    return digest(
+        [job, task.text, task.passages, [passage.id for passage in task.evidence], astuple(task.manner), context]
+    )
 
 
 def _task(state: State, ask: Ask) -> Task:
     earlier = {step.number: step for step in state.steps if step.number < ask.number}
     used = [earlier[number] for number in sorted(set(references(ask.text))) if number in earlier]
-    text = fill(ask.text, {step.number: step.answer for step in used})
     known = tuple(Fact(step.text, step.answer) for step in used)
-    return Task(text, state.question, known, ask.passages, ask.evidence)
+    return Task(state.text_of(ask), state.question, known, ask.passages, ask.evidence, ask.manner)

@@ -1,4 +1,4 @@
-"""Check `engine=vllm` against the trainer, on a running engine: sampling, a large update, and a few steps of RL.
+"""Check `engine=vllm` against the trainer, on a running engine: sampling, a large update, scoring, and some RL.
 
   python experiments/check_vllm.py --lora-rank 8
   python experiments/check_vllm.py --lora-rank 0
@@ -42,8 +42,8 @@ _SAMPLING = Sampling(24, 0.8, samples=3)
 
 
 @torch.no_grad()
-def gap(model: LanguageModel, turns: Sequence[Turn]) -> dict[str, float]:
-    own = PlainScorer()(model, turns, _SAMPLING.temperature).logprobs.cpu()
+def gap(model: LanguageModel, turns: Sequence[Turn], temperature: float = _SAMPLING.temperature) -> dict[str, float]:
+    own = PlainScorer()(model, turns, temperature).logprobs.cpu()
     gaps = (own - torch.tensor([logprob for turn in turns for logprob in turn.logprobs])).abs()
     return {"mean": gaps.mean().item(), "largest": gaps.max().item()}
 
@@ -72,6 +72,9 @@ def check(name: str, rank: int, options: dict[str, Any], folder: Path) -> dict[s
         old = LanguageModel.load(name)
         old.tune(Tuning(rank))
         old.network.load_state_dict(model.network.state_dict())
+    if not rank:  # Runs score merged models only, and vLLM's CPU build fails on a prompt's log-probs under an adapter.
+        scored = engine.score([each.prompt for each in shown[:4]], [each.target for each in shown[:4]])
+        found["scoring"] = gap(model, [reply.turn for reply in scored], 1.0)
     del sft, old
 
     # RL goes on with the adapters that are there.

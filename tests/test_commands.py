@@ -15,6 +15,7 @@ from apex.runs.targets import factory
 
 OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
 GIVEN = {"environment": ("pool",), "pool": ("executor", "retriever")}
+GIVEN |= dict.fromkeys(("decider", "ranker", "rank_teacher"), ("engine", "folder"))
 GIVEN |= dict.fromkeys(("engine", "planner_engine"), ("model", "folder"))
 SERVER = ("url=http://127.0.0.1:9/v1", "model=any")
 REQUIRED = {

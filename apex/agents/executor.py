@@ -1,22 +1,32 @@
 """The executor answers steps by searching, and composes the final answer. It always decodes greedily."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from statistics import fmean
 
 from apex.agents.controller import FixedRule
 from apex.agents.prompts import spell_facts
-from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
-from apex.core import Completion, Cost, Engine, Reply, Retriever, Sampling, Task
+from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
+from apex.core import Completion, Cost, Engine, Reply, Retriever, Sampling, Sieve, Task, Turn
 from apex.core.control import Controller, Move, Signals
 from apex.core.scoring import normalize
 
+_UNREAD = Completion("", Turn("", (), ()), True)
+
 
 class SearchExecutor:
-    def __init__(self, engine: Engine, settings: ExecutorSettings, controller: Controller | None = None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        settings: ExecutorSettings,
+        controller: Controller | None = None,
+        sieves: Callable[[str], Sieve] = no_sieves,
+    ) -> None:
+        """`sieves` loads one by its name, when a step first asks for it."""
         self._engine, self.settings, self._prompts = engine, settings, settings.prompts
-        self._controller = controller or FixedRule()
+        self._controller, self._sieves = controller or FixedRule(), cache(sieves)
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
         tried = [task for task in tasks if self.settings.may_recall(task)]
@@ -35,9 +45,7 @@ class SearchExecutor:
             searches.update(zip(moves, (search for search, _ in read), strict=True))
             chosen = zip(moves, self._controller.decide([signals for _, signals in read]), strict=True)
             moves = {p: move for p, move in chosen if move != Move.ACCEPT and not searches[p].is_last(self.settings)}
-        return [
-            Reply(search.answer, search.rounds, search.cost, len(search.rounds) > 1) for search in searches.values()
-        ]
+        return list(map(self._reply, searches.values()))
 
     def advance(
         self, searches: Sequence[Search], moves: Sequence[Move], retriever: Retriever
@@ -49,10 +57,13 @@ class SearchExecutor:
         for i, reply in zip(anew, self._ask([searches[i].rewrite_prompt(self._prompts) for i in anew]), strict=True):
             searches[i], queries[i] = searches[i].paying(reply.cost), reply.text or searches[i].task.text
         widths = [settings.passages * (settings.wider if move == Move.WIDER else 1) for move in moves]
-        searches = retrieve(searches, queries, retriever, widths)
+        searches = retrieve(searches, queries, retriever, widths, self._sieves)
         prompts, read = reading_prompts(searches, self._engine, settings), []
-        for search, (_, cuts), reply in zip(searches, prompts, self._ask([p for p, _ in prompts]), strict=True):
-            paid = search.paying(reply.cost + Cost(cut_passages=cuts))
+        asked = [i for i, search in enumerate(searches) if search.is_read(settings)]
+        replies = dict(zip(asked, self._ask([prompts[i][0] for i in asked]), strict=True))
+        for i, search in enumerate(searches):
+            reply = replies.get(i, _UNREAD)
+            paid = search.paying(reply.cost + Cost(cut_passages=prompts[i][1])) if i in replies else search
             kept = self._declines(reply.text) and not self._declines(search.answer)
             read.append((paid if kept else replace(paid, answer=reply.text), self._signals(search, reply)))
         return read
@@ -65,6 +76,10 @@ class SearchExecutor:
         )
         return [Reply(reply.text, cost=reply.cost) for reply in replies]
 
+    def _reply(self, search: Search) -> Reply:
+        failed = not search.task.manner.reads or (search.task.manner.may_decline and self._declines(search.answer))
+        return Reply(None if failed else search.answer, search.rounds, search.cost, len(search.rounds) > 1)
+
     def _ask(self, prompts: Sequence[str]) -> list[Completion]:
         groups = self._engine.generate(prompts, Sampling(self.settings.max_new_tokens), "executor") if prompts else []
         return [group[0] for group in groups]
@@ -73,8 +88,7 @@ class SearchExecutor:
         return text.casefold().strip(" .") in ("", self._prompts.no_answer.casefold().strip(" ."))
 
     def _signals(self, search: Search, reply: Completion) -> Signals:
-        shown = search.shown(self.settings) if search.rounds else []
-        text = " ".join(f"{passage.title} {passage.text}" for passage in shown).casefold()
+        text = " ".join(f"{passage.title} {passage.text}" for passage in search.shown(self.settings)).casefold()
         declined, logprobs = self._declines(reply.text), reply.turn.logprobs or (0.0,)
         return Signals(
             declined=declined,

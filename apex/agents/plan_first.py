@@ -9,6 +9,7 @@ from apex.core import Episode
 
 class PlanFirst:
     needs_gold_plans = False
+    uses = ("planner",)
 
     def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
         return execute(kit.environment, kit.planner().plan(questions))

@@ -22,6 +22,8 @@ class PlannerSettings:
 
 
 class Planner:
+    runs_its_plans = False
+
     def __init__(self, engine: Engine, settings: PlannerSettings) -> None:
         self._engine, self._settings = engine, settings
         self.max_new_tokens = settings.max_new_tokens
@@ -34,8 +36,19 @@ class Planner:
         self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
     ) -> list[Episode]:
         """`samples` episodes per question, in order, not yet executed. A reply that was cut off is no plan."""
+        return self.write(list(map(self.prompt, questions)), questions, samples, temperature, seed)
+
+    def write(
+        self,
+        prompts: Sequence[str],
+        questions: Sequence[str],
+        samples: int = 1,
+        temperature: float = 0.0,
+        seed: int = 0,
+    ) -> list[Episode]:
+        """As `plan`, from prompts that are already spelled."""
         sampling = Sampling(self._settings.max_new_tokens, temperature, samples, seed)
-        groups = self._engine.generate([self.prompt(question) for question in questions], sampling, "planner")
+        groups = self._engine.generate(prompts, sampling, "planner")
         return [
             Episode(
                 question,

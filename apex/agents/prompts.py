@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from string import Formatter
 
-from apex.core import Fact
+from apex.core import Fact, Passage, Vocabulary
 from apex.core.errors import InputError, require
 
 
@@ -20,6 +20,16 @@ def check_template(name: str, template: str, required: set[str], optional: froze
 
 def spell_facts(facts: Sequence[Fact]) -> str:
     return "\n".join(f"{fact.question} {fact.answer}." for fact in facts)
+
+
+def spell_passages(
+    rows: Sequence[Sequence[Passage]], vocabulary: Vocabulary, tokens: int
+) -> list[tuple[list[str], int]]:
+    """For each row, its passages under their titles and cut to `tokens`, and how many were cut."""
+    whole = [[f"{p.title}: {p.text}" if p.title else p.text for p in row] for row in rows]
+    texts = list(dict.fromkeys(text for row in whole for text in row))
+    clipped = dict(zip(texts, vocabulary.clip(texts, tokens), strict=True))
+    return [([clipped[text] for text in row], sum(clipped[text] != text for text in row)) for row in whole]
 
 
 @dataclass(frozen=True)

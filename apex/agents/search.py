@@ -1,11 +1,11 @@
 """One step's search in progress, and the prompts it leads to. The executor and its training data share this."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from apex.agents.prompts import ExecutorPrompts, spell_facts
-from apex.core import Cost, Passage, Retriever, Round, Task, Vocabulary
-from apex.core.errors import require
+from apex.agents.prompts import ExecutorPrompts, spell_facts, spell_passages
+from apex.core import Cost, Hit, Passage, Retriever, Round, Sieve, Task, Vocabulary
+from apex.core.errors import InputError, require
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,16 @@ class Search:
         return replace(self, cost=self.cost + cost)
 
     def is_last(self, settings: ExecutorSettings) -> bool:
-        return self.task.passages is not None or len(self.rounds) >= settings.max_rounds
+        most = min(settings.max_rounds, self.task.manner.rounds or settings.max_rounds)
+        return self.task.passages is not None or not self.task.manner.reads or len(self.rounds) >= most
+
+    def is_read(self, settings: ExecutorSettings) -> bool:
+        """A step that may fail is not put to the reader without a passage."""
+        return self.task.manner.reads and bool(self.shown(settings) if self.task.manner.may_decline else True)
 
     def shown(self, settings: ExecutorSettings) -> list[Passage]:
         """The latest round's passages. The last round adds the step's first, in case passing it over was a slip."""
-        latest = list(self.rounds[-1].passages)
+        latest = list(self.rounds[-1].passages) if self.rounds else []
         return list(dict.fromkeys(self.seen[:1] + latest)) if self.is_last(settings) else latest
 
     def rewrite_prompt(self, prompts: ExecutorPrompts) -> str:
@@ -66,21 +71,39 @@ class Search:
         )
 
 
+def no_sieves(name: str) -> Sieve:
+    raise InputError(f"a step asks for the sieve {name}, and the executor was given none; give it `sieves`")
+
+
 def retrieve(
-    searches: Sequence[Search], queries: Sequence[str], retriever: Retriever, passages: int | Sequence[int]
+    searches: Sequence[Search],
+    queries: Sequence[str],
+    retriever: Retriever,
+    passages: int | Sequence[int],
+    sieves: Callable[[str], Sieve] = no_sieves,
 ) -> list[Search]:
     """Add a round to each search, with the best passages that it has not seen: as many for all, or a number each."""
     widths = [passages] * len(searches) if isinstance(passages, int) else passages
     counts = [n if s.task.passages is None else s.task.passages for s, n in zip(searches, widths, strict=True)]
     asked = [i for i, search in enumerate(searches) if counts[i] and not search.task.evidence]
-    depth = max((counts[i] + len(searches[i].seen) for i in asked), default=0)
-    hits = dict(zip(asked, retriever.search([queries[i] for i in asked], depth) if asked else (), strict=True))
+    results: dict[int, tuple[list[Hit], Cost]] = {}
+    for name in dict.fromkeys(searches[i].task.manner.sieve for i in asked):
+        own = [i for i in asked if searches[i].task.manner.sieve == name]
+        request = [queries[i] for i in own], max(counts[i] + len(searches[i].seen) for i in own)
+        replies = (
+            sieves(name).search(*request, retriever) if name else [(h, Cost()) for h in retriever.search(*request)]
+        )
+        results.update(zip(own, replies, strict=True))
     advanced = []
     for i, (search, query, count) in enumerate(zip(searches, queries, counts, strict=True)):
         if count:
-            seen, found = {passage.id for passage in search.seen}, search.task.evidence or [h.passage for h in hits[i]]
+            hits, cost = results.get(i, ([], Cost()))
+            seen, found = {passage.id for passage in search.seen}, search.task.evidence or [h.passage for h in hits]
             fresh = tuple(passage for passage in found if passage.id not in seen)[:count]
-            search = replace(search.paying(Cost(searches=1)), rounds=(*search.rounds, Round(query, fresh)))
+            search = replace(
+                search.paying(cost + Cost(searches=1, sieve_calls=cost.calls)),
+                rounds=(*search.rounds, Round(query, fresh)),
+            )
         advanced.append(search)
     return advanced
 
@@ -89,17 +112,10 @@ def reading_prompts(
     searches: Sequence[Search], vocabulary: Vocabulary, settings: ExecutorSettings
 ) -> list[tuple[str, int]]:
     """For each search, the prompt that reads its latest round, and how many passages were cut to fit."""
-    shown = [[_spell(p) for p in search.shown(settings)] if search.rounds else [] for search in searches]
-    texts = list(dict.fromkeys(text for row in shown for text in row))
-    clipped = dict(zip(texts, vocabulary.clip(texts, settings.max_passage_tokens), strict=True))
+    shown = spell_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
     prompts, result = settings.prompts, []
-    for search, row in zip(searches, shown, strict=True):
-        template = prompts.answer if search.is_last(settings) else prompts.read
+    for search, (texts, cuts) in zip(searches, shown, strict=True):
+        template = prompts.answer if search.is_last(settings) and not search.task.manner.may_decline else prompts.read
         template = template if search.rounds else prompts.closed_book
-        prompt = template.format(step=search.task.text, passages="\n".join(clipped[text] for text in row))
-        result.append((prompt, sum(clipped[text] != text for text in row)))
+        result.append((template.format(step=search.task.text, passages="\n".join(texts)), cuts))
     return result
-
-
-def _spell(passage: Passage) -> str:
-    return f"{passage.title}: {passage.text}" if passage.title else passage.text

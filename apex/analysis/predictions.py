@@ -22,7 +22,11 @@ def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
         passages = [asdict(p) if texts else {"id": p.id, "title": p.title} for p in round_.passages]
         return {"query": round_.query, "passages": passages}
 
-    steps = [{"question": s.text, "answer": s.answer, "rounds": list(map(searched, s.rounds))} for s in episode.steps]
+    steps = [
+        {"question": s.text, "answer": s.answer, "rounds": list(map(searched, s.rounds))}
+        | {key: value for key in ("failed", "reused") if (value := getattr(s, key))}
+        for s in episode.steps
+    ]
     plan = list(episode.plan.steps) if episode.plan else []
     unparsed = {} if episode.plan else {"invalid_plan": episode.text}
     return {"answer": episode.answer, "plan": plan, **unparsed, "steps": steps, "cost": asdict(episode.cost)}
@@ -49,11 +53,15 @@ def with_rewards(examples: Sequence[Example], lines: Sequence[Prediction], rewar
         yield line | {"reward": score.total, "terms": score.terms, "step_rewards": steps}
 
 
-def _episode(line: Prediction) -> Episode:
+def read_steps(line: Prediction) -> tuple[StepResult, ...]:
     def rounds(step: dict[str, Any]) -> tuple[Round, ...]:
         return tuple(Round(r["query"], tuple(Passage(**p) for p in r["passages"])) for r in step["rounds"])
 
-    steps = tuple(StepResult(k, s["question"], s["answer"], rounds(s)) for k, s in enumerate(line["steps"], 1))
-    plan = Plan(line["plan"]) if line["plan"] else None
+    numbered = enumerate(line["steps"], 1)
+    return tuple(StepResult(k, s["question"], s["answer"], rounds(s), "failed" in s) for k, s in numbered)
+
+
+def _episode(line: Prediction) -> Episode:
+    plan, steps = Plan(line["plan"]) if line["plan"] else None, read_steps(line)
     text = line.get("invalid_plan", "\n".join(line["plan"]))
     return Episode(line["question"], plan, text, steps=steps, answer=line["answer"], cost=Cost(**line["cost"]))

@@ -21,6 +21,11 @@ class Table:
 def result_tables(results: Mapping[str, Any]) -> list[Table]:
     """Of one run."""
     tables = [_executor_table(results["executor"])] if results.get("executor") else []
+    tables += [
+        draw(results[key])
+        for key, draw in (("decider", _decider_table), ("rerankers", _reranker_table))
+        if key in results
+    ]
     for name, found in results["sets"].items():
         metrics = metrics_of(found["rows"])
         rows = [
@@ -32,6 +37,8 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
         metrics = [metric for metric in metrics if metric != "em"]
         if rows := [(pair, *(_estimate(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
             tables.append(Table(f"{name}: paired differences", ("rows", *map(label, metrics)), rows))
+        if "cache" in found:
+            tables.append(_cache_table(name, found["cache"]))
     return tables
 
 
@@ -127,6 +134,42 @@ def _executor_table(check: Mapping[str, Any]) -> Table:
         if key in check
     ]
     return Table(f"executor: {check['steps']} gold steps of eval", ("executor", "F1", "misses", "recovered %"), rows)
+
+
+def _decider_table(decisions: Rows) -> Table:
+    keys = ("yes", "accuracy", "calibration_error", "raw_calibration_error")
+    rows = [(name, str(found["n"]), *(percent(found[key]) for key in keys)) for name, found in decisions.items()]
+    header = ("decision", "cases", "yes", "accuracy", "calibration error", "before calibration")
+    return Table("decision model: cases made from eval, in percent", header, rows)
+
+
+def _reranker_table(check: Mapping[str, Any]) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (name, percent(found["ndcg"]), "-" if name == "retriever" else f"{1000 * found['seconds']:.0f}")
+        for name, found in check["rows"].items()
+    ]
+    note = f"With the evidence always first, nDCG@10 would be {percent(check['ceiling'])}."
+    return Table(f"rerankers: {check['steps']} gold steps of eval", ("order", "nDCG@10", "ms a list"), rows, note)
+
+
+def _cache_table(name: str, counts: Mapping[str, Any]) -> Table:
+    def share(part: int | None, whole: int) -> str:
+        return "-" if part is None or not whole else f"{part} ({percent(part / whole)}%)"
+
+    rows: list[tuple[str, ...]] = [
+        (
+            kind,
+            share(v["hits"], counts["lookups"]),
+            share(v["wrong"], v["hits"]),
+            share(v["saved_calls"], counts["calls"]),
+        )
+        for kind, v in ((kind, counts[kind]) for kind in ("exact", "semantic"))
+    ]
+    title = f"{name}: the cache, over {counts['lookups']} steps and {counts['calls']} executor calls"
+    note = (
+        f"The same-question judge made {counts['judge_calls']} calls. {counts['stale']} entries had a changed passage."
+    )
+    return Table(title, ("", "hits", "wrong hits", "calls saved"), rows, note)
 
 
 def metrics_of(rows: Rows) -> list[str]:

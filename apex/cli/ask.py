@@ -29,5 +29,6 @@ def run(options: Namespace) -> None:
             print(f"  search: {round_.query}" + ("" if round_.passages else " (nothing found)"))
             for passage in round_.passages:
                 print(f"    [{passage.title}] {textwrap.shorten(passage.text, 300)}")
-        print(f"  answer: {step.answer}" + ("" if step.rounds else " (without a search)"))
+        note = f" (from the cache, for: {step.reused})" if step.reused else "" if step.rounds else " (without a search)"
+        print("  no answer" if step.failed else f"  answer: {step.answer}{note}")
     print(f"\nAnswer: {episode.answer}")

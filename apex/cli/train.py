@@ -6,7 +6,7 @@
   apex train -m reward=default,apex seed=0,1   several runs, compared
 
 Groups: data, retriever, planner, executor, reward, schedule, algorithm, credit, method, engine, planner_engine,
-teacher, controller, runtime, experiment.
+teacher, controller, stepwise, decider, cache, runtime, experiment.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -10,6 +10,7 @@ from apex.core.episode import (
     Episode,
     Fact,
     Finish,
+    Manner,
     Reply,
     Round,
     State,
@@ -32,6 +33,8 @@ from apex.core.protocols import (
     RewardTerm,
     Sampling,
     Score,
+    ScoringEngine,
+    Sieve,
     UpdatableEngine,
     Vocabulary,
 )
@@ -40,7 +43,7 @@ from apex.core.scoring import exact_match, token_f1
 __all__ = [
     "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "DataFile", "Dataset", "Encoder",
     "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError",
-    "Need", "Passage", "Passages", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling", "Score",
-    "Source", "Splits", "State", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match",
-    "token_f1",
+    "Manner", "Need", "Passage", "Passages", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling",
+    "Score", "ScoringEngine", "Sieve", "Source", "Splits", "State", "StepResult", "Task", "Turn", "UpdatableEngine",
+    "Vocabulary", "exact_match", "token_f1",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from apex.core.data import Passage
-from apex.core.plan import Plan
+from apex.core.plan import Plan, fill
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Cost:
     tokens: int = 0
     searches: int = 0
     cut_passages: int = 0
+    sieve_calls: int = 0
+    """Those of `calls` that chose passages."""
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(
@@ -47,6 +49,7 @@ class Cost:
             self.tokens + other.tokens,
             self.searches + other.searches,
             self.cut_passages + other.cut_passages,
+            self.sieve_calls + other.sieve_calls,
         )
 
 
@@ -56,6 +59,22 @@ class Fact:
 
     question: str
     answer: str
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How a method wants a step to be run, where that is not the executor's usual way."""
+
+    rounds: int | None = None
+    """At most this many searches, if that is fewer than the executor would make."""
+    may_decline: bool = False
+    """Whether the last round may decline too, and so fail the step."""
+    sieve: str = ""
+    """The name of the sieve that stands between the retriever and the reader."""
+    reads: bool = True
+    """If not, the step brings its first passages, and no answer."""
+    direct: bool = False
+    """Whether it goes past the sieve and the cache, which are for sub-questions."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,7 @@ class Task:
     """If given, one search for this many passages replaces the executor's loop. 0 answers from memory."""
     evidence: tuple[Passage, ...] = ()
     """If given, every search finds these, and the retriever is not asked. Blame swaps gold passages in this way."""
+    manner: Manner = Manner()
 
 
 @dataclass(frozen=True)
@@ -86,7 +106,7 @@ class Reply:
     """The executor's answer to a task."""
 
     answer: str | None
-    """None where what is known does not suffice."""
+    """None where what is known, or what was found, does not suffice."""
     rounds: tuple[Round, ...] = ()
     cost: Cost = Cost()
     used_context: bool = False
@@ -99,6 +119,14 @@ class StepResult:
     text: str
     answer: str
     rounds: tuple[Round, ...] = ()
+    failed: bool = False
+    """Whether it ended with no answer, as its `Manner` allowed."""
+    reused: str = ""
+    """The question whose answer it was given from the cache."""
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        return tuple(passage for round_ in self.rounds for passage in round_.passages)
 
 
 @dataclass(frozen=True)
@@ -111,6 +139,9 @@ class Ask:
     """See `Task.passages`."""
     evidence: tuple[Passage, ...] = ()
     """See `Task.evidence`."""
+    manner: Manner = Manner()
+    literal: str = ""
+    """If given, it is run as these words, in which a `#k` is text."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +170,15 @@ class State:
 
     @property
     def facts(self) -> tuple[Fact, ...]:
-        return tuple(Fact(step.text, step.answer) for step in self.steps)
+        return tuple(Fact(step.text, step.answer) for step in self.steps if not step.failed)
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        return tuple(step.text for step in self.steps if step.failed)
+
+    def text_of(self, ask: Ask) -> str:
+        """With the answers of earlier steps filled in."""
+        return ask.literal or fill(ask.text, {s.number: s.answer for s in self.steps if s.number < ask.number})
 
     def with_step(self, step: StepResult, cost: Cost) -> "State":
         steps = sorted((*self.steps, step), key=lambda result: result.number)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 
@@ -13,6 +15,11 @@ def digest(value: object, length: int = 16) -> str:
 def derive_seed(*parts: object) -> int:
     """A seed for one purpose, such as one step of one stage. Resuming then needs no generator state."""
     return int(digest(parts), 16) >> 1
+
+
+def seed_stream(*parts: object) -> Iterator[int]:
+    """Seeds without end, for a purpose that draws several times."""
+    return (derive_seed(*parts, number) for number in count())
 
 
 def hash64(text: str) -> int:

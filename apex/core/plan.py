@@ -23,6 +23,18 @@ def renumber(text: str, numbers: Mapping[int, int]) -> str:
     return fill(text, {old: f"#{new}" for old, new in numbers.items()})
 
 
+def question_key(text: str) -> str:
+    """Equal for questions that differ in case, spacing or the closing mark. Other marks count: C is not C++."""
+    return " ".join(text.casefold().split()).rstrip("?. ")
+
+
+def unfill(text: str, answers: Mapping[int, str]) -> str:
+    """The reverse of `fill`: each answer that stands as whole words becomes the `#k` of the last step that gave it."""
+    numbers = {answer: number for number, answer in sorted(answers.items()) if answer.strip()}
+    names = "|".join(map(re.escape, sorted(numbers, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w#])(?:{names})(?!\w)", lambda match: f"#{numbers[match[0]]}", text) if numbers else text
+
+
 @dataclass(frozen=True)
 class Plan:
     """Steps, numbered from 1. A `#k` that is not an earlier step is plain text, so a plan has no cycle."""

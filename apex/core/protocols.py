@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from apex.core.corpus import Corpus
 from apex.core.data import Example, Hit, Need, Splits
-from apex.core.episode import Action, Completion, Episode, Reply, State, Task
+from apex.core.episode import Action, Completion, Cost, Episode, Reply, State, Task
 
 
 class Dataset(Protocol):
@@ -75,6 +75,23 @@ class Engine(Vocabulary, Protocol):
 class UpdatableEngine(Engine, Protocol):
     def update(self, folder: Path) -> None:
         """From now on, sample with the peft adapter or the whole model that is in `folder`."""
+
+
+class ScoringEngine(Engine, Protocol):
+    def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
+        """Each reply to its prompt, with the log-probs that the model gives it or its first `tokens` tokens."""
+
+
+class Sieve(Protocol):
+    """A trained model between any retriever and the reader."""
+
+    def search(self, queries: Sequence[str], k: int, retriever: Retriever) -> list[tuple[list[Hit], Cost]]:
+        """For each query, at most `k` hits, best first, and what choosing them took."""
+
+
+class QuestionJudge(Protocol):
+    def same(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, Cost]]:
+        """For each pair of questions, the probability that they ask the same."""
 
 
 class Executor(Protocol):

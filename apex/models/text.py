@@ -52,6 +52,12 @@ class TextCodec:
     def targets(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         return [(*ids, self.stop_ids[0]) for ids in self._encode(texts)]
 
+    def turns(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Turn]:
+        """Each reply to its prompt, whole or cut to its first `tokens`."""
+        distinct = list(dict.fromkeys(prompts))
+        encoded = dict(zip(distinct, self.prompts(distinct), strict=True))
+        return [Turn("", encoded[p], ids[:tokens]) for p, ids in zip(prompts, self.targets(replies), strict=True)]
+
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
 

@@ -1,6 +1,8 @@
 """`engine=torch`: generation in this process."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -10,12 +12,14 @@ from apex.core import Completion, Sampling, Turn
 from apex.models.batching import length_batches
 from apex.models.cuda_graph import GraphedStep
 from apex.models.language_model import LanguageModel
-from apex.models.probe import best_decoder, packs
+from apex.models.probe import best_decoder, best_scorer, packs
 from apex.models.sampling import Draw, Sample, sample_forking, sample_in_lockstep
 from apex.models.updates import read_update
 
 _ROW_TOKENS = 16
 """The least that a row counts against the budget: its logits take memory, however short its reply."""
+_CPU_TOKENS = 2048
+"""A CPU scores no faster in larger batches."""
 
 
 class TorchEngine:
@@ -47,6 +51,19 @@ class TorchEngine:
                 turn = Turn(role, encoded[position], tuple(ids), tuple(logprobs))
                 groups[position].append(self.model.codec.completion(turn))
         return groups
+
+    def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
+        model, scorer = self.model, best_scorer(self.model)
+        turns = model.codec.turns(prompts, replies, tokens)
+        distinct, scored = list(dict.fromkeys(turns)), dict[Turn, Turn]()
+        for turn in distinct:
+            model.check_length(len(turn.prompt_ids), len(turn.ids))
+        budget = min(self._batch_tokens, _CPU_TOKENS) if model.device.type == "cpu" else self._batch_tokens
+        with model.decoding():
+            for batch in ([distinct[i] for i in positions] for positions in scorer.split(distinct, budget)):
+                logprobs = iter(scorer(model, batch).logprobs.tolist())
+                scored |= {turn: replace(turn, logprobs=tuple(islice(logprobs, len(turn.ids)))) for turn in batch}
+        return [Completion(reply, scored[turn], True) for reply, turn in zip(replies, turns, strict=True)]
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
         return self.model.codec.clip(texts, tokens)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -60,9 +61,7 @@ class VllmEngine:
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
         encoded = self._codec.prompts(prompts)
-        needed = max(map(len, encoded), default=0) + sampling.max_new_tokens
-        mend = "raise engine.max_tokens, and give another out"
-        require(needed <= self._max_tokens, f"a prompt with its reply needs {needed} tokens; {mend}")
+        self._check_length(max(map(len, encoded), default=0) + sampling.max_new_tokens)
         llm = self._llm
         from vllm import SamplingParams, TokensPrompt
 
@@ -84,6 +83,20 @@ class VllmEngine:
             [self._completion(role, ids, output) for output in reply.outputs] * (sampling.samples // len(reply.outputs))
             for ids, reply in zip(encoded, replies, strict=True)
         ]
+
+    def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
+        turns = self._codec.turns(prompts, replies, tokens)
+        self._check_length(max((len(turn.prompt_ids + turn.ids) for turn in turns), default=0) + 1)
+        llm = self._llm
+        from vllm import SamplingParams, TokensPrompt
+
+        asked = [TokensPrompt(prompt_token_ids=[*turn.prompt_ids, *turn.ids]) for turn in turns]
+        settings = SamplingParams(max_tokens=1, prompt_logprobs=0, detokenize=False)
+        outputs, scored = llm.generate(asked, settings, lora_request=self._adapter, use_tqdm=False), []
+        for reply, turn, output in zip(replies, turns, outputs, strict=True):
+            found = zip(turn.ids, output.prompt_logprobs[len(turn.prompt_ids) :], strict=True)
+            scored.append(Completion(reply, replace(turn, logprobs=tuple(at[t].logprob for t, at in found)), True))
+        return scored
 
     def update(self, folder: Path) -> None:
         llm = self._llm
@@ -125,6 +138,10 @@ class VllmEngine:
         # A model's own generation config may hold top-k or a repetition penalty, which the trainer knows nothing of.
         fixed = {"logprobs_mode": "processed_logprobs", "generation_config": "vllm", "max_model_len": self._max_tokens}
         return LLM(self._folder, worker_extension_cls=f"{__name__}.WorkerExtension", **self._options | fixed)
+
+    def _check_length(self, needed: int) -> None:
+        mend = "raise engine.max_tokens, and give another out"
+        require(needed <= self._max_tokens, f"a prompt with its reply needs {needed} tokens; {mend}")
 
     def _completion(self, role: str, prompt: tuple[int, ...], output: Any) -> Completion:
         logprobs = (found[token].logprob for token, found in zip(output.token_ids, output.logprobs, strict=True))

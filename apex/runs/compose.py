@@ -21,7 +21,7 @@ from apex.runs.overrides import key_of, parse, quote
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
 _GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
-_OPTIONAL = ("experiment", "planner_engine", "teacher", "controller")
+_OPTIONAL = ("experiment", "planner_engine", "teacher", "controller", "decider", "cache")
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 Values = dict[str, Any]
 
@@ -162,9 +162,11 @@ def _with_absolute_paths(values: Values) -> Values:
         if key == "_target_" and isinstance(value, str) and ".py:" in value:
             path, _, name = value.rpartition(":")
             return f"{Path(path).expanduser().absolute()}:{name}"
-        if key in ("train", "val", "eval", "corpus", "model", "lucene") and isinstance(value, str):
+        if key in ("train", "val", "eval", "corpus", "model", "lucene", "decider") and isinstance(value, str):
             found = Path(value).expanduser()
             return str(found.resolve()) if value and found.exists() else value
         return value
 
+    if isinstance(cache := values.get("cache"), dict) and isinstance(cache.get("path"), str):
+        values = values | {"cache": cache | {"path": str(Path(cache["path"]).expanduser().absolute())}}
     return {key: absolute(key, value) for key, value in values.items()}

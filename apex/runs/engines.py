@@ -76,12 +76,12 @@ class EngineActor:
     def _engine(self) -> Any:
         return self._new()
 
-    def generate(self, version: int, weights: Path, *request: Any) -> Any:
+    def call(self, version: int, weights: Path, method: str, *request: Any) -> Any:
         """Every call names the weights, so an actor that was restarted never samples from the first ones."""
         if version != self._version:
             self._engine.update(weights)
             self._version = version
-        return self._engine.generate(*request)
+        return getattr(self._engine, method)(*request)
 
 
 class RayEngine:
@@ -96,25 +96,12 @@ class RayEngine:
         self._version, self._weights = 0, Path()
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
-        import ray
+        return self._spread(
+            "generate", len(prompts), lambda at: (prompts[at], replace(sampling, first=sampling.first + at.start), role)
+        )
 
-        size = -(-len(prompts) // len(self._actors)) or 1
-        calls = [
-            actor.generate.remote(
-                self._version,
-                self._weights,
-                prompts[at : at + size],
-                replace(sampling, first=sampling.first + at),
-                role,
-            )
-            for actor, at in zip(self._actors, range(0, len(prompts), size), strict=False)
-        ]
-        try:
-            return [group for part in ray.get(calls) for group in part]
-        except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, InputError):
-                raise error.cause from None
-            raise
+    def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
+        return self._spread("score", len(prompts), lambda at: (prompts[at], replies[at], tokens))
 
     def update(self, folder: Path) -> None:
         self._version, self._weights = self._version + 1, folder
@@ -124,3 +111,18 @@ class RayEngine:
 
         for actor in self._actors:
             ray.kill(actor)
+
+    def _spread(self, method: str, count: int, request: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
+        import ray
+
+        size = -(-count // len(self._actors)) or 1
+        calls = [
+            actor.call.remote(self._version, self._weights, method, *request(slice(at, at + size)))
+            for actor, at in zip(self._actors, range(0, count, size), strict=False)
+        ]
+        try:
+            return [item for part in ray.get(calls) for item in part]
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, InputError):
+                raise error.cause from None
+            raise

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from apex.agents import Kit, Method
+from apex.agents import Method
 from apex.analysis.blame import blame
 from apex.analysis.predictions import Prediction, prediction
 from apex.core import Environment, RewardTerm
@@ -15,20 +15,24 @@ from apex.core.groups import group_numbers
 from apex.core.progress import progress
 from apex.core.storage import read_versioned, write_jsonl, write_text
 from apex.runs.folder import FORMAT
+from apex.runs.kits import Kits
 from apex.runs.pipeline import Run
 from apex.runs.targets import factory
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Row:
     eval_set: str
     name: str
     method: Method
     planner: str | None
+    sieve: str | None
 
     @property
     def is_baseline(self) -> bool:
-        return self.planner != "planner"
+        """Whether its models are all there before the planner is trained."""
+        later = {"decider", "replanner"}.intersection(getattr(self.method, "uses", ()))
+        return self.planner != "planner" and not self.sieve and not later
 
 
 def progress_file(run: Run, stage: str) -> Path:
@@ -37,13 +41,14 @@ def progress_file(run: Run, stage: str) -> Path:
 
 class Evaluation:
     def __init__(self, run: Run) -> None:
-        self._run, self._config = run, run.config.evaluation
+        self._run, self._config, self._kits = run, run.config.evaluation, Kits(run.config, run.parts)
         methods = {
-            name: (factory(f"evaluation.rows.{name}.agent", row.agent)(), row.planner)
+            name: (factory(f"evaluation.rows.{name}.agent", row.agent)(), row.planner, row.sieve)
             for name, row in self._config.rows.items()
             if row
         }
-        methods[run.config.method.name] = (factory("method.agent", run.config.method.agent)(), "planner")
+        own = run.config.method
+        methods[own.name] = (factory("method.agent", own.agent)(), "planner", own.sieve)
         self._all = [Row(name, row, *method) for name in run.data.evals for row, method in methods.items()]
         self.rows = list(filter(self._suits, self._all))
         self._plan_metrics: dict[str, RewardTerm] = {
@@ -57,7 +62,13 @@ class Evaluation:
         for name in self._config.plans_only:
             require(name in sets, f"evaluation.plans_only names {name!r}; the eval sets are: {', '.join(sets)}")
             require(all(e.plan for e in sets[name]), f"evaluation.plans_only: {name} lacks gold plans; take it out")
+            require(
+                not self._run.config.stepwise, "evaluation.plans_only: a stepwise planner must run its steps; drop it"
+            )
+        if not self._run.is_finished:
+            self._kits.check_cache("decider" in self._run.keys)
         for row in self._all:
+            self._kits.check(row.name, row.method, row.sieve)
             known = row.planner in (None, "planner", *self._run.keys)
             require(known, f"evaluation.rows.{row.name}.planner is {row.planner!r}; use planner, warm_start or null")
             require(
@@ -65,45 +76,58 @@ class Evaluation:
                 f"method={row.name} needs a gold plan for every question of {row.eval_set}; choose another",
             )
 
-    def predict(self, rows: Sequence[Row], stage: str, after: str = "") -> None:
-        """Resumes row by row. The environment starts with what it remembered at the end of the stage `after`."""
+    def predict(self, rows: Sequence[Row], stage: str, after: str = "") -> dict[str, Any]:
+        """Resumes row by row. The environment starts with what it remembered at the end of the stage `after`.
+
+        Returns, by eval set, what the cache did for the method's row. No other row uses it.
+        """
         if not rows:
-            return
-        run, done = self._run, list[list[str]]()
+            return {}
+        run, done, cache = self._run, list[list[str]](), dict[str, Any]()
         environment = run.parts.environment()
         for name in (stage, after):
             path = progress_file(run, name)
             if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.keys.get(name):
                 environment.restore(state["memory"])
-                done = state["done"] if name == stage else []
+                done, cache = (state["done"], state["cache"]) if name == stage else (done, cache)
                 break
+        rows = [row for row in rows if [row.eval_set, row.name] not in done]
+        cached = {  # All at once, since each drops what it wrote in an earlier try.
+            row: self._kits.cached(self._kits.sifted(environment, row.sieve), row.sieve, row.eval_set)
+            for row in rows
+            if run.config.cache and row.name == run.config.method.name
+        }
         for row in rows:
-            if [row.eval_set, row.name] not in done:
-                write_jsonl(run.folder.predictions(row.eval_set, row.name), self._predict(row, environment))
-                done.append([row.eval_set, row.name])
-                state = {"format": FORMAT, "key": run.keys[stage], "done": done, "memory": environment.snapshot()}
-                write_text(progress_file(run, stage), json.dumps(state))
+            plain = self._kits.sifted(environment, row.sieve)
+            write_jsonl(
+                run.folder.predictions(row.eval_set, row.name), self._predict(row, cached.get(row, plain), plain)
+            )
+            cache |= {row.eval_set: cached[row].summary()} if row in cached else {}
+            done.append([row.eval_set, row.name])
+            state = {"format": FORMAT, "key": run.keys[stage], "done": done, "cache": cache}
+            write_text(progress_file(run, stage), json.dumps(state | {"memory": environment.snapshot()}))
+        return cache
 
     def _suits(self, row: Row) -> bool:
         if row.eval_set in self._config.plans_only:
             return row.planner is not None
         return not row.method.needs_gold_plans or all(example.plan for example in self._run.data.evals[row.eval_set])
 
-    def _predict(self, row: Row, environment: Environment) -> Iterator[Prediction]:
+    def _predict(self, row: Row, environment: Environment, uncached: Environment) -> Iterator[Prediction]:
         examples, size = self._run.data.evals[row.eval_set], self._config.batch_questions
-        planner = partial(self._run.parts.trained_planner, row.planner or "planner")
+        kit = self._kits.kit(environment, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
         metrics = {name: m for name, m in self._plan_metrics.items() if all(e.meets(m.needs) for e in examples)}
         with progress(f"{row.eval_set} {row.name}") as report:
             for start in range(0, len(examples), size):
                 batch = examples[start : start + size]
                 questions = [example.question for example in batch]
-                kit = Kit(environment, planner, [e.plan for e in batch if e.plan and row.method.needs_gold_plans])
-                episodes = row.method.answer(questions, kit) if executed else planner().plan(questions)
+                kit = replace(kit, gold_plans=[e.plan for e in batch if e.plan and row.method.needs_gold_plans])
+                episodes = row.method.answer(questions, kit) if executed else kit.planner().plan(questions)
                 columns: dict[str, Sequence[object]] = {"group": groups[start : start + size]}
                 columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
                 if executed and self._config.blame and all(example.answers for example in examples):
-                    columns["blame"] = blame(environment, batch, episodes)
+                    columns["blame"] = blame(uncached, batch, episodes)
                 for i, (example, episode) in enumerate(zip(batch, episodes, strict=True)):
                     yield prediction(example, episode, executed) | {key: column[i] for key, column in columns.items()}
                 report(start + len(batch), len(examples), "")

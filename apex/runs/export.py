@@ -1,8 +1,10 @@
 """`apex export`: a run's models as plain Hugging Face folders, each with the prompts that it was trained on."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,18 +16,20 @@ from apex.runs.folder import FORMAT, RunFolder
 from apex.runs.schema import Config, validate
 from apex.training import Checkpoints
 
+ROLES = ("planner", "executor", "replanner", "decider", "ranker", "warm_start", "rank_teacher")
+
 
 def export(
     run: Path, out: Path, roles: Sequence[str] = (), dtype: str = "float32", step: int | None = None
 ) -> list[Path]:
-    """By default the planner and the executor. With `step`, the planner is that checkpoint of RL."""
+    """By default those that answer questions. With `step`, the planner is that checkpoint of RL."""
     source, out = RunFolder(run), out.expanduser().absolute()
     config = validate(source.config())
-    have = [role for role in ("planner", "executor", "warm_start") if source.model(role).is_dir()]
+    have = [role for role in ROLES if source.model(role).is_dir()]
     kept = Checkpoints(source.checkpoints("rl"), 1)
     steps = ", ".join(map(str, kept.steps())) or "none"
     require(step is None or step in kept.steps(), f"--step {step}: {source.path} has RL checkpoints of steps: {steps}")
-    roles = list(dict.fromkeys(roles or ["planner", *(["executor"] if "executor" in have else [])]))
+    roles = list(dict.fromkeys(roles or ["planner", *(role for role in ROLES[1:-2] if role in have)]))
     for role in roles:
         known = role in have or (role == "planner" and step is not None)
         require(known, f"{source.path}: has no models/{role}; finish the run, or give --step (it has: {steps})")
@@ -41,13 +45,21 @@ def export(
                     model = LanguageModel.load(str(source.model(role)), "cpu")
                 model.save(temporary / role, getattr(torch, dtype))
                 write_json(temporary / role / "prompts.json", {"format": FORMAT} | _prompts(config, role, model))
+                if role == "decider":
+                    shutil.copy(source.model(role) / "decider.json", temporary / role)
     except OSError as error:
         raise InputError(f"--out {out}: cannot be written ({error.strerror}); give another folder") from error
     return [out / role for role in roles]
 
 
-def _prompts(config: Config, role: str, model: LanguageModel) -> dict[str, str]:
+def _prompts(config: Config, role: str, model: LanguageModel) -> dict[str, Any]:
     if role == "executor":
         return asdict(config.executor.prompts)
+    if role == "decider" and config.decider:
+        return asdict(config.decider.prompts)
+    if role.startswith("rank") and config.ranking:
+        return asdict(config.ranking.lists)
+    if config.stepwise:
+        return asdict(config.stepwise.prompts)
     separator = PlanFormat.suiting(model.codec, config.planner.max_steps).separator
-    return {"plan": config.planner.prompt, "step_separator": separator}
+    return {"plan": (config.replanner if role == "replanner" else config.planner).prompt, "step_separator": separator}

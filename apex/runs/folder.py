@@ -32,6 +32,8 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.rollouts = self.path / "rollouts"
         self.labelled = self.path / "labelled.jsonl"
+        self.chains = self.path / "chains.jsonl"
+        self.cache = self.path / "cache.sqlite"
         self.trained_on = self.path / "trained_on.json"
         self.scratch = self.path / ".scratch"
         """What a run's workers hand each other. It lasts only while the run does."""

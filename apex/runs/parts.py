@@ -3,15 +3,15 @@
 import inspect
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from apex.agents import ExecutorSettings, LearnedController, Planner, SearchExecutor
-from apex.core import Corpus, Engine, Environment, InputError, Retriever
+from apex.agents import ExecutorSettings, LearnedController, Planner, SearchExecutor, Stepper
+from apex.core import Corpus, Engine, Environment, InputError, Retriever, ScoringEngine, Sieve
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import link
@@ -28,6 +28,7 @@ from apex.runs.targets import Factory, factory
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _TORCH = {"_target_": "apex.models.TorchEngine"}
+_SIEVE_TAKES = ("engine", "folder")
 
 
 class Parts:
@@ -35,7 +36,7 @@ class Parts:
 
     def __init__(self, config: Config, models: RunFolder, own: RunFolder, closing: ExitStack) -> None:
         """`own` has the index, and is the folder that a cluster's nodes share."""
-        self._config, self._models, self._own, runtime = config, models, own, config.runtime
+        self._config, self.models, self.own, runtime = config, models, own, config.runtime
         if not runtime.address:
             pick_device(runtime.device)
         maker = partial(EngineMaker.of, device=runtime.device, precision=runtime.precision)
@@ -43,6 +44,9 @@ class Parts:
         default = config.engine if self.executor_engine.runs_our_weights else _TORCH
         self.planner_engine = maker("planner_engine", config.planner_engine or default)
         require(self.planner_engine.runs_our_weights, "planner_engine must run the run's own model; use torch or vllm")
+        self.small_engine = maker("engine", _TORCH)
+        """For the decision model and the rerankers, which run beside the planner or the executor."""
+        self._sieves = {name: factory(f"sieves.{name}", spec, _SIEVE_TAKES) for name, spec in config.sieves.items()}
         self._environment = factory("environment", config.environment, ("pool",))
         self._pool = factory("runtime.pool", runtime.pool, ("executor", "retriever", "places"))
         self.new_retriever = factory("retriever", config.retriever)
@@ -56,8 +60,8 @@ class Parts:
         seated = runtime.ray and "places" in inspect.signature(self._pool.target).parameters
         actors = self._pool.arguments.get("actors", 1) if seated else 0
         self._pools, self._engines = ExitStack(), ExitStack()
-        self._open_pool: Any = None
-        self._open_planner: tuple[str, Planner] | None = None
+        self._open_pool: tuple[str, Any] | None = None
+        self._open_planner: tuple[str, Engine] | None = None
         ray = closing.enter_context(ExitStack())
         self.cluster = Cluster(runtime, Demand(runtime.trainers, engines, actors, runtime.placement == "apart"), ray)
         closing.callback(self._close)
@@ -80,35 +84,39 @@ class Parts:
         return engine
 
     def trained_planner(self, role: str = "planner") -> Planner:
-        if self._open_planner is None or self._open_planner[0] != role:
-            engine = self.engine(self.planner_engine, self.trained(role))
-            self._open_planner = role, Planner(engine, self._config.planner)
-        return self._open_planner[1]
+        whole = self._config.stepwise is None
+        require(whole, f"{self.models.path}: its planner asks step by step, and writes no whole plan; give another run")
+        return Planner(self._planning(role), self._config.planner)
+
+    def trained_stepper(self, role: str = "planner") -> Stepper:
+        assert self._config.stepwise
+        return Stepper(cast(ScoringEngine, self._planning(role)), self._config.stepwise)
 
     def trained(self, role: str) -> Path:
-        path = self._models.model(role)
-        if role != "executor" or self.executor_engine.runs_our_weights:
-            require(path.is_dir(), f"{self._models.path}: has no models/{role}; finish an `apex train` that makes one")
+        path = self.models.model(role)
+        if role not in ("executor", "warm_reader") or self.executor_engine.runs_our_weights:
+            require(path.is_dir(), f"{self.models.path}: has no models/{role}; finish an `apex train` that makes one")
         return path
 
     def visible(self, name: str | Path) -> str:
         """A model's name or folder, as every node can open it."""
         path = Path(name).absolute()
-        if not self._config.runtime.address or not path.is_dir() or path.is_relative_to(self._own.path):
+        if not self._config.runtime.address or not path.is_dir() or path.is_relative_to(self.own.path):
             return str(name)
-        if not (shared := self._own.scratch / digest(str(path))).exists():
+        if not (shared := self.own.scratch / digest(str(path))).exists():
             link(path, shared)
         return str(shared)
 
     def retriever(self) -> Retriever:
-        return _open_retriever(self.new_retriever, self._own.corpus, self._own.index)
+        return _open_retriever(self.new_retriever, self.own.corpus, self.own.index)
 
-    def environment(self, **changes: Any) -> Environment:
-        """A new one, which remembers nothing, over the run's one pool of workers."""
-        if self._open_pool is None:
-            self._open_pool = self._new_pool()
-            self._pools.callback(self._open_pool.close)
-        environment: Environment = self._environment(pool=self._open_pool, **changes)
+    def environment(self, role: str = "executor", **changes: Any) -> Environment:
+        """A new one, which remembers nothing, over the run's one pool of workers. Another `role` ends that pool."""
+        if self._open_pool is None or self._open_pool[0] != role:
+            self._pools.close()
+            self._open_pool = role, self._new_pool(role)
+            self._pools.callback(self._open_pool[1].close)
+        environment: Environment = self._environment(pool=self._open_pool[1], **changes)
         return environment
 
     def surviving(self, stage: str, work: Callable[[], T]) -> T:
@@ -133,12 +141,19 @@ class Parts:
             finally:
                 self._close_engine()
 
-    def _new_pool(self) -> Any:
+    def _planning(self, role: str) -> Engine:
+        if self._open_planner is None or self._open_planner[0] != role:
+            engine = self.engine(self.planner_engine, self.trained(role))
+            self._open_planner = role, engine
+        return self._open_planner[1]
+
+    def _new_pool(self, role: str) -> Any:
         config = self._config
         controller = LearnedController.load(self.trained("controller")) if config.controller else None
-        folder = self.visible(self.trained("executor"))
-        executor = partial(_load_executor, self.executor_engine, folder, config.executor, controller)
-        retriever = partial(_open_retriever, self.new_retriever, self._own.corpus, self._own.index)
+        sieves = {name: (node, self.visible(self.models.model(name))) for name, node in self._sieves.items()}
+        sieve, folder = partial(_load_sieve, self.small_engine, sieves), self.visible(self.trained(role))
+        executor = partial(_load_executor, self.executor_engine, folder, config.executor, controller, sieve)
+        retriever = partial(_open_retriever, self.new_retriever, self.own.corpus, self.own.index)
         if config.runtime.ray:
             self.cluster.connect()
         seated = {"places": self.cluster.seats().actors} if self.cluster.demand.actors else {}
@@ -172,9 +187,23 @@ def _is_loss(error: Exception) -> bool:
 
 
 def _load_executor(
-    engine: EngineMaker, folder: str, settings: ExecutorSettings, controller: LearnedController | None
+    engine: EngineMaker,
+    folder: str,
+    settings: ExecutorSettings,
+    controller: LearnedController | None,
+    sieves: Callable[[str], Sieve],
 ) -> SearchExecutor:
-    return SearchExecutor(engine(folder), settings, controller)
+    return SearchExecutor(engine(folder), settings, controller, sieves)
+
+
+def _load_sieve(engine: EngineMaker, sieves: Mapping[str, tuple[Factory, str]], name: str) -> Sieve:
+    """It gets those of `engine` and `folder` that it takes, both of `models/NAME`."""
+    node, folder = sieves[name]
+    offered: dict[str, Callable[[], object]] = {"engine": partial(engine, folder), "folder": partial(Path, folder)}
+    sieve: Sieve = node(
+        **{key: new() for key, new in offered.items() if key in inspect.signature(node.target).parameters}
+    )
+    return sieve
 
 
 def _open_retriever(new: Factory, corpus: Path, index: Path) -> Retriever:

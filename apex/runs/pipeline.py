@@ -24,6 +24,9 @@ from apex.runs.sharing import SharedStages
 from apex.runs.targets import factory, plugin_hashes
 
 log = logging.getLogger(__name__)
+_STARTING_MODELS = {role: role for role in ("planner", "executor", "decider")}
+_STARTING_MODELS |= {"ranking.teacher": "rank_teacher", "ranking.student": "ranker"}
+"""The role of each config section's `model`."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,12 @@ class Run:
 
 
 class Stage(Protocol):
-    """One that also has `outputs(run)`, the paths that it writes, is computed once for the runs of a comparison."""
+    """One that also has `outputs(run)`, the paths that it writes, is computed once for the runs of a comparison.
+    One that has `applies(run)` is left out where that is false."""
 
     name: str
     reads: tuple[str, ...]
-    """The config sections and earlier stages that its result depends on, besides the data."""
+    """The config sections (or `section.key`) and earlier stages that its result depends on, besides the data."""
 
     def check(self, run: Run) -> None:
         """Refuse bad input. All stages are checked before any model loads or anything is written."""
@@ -83,9 +87,10 @@ def open_training(values: Values) -> AbstractContextManager[Run]:
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
     weights = [
-        Source(str(path), role, file_sha256(path), 0)
-        for role, name in (("planner", config.planner.model), ("executor", config.executor.model))
-        for path in sorted(Path(starting_model(name, role)).glob("*.safetensors"))
+        Source(str(path), section, file_sha256(path), 0)
+        for section, role in _STARTING_MODELS.items()
+        if (own := _section(values, section))
+        for path in sorted(Path(starting_model(own["model"], role)).glob("*.safetensors"))
     ]
     return open_run(values, folder, replace(splits, sources=(*splits.sources, *weights)), folder)
 
@@ -104,11 +109,14 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
 
 def checked_stages(run: Run) -> list[Stage]:
     """Give each stage its key, and refuse bad input. Nothing is written."""
-    stages: list[Stage] = [factory(f"stages.{i}", spec)() for i, spec in enumerate(run.config.stages)]
-    for stage, spec in zip(stages, run.config.stages, strict=True):
-        nodes = [spec, run.config.data, *(run.values.get(name) for name in stage.reads)]
+    stages: list[Stage] = []
+    for i, spec in enumerate(run.config.stages):
+        if hasattr(stage := factory(f"stages.{i}", spec)(), "applies") and not stage.applies(run):
+            continue
+        stages.append(stage)
+        nodes = [spec, run.config.data, *(_section(run.values, name) for name in stage.reads)]
         # A starting model counts only for the stages that read its section.
-        files = [s.sha256 for s in run.data.sources if s.role in stage.reads or s.role not in ("planner", "executor")]
+        files = [s.sha256 for s in run.data.sources if s.role in stage.reads or s.role not in _STARTING_MODELS]
         run.keys[stage.name] = digest([stage.name, nodes, files, [run.keys.get(name) for name in stage.reads]])
         inherited = {path: sha for name in stage.reads for path, sha in run.code.get(name, {}).items()}
         run.code[stage.name] = inherited | plugin_hashes(nodes)
@@ -145,6 +153,11 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
             else:
                 _run_stage(run, stage)
             free_memory()
+
+
+def _section(values: Values, name: str) -> Any:
+    section, dot, key = name.partition(".")
+    return (values.get(section) or {}).get(key) if dot else values.get(section)
 
 
 def _edited(run: Run, stage: Stage) -> str | None:

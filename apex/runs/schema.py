@@ -15,13 +15,17 @@ from pydantic import (
     ValidationError,
 )
 
-from apex.agents import ExecutorSettings, PlannerSettings
+from apex.agents import DeciderPrompts, ExecutorSettings, ListFormat, PlannerSettings, StepperSettings
+from apex.agents.prompts import check_template
 from apex.core import InputError
 from apex.models.language_model import Precision
 from apex.training import GrpoSettings, SftSettings
+from apex.training.chain_lessons import Lesson
+from apex.training.rejection import RejectionSettings
 
 Node = dict[str, Any]
 """Has a `_target_`, whose signature says which keys it takes."""
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Section(BaseModel):
@@ -42,6 +46,68 @@ class ExecutorConfig(ExecutorSettings):
     check_steps: NonNegativeInt
 
 
+@dataclass(frozen=True, kw_only=True)
+class StepwiseConfig(StepperSettings):
+    lessons: Annotated[list[Lesson], Field(min_length=1)]
+    setbacks: Share
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainsConfig(RejectionSettings):
+    questions: PositiveInt
+    reached_only: bool
+    sub_queries: Share
+    sub_answers: Share
+    sft: SftSettings
+    reader_sft: SftSettings
+
+
+@dataclass(frozen=True)
+class ReplannerConfig:
+    prompt: str
+    sft: SftSettings
+
+    def __post_init__(self) -> None:
+        check_template("prompt", self.prompt, {"question", "facts", "failed"})
+
+
+class DeciderConfig(_Section):
+    model: str
+    prompts: DeciderPrompts
+    negatives: PositiveInt
+    passages: PositiveInt
+    check_questions: NonNegativeInt
+    sft: SftSettings
+
+
+class RankerConfig(_Section):
+    model: str
+    sft: SftSettings
+
+
+class RankingConfig(_Section):
+    lists: ListFormat
+    moved: Share
+    teacher: RankerConfig
+    student: RankerConfig
+    on_policy_weight: NonNegativeFloat
+    check_steps: NonNegativeInt
+    cross_encoder: Node | None
+
+
+class SemanticConfig(_Section):
+    encoder: Node
+    decider: str | None
+    nearest: PositiveInt
+    threshold: Share
+
+
+class CacheConfig(_Section):
+    path: str | None
+    audit: bool
+    semantic: SemanticConfig | None
+
+
 class ValConfig(_Section):
     share: float = Field(ge=0, lt=1)
     max_questions: NonNegativeInt
@@ -55,12 +121,14 @@ class CreditConfig(_Section):
 class MethodConfig(_Section):
     name: str = Field(pattern=r"^\w[\w.-]*$")
     agent: Node
+    sieve: str | None = None
 
 
 class RowConfig(_Section):
     agent: Node
     planner: str | None = "planner"
     """The model that plans, or None. Any but `planner` makes the row a baseline, which a comparison's arms share."""
+    sieve: str | None = None
 
 
 class EvaluationConfig(_Section):
@@ -126,10 +194,18 @@ class Config(_Section):
     planner_engine: Node | None
     teacher: Node | None
     controller: ControllerConfig | None
+    stepwise: StepwiseConfig | None
+    chains: ChainsConfig | None
+    replanner: ReplannerConfig
+    decider: DeciderConfig | None
+    ranking: RankingConfig | None
+    sieves: dict[str, Node]
+    cache: CacheConfig | None
     environment: Node
     evaluation: EvaluationConfig
     runtime: RuntimeConfig
     logging: LoggingConfig
+    warm_start_stage: Node
     planner_stage: Node
     stages: list[Node]
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import yaml
 
-from apex.agents import Kit
 from apex.core import Corpus, Episode, Source, Splits
 from apex.core.corpus import Extended
 from apex.core.errors import require
@@ -16,6 +15,7 @@ from apex.core.storage import read_versioned
 from apex.runs.compose import CONF, Values, amend, compose, without_cluster
 from apex.runs.data import overlap_warnings
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
+from apex.runs.kits import Kits
 from apex.runs.overrides import implying_files, key_of, quote
 from apex.runs.parts import Parts
 from apex.runs.pipeline import open_run, run_stages
@@ -35,6 +35,10 @@ _TRAINING_ONLY = (
     "schedule",
     "algorithm",
     "credit",
+    "chains",
+    "decider",
+    "ranking",
+    "replanner.sft",
 )
 
 
@@ -108,13 +112,20 @@ def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Pat
     require(not method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another method")
     with ExitStack() as closing:
         parts = Parts(config, source, source, closing)
-        episode: Episode = method.answer([question], Kit(parts.environment(), parts.trained_planner))[0]
+        kits, sieve = Kits(config, parts), config.method.sieve
+        kits.check(config.method.name, method, sieve)
+        kits.check_cache(False)
+        environment = kits.cached(kits.sifted(parts.environment(), sieve), sieve, audit=False)
+        episode: Episode = method.answer([question], kits.kit(environment))[0]
     return episode
 
 
 def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
     for key in map(key_of, overrides):
-        require(key not in ("planner", "executor"), f"{key}= would replace the prompts it was trained on; leave it out")
+        require(
+            key not in ("planner", "executor", "stepwise"),
+            f"{key}= would replace the prompts it was trained on; leave it out",
+        )
         require(
             not f"{key}.".startswith(tuple(f"{name}." for name in _TRAINING_ONLY)),
             f"{key} only acts in `apex train`; leave it out",

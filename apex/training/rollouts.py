@@ -5,15 +5,26 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
-from apex.agents import Overrides, Planner, execute
+from apex.agents import Overrides, execute
 from apex.core import Credit, Environment, Episode, Example, Reward, Score, Turn
 from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
 from apex.training.advantages import group_advantages, mix_normalized
 from apex.training.grpo_settings import GrpoSettings
 from apex.training.order import Order
+
+
+class Policy(Protocol):
+    """A `Planner` or a `ChainPolicy`. Every turn of an episode gets the episode's advantage."""
+
+    max_new_tokens: int
+    runs_its_plans: bool
+
+    def plan(
+        self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
+    ) -> list[Episode]: ...
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,7 @@ class Collector:
 
     def __init__(
         self,
-        planner: Planner,
+        planner: Policy,
         problem: Problem,
         settings: GrpoSettings,
         seed: int = 0,
@@ -101,7 +112,7 @@ class Collector:
 
         if self._on_rollouts:
             self._on_rollouts(step, [Rollout(*row) for row in zip(examples, episodes, scores, advantages, strict=True)])
-        turns, size = [episode.turns[0] for episode in episodes], settings.samples
+        turns, size = [turn for episode in episodes for turn in episode.turns], settings.samples
         logprobs = [logprob for turn in turns for logprob in turn.logprobs]
         metrics = {
             **_summary(episodes, scores),
@@ -112,7 +123,8 @@ class Collector:
             "tied_groups": fmean(not any(advantages[i : i + size]) for i in range(0, len(scores), size)),
             **{f"time/{name}": clock[i + 1] - clock[i] for i, name in enumerate(("sample", "execute", "score"))},
         }
-        return Batch(turns, advantages, self._planner.max_new_tokens, metrics)
+        by_turn = [value for episode, value in zip(episodes, advantages, strict=True) for _ in episode.turns]
+        return Batch(turns, by_turn, self._planner.max_new_tokens, metrics)
 
     def can_validate(self) -> bool:
         return bool(self._val)
@@ -132,6 +144,8 @@ class Collector:
 
     def _ration(self, examples: Sequence[Example]) -> list[Example]:
         """Past `execute_share`, a question is treated as one with no evidence."""
+        if self._planner.runs_its_plans:
+            return list(examples)
         allowed, rationed = math.ceil(self._settings.execute_share * len(examples)), []
         for example in examples:
             allowed -= self._reward.executes(example)
@@ -143,7 +157,7 @@ class Collector:
         self, examples: Sequence[Example], episodes: list[Episode], credit: Credit | None = None
     ) -> list[Episode]:
         chosen = [position for position, example in enumerate(examples) if self._reward.executes(example)]
-        if not chosen:
+        if not chosen or self._planner.runs_its_plans:
             return episodes
         if self._environment is None:
             raise ValueError("this reward has an execution term, so the problem needs an environment")

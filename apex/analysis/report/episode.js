@@ -55,7 +55,8 @@ function stepView(text, step, rewards, number, question) {
     make("p", "note query", `search: ${query}${found.length ? "" : " (nothing new)"}`),
     ...found.map((n) => passage(n, question)),
   ]);
-  const answer = step ? make("p", "", "answer: ", make("b", "", step.answer), step.rounds.length ? "" : " (without a search)") : null;
+  const note = step?.reused ? ` (from the cache, for: ${step.reused})` : rounds.length ? "" : " (without a search)";
+  const answer = !step ? null : step.failed ? make("p", "wrong", "no answer") : make("p", "", "answer: ", make("b", "", step.answer), note);
   return make("div", "step", make("p", "", make("b", "", `${number}. `), step?.question ?? text), rounds, answer, chips(rewards));
 }
 

@@ -67,7 +67,11 @@ def _page(
             "A wrong answer is the planner's fault if the gold plan mends it, the retriever's if the gold passages "
             "then do, and otherwise the reader's.",
         ),
-        _Section("Cost", [tables.cost_table(name, rows[name]) for name in rows]),
+        _Section(
+            "Cost",
+            [tables.cost_table(name, rows[name]) for name in rows],
+            [plot for name in rows for plot in plots.against_tokens(name, rows[name])],
+        ),
     ]
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from statistics import fmean
 from typing import Any
 
@@ -39,7 +40,14 @@ _CURVES = (
     ("more_sft", "loss", "More SFT: loss"),
     ("warm_start", "loss", "Warm start: loss"),
     ("warm_start", "val_score", "Warm start: token accuracy on val"),
+    ("warm_reader", "loss", "Reader's warm start: loss"),
     ("executor", "loss", "Executor: loss"),
+    ("chain_sft", "loss", "SFT on sampled chains: loss"),
+    ("replanner", "loss", "Replanner: loss"),
+    ("decider", "loss", "Decision model: loss"),
+    ("rank_teacher", "loss", "Generative reranker: loss"),
+    ("ranker", "ranknet", "DecisionRank: RankNet term"),
+    ("ranker", "on_policy", "DecisionRank: on-policy term"),
 )
 _SWEPT_NUMBER = re.compile(r"(\S+)=(-?\d+(?:\.\d+)?(?:e-?\d+)?)(?!\S)")
 _BLAME_COLOURS = ("#b4532a", "#d9a032", "#4a78b0", "#b0b6bf")
@@ -163,6 +171,21 @@ def blame(name: str, rows: Rows) -> Iterator[Plot]:
         axes.set_yticks(range(len(shares)), _short(shares))
         axes.set(ylim=(len(shares) - 0.5, -0.5), xlabel="percent of questions")
         axes.figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    yield plot
+
+
+def against_tokens(name: str, rows: Rows) -> Iterator[Plot]:
+    if len(drawn := {row: found for row, found in rows.items() if "f1" in found and found["tokens"]}) < 2:
+        return
+    columns = max(1, 56 // (max(map(len, _short(drawn))) + 6))
+    with _drawing(f"{name}: F1 against tokens spent", 4.6, 2.8 + 0.18 * len(drawn) / columns) as (plot, axes):
+        points = []
+        for found, marker in zip(drawn.values(), cycle("osD^vP"), strict=False):
+            points += axes.plot(found["tokens"], 100 * found["f1"], marker, ms=5)
+            if found["f1_ci"]:
+                axes.vlines(found["tokens"], *100 * np.array(found["f1_ci"]), color=points[-1].get_color(), lw=0.9)
+        axes.set(xlabel="tokens per question", ylabel="F1", xlim=(0, None))
+        axes.figure.legend(points, _short(drawn), loc="outside lower center", ncols=columns, frameon=False)
     yield plot
 
 

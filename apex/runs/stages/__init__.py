@@ -1,16 +1,21 @@
 """The built-in stages."""
 
 from apex.runs.stages.controller import ControllerPpo
+from apex.runs.stages.corag import ChainSampling, ChainSft, ReaderChainSft, WarmReader
+from apex.runs.stages.decider import DeciderSft
 from apex.runs.stages.evaluate import Baselines, Evaluate
 from apex.runs.stages.executor import ExecutorSft
 from apex.runs.stages.executor_check import ExecutorCheck
 from apex.runs.stages.index import Index
 from apex.runs.stages.label import Label
+from apex.runs.stages.ranking import RankerCheck, RankerSft, RankTeacherSft
 from apex.runs.stages.report import Report
 from apex.runs.stages.rl import PlannerRl
+from apex.runs.stages.stepwise import ReplannerSft, StepwiseWarmStart
 from apex.runs.stages.supervised import MoreSft, WarmStart
 
 __all__ = [
-    "Baselines", "ControllerPpo", "Evaluate", "ExecutorCheck", "ExecutorSft", "Index", "Label", "MoreSft", "PlannerRl",
-    "Report", "WarmStart",
+    "Baselines", "ChainSampling", "ChainSft", "ControllerPpo", "DeciderSft", "Evaluate", "ExecutorCheck", "ExecutorSft",
+    "Index", "Label", "MoreSft", "PlannerRl", "RankTeacherSft", "RankerCheck", "RankerSft", "ReaderChainSft",
+    "ReplannerSft", "Report", "StepwiseWarmStart", "WarmReader", "WarmStart",
 ]  # fmt: skip

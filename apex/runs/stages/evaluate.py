@@ -13,6 +13,8 @@ from apex.runs.loggers import log_results
 from apex.runs.pipeline import Run
 from apex.runs.targets import factory
 
+_LATER_STAGES = ("rl", "more_sft", "chain_sft", "replanner", "decider", "ranker", "ranker_check")
+
 
 class Baselines:
     name = "baselines"
@@ -24,6 +26,7 @@ class Baselines:
         "environment",
         "index",
         "warm_start",
+        "stepwise",
         "executor",
         "controller",
     )
@@ -43,7 +46,7 @@ class Baselines:
 
 class Evaluate:
     name = "evaluate"
-    reads = (*Baselines.reads, "baselines", "executor_check", "reward", "rl", "more_sft")
+    reads = (*Baselines.reads, "baselines", "executor_check", "reward", "seed", "cache", "sieves", *_LATER_STAGES)
 
     def check(self, run: Run) -> None:
         Evaluation(run).check()
@@ -51,7 +54,7 @@ class Evaluate:
     def run(self, run: Run) -> dict[str, Any]:
         evaluation = Evaluation(run)
         rows = [row for row in evaluation.rows if not (row.is_baseline and Baselines.name in run.keys)]
-        evaluation.predict(rows, self.name, after=Baselines.name)
+        cache = evaluation.predict(rows, self.name, after=Baselines.name)
         reward = factory("reward", run.config.reward)() if run.config.evaluation.rewards else None
         lines: dict[str, dict[str, list[Prediction]]] = {name: {} for name in run.data.evals}
         for row in evaluation.rows:
@@ -61,7 +64,11 @@ class Evaluate:
                 write_jsonl(path, with_rewards(run.data.evals[row.eval_set], found, reward))
         method = run.config.method.name
         sets = {name: summarize(examples, lines[name], method) for name, examples in run.data.evals.items()}
+        for name, counts in cache.items():
+            sets[name]["cache"] = counts
         rest = {"executor": run.summary("executor_check"), "inputs": list(map(asdict, run.data.sources))}
+        checks = {"decider": run.summary("decider").get("eval"), "rerankers": run.summary("ranker_check")}
+        rest |= {name: found for name, found in checks.items() if found}
         write_json(run.folder.results, {"format": FORMAT, "method": method, "sets": sets} | rest)
         log_results(run, self.name, sets)
         remove(run.folder.checkpoints(self.name))

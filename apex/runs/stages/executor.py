@@ -10,10 +10,9 @@ from transformers import AutoConfig
 
 from apex.core import Engine, Example, Vocabulary
 from apex.core.errors import require
-from apex.core.progress import progress
-from apex.core.storage import read_jsonl, write_jsonl
 from apex.models.loading import free_memory, pretrained
 from apex.models.text import TextCodec
+from apex.runs.batches import kept_batches
 from apex.runs.engines import check_teacher
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
@@ -30,7 +29,7 @@ Shown = tuple[list[Demonstration], dict[str, int]]
 
 class ExecutorSft:
     name = "executor"
-    reads = ("executor", "engine", "teacher", "val", "seed", "index")
+    reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
 
     def check(self, run: Run) -> None:
         start, engine = starting_model(run.config.executor.model, "executor"), run.parts.executor_engine
@@ -68,17 +67,17 @@ class ExecutorSft:
     def _taught(
         self, run: Run, split: str, examples: Sequence[Example], student: Vocabulary, teacher: Callable[[], Engine]
     ) -> Shown:
-        """Kept batch by batch, so that a resumed stage pays for none twice, and trains on the same ones."""
-        settings, retriever, rows = run.config.executor, run.parts.retriever(), list[dict[str, Any]]()
-        given, kept = lessons(examples, settings), 0
-        with progress(f"teacher on {split}") as report:
-            for start in range(0, len(given), _TEACHER_BATCH):
-                if not (part := run.folder.checkpoints(self.name) / f"teacher-{split}-{start}.jsonl").exists():
-                    found = teach(given[start : start + _TEACHER_BATCH], teacher(), retriever, student, settings)
-                    write_jsonl(part, ({"shown": list(map(asdict, shown))} for shown in found))
-                rows += read_jsonl(part)
-                kept = sum(bool(row["shown"]) for row in rows)
-                report(len(rows), len(given), f"{kept} were right")
+        settings, retriever = run.config.executor, run.parts.retriever()
+        rows, kept = kept_batches(
+            run.folder.checkpoints(self.name) / f"teacher-{split}",
+            f"teacher on {split}",
+            lessons(examples, settings),
+            _TEACHER_BATCH,
+            lambda _, batch: (
+                {"shown": list(map(asdict, shown))} for shown in teach(batch, teacher(), retriever, student, settings)
+            ),
+            ("shown", "were right"),
+        )
         shown = dict.fromkeys(Demonstration(**each) for row in rows for each in row["shown"])
         return list(shown), {"trajectories": len(rows), "kept_trajectories": kept}
 

@@ -1,6 +1,6 @@
 """Give a file's questions model-labelled plans, and write `labelled.jsonl`. It resumes batch by batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,8 @@ from apex.agents.prompts import check_template
 from apex.core import Example
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.core.progress import progress
-from apex.core.storage import read_jsonl, remove, write_jsonl
+from apex.core.storage import remove, write_jsonl
+from apex.runs.batches import kept_batches
 from apex.runs.engines import check_teacher
 from apex.runs.pipeline import Run
 from apex.runs.targets import factory, resolve
@@ -37,21 +37,21 @@ class Label:
         require(not all(e.plan for e in examples), "every question here has a plan already; train on it as it is")
         lacking = "the evidence of these questions is not in the run's corpus; add data.pool=true, or data.corpus=FILE"
         require(not all(map(lacks_evidence, examples)), lacking)
+        whole = run.config.teacher or not run.config.stepwise
+        require(whole, "this run's planner asks step by step, and writes no whole plan; give another run, or a teacher")
         if run.config.teacher and not run.is_finished:
             check_teacher(run.config.teacher)
 
     def run(self, run: Run) -> dict[str, Any]:
-        examples, planner, rows = _examples(run), self._planner(run), list[dict[str, Any]]()
-        with progress(self.name) as report:
-            for start in range(0, len(examples), _BATCH):
-                if not (part := run.folder.checkpoints(self.name) / f"{start}.jsonl").exists():
-                    # A new environment remembers nothing, so a resumed run labels as a straight one does.
-                    settings = (self._samples, self._temperature, derive_seed(run.config.seed, self.name, start))
-                    found = label(examples[start : start + _BATCH], planner, run.parts.environment(), *settings)
-                    write_jsonl(part, map(self._row, found))
-                rows += read_jsonl(part)
-                kept = sum(row["model_labelled"] for row in rows)
-                report(len(rows), len(examples), f"{kept} have a model-labelled plan")
+        planner = self._planner(run)
+
+        def labelled(start: int, batch: Sequence[Example]) -> Iterable[object]:
+            # A new environment remembers nothing, so a resumed run labels as a straight one does.
+            settings = (self._samples, self._temperature, derive_seed(run.config.seed, self.name, start))
+            return map(self._row, label(batch, planner, run.parts.environment(), *settings))
+
+        folder, counted = run.folder.checkpoints(self.name), ("model_labelled", "have a model-labelled plan")
+        rows, kept = kept_batches(folder, self.name, _examples(run), _BATCH, labelled, counted)
         write_jsonl(run.folder.labelled, rows)
         remove(run.folder.checkpoints(self.name))
         return {"questions": len(rows), "labelled": kept}

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from apex.agents import Planner
+from apex.agents import ChainPolicy, Planner, Stepper
 from apex.analysis.predictions import episode_record
-from apex.core import Credit, Reward, UpdatableEngine
+from apex.core import Credit, Engine, Environment, Reward, ScoringEngine, UpdatableEngine
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import write_jsonl
@@ -17,7 +17,7 @@ from apex.runs.fitting import Fitting
 from apex.runs.pipeline import Run
 from apex.runs.targets import build_together, factory
 from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, Problem, Publisher
-from apex.training.rollouts import Rollout
+from apex.training.rollouts import Policy, Rollout
 from apex.training.team import Team
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,12 @@ class PlannerRl:
             reward.check(run.data.train)
         planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
         require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
+        whole = not (run.config.credit.gold_answers and run.config.stepwise)
+        require(
+            whole, f"credit={run.config.credit.name} needs whole plans; use credit=decoupled with a stepwise planner"
+        )
+        stops = not steps or not run.config.stepwise or "stop" in run.config.stepwise.lessons
+        require(stops, "RL needs a stepwise planner that can stop; add stop to stepwise.lessons, or set rl.steps=0")
         reached = max(Checkpoints(run.folder.checkpoints(self.name), 1).steps(), default=0)
         require(
             reached <= steps,
@@ -60,7 +66,7 @@ def _train(run: Run, fitting: Fitting, seed: int) -> dict[str, Any]:
     for term, count in left_out.items():
         if count:
             log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
-    executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
+    executes = run.config.stepwise or any(map(reward.executes, (*run.data.train, *run.data.val)))
     problem = Problem(run.data.train, run.data.val, reward, parts.environment() if executes else None, credit)
     if parts.samples_in_place:
         model = parts.load(fitting.start)
@@ -68,8 +74,14 @@ def _train(run: Run, fitting: Fitting, seed: int) -> dict[str, Any]:
     else:
         model, engine = None, parts.engine(parts.planner_engine, fitting.start, fitting.tuning.lora_rank)
         copy = {"engine": engine}
-    collector = Collector(Planner(engine, run.config.planner), problem, run.config.rl, seed, partial(_save, run))
+    collector = Collector(_policy(run, engine, problem.environment), problem, run.config.rl, seed, partial(_save, run))
     return {"left_out": left_out} | fitting.train(run, model, collector=collector, **copy)
+
+
+def _policy(run: Run, engine: Engine, environment: Environment | None) -> Policy:
+    if run.config.stepwise and environment:
+        return ChainPolicy(Stepper(cast(ScoringEngine, engine), run.config.stepwise), environment)
+    return Planner(engine, run.config.planner)
 
 
 def _trainer(

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 class WarmStart:
     name = "warm_start"
-    reads = ("planner", "val", "seed")
+    reads: tuple[str, ...] = ("planner", "val", "seed")
 
     def check(self, run: Run) -> None:
         pretrained(AutoConfig, start := starting_model(run.config.planner.model, "planner"))
@@ -59,6 +59,7 @@ class MoreSft:
 
     def check(self, run: Run) -> None:
         require(any(example.plan for example in run.data.train), "algorithm=more_sft needs gold plans in data.train")
+        require(not run.config.stepwise, "algorithm=more_sft trains whole plans; choose another for a stepwise planner")
         factory("reward", run.config.reward)().check(run.data.train)
 
     def outputs(self, run: Run) -> list[Path]:

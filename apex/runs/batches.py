@@ -1,0 +1,31 @@
+"""Long work that gives a line per item, kept batch by batch so that a resumed stage does none of it twice."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from apex.core.progress import progress
+from apex.core.storage import read_jsonl, write_jsonl
+
+T = TypeVar("T")
+
+
+def kept_batches(
+    folder: Path,
+    title: str,
+    items: Sequence[T],
+    size: int,
+    compute: Callable[[int, Sequence[T]], Iterable[object]],
+    counted: tuple[str, str],
+) -> tuple[list[dict[str, Any]], int]:
+    """The lines, and how many succeeded. `compute` gets a batch and where it starts. `counted` is the key that marks a
+    success, and the words for them."""
+    lines, successes = list[dict[str, Any]](), 0
+    with progress(title) as report:
+        for start in range(0, len(items), size):
+            if not (part := folder / f"{start}.jsonl").exists():
+                write_jsonl(part, compute(start, items[start : start + size]))
+            lines += read_jsonl(part)
+            successes = sum(bool(line[counted[0]]) for line in lines)
+            report(len(lines), len(items), f"{successes} {counted[1]}")
+    return lines, successes

@@ -1,0 +1,175 @@
+"""DecisionRank's stages: the generative teacher, the student, and their measure on gold steps of eval."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from typing import Any, cast
+
+from transformers import AutoConfig
+
+from apex.agents import DecisionRank, GenerativeRank
+from apex.agents.listwise import Order
+from apex.core import Passage, ScoringEngine
+from apex.core.errors import require
+from apex.core.hashing import derive_seed
+from apex.core.progress import progress
+from apex.core.storage import read_jsonl, remove, write_jsonl
+from apex.models import CrossEncoder, LanguageModel, TorchEngine
+from apex.models.loading import pretrained
+from apex.models.text import TextCodec
+from apex.runs.engines import EngineMaker
+from apex.runs.fitting import Fitting
+from apex.runs.parts import starting_model
+from apex.runs.pipeline import Run
+from apex.runs.schema import RankerConfig, RankingConfig
+from apex.runs.stages.supervised import share, tune
+from apex.runs.targets import factory
+from apex.training import Demonstration
+from apex.training.ranking import GoldList, Ranked, RankTrainer, for_training, gold_lists
+from apex.training.team import Team
+from apex.training.trajectories import gold_tasks, teaches_executor
+
+Lists = Sequence[tuple[str, Sequence[Passage]]]
+_BATCH = 128
+
+
+class _RankingStage:
+    name: str
+
+    def applies(self, run: Run) -> bool:
+        return run.config.ranking is not None
+
+    def check(self, run: Run) -> None:
+        """`RankTeacherSft` checks for all three."""
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [run.folder.model(self.name)]
+
+
+class RankTeacherSft(_RankingStage):
+    name = "rank_teacher"
+    reads = ("ranking.lists", "ranking.moved", "ranking.teacher", "val", "seed", "index")
+
+    def check(self, run: Run) -> None:
+        config = _config(run)
+        for name, own in ((self.name, config.teacher), (RankerSft.name, config.student)):
+            pretrained(AutoConfig, start := starting_model(own.model, name))
+            config.lists.separator(TextCodec.load(start))
+        needed = "DecisionRank needs gold steps with their evidence in data.train; `apex label` can make some"
+        require(any(map(teaches_executor, run.data.train)), needed)
+        if config.cross_encoder:
+            factory("ranking.cross_encoder", config.cross_encoder)()
+
+    def run(self, run: Run) -> dict[str, Any]:
+        config, start = _config(run), starting_model(_config(run).teacher.model, self.name)
+        codec, lists = TextCodec.load(start), _training_lists(run, self.name, config.teacher)
+        prompts, separator = config.lists.prompts(_asked(lists), codec), config.lists.separator(codec)
+        shown = [
+            Demonstration(p, config.lists.spell(own.order, separator)) for p, own in zip(prompts, lists, strict=True)
+        ]
+        return tune(run, self.name, start, self.name, shown, [], config.teacher.sft)
+
+
+class RankerSft(_RankingStage):
+    name = "ranker"
+    reads = ("ranking", "ranking.student", "seed", "rank_teacher")
+
+    def run(self, run: Run) -> dict[str, Any]:
+        config, start = _config(run), starting_model(_config(run).student.model, self.name)
+        teacher, sft = str(run.parts.trained(RankTeacherSft.name)), config.student.sft
+        if not (stored := run.folder.checkpoints(self.name) / "ranked.jsonl").exists():
+            lists, engine = _asked(_training_lists(run, self.name, config.student)), run.parts.small_engine(teacher)
+            orders = _in_batches("the teacher ranks", lists, partial(_orders, GenerativeRank(engine, config.lists)))
+            prompts = config.lists.prompts(lists, TextCodec.load(start))
+            write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for p, o in zip(prompts, orders, strict=True)))
+            del engine
+        ranked = [Ranked(line["prompt"], tuple(line["order"])) for line in read_jsonl(stored)]
+        trainer = partial(
+            _trainer, config, run.parts.small_engine, teacher, ranked, derive_seed(run.config.seed, self.name)
+        )
+        fitting = Fitting(self.name, start, self.name, sft.tuning, run.config.runtime.sft_checkpoint_every, trainer)
+        summary = fitting.train(run) if ranked else fitting.skip(run)
+        remove(run.folder.checkpoints(self.name))
+        return {"lists": len(ranked)} | summary
+
+
+class RankerCheck(_RankingStage):
+    name = "ranker_check"
+    reads = ("ranking", "ranker")
+
+    def outputs(self, run: Run) -> list[Path]:
+        """Its summary is all there is."""
+        return []
+
+    def run(self, run: Run) -> dict[str, Any]:
+        config, tasks = _config(run), gold_tasks([e for examples in run.data.evals.values() for e in examples])
+        tasks = Random(0).sample(tasks, min(len(tasks), config.check_steps))
+        if not (lists := gold_lists(tasks, run.parts.retriever(), config.lists.depth)):
+            return {}
+        teacher, student = (run.parts.small_engine(str(run.parts.trained(n))) for n in ("rank_teacher", "ranker"))
+        arms: dict[str, Callable[[Lists], list[Order]]] = {
+            "retriever": lambda asked: [list(range(len(passages))) for _, passages in asked],
+            "teacher": partial(_orders, GenerativeRank(teacher, config.lists)),
+            "decision_rank": partial(_orders, DecisionRank(cast(ScoringEngine, student), config.lists)),
+        }
+        if config.cross_encoder:
+            arms["cross_encoder"] = partial(_by_pairs, factory("ranking.cross_encoder", config.cross_encoder)())
+        rows = {}
+        for name, rank in arms.items():
+            rank(_asked(lists[:1]))  # Loads and probes the model.
+            started, orders = time.perf_counter(), _in_batches(f"{self.name} {name}", _asked(lists), rank)
+            seconds = (time.perf_counter() - started) / len(lists)
+            rows[name] = {"ndcg": fmean(map(GoldList.ndcg, lists, orders)), "seconds": seconds}
+        return {"steps": len(lists), "ceiling": fmean(each.ndcg(each.order) for each in lists), "rows": rows}
+
+
+def _config(run: Run) -> RankingConfig:
+    assert run.config.ranking
+    return run.config.ranking
+
+
+def _training_lists(run: Run, stage: str, own: RankerConfig) -> list[GoldList]:
+    config, examples = _config(run), share(run, stage, list(filter(teaches_executor, run.data.train)), own.sft)
+    lists = gold_lists(gold_tasks(examples), run.parts.retriever(), config.lists.depth)
+    return for_training(lists, config.lists.depth, config.moved, derive_seed(run.config.seed, stage))
+
+
+def _trainer(
+    config: RankingConfig,
+    engine: EngineMaker,
+    teacher: str,
+    ranked: Sequence[Ranked],
+    seed: int,
+    model: LanguageModel,
+    team: Team,
+) -> RankTrainer:
+    judge = cast(TorchEngine, engine(teacher))
+    return RankTrainer(model, judge, ranked, config.lists, config.student.sft, config.on_policy_weight, seed, team)
+
+
+def _asked(lists: Sequence[GoldList]) -> Lists:
+    return [(each.query, each.passages) for each in lists]
+
+
+def _orders(ranker: DecisionRank | GenerativeRank, lists: Lists) -> list[Order]:
+    return [order for order, _ in ranker.rank(lists)]
+
+
+def _by_pairs(encoder: CrossEncoder, lists: Lists) -> list[Order]:
+    pairs = [(query, f"{p.title}. {p.text}") for query, passages in lists for p in passages]
+    scores = iter(encoder.score([query for query, _ in pairs], [text for _, text in pairs]))
+    rows = [[next(scores) for _ in passages] for _, passages in lists]
+    return [sorted(range(len(row)), key=row.__getitem__, reverse=True) for row in rows]
+
+
+def _in_batches(title: str, lists: Lists, rank: Callable[[Lists], list[Order]]) -> list[Order]:
+    orders: list[Order] = []
+    with progress(title) as report:
+        for start in range(0, len(lists), _BATCH):
+            orders += rank(lists[start : start + _BATCH])
+            report(len(orders), len(lists), "")
+    return orders

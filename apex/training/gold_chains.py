@@ -1,0 +1,53 @@
+"""Gold plans as chains of answered steps, and wrong turns from them, for the models that learn from what is known."""
+
+from collections.abc import Sequence
+from random import Random
+
+from apex.core import Example, Need, State, StepResult
+from apex.core.names import NAME
+from apex.training.trajectories import gold_facts
+
+_SLOT = "\ue000"
+
+
+def has_chain(example: Example) -> bool:
+    return example.meets(frozenset({Need.GOLD_PLAN, Need.SUB_ANSWERS, Need.ANSWER}))
+
+
+def gold_chain(example: Example) -> State:
+    steps = (StepResult(number, fact.question, fact.answer) for number, fact in enumerate(gold_facts(example), 1))
+    return State(example.question, tuple(steps))
+
+
+def prefix(chain: State, steps: int, failed: str = "") -> State:
+    """Its first steps, and then perhaps one that failed."""
+    setback = [StepResult(steps + 1, failed, "", failed=True)] if failed else []
+    return State(chain.question, (*chain.steps[:steps], *setback))
+
+
+def subject(example: Example, position: int) -> str:
+    """What a step asks about: the earlier answer that it uses, or else the longest name in it. Empty if it has none."""
+    assert example.plan
+    if parents := example.plan.parents[position]:
+        return example.steps[parents[-1]].answer
+    return max(NAME.findall(example.plan.steps[position]), key=len, default="")
+
+
+class OtherRelations:
+    """Asks about a step's subject what some other gold step asks about its own."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        patterns = (_pattern(e, position) for e in filter(has_chain, examples) for position in range(len(e.steps)))
+        self._patterns = [pattern for pattern in dict.fromkeys(patterns) if pattern]
+
+    def __call__(self, example: Example, position: int, random: Random) -> str:
+        """Empty if there is no such question."""
+        own, name = _pattern(example, position), subject(example, position)
+        others = [p for p in random.sample(self._patterns, min(2, len(self._patterns))) if p != own]
+        return others[0].replace(_SLOT, name) if others and name else ""
+
+
+def _pattern(example: Example, position: int) -> str:
+    name, text = subject(example, position), gold_facts(example)[position].question
+    joins = example.plan and len(example.plan.parents[position]) > 1
+    return text.replace(name, _SLOT, 1) if name and name in text and not joins else ""

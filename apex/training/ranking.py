@@ -1,0 +1,133 @@
+"""DecisionRank's training: lists from gold steps, and the student that learns a generative teacher's order."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+import torch
+from torch import Tensor
+
+from apex.agents.listwise import ListFormat
+from apex.core import Passage, Retriever, Turn
+from apex.core.errors import require
+from apex.models import LanguageModel, TorchEngine
+from apex.models.probe import best_scorer
+from apex.training.loop import Schedule
+from apex.training.losses import on_policy_loss, ranknet_loss
+from apex.training.optimizer import Optimizer
+from apex.training.order import Order
+from apex.training.sft import SftSettings
+from apex.training.team import Team
+from apex.training.trajectories import GoldTask
+
+
+@dataclass(frozen=True)
+class GoldList:
+    query: str
+    passages: tuple[Passage, ...]
+    """As the retriever orders them."""
+    evidence: frozenset[str]
+
+    @property
+    def order(self) -> list[int]:
+        """The evidence first, and the rest as they stand."""
+        return sorted(range(len(self.passages)), key=lambda i: self.passages[i].id not in self.evidence)
+
+    def ndcg(self, order: Sequence[int]) -> float:
+        """At 10. Any one passage of the evidence answers the step, so only the first counts."""
+        ranks = [rank for rank, i in enumerate(order[:10], 1) if self.passages[i].id in self.evidence]
+        return 1 / math.log2(1 + ranks[0]) if ranks else 0.0
+
+
+def gold_lists(tasks: Sequence[GoldTask], retriever: Retriever, depth: int) -> list[GoldList]:
+    tasks = [gold for gold in tasks if gold.evidence]
+    found = retriever.search([gold.task.text for gold in tasks], depth) if tasks else []
+    return [
+        GoldList(gold.task.text, tuple(hit.passage for hit in hits), gold.evidence)
+        for gold, hits in zip(tasks, found, strict=True)
+    ]
+
+
+def for_training(lists: Sequence[GoldList], depth: int, moved: float, seed: int) -> list[GoldList]:
+    """The full lists that hold their evidence. In the share `moved` it goes to a random place: the retriever mostly has
+    it first, and a model would learn to say so without reading."""
+    random, kept = Random(seed), []
+    for each in lists:
+        passages = list(each.passages)
+        if len(passages) == depth and each.ndcg(each.order):
+            if random.random() < moved:
+                evidence = passages.pop(each.order[0])
+                passages.insert(random.randrange(depth), evidence)
+            kept.append(replace(each, passages=tuple(passages)))
+    return kept
+
+
+@dataclass(frozen=True)
+class Ranked:
+    prompt: str
+    order: tuple[int, ...]
+    """The teacher's."""
+
+
+class RankTrainer:
+    def __init__(
+        self,
+        model: LanguageModel,
+        teacher: TorchEngine,
+        train: Sequence[Ranked],
+        lists: ListFormat,
+        settings: SftSettings,
+        on_policy_weight: float = 0.1,
+        seed: int = 0,
+        team: Team | None = None,
+    ) -> None:
+        require(train, "DecisionRank needs at least one ranked list")
+        self._model, self._teacher, self._train, self._lists = model, teacher, train, lists
+        self._settings, self._weight, self._team = settings, on_policy_weight, team or Team()
+        self._order, self._separator = Order(len(train), seed), lists.separator(teacher)
+        self.schedule = Schedule(math.ceil(settings.epochs * len(train) / settings.batch_size))
+        model.tune(settings.tuning, seed)
+        self._scorer = self._team.scorer(best_scorer(model))
+        self._team.adopt(model)
+        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
+
+    def step(self, step: int) -> dict[str, float]:
+        batch, model = [self._train[i] for i in self._order.batch(step, self._settings.batch_size)], self._model
+        turns, sums, depth = list(map(self._turns, batch)), torch.zeros(2, device=model.device), self._lists.depth
+        split = self._scorer.split([own[0] for own in turns], self._settings.optimizer.micro_batch_tokens)
+        for positions in self._team.passes(split):
+            # Log-probs of one position differ from its logits by a constant, which neither loss sees.
+            scores = self._scorer(model, [turn for i in positions for turn in turns[i]]).logprobs.view(-1, depth)
+            orders = torch.tensor([batch[i].order for i in positions], device=model.device).view(-1, depth)
+            ranknet = ranknet_loss(scores, 1 + orders.argsort()).sum()
+            on_policy = self._on_policy(scores, [batch[i].prompt for i in positions]) if self._weight else 0 * ranknet
+            torch.autograd.backward((ranknet + self._weight * on_policy) / len(batch))
+            sums += torch.stack([ranknet, on_policy]).detach() / len(batch)
+        pairs, kl = self._team.sum(sums).tolist()
+        return {"loss": pairs + self._weight * kl, "ranknet": pairs, "on_policy": kl} | self.optimizer.apply(step)
+
+    def validate(self) -> dict[str, float]:
+        raise ValueError("its schedule makes no choice on val")
+
+    def snapshot(self) -> None:
+        """The weights and the step say it all."""
+
+    def restore(self, snapshot: None) -> None:
+        """See `snapshot`."""
+
+    def _turns(self, ranked: Ranked) -> list[Turn]:
+        turns = self._model.codec.turns([ranked.prompt] * self._lists.depth, self._lists.ids, 1)
+        self._model.check_length(len(turns[0].prompt_ids), 1)
+        return turns
+
+    def _on_policy(self, scores: Tensor, prompts: Sequence[str]) -> Tensor:
+        ordered, orders = scores.sort(descending=True)
+        depth, own = self._lists.depth, orders.tolist()
+        cells = [(row, t, c) for row in range(len(prompts)) for t in range(depth) for c in range(t, depth)]
+        texts = [self._lists.spell([*own[row][:t], own[row][c]], self._separator) for row, t, c in cells]
+        replies = self._teacher.score([prompts[row] for row, _, _ in cells], texts)
+        teacher = torch.zeros(len(prompts), depth, depth)
+        for cell, reply in zip(cells, replies, strict=True):
+            teacher[cell] = reply.turn.logprobs[cell[1]]
+        return on_policy_loss(ordered, teacher.to(scores.device)).sum()

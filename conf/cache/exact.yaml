@@ -1,0 +1,3 @@
+path: null  # a file that other runs may share; null: cache.sqlite in the run folder
+audit: true  # run each hit as well, to count the wrong ones; false saves that time
+semantic: null

@@ -1,0 +1,9 @@
+defaults:
+  - exact
+  - _self_
+
+semantic:
+  encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+  decider: null  # a run that has a decision model, or that model's folder; null: this run's
+  nearest: 5  # entries that go to the judge
+  threshold: 0.8

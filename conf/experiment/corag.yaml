@@ -1,0 +1,56 @@
+# @package _global_
+# CoRAG: chains sampled from final answers alone, SFT on the best, and three ways to decode.
+defaults:
+  - override /method: corag
+  - override /stepwise: t5
+  - _self_
+
+name: corag
+planner:
+  sft: {epochs: 2, share: 0.3, batch_size: 16, decay: true, validations_per_epoch: 0}
+executor: {passages: 3}
+stepwise:
+  lessons: [next, stop, guess]
+chains:
+  questions: 500  # that the warm start does not see
+  samples: 16  # for a question, at most
+  wave: 4  # drawn at once; a question gets no more once one has reached its answer
+  longest: 5  # a chain's cap is drawn from 1 to this
+  temperature: 0.7
+  sure: -0.05  # the answer's mean log-likelihood at which a chain ends
+  reached_only: true  # false: a question's best chain is trained on even if it did not reach the answer
+  sub_queries: 1.0  # the shares of the kept chains' steps that are trained on
+  sub_answers: 0.2
+  sft:
+    epochs: 1
+    batch_size: 16
+    decay: true
+    tuning: ${planner.sft.tuning}
+    optimizer: {learning_rate: 4.0e-4, warmup_steps: 5, micro_batch_tokens: 1024}
+  reader_sft:
+    epochs: 1
+    decay: true
+    tuning: ${executor.sft.tuning}
+    optimizer: {learning_rate: 1.0e-4, warmup_steps: 5, micro_batch_tokens: 1024}
+
+evaluation:
+  rows:
+    corag_best_of_4:
+      agent: {_target_: apex.agents.CoRag, decoding: best_of_n, samples: 4}
+    corag_tree:
+      agent: {_target_: apex.agents.CoRag, decoding: tree, samples: 4}
+
+planner_stage:
+  _target_: apex.runs.stages.ChainSft
+
+stages:
+  - _target_: apex.runs.stages.Index
+  - ${warm_start_stage}
+  - _target_: apex.runs.stages.WarmReader
+  - _target_: apex.runs.stages.ChainSampling
+  - _target_: apex.runs.stages.ReaderChainSft
+  - _target_: apex.runs.stages.Baselines
+  - ${planner_stage}
+  - _target_: apex.runs.stages.DeciderSft
+  - _target_: apex.runs.stages.Evaluate
+  - _target_: apex.runs.stages.Report

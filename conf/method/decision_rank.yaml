@@ -1,0 +1,3 @@
+name: decision_rank
+agent: {_target_: apex.agents.PlanFirst}
+sieve: ranker

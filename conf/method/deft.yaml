@@ -1,0 +1,7 @@
+name: deft
+sieve: decider
+agent:  # the least probability for yes
+  _target_: apex.agents.DeFt
+  suffices: 0.7
+  enough: 0.5
+  same: 0.8

@@ -1,0 +1,3 @@
+name: generative_rank
+agent: {_target_: apex.agents.PlanFirst}
+sieve: rank_teacher

@@ -1,0 +1,2 @@
+name: stepwise
+agent: {_target_: apex.agents.Stepwise}

@@ -1,0 +1,107 @@
+"""DecisionRank's losses and training, and the decision model's labels and calibration."""
+
+import math
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from conftest import indexed
+from scipy.special import expit
+
+from apex.agents import DeciderPrompts, DecisionRank, GenerativeRank, ListFormat
+from apex.core import Passage
+from apex.core.evidence import EvidenceFinder
+from apex.models import TorchEngine
+from apex.runs.stages.decider import WORDING
+from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
+from apex.training.decisions import DecisionLabels, platt, quality
+from apex.training.gold_chains import gold_chain
+from apex.training.losses import on_policy_loss, ranknet_loss
+from apex.training.ranking import GoldList, Ranked, RankTrainer, for_training
+
+LISTS = ListFormat("{passages}\n{query}", "{id} {passage}", depth=3)
+PASSAGES = [Passage(str(n), "", text) for n, text in enumerate(("red town", "red river", "red road", "red film"))]
+
+
+def test_ranknet_weighs_each_pair_by_the_teachers_ranks():
+    scores, ranks = [0.3, -1.0, 2.0], [2, 1, 3]
+    pairs = [(i, j) for i in range(3) for j in range(3) if ranks[i] < ranks[j]]
+    weights = [1 / math.log2(1 + ranks[i]) - 1 / math.log2(1 + ranks[j]) for i, j in pairs]
+    expected = np.average([math.log1p(math.exp(scores[j] - scores[i])) for i, j in pairs], weights=weights)
+    assert ranknet_loss(torch.tensor([scores]), torch.tensor([ranks])).item() == pytest.approx(expected)
+
+
+def test_the_on_policy_term_is_a_kl_over_the_passages_not_yet_picked():
+    scores, teacher = torch.tensor([2.0, 0.5, -1.0]), torch.randn(3, 3, generator=torch.Generator().manual_seed(0))
+    sides = [[torch.distributions.Categorical(logits=side[t:]) for side in (scores, teacher[t])] for t in range(3)]
+    expected = sum(torch.distributions.kl_divergence(*pair) for pair in sides) / 3
+    assert on_policy_loss(scores[None], teacher[None]).item() == pytest.approx(expected.item())
+    assert on_policy_loss(scores[None], scores.expand(1, 3, 3) + 5).item() == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize(("text", "order"), [("C A B", [2, 0, 1]), ("B B Z?", [1, 0, 2]), ("", [0, 1, 2])])
+def test_any_reply_is_an_order(text, order):
+    assert LISTS.parse(text, 3) == order
+
+
+def test_ndcg_counts_the_first_evidence_and_training_lists_move_it():
+    own = GoldList("q", tuple(PASSAGES[:3]), frozenset({"0", "2"}))
+    assert [own.ndcg(order) for order in ([0, 1, 2], [1, 2, 0])] == [1, 1 / math.log2(3)]
+    single, lacking = replace(own, evidence=frozenset({"0"})), replace(own, evidence=frozenset({"9"}))
+    kept = for_training([single, lacking, replace(single, passages=single.passages[:2])] * 30, 3, 1.0, 0)
+    assert len(kept) == 30 and {each.order[0] for each in kept} == {0, 1, 2}
+
+
+@pytest.mark.parametrize(("family", "weight"), [("t5", 0.1), ("llama", 0)])
+def test_the_student_learns_the_teachers_order_in_one_pass(tiny, tmp_path, family, weight):
+    retriever, orders = indexed(PASSAGES, tmp_path), {"red one": (2, 0, 1), "red two, I say": (1, 2, 0)}
+    lists = [(query, [hit.passage for hit in retriever.search([query], 4)[0]]) for query in orders]
+    teacher, student = TorchEngine(tiny("llama")), TorchEngine(tiny(family))
+    prompts = LISTS.prompts([(query, passages[:3]) for query, passages in lists], teacher)
+    settings = SftSettings(OptimizerSettings(3e-3), epochs=80, batch_size=2)
+    ranked = list(map(Ranked, prompts, orders.values()))
+    shown = [Demonstration(each.prompt, LISTS.spell(each.order, LISTS.separator(teacher))) for each in ranked]
+    fit(trainer := SftTrainer(teacher.model, shown, [], settings), trainer.schedule)
+    fit(trainer := RankTrainer(student.model, teacher, ranked, LISTS, settings, weight), trainer.schedule)
+    expected = [[passages[i] for i in (*orders[query], 3)] for query, passages in lists]
+    for ranker in (GenerativeRank(teacher, LISTS), DecisionRank(student, LISTS)):
+        *found, (nothing, free) = ranker.search([*orders, "zzz"], 4, retriever)
+        assert [[hit.passage for hit in hits] for hits, _ in found] == expected
+        assert [cost.calls for _, cost in found] == [1, 1] and not nothing and not free.calls
+
+
+def test_the_students_gradient_does_not_depend_on_its_micro_batches(tiny):
+    ranked = [Ranked(f"list {'of ' * n}", tuple(Random(n).sample(range(3), 3))) for n in range(4)]
+    lines = []
+    for tokens in (1, 4096):
+        settings = SftSettings(OptimizerSettings(1e-3, micro_batch_tokens=tokens), batch_size=4)
+        lines.append(RankTrainer(tiny("llama"), TorchEngine(tiny("gpt2")), ranked, LISTS, settings).step(1))
+    assert lines[0] == pytest.approx(lines[1], rel=1e-3) and lines[0]["on_policy"] > 0
+
+
+def test_calibration_undoes_overconfidence():
+    odds = (random := np.random.default_rng(0)).normal(0, 2, 4000)
+    labels, boasted = random.random(4000) < expit(odds), 4 * odds + 3
+    line = platt(boasted, labels)
+    found = quality(boasted, labels, line)
+    assert line == pytest.approx((0.25, -0.75), abs=0.08)
+    assert found["calibration_error"] < 0.03 < 0.15 < found["raw_calibration_error"]
+    assert np.isfinite(platt([-9, 9], [False, True])).all() and platt([1], [True]) == (1, 0)
+
+
+def test_the_decision_models_labels_are_true(world, tiny, tmp_path):
+    prompts = DeciderPrompts("{question}|{passages}", "{question}|{passages}", "{question}|{facts}", "{first}|{second}")
+    examples = list(map(EvidenceFinder(world.corpus, world.train, True).locate, world.train))
+    maker = DecisionLabels(prompts, tiny("t5").codec, WORDING, 0)
+    found = maker.on_passages(examples, indexed(world.corpus, tmp_path), 2, 2) | maker.on_chains(examples)
+    assert all({yes for _, yes in cases} == {True, False} for cases in found.values())
+    evidence = {s.text: g.evidence for e in examples for s, g in zip(gold_chain(e).steps, e.steps, strict=True)}
+    for prompt, yes in found["relevant"]:
+        question, passage = prompt.split("|")
+        assert yes == any(gold.text in passage for gold in evidence[question])
+    whole = set(prompts.on_facts([(e.question, gold_chain(e).facts) for e in examples]))
+    assert all(yes == (prompt in whole) for prompt, yes in found["enough"])
+    opposed = [yes for prompt, yes in found["same"] if " born?" in prompt and " die?" in prompt]
+    assert opposed and not any(opposed)

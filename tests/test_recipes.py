@@ -1,0 +1,125 @@
+"""The recipes of the stepwise methods and of DecisionRank, end to end on tiny models."""
+
+import pytest
+from conftest import apex, read_lines, results, same_weights
+from safetensors.torch import load_file, save_file
+
+from apex.runs.folder import RunFolder
+
+SMALL = (
+    *("data=small_world", "data.train_size=16", "data.eval_size=4", "runtime=inline", "planner.max_steps=2"),
+    *("executor.max_new_tokens=4", "executor.check_steps=0", "executor.passages=1", "executor.sft.share=0.3"),
+    *("planner.sft.share=1", "planner.sft.epochs=1", "reward=outcome", "evaluation.plan_metrics.plan_f1=null"),
+    *("rl.steps=0", "logging.tensorboard=false"),
+)
+ASKING = ("stepwise.max_new_tokens=24", "planner.sft.epochs=15", "planner.sft.optimizer.learning_rate=1e-2")
+ASKING += ("planner.sft.tuning.embeddings=true",)
+
+
+@pytest.fixture(scope="module")
+def train(tiny_folder, tmp_path_factory):
+    def run(experiment, *overrides):
+        out, model = tmp_path_factory.mktemp("runs") / "run", tiny_folder("llama")
+        own = [text.format(model) for text in ("planner.model={}", "executor.model={}", *overrides)]
+        assert apex("train", f"experiment={experiment}", *SMALL, *own, f"out={out}") == 0
+        return out
+
+    return run
+
+
+def stages(out):
+    return {name: entry["summary"] for name, entry in RunFolder(out).manifest()["stages"].items()}
+
+
+def test_corag_samples_on_unseen_questions_trains_both_models_and_plots_its_decodings(train):
+    chains = ("questions=4", "samples=2", "reached_only=false", "sub_answers=1")
+    out = train("corag", *ASKING, *(f"chains.{key}" for key in chains))
+    rows, done = results(out)["sets"]["eval"]["rows"], stages(out)
+    assert {"single_shot", "warm_start", "corag", "corag_best_of_4", "corag_tree"} <= rows.keys()
+    assert rows["corag_best_of_4"]["tokens"] > rows["corag"]["tokens"] > 0
+    assert (done["warm_start"]["questions"], len(read_lines(out / "chains.jsonl"))) == (12, 4)
+    for before, after in (("warm_start", "planner"), ("warm_reader", "executor")):
+        assert not same_weights(out / "models" / before, out / "models" / after)
+    assert "F1 against tokens spent" in (out / "report.html").read_text()
+
+
+def test_deft_calibrates_its_decider_and_lends_it_to_another_runs_cache(train, run, tmp_path, capsys):
+    out = train("deft", *ASKING, "decider.model={}", "sieves.decider.depth=2", "sieves.decider.retry=3")
+    found = results(out)
+    assert found["decider"].keys() == {"relevant", "suffices", "enough", "same"}
+    assert {"single_shot", "deft"} <= found["sets"]["eval"]["rows"].keys() and found["sets"]["eval"]["cache"]["lookups"]
+    assert apex("ask", out, "Who directed Starborn?") == 0 and "Answer:" in capsys.readouterr().out
+    assert apex("eval", f"run={out}", "method=planner", f"out={tmp_path / 'no'}") == 2
+    assert "asks step by step" in capsys.readouterr().err
+    assert apex("eval", f"run={run}", "cache=semantic", f"out={tmp_path / 'no'}") == 2
+    assert "cache.semantic.decider=RUN" in capsys.readouterr().err and not (tmp_path / "no").exists()
+
+    def hits(name, source, *more):
+        shared = ("cache=semantic", f"cache.semantic.decider={out}", "cache.semantic.threshold=1")
+        options = (*shared, f"cache.path={tmp_path / 'shared'}", "method=gold_plan", "evaluation.blame=false", *more)
+        assert apex("eval", f"run={source}", *options, f"out={tmp_path / name}") == 0
+        return results(tmp_path / name)["sets"]["eval"]["cache"]["exact"]["hits"]
+
+    own_models = hits("first", out)
+    assert hits("again", out) > own_models
+    tensors = load_file(weights := out / "models" / "executor" / "model.safetensors")
+    save_file({name: 1.000001 * tensor for name, tensor in tensors.items()}, weights, {"format": "pt"})
+    assert hits("other_weights", out) == own_models
+    assert (
+        apex("export", out, "--out", tmp_path / "models") == 0 and (tmp_path / "models/decider/decider.json").exists()
+    )
+
+
+def test_the_stepwise_planner_trains_by_grpo(train):
+    rl = ("rl.steps=2", "rl.questions=4", "rl.samples=4", "rl.validate_every=0")
+    term = ("_target_=rewards.Weighted", "term._target_=rewards.Structure")
+    rl += tuple(f"+reward.terms.structure.{key}" for key in term)
+    out = train("stepwise", *ASKING, *rl)
+    lines = [line for line in RunFolder(out).read_metrics() if line["stage"] == "rl"]
+    assert all("reward/structure" in line and "reward/answer" in line for line in lines) and len(lines) == 2
+    assert not same_weights(out / "models" / "warm_start", out / "models" / "planner")
+    assert "stepwise - warm_start" in results(out)["sets"]["eval"]["differences"]
+
+
+def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
+    models = (f"ranking.{role}.model={{}}" for role in ("teacher", "student"))
+    rows = (
+        "+evaluation.rows.sifted.agent._target_=apex.agents.GoldPlan",
+        "+evaluation.rows.sifted.sieve=ranker",
+        "+evaluation.rows.sifted.planner=null",
+    )
+    out = train("decision_rank", *models, *rows, "ranking.lists.depth=3", "ranking.check_steps=4")
+    found = results(out)
+    assert list(found["rerankers"]["rows"]) == ["retriever", "teacher", "decision_rank", "cross_encoder"]
+    assert all(stages(out)[name]["steps"] for name in ("rank_teacher", "ranker"))
+    rows = found["sets"]["eval"]["rows"]
+    assert {"single_shot", "decision_rank"} <= rows.keys() and rows["sifted"]["calls"] > rows["gold_plan"]["calls"]
+
+
+def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tmp_path, caplog):
+    out = train("smoke", "method=replan")
+    assert stages(out)["replanner"]["steps"] and "replanner" not in stages(run)
+    assert "replan - planner" in results(out)["sets"]["eval"]["differences"]
+    assert apex("eval", f"run={run}", "method=replan", "evaluation.blame=false", f"out={tmp_path}") == 0
+    assert list(results(tmp_path)["sets"]["eval"]["rows"]) == ["replan"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("method=corag", "train with experiment=corag"),
+        ("method=decision_rank", "needs the sieve ranker"),
+        ("experiment=deft decider=null cache=null", "needs a decision model"),
+        ("experiment=deft method=stepwise", "taught `stop`"),
+        ("cache=exact cache.path=/dev/null/cache", "cannot be made"),
+        ("experiment=stepwise credit=isolated", "needs whole plans"),
+        ("experiment=corag chains.samples=0", "chains.samples must be above 0"),
+        ("experiment=corag method.agent.decoding=beam", "method.agent.decoding is 'beam'"),
+        ("experiment=deft method.agent.same=2", "method.agent.same is 2"),
+        ("experiment=deft stepwise.prompts.next=x", "stepwise.prompts.next must contain"),
+        ("experiment=decision_rank ranking.lists.depth=40", "ranking.lists.depth must be from 2 to 26"),
+    ],
+)
+def test_a_method_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):
+    assert apex("train", "data=small_world", *overrides.split(), f"out={tmp_path / 'run'}") == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
