@@ -8,7 +8,7 @@ from conftest import FAMILIES, stopping_anywhere
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from apex.core import Sampling
-from apex.models import TorchEngine, Tuning, tree_scorer
+from apex.models import TorchEngine, Tuning, packed, tree_scorer
 from apex.models.decoding import PlainDecoder, UncachedDecoder
 from apex.models.paged_decoder import PagedDecoder
 from apex.models.probe import packs
@@ -196,3 +196,14 @@ def test_a_shared_instruction_and_identical_samples_are_computed_once(tiny):
     assert sum(seen) == distinct < sum(map(len, sequences)) / 8
     TreeScorer()(model, turns)
     assert seen[-1] == distinct
+
+
+def test_t5_encodes_prompts_end_to_end_as_it_does_with_padding(tiny, monkeypatch):
+    model, rows = tiny("t5"), []
+    prompts = model.codec.prompts([*PROMPTS, "Who?"] * 2)
+    expected = packed._encode_padded(model, prompts)
+    monkeypatch.setattr(packed, "_CPU_ENCODER_TOKENS", sum(map(len, prompts)) // 3)
+    model.network.encoder.block[0].register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[:2].numel()))
+    states, spans = packed.encode(model, prompts)
+    torch.testing.assert_close(torch.cat([states[span] for span in spans]), expected, atol=1e-5, rtol=1e-5)
+    assert len(rows) > 1 and sum(rows) == sum(map(len, prompts))

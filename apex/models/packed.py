@@ -1,7 +1,8 @@
 """A network's forward pass over tokens packed into one row, with no padding."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain, groupby
 from typing import Any, cast
 
 import torch
@@ -12,7 +13,7 @@ from apex.models.batching import length_batches, pad
 from apex.models.language_model import LanguageModel
 
 _CPU_ENCODER_TOKENS = 1024
-"""Small batches of like lengths have little padding, and stay in a CPU's cache."""
+"""A batch this small stays in a CPU's cache."""
 
 
 def packed_states(
@@ -50,15 +51,41 @@ def routes_every_layer(model: LanguageModel) -> bool:
 
 def encode(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, list[range]]:
     """The encoder's states, [tokens, width], and the tokens of each prompt among them."""
-    lengths = [len(prompt) for prompt in prompts]
-    batches = length_batches(lengths, _CPU_ENCODER_TOKENS if model.device.type == "cpu" else 2 * sum(lengths))
-    parts = []
-    for batch in batches:
-        ids, mask = pad([prompts[i] for i in batch], model.device)
-        parts.append(model.network.encoder(input_ids=ids, attention_mask=mask).last_hidden_state[mask.bool()])
+    lengths, cpu = [len(prompt) for prompt in prompts], model.device.type == "cpu"
+    batches = _filled(lengths, _CPU_ENCODER_TOKENS) if cpu else length_batches(lengths, 2 * sum(lengths))
+    parts = [(_encode_packed if cpu else _encode_padded)(model, [prompts[i] for i in batch]) for batch in batches]
     order = [position for batch in batches for position in batch]
     ends = dict(zip(order, accumulate(lengths[position] for position in order), strict=True))
     return torch.cat(parts), [range(ends[i] - length, ends[i]) for i, length in enumerate(lengths)]
+
+
+def _filled(lengths: Sequence[int], budget: int) -> list[list[int]]:
+    """Positions, in batches that each begin within a stretch of `budget` tokens."""
+    starts = list(accumulate(lengths, initial=0))
+    return [list(batch) for _, batch in groupby(range(len(lengths)), key=lambda i: starts[i] // budget)]
+
+
+def _encode_padded(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> Tensor:
+    ids, mask = pad(prompts, model.device)
+    return cast(Tensor, model.network.encoder(input_ids=ids, attention_mask=mask).last_hidden_state[mask.bool()])
+
+
+def _encode_packed(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> Tensor:
+    """Attention goes a prompt at a time, which costs a CPU less than padding and its masks do."""
+    encoder, lengths = model.network.encoder, [len(prompt) for prompt in prompts]
+    table = encoder.block[0].layer[0].SelfAttention.compute_bias(max(lengths), max(lengths)).to(model.dtype)
+    biases = {length: table[..., :length, :length].contiguous() for length in lengths}
+
+    def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        sides = [[own.transpose(0, 1)[None] for own in side.split(lengths)] for side in (query, key, value)]
+        attend = partial(torch.nn.functional.scaled_dot_product_attention, scale=scale)
+        outputs = (attend(q, k, v, biases[length]) for q, k, v, length in zip(*sides, lengths, strict=True))
+        return torch.cat([output[0].transpose(0, 1) for output in outputs])
+
+    hidden, unused = encoder.embed_tokens(torch.tensor([[*chain(*prompts)]])), torch.zeros(1, 1, 1, 1)
+    for block in encoder.block:
+        hidden = block(hidden, None, unused, layout=layout)[0]
+    return cast(Tensor, encoder.final_layer_norm(hidden)[0])
 
 
 def distance_bias(model: LanguageModel, longest: int) -> Callable[[Tensor], Tensor]:
