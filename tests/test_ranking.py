@@ -50,6 +50,7 @@ def test_ndcg_counts_the_first_evidence_and_training_lists_move_it():
     own = GoldList("q", tuple(PASSAGES[:3]), frozenset({"0", "2"}))
     assert [own.ndcg(order) for order in ([0, 1, 2], [1, 2, 0])] == [1, 1 / math.log2(3)]
     single, lacking = replace(own, evidence=frozenset({"0"})), replace(own, evidence=frozenset({"9"}))
+    assert replace(own, evidence=frozenset({"2"})).ndcg([1, 0]) == 1 / 2
     kept = for_training([single, lacking, replace(single, passages=single.passages[:2])] * 30, 3, 1.0, 0)
     assert len(kept) == 30 and {each.order[0] for each in kept} == {0, 1, 2}
 

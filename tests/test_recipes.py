@@ -44,8 +44,10 @@ def test_corag_samples_on_unseen_questions_trains_both_models_and_plots_its_deco
 
 
 def test_deft_calibrates_its_decider_and_lends_it_to_another_runs_cache(train, run, tmp_path, capsys):
-    out = train("deft", *ASKING, "decider.model={}", "sieves.decider.depth=2", "sieves.decider.retry=3")
+    sizes = ("decider.cases=6", "sieves.decider.depth=2", "sieves.decider.retry=3")
+    out = train("deft", *ASKING, "decider.model={}", *sizes)
     found = results(out)
+    assert max(stages(out)["decider"]["labels"].values()) == 6
     assert found["decider"].keys() == {"relevant", "suffices", "enough", "same"}
     assert {"single_shot", "deft"} <= found["sets"]["eval"]["rows"].keys() and found["sets"]["eval"]["cache"]["lookups"]
     assert apex("ask", out, "Who directed Starborn?") == 0 and "Answer:" in capsys.readouterr().out
@@ -82,18 +84,29 @@ def test_the_stepwise_planner_trains_by_grpo(train):
 
 
 def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
-    models = (f"ranking.{role}.model={{}}" for role in ("teacher", "student"))
     rows = (
         "+evaluation.rows.sifted.agent._target_=apex.agents.GoldPlan",
         "+evaluation.rows.sifted.sieve=ranker",
         "+evaluation.rows.sifted.planner=null",
     )
+    models = ("ranking.teacher.model={}", "ranking.student.model=null")
     out = train("decision_rank", *models, *rows, "ranking.lists.depth=3", "ranking.check_steps=4")
     found = results(out)
     assert list(found["rerankers"]["rows"]) == ["retriever", "teacher", "decision_rank", "cross_encoder"]
     assert all(stages(out)[name]["steps"] for name in ("rank_teacher", "ranker"))
+    assert not same_weights(out / "models/rank_teacher", out / "models/ranker")
+    plain, *_ = orders = found["rerankers"]["rows"].values()
+    assert [row["gain"] for row in orders] == pytest.approx([row["ndcg"] - plain["ndcg"] for row in orders])
     rows = found["sets"]["eval"]["rows"]
     assert {"single_shot", "decision_rank"} <= rows.keys() and rows["sifted"]["calls"] > rows["gold_plan"]["calls"]
+
+
+@pytest.mark.parametrize("name", ["corag", "deft", "rank"])
+def test_a_musique_recipe_is_valid_and_has_the_reward_studys_executor(name):
+    study = CONF.parent / "experiments/studies/conf"
+    own, planners = (compose([f"experiment=musique_{each}"], study) for each in (name, "small"))
+    assert validate(own).name == f"musique_{name}"
+    assert name == "rank" or all(own[key] == planners[key] for key in ("executor", "retriever", "val"))
 
 
 def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tmp_path, caplog):

@@ -145,11 +145,14 @@ def _decider_table(decisions: Rows) -> Table:
 
 def _reranker_table(check: Mapping[str, Any]) -> Table:
     rows: list[tuple[str, ...]] = [
-        (name, percent(found["ndcg"]), "-" if name == "retriever" else f"{1000 * found['seconds']:.0f}")
+        (name, percent(found["ndcg"]), "-", "-")
+        if name == "retriever"
+        else (name, percent(found["ndcg"]), _estimate(found, "gain", "+"), f"{1000 * found['seconds']:.0f}")
         for name, found in check["rows"].items()
     ]
     note = f"With the evidence always first, nDCG@10 would be {percent(check['ceiling'])}."
-    return Table(f"rerankers: {check['steps']} gold steps of eval", ("order", "nDCG@10", "ms a list"), rows, note)
+    header = ("order", "nDCG@10", "less the retriever's", "ms a list")
+    return Table(f"rerankers: {check['steps']} gold steps of eval", header, rows, note)
 
 
 def _cache_table(name: str, counts: Mapping[str, Any]) -> Table:

@@ -89,7 +89,7 @@ def open_training(values: Values) -> AbstractContextManager[Run]:
     weights = [
         Source(str(path), section, file_sha256(path), 0)
         for section, role in _STARTING_MODELS.items()
-        if (own := _section(values, section))
+        if (own := _section(values, section)) and own["model"]
         for path in sorted(Path(starting_model(own["model"], role)).glob("*.safetensors"))
     ]
     return open_run(values, folder, replace(splits, sources=(*splits.sources, *weights)), folder)

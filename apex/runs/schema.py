@@ -76,19 +76,25 @@ class DeciderConfig(_Section):
     prompts: DeciderPrompts
     negatives: PositiveInt
     passages: PositiveInt
+    cases: NonNegativeInt
     check_questions: NonNegativeInt
     sft: SftSettings
 
 
-class RankerConfig(_Section):
+class RankTeacherConfig(_Section):
     model: str
+    sft: SftSettings
+
+
+class RankerConfig(_Section):
+    model: str | None
     sft: SftSettings
 
 
 class RankingConfig(_Section):
     lists: ListFormat
     moved: Share
-    teacher: RankerConfig
+    teacher: RankTeacherConfig
     student: RankerConfig
     on_policy_weight: NonNegativeFloat
     check_steps: NonNegativeInt

@@ -21,6 +21,8 @@ from apex.training.sft import SftSettings
 from apex.training.team import Team
 from apex.training.trajectories import GoldTask
 
+NDCG_AT = 10
+
 
 @dataclass(frozen=True)
 class GoldList:
@@ -35,8 +37,9 @@ class GoldList:
         return sorted(range(len(self.passages)), key=lambda i: self.passages[i].id not in self.evidence)
 
     def ndcg(self, order: Sequence[int]) -> float:
-        """At 10. Any one passage of the evidence answers the step, so only the first counts."""
-        ranks = [rank for rank, i in enumerate(order[:10], 1) if self.passages[i].id in self.evidence]
+        """Passages past `order` keep their places. Only the first evidence counts: any one answers the step."""
+        order = [*order, *range(len(order), len(self.passages))][:NDCG_AT]
+        ranks = [rank for rank, i in enumerate(order, 1) if self.passages[i].id in self.evidence]
         return 1 / math.log2(1 + ranks[0]) if ranks else 0.0
 
 

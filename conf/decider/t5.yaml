@@ -1,6 +1,7 @@
 model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
 negatives: 2  # passages that are not relevant, for each gold step
 passages: 2  # in a case for sufficiency, at most
+cases: 0  # the most that each judgement is trained on; 0: all
 check_questions: 80  # of eval, on whose cases it is measured; 0 skips that
 prompts:
   max_passage_tokens: 200

@@ -22,7 +22,7 @@ ranking:
       tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
       optimizer: {learning_rate: 5.0e-4, warmup_steps: 10, micro_batch_tokens: 2048}
   student:
-    model: google/flan-t5-small
+    model: google/flan-t5-small  # null: it starts from the trained teacher
     sft:
       epochs: 1
       share: 0.3

@@ -54,7 +54,10 @@ class DeciderSft:
         labels = partial(self._labels, run, TextCodec.load(start))
         chosen = share(run, self.name, list(filter(has_chain, run.data.train)), config.sft)
         train, val = labels(chosen, pool=run.data.train), labels(run.data.val)
-        for decision in train:
+        random = Random(derive_seed(run.config.seed, self.name, "cases"))
+        for decision, own in train.items():
+            if 0 < config.cases < len(own):
+                train[decision] = random.sample(own, config.cases)
             if config.sft.epochs and not train[decision]:
                 log.warning("decider: no training question has labels for `%s`, so that is not trained", decision)
             if len({yes for _, yes in val[decision]}) < 2:

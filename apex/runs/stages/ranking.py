@@ -1,8 +1,9 @@
 """DecisionRank's stages: the generative teacher, the student, and their measure on gold steps of eval."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -13,6 +14,7 @@ from transformers import AutoConfig
 
 from apex.agents import DecisionRank, GenerativeRank
 from apex.agents.listwise import Order
+from apex.analysis.intervals import mean_interval
 from apex.core import Passage, ScoringEngine
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
@@ -25,11 +27,12 @@ from apex.runs.engines import EngineMaker
 from apex.runs.fitting import Fitting
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
-from apex.runs.schema import RankerConfig, RankingConfig
+from apex.runs.schema import RankingConfig
 from apex.runs.stages.supervised import share, tune
 from apex.runs.targets import factory
 from apex.training import Demonstration
-from apex.training.ranking import GoldList, Ranked, RankTrainer, for_training, gold_lists
+from apex.training.ranking import NDCG_AT, GoldList, Ranked, RankTrainer, for_training, gold_lists
+from apex.training.sft import SftSettings
 from apex.training.team import Team
 from apex.training.trajectories import gold_tasks, teaches_executor
 
@@ -56,9 +59,10 @@ class RankTeacherSft(_RankingStage):
 
     def check(self, run: Run) -> None:
         config = _config(run)
-        for name, own in ((self.name, config.teacher), (RankerSft.name, config.student)):
-            pretrained(AutoConfig, start := starting_model(own.model, name))
-            config.lists.separator(TextCodec.load(start))
+        for role, model in ((self.name, config.teacher.model), (RankerSft.name, config.student.model)):
+            if model is not None:
+                pretrained(AutoConfig, start := starting_model(model, role))
+                config.lists.separator(TextCodec.load(start))
         needed = "DecisionRank needs gold steps with their evidence in data.train; `apex label` can make some"
         require(any(map(teaches_executor, run.data.train)), needed)
         if config.cross_encoder:
@@ -66,12 +70,14 @@ class RankTeacherSft(_RankingStage):
 
     def run(self, run: Run) -> dict[str, Any]:
         config, start = _config(run), starting_model(_config(run).teacher.model, self.name)
-        codec, lists = TextCodec.load(start), _training_lists(run, self.name, config.teacher)
+        sft, codec = config.teacher.sft, TextCodec.load(start)
+        draws = max(1, math.ceil(sft.epochs))  # Each epoch moves the evidence anew, or its letter would be learnt.
+        lists = _training_lists(run, self.name, sft, draws)
         prompts, separator = config.lists.prompts(_asked(lists), codec), config.lists.separator(codec)
         shown = [
             Demonstration(p, config.lists.spell(own.order, separator)) for p, own in zip(prompts, lists, strict=True)
         ]
-        return tune(run, self.name, start, self.name, shown, [], config.teacher.sft)
+        return tune(run, self.name, start, self.name, shown, [], replace(sft, epochs=sft.epochs / draws))
 
 
 class RankerSft(_RankingStage):
@@ -79,10 +85,10 @@ class RankerSft(_RankingStage):
     reads = ("ranking", "ranking.student", "seed", "rank_teacher")
 
     def run(self, run: Run) -> dict[str, Any]:
-        config, start = _config(run), starting_model(_config(run).student.model, self.name)
-        teacher, sft = str(run.parts.trained(RankTeacherSft.name)), config.student.sft
+        config, teacher = _config(run), str(run.parts.trained(RankTeacherSft.name))
+        start, sft = starting_model(config.student.model or teacher, self.name), config.student.sft
         if not (stored := run.folder.checkpoints(self.name) / "ranked.jsonl").exists():
-            lists, engine = _asked(_training_lists(run, self.name, config.student)), run.parts.small_engine(teacher)
+            lists, engine = _asked(_training_lists(run, self.name, sft)), run.parts.small_engine(teacher)
             orders = _in_batches("the teacher ranks", lists, partial(_orders, GenerativeRank(engine, config.lists)))
             prompts = config.lists.prompts(lists, TextCodec.load(start))
             write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for p, o in zip(prompts, orders, strict=True)))
@@ -108,8 +114,9 @@ class RankerCheck(_RankingStage):
     def run(self, run: Run) -> dict[str, Any]:
         config, tasks = _config(run), gold_tasks([e for examples in run.data.evals.values() for e in examples])
         tasks = Random(0).sample(tasks, min(len(tasks), config.check_steps))
-        if not (lists := gold_lists(tasks, run.parts.retriever(), config.lists.depth)):
+        if not (lists := gold_lists(tasks, run.parts.retriever(), max(config.lists.depth, NDCG_AT))):
             return {}
+        shown = [(query, passages[: config.lists.depth]) for query, passages in _asked(lists)]
         teacher, student = (run.parts.small_engine(str(run.parts.trained(n))) for n in ("rank_teacher", "ranker"))
         arms: dict[str, Callable[[Lists], list[Order]]] = {
             "retriever": lambda asked: [list(range(len(passages))) for _, passages in asked],
@@ -118,12 +125,15 @@ class RankerCheck(_RankingStage):
         }
         if config.cross_encoder:
             arms["cross_encoder"] = partial(_by_pairs, factory("ranking.cross_encoder", config.cross_encoder)())
-        rows = {}
+        rows, alone = {}, [[position] for position in range(len(lists))]
         for name, rank in arms.items():
-            rank(_asked(lists[:1]))  # Loads and probes the model.
-            started, orders = time.perf_counter(), _in_batches(f"{self.name} {name}", _asked(lists), rank)
+            rank(shown[:1])  # Loads and probes the model.
+            started, orders = time.perf_counter(), _in_batches(f"{self.name} {name}", shown, rank)
             seconds = (time.perf_counter() - started) / len(lists)
-            rows[name] = {"ndcg": fmean(map(GoldList.ndcg, lists, orders)), "seconds": seconds}
+            scores = list(map(GoldList.ndcg, lists, orders))
+            gains = [score - each.ndcg(()) for score, each in zip(scores, lists, strict=True)]
+            rows[name] = {"ndcg": fmean(scores), "seconds": seconds}
+            rows[name] |= {"gain": fmean(gains), "gain_ci": mean_interval(gains, alone)}
         return {"steps": len(lists), "ceiling": fmean(each.ndcg(each.order) for each in lists), "rows": rows}
 
 
@@ -132,10 +142,10 @@ def _config(run: Run) -> RankingConfig:
     return run.config.ranking
 
 
-def _training_lists(run: Run, stage: str, own: RankerConfig) -> list[GoldList]:
-    config, examples = _config(run), share(run, stage, list(filter(teaches_executor, run.data.train)), own.sft)
+def _training_lists(run: Run, stage: str, settings: SftSettings, draws: int = 1) -> list[GoldList]:
+    config, examples = _config(run), share(run, stage, list(filter(teaches_executor, run.data.train)), settings)
     lists = gold_lists(gold_tasks(examples), run.parts.retriever(), config.lists.depth)
-    return for_training(lists, config.lists.depth, config.moved, derive_seed(run.config.seed, stage))
+    return for_training(lists * draws, config.lists.depth, config.moved, derive_seed(run.config.seed, stage))
 
 
 def _trainer(

@@ -31,7 +31,7 @@ def unseen_questions(run: Run) -> list[Example]:
 
 
 class StepwiseWarmStart(WarmStart):
-    reads = (*WarmStart.reads, "stepwise", "chains")
+    reads = (*WarmStart.reads, "stepwise", "chains.questions")
 
     def check(self, run: Run) -> None:
         require(run.config.stepwise, "warm_start_stage is for a stepwise planner; add stepwise=t5")
