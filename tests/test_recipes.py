@@ -4,7 +4,9 @@ import pytest
 from conftest import apex, read_lines, results, same_weights
 from safetensors.torch import load_file, save_file
 
+from apex.runs.compose import CONF, compose
 from apex.runs.folder import RunFolder
+from apex.runs.schema import validate
 
 SMALL = (
     *("data=small_world", "data.train_size=16", "data.eval_size=4", "runtime=inline", "planner.max_steps=2"),

@@ -1,0 +1,17 @@
+# @package _global_
+# CoRAG with musique_small's models, retriever and executor.
+defaults:
+  - corag
+  - musique_small
+  - _self_
+
+name: musique_corag
+planner:
+  sft: {epochs: 2, share: 1.0, validations_per_epoch: 0}
+executor: {passages: 1}
+stepwise: {max_steps: 5, rounds: null}
+chains: {questions: 256, samples: 6, wave: 2, longest: 4}
+evaluation:
+  rows: {warm_start: null, gold_plan: null, corag_best_of_4: null, corag_tree: null}
+  plans_only: []
+  plan_metrics: {plan_quality: null}

@@ -1,0 +1,24 @@
+# @package _global_
+# DeFT-RAG with musique_small's models, retriever and executor.
+defaults:
+  - deft
+  - musique_small
+  - _self_
+
+name: musique_deft
+planner:
+  sft: {epochs: 2, share: 1.0, validations_per_epoch: 0}
+executor: {passages: 1}
+stepwise: {max_steps: 5}
+decider:
+  cases: 1500
+  sft: {share: 1.0}
+sieves:
+  decider: {depth: 5, retry: 10}  # the hits are already reranked
+rl: {steps: 0}
+evaluation:
+  rows:
+    gold_plan: null
+    deft_uncached: {agent: "${method.agent}", sieve: decider}
+  plans_only: []
+  plan_metrics: {plan_quality: null}
