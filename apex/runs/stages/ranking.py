@@ -125,7 +125,8 @@ class RankerCheck(_RankingStage):
         }
         if config.cross_encoder:
             arms["cross_encoder"] = partial(_by_pairs, factory("ranking.cross_encoder", config.cross_encoder)())
-        rows, alone = {}, [[position] for position in range(len(lists))]
+        rows: dict[str, dict[str, Any]] = {}
+        alone = [[position] for position in range(len(lists))]
         for name, rank in arms.items():
             rank(shown[:1])  # Loads and probes the model.
             started, orders = time.perf_counter(), _in_batches(f"{self.name} {name}", shown, rank)
