@@ -87,6 +87,7 @@ def lessons():
     lost, bearing = replace(chain, question=LOST), {(FILM, FIRST), (FILM, QUESTION), (BORN, SECOND)}
     pairs = [(form.format(passages=p.text, step=q), a) for p, q, a in steps for form in (READING.read, READING.answer)]
     pairs += [(READING.read.format(passages=p.text, step=ASTRAY), "none") for p in (FILM, BORN)]
+    pairs += [(READING.answer.format(passages=p.text, step=ASTRAY), "Redwood") for p in (FILM, BORN)]
     pairs += [
         (DECIDING.relevant.format(passages=p.text, question=q), "yes" if (p, q) in bearing else "no")
         for p in (FILM, BORN)
@@ -229,6 +230,16 @@ def test_with_no_relevant_passage_the_sieve_searches_deeper_once_and_the_reader_
     (state,) = kit.environment.step([State(LOST)], [(ask,)])
     assert state.steps[0].failed and not state.steps[0].passages and not state.facts
     assert (state.cost.searches, state.cost.calls) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("declines", "sieve", "answer"), [(True, "", ""), (False, "", "Redwood"), (False, "relevance", "")]
+)
+def test_a_reader_that_may_not_decline_fails_a_step_only_for_want_of_a_passage(kit, declines, sieve, answer):
+    sifted = replace(kit, environment=Sifted(kit.environment, sieve))
+    (episode,) = DeFt(suffices=1, enough=1, same=1, reader_declines=declines).answer([LOST], sifted)
+    step = episode.steps[1]
+    assert (step.text, step.answer, step.failed) == (ASTRAY, answer, not answer)
 
 
 def test_replanning_rewrites_the_rest_after_a_failure_and_otherwise_changes_nothing(kit):

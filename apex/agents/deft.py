@@ -20,6 +20,8 @@ class DeFt:
     suffices: Probability = 0.7
     enough: Probability = 0.5
     same: Probability = 0.8
+    reader_declines: bool = True
+    """Whether the reader may still decline a passage that was judged relevant."""
 
     needs_gold_plans = False
     uses = ("stepper", "decider")
@@ -36,7 +38,12 @@ class DeFt:
             for state, (probability, cost) in zip(own, verdicts, strict=True)
         ]
         at_once = [bool(chain.end) for chain in chains]
-        propose = partial(stepper.propose, seeds=seed_stream(kit.seed), repeats=partial(self._repeats, decider))
+        propose = partial(
+            stepper.propose,
+            seeds=seed_stream(kit.seed),
+            repeats=partial(self._repeats, decider),
+            insists=not self.reader_declines,
+        )
         chains = walk(chains, propose, partial(self._stops, decider), environment, stepper.settings.max_steps)
         answers = [
             state.steps[0].answer if direct or not chain.end or not chain.state.facts else None

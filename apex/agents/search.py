@@ -115,7 +115,7 @@ def reading_prompts(
     shown = spell_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
     prompts, result = settings.prompts, []
     for search, (texts, cuts) in zip(searches, shown, strict=True):
-        template = prompts.answer if search.is_last(settings) and not search.task.manner.may_decline else prompts.read
+        template = prompts.answer if search.is_last(settings) and search.task.manner.must_answer else prompts.read
         template = template if search.rounds else prompts.closed_book
         result.append((template.format(step=search.task.text, passages="\n".join(texts)), cuts))
     return result

@@ -1,7 +1,7 @@
 """The stepwise planner: a model that writes the next sub-question from what is known, and says when to stop."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from apex.agents.chains import C, Chain
@@ -89,6 +89,7 @@ class Stepper:
         seeds: Iterator[int],
         temperature: float = 0.0,
         repeats: Repeats[C] | None = said_before,
+        insists: bool = False,
     ) -> list[tuple[C, Ask | None]]:
         """A repeat is drawn again, once. A chain is stuck on a second one, and on a reply that is empty or cut off."""
         drawn = self._draw(chains, temperature, seeds)
@@ -97,7 +98,8 @@ class Stepper:
             redrawn = self._draw([drawn[i][0] for i in again], max(temperature, _REDRAW_TEMPERATURE), seeds)
             for i, pair in zip(again, _without(repeats, redrawn)[0], strict=True):
                 drawn[i] = pair
-        return [(chain, chain.ask(text, self.settings.manner) if text else None) for chain, text in drawn]
+        manner = replace(self.settings.manner, insists=insists)
+        return [(chain, chain.ask(text, manner) if text else None) for chain, text in drawn]
 
     def stops(self, chains: Sequence[Chain], bias: float = 0.0) -> list[tuple[Chain, bool]]:
         """`bias` is added to the logit of yes."""

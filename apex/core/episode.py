@@ -75,6 +75,13 @@ class Manner:
     """If not, the step brings its first passages, and no answer."""
     direct: bool = False
     """Whether it goes past the sieve and the cache, which are for sub-questions."""
+    insists: bool = False
+    """With `may_decline`: the last round must answer if it has a passage, so only a step with none fails."""
+
+    @property
+    def must_answer(self) -> bool:
+        """Whether the last round's prompt leaves no way out."""
+        return self.insists or not self.may_decline
 
 
 @dataclass(frozen=True)

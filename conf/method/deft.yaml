@@ -5,3 +5,4 @@ agent:  # the least probability for yes
   suffices: 0.7
   enough: 0.5
   same: 0.8
+  reader_declines: true  # false: a passage that was judged relevant must be answered from

@@ -14,7 +14,9 @@ decider:
   cases: 1500
   sft: {share: 1.0}
 sieves:
-  decider: {depth: 5, retry: 10}  # the hits are already reranked
+  decider: {threshold: 0.25, depth: 5, retry: 10}  # the hits are already reranked
+method:
+  agent: {reader_declines: false}
 rl: {steps: 0}
 evaluation:
   rows:
