@@ -103,10 +103,11 @@ def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
     assert {"single_shot", "decision_rank"} <= rows.keys() and rows["sifted"]["calls"] > rows["gold_plan"]["calls"]
 
 
-@pytest.mark.parametrize("name", ["corag", "deft", "rank"])
+@pytest.mark.parametrize("name", ["corag", "deft", "cache", "rank"])
 def test_a_musique_recipe_is_valid_and_has_the_reward_studys_executor(name):
     study = CONF.parent / "experiments/studies/conf"
-    own, planners = (compose([f"experiment=musique_{each}"], study) for each in (name, "small"))
+    files = ["data.train=[a.jsonl,b.jsonl]", "data.eval=c.jsonl"]
+    own, planners = (compose([f"experiment=musique_{each}", *files], study) for each in (name, "small"))
     assert validate(own).name == f"musique_{name}"
     assert name == "rank" or all(own[key] == planners[key] for key in ("executor", "retriever", "val"))
 

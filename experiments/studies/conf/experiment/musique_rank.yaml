@@ -2,18 +2,16 @@
 # DecisionRank and its teacher over BM25, measured on gold steps alone. No planner or executor is trained.
 defaults:
   - decision_rank
+  - override /data: files
   - _self_
 
 name: musique_rank
 val: {max_questions: 100}
 ranking:
-  lists: {depth: 5, max_passage_tokens: 56}
+  lists: {max_passage_tokens: 56}
   moved: 0.5
   teacher:
     sft: {epochs: 3, share: 1.0}
-  student:
-    model: null
-    sft: {share: 0.3, optimizer: {learning_rate: 1.0e-4, warmup_steps: 2}}
   check_steps: 1000
 stages:
   - _target_: apex.runs.stages.Index
