@@ -7,12 +7,12 @@ defaults:
 
 name: corag
 planner:
-  sft: {epochs: 2, share: 0.3, batch_size: 16, decay: true, validations_per_epoch: 0}
+  sft: {epochs: 2, share: 0.25, batch_size: 16, decay: true, validations_per_epoch: 0}
 executor: {passages: 3}
 stepwise:
   lessons: [next, stop, guess]
 chains:
-  questions: 500  # that the warm start does not see
+  questions: 300  # that the warm start does not see
   samples: 16  # for a question, at most
   wave: 4  # drawn at once; a question gets no more once one has reached its answer
   longest: 5  # a chain's cap is drawn from 1 to this
