@@ -11,13 +11,17 @@ from apex.agents.method import Kit
 from apex.agents.planner import Planner
 from apex.agents.prompts import spell_facts
 from apex.core import Ask, Episode, Manner, State
-from apex.core.plan import renumber, unfill
+from apex.core.plan import fill, renumber, unfill
 
 
 @dataclass(frozen=True)
 class _Planned(Chain):
-    pending: tuple[str, ...] = ()
-    """The steps to come, numbered on from those asked."""
+    steps: tuple[str, ...] = ()
+    """The plan that it follows now."""
+    numbers: tuple[int, ...] = ()
+    """The chain's numbers for those of `steps` that were asked."""
+    before: int = 0
+    """How many were asked before that plan was written."""
     rewrites: int = 0
     """How many are left. With none, a step must answer."""
 
@@ -36,7 +40,7 @@ class Replan:
     def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
         plans = kit.planner().plan(questions)
         chains = [
-            _Planned(State(e.question, cost=e.cost), turns=e.turns, pending=e.plan.steps, rewrites=self.rewrites)
+            _Planned(State(e.question, cost=e.cost), turns=e.turns, steps=e.plan.steps, rewrites=self.rewrites)
             for e in plans
             if e.plan
         ]
@@ -47,7 +51,7 @@ class Replan:
 
 
 def _is_done(chains: Sequence[_Planned]) -> list[tuple[_Planned, bool]]:
-    return [(chain, not chain.pending and not chain.state.steps[-1].failed) for chain in chains]
+    return [(c, len(c.numbers) == len(c.steps) and not c.state.steps[-1].failed) for c in chains]
 
 
 def _propose(kit: Kit, chains: Sequence[_Planned]) -> list[tuple[_Planned, Ask | None]]:
@@ -55,13 +59,17 @@ def _propose(kit: Kit, chains: Sequence[_Planned]) -> list[tuple[_Planned, Ask |
     if failed := [i for i, chain in enumerate(chains) if chain.asked and chain.state.steps[-1].failed]:
         for i, chain in zip(failed, _rewritten(*kit.replanner(), [chains[i] for i in failed]), strict=True):
             chains[i] = chain
-    return [
-        (
-            replace(c, pending=c.pending[1:]),
-            Ask(len(c.asked) + 1, c.pending[0], manner=Manner(may_decline=c.rewrites > 0)),
-        )
-        for c in chains
-    ]
+    return [_next(chain) for chain in chains]
+
+
+def _next(chain: _Planned) -> tuple[_Planned, Ask | None]:
+    """The words are filled in by the plan's own numbers, under which a quoted `#k` is text."""
+    step, numbers, number = chain.steps[len(chain.numbers)], dict(enumerate(chain.numbers, 1)), len(chain.asked) + 1
+    answers = {done.number: done.answer for done in chain.state.steps}
+    in_chain = unfill(renumber(step, numbers), {k: answer for k, answer in answers.items() if k <= chain.before})
+    words = fill(step, {own: answers[k] for own, k in numbers.items()})
+    ask = Ask(number, in_chain, manner=Manner(may_decline=chain.rewrites > 0), literal=words)
+    return replace(chain, numbers=(*chain.numbers, number)), ask
 
 
 def _rewritten(planner: Planner, template: str, chains: Sequence[_Planned]) -> list[_Planned]:
@@ -69,12 +77,10 @@ def _rewritten(planner: Planner, template: str, chains: Sequence[_Planned]) -> l
     prompts = [spell_setback(template, chain.state) for chain in chains]
     rewritten = []
     for chain, new in zip(chains, planner.write(prompts, [chain.state.question for chain in chains]), strict=True):
-        done, answers = len(chain.asked), {step.number: step.answer for step in chain.state.steps}
-        if new.plan:
-            later = {k: done + k for k in range(1, len(new.plan) + 1)}
-            pending, left = [unfill(renumber(step, later), answers) for step in new.plan.steps], chain.rewrites - 1
-        else:
-            later = {k: k + 1 for k in range(done, done + len(chain.pending) + 1)}
-            pending, left = [chain.asked[-1], *(renumber(step, later) for step in chain.pending)], 0
-        rewritten.append(replace(chain.paying(new.cost, *new.turns), pending=tuple(pending), rewrites=left))
+        paid = chain.paying(new.cost, *new.turns)
+        rewritten.append(
+            replace(paid, steps=new.plan.steps, numbers=(), before=len(chain.asked), rewrites=chain.rewrites - 1)
+            if new.plan
+            else replace(paid, numbers=chain.numbers[:-1], rewrites=0)
+        )
     return rewritten
