@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -32,7 +33,7 @@ from apex.agents import (
 from apex.agents.chains import Chain, look, walk
 from apex.agents.choosing import choose
 from apex.agents.plan_format import PlanFormat
-from apex.core import Ask, Example, GoldStep, Manner, Passage, Plan, State
+from apex.core import Ask, Episode, Example, GoldStep, Manner, Passage, Plan, Round, State, StepResult
 from apex.core.plan import fill, unfill
 from apex.models import LanguageModel, TorchEngine
 from apex.models.logprobs import PlainScorer
@@ -46,7 +47,7 @@ from apex.training import (
     SftTrainer,
     fit,
 )
-from apex.training.chain_lessons import gold_lessons, replanning_lessons
+from apex.training.chain_lessons import gold_lessons, replanning_lessons, sub_answer_lessons
 from apex.training.gold_chains import gold_chain, prefix
 from apex.training.rejection import RejectionSettings, best_chains
 from envs import InlinePool, SearchEnvironment
@@ -206,6 +207,34 @@ def test_a_search_over_wild_draws_keeps_the_chain_that_doubts_least(kit, decodin
     assert decoding == "tree" or kept <= greedy + 1e-4  # A tree chooses step by step, and may end above that.
 
 
+class Contrary(Stepper):
+    def doubts(self, chains):
+        return [(-doubt, cost) for doubt, cost in super().doubts(chains)]
+
+
+@pytest.mark.parametrize("decoding", ["best_of_n", "tree"])
+def test_a_search_leaves_the_greedy_chain_where_another_doubts_less(kit, engine, decoding):
+    contrary = replace(kit, stepper=partial(Contrary, engine, SETTINGS))
+    (episode,) = CoRag(decoding, temperature=2.5, rollout_steps=0).answer([QUESTION], contrary)
+    (kept, _), (greedy, _) = kit.stepper().doubts([Chain(State(QUESTION, episode.steps)), Chain(gold_chain(EXAMPLE))])
+    assert kept > greedy + 0.1
+
+
+def test_more_samples_never_keep_a_less_likely_chain(kit):
+    def kept(samples):
+        settings = RejectionSettings(samples, wave=1, longest=2, temperature=1.2)
+        return best_chains([(QUESTION, ("Nowhere",))] * 8, kit.stepper(), kit.environment, settings, seed=0)
+
+    gains = [more.likelihood - one.likelihood for one, more in zip(kept(1), kept(5), strict=True) if one]
+    assert min(gains) >= 0 < max(gains)
+
+
+def test_a_sub_answer_is_taught_from_all_that_the_reader_saw(engine):
+    step = StepResult(1, FIRST, "Redwood", (Round(FIRST, (FILM,)), Round("again", (BORN,))))
+    (shown,) = sub_answer_lessons([(EXAMPLE, step)], Manner(may_decline=True), ExecutorSettings(READING, 1, 2), engine)
+    assert (shown.prompt, shown.target) == (f"read {FILM.text}\n{BORN.text} {FIRST}", "Redwood")
+
+
 def test_rejection_sampling_finds_the_chain_from_the_answer_alone(kit):
     known = [(QUESTION, ("Millwall",)), (QUESTION, ("Nowhere",))]
     found, missed = best_chains(known, kit.stepper(), kit.environment, RejectionSettings(8), seed=0)
@@ -223,6 +252,11 @@ def test_deft_reads_only_relevant_passages_and_answers_at_once_where_they_suffic
         [QUESTION], replace(sifted, stepper=partial(Stepper, kit.stepper()._engine, replace(SETTINGS, max_steps=2)))
     )
     assert capped.answer == look([QUESTION], 1, sifted.environment, reads=True)[0].steps[0].answer
+
+
+def test_deft_does_not_ask_what_the_judge_finds_the_same_as_an_answered_step(kit):
+    (episode,) = DeFt(same=0).answer([QUESTION], kit)
+    assert episode.plan.steps == (FIRST,)
 
 
 def test_with_no_relevant_passage_the_sieve_searches_deeper_once_and_the_reader_is_not_asked(kit):
@@ -254,6 +288,14 @@ def test_a_rewrite_that_is_no_plan_asks_the_failed_step_again(kit, engine):
     cut_off = Planner(engine, PlannerSettings("{question}", 1))
     (episode,) = Replan().answer([LOST], replace(kit, replanner=lambda: (cut_off, REPLANNING)))
     assert episode.plan.steps == (FIRST, "Who taught #1?", "Who taught #1?", "Where was #3 born?")
+
+
+def test_a_number_that_a_rewrite_quotes_stays_text(kit):
+    steps = ("What was the first #1 hit of Redwood?", "Where was #1 born?")
+    quoting = SimpleNamespace(write=lambda prompts, questions: [Episode(q, Plan(steps)) for q in questions])
+    (episode,) = Replan().answer([LOST], replace(kit, replanner=lambda: (quoting, REPLANNING)))
+    quoted, last = episode.steps[2:]
+    assert (quoted.text, last.text) == (steps[0], f"Where was {quoted.answer} born?")
 
 
 def test_the_replanner_is_shown_the_rest_of_the_plan_with_known_answers_filled_in(world):

@@ -10,7 +10,8 @@ import torch
 from conftest import indexed
 from scipy.special import expit
 
-from apex.agents import DeciderPrompts, DecisionRank, GenerativeRank, ListFormat
+from apex.agents import Decider, DeciderPrompts, DecisionRank, GenerativeRank, ListFormat
+from apex.agents.choosing import choose
 from apex.core import Passage
 from apex.core.evidence import EvidenceFinder
 from apex.models import TorchEngine
@@ -60,7 +61,7 @@ def test_the_student_learns_the_teachers_order_in_one_pass(tiny, tmp_path, famil
     retriever, orders = indexed(PASSAGES, tmp_path), {"red one": (2, 0, 1), "red two, I say": (1, 2, 0)}
     lists = [(query, [hit.passage for hit in retriever.search([query], 4)[0]]) for query in orders]
     teacher, student = TorchEngine(tiny("llama")), TorchEngine(tiny(family))
-    prompts = LISTS.prompts([(query, passages[:3]) for query, passages in lists], teacher)
+    prompts = [p for p, _ in LISTS.prompts([(query, passages[:3]) for query, passages in lists], teacher)]
     settings = SftSettings(OptimizerSettings(3e-3), epochs=80, batch_size=2)
     ranked = list(map(Ranked, prompts, orders.values()))
     shown = [Demonstration(each.prompt, LISTS.spell(each.order, LISTS.separator(teacher))) for each in ranked]
@@ -80,6 +81,29 @@ def test_the_students_gradient_does_not_depend_on_its_micro_batches(tiny):
         settings = SftSettings(OptimizerSettings(1e-3, micro_batch_tokens=tokens), batch_size=4)
         lines.append(RankTrainer(tiny("llama"), TorchEngine(tiny("gpt2")), ranked, LISTS, settings).step(1))
     assert lines[0] == pytest.approx(lines[1], rel=1e-3) and lines[0]["on_policy"] > 0
+
+
+def test_the_teacher_is_forced_along_the_students_own_order(tiny):
+    student, teacher, prompt = TorchEngine(tiny("llama")), TorchEngine(tiny("gpt2")), "list of three"
+    ((scores, _),) = choose(student, [prompt], [LISTS.ids])
+    order, kls = sorted(range(3), key=scores.__getitem__, reverse=True), []
+    for t in range(3):
+        texts = [LISTS.spell([*order[:t], last], LISTS.separator(teacher)) for last in order[t:]]
+        forced = [reply.turn.logprobs[t] for reply in teacher.score([prompt] * len(texts), texts)]
+        own, taught = (torch.tensor(side).log_softmax(0) for side in ([scores[i] for i in order[t:]], forced))
+        kls.append((own.exp() * (own - taught)).sum().item())
+    ranked, settings = [Ranked(prompt, tuple(order[::-1]))], SftSettings(OptimizerSettings(1e-3), batch_size=1)
+    line = RankTrainer(student.model, teacher, ranked, LISTS, settings).step(1)
+    assert line["on_policy"] == pytest.approx(np.mean(kls), rel=1e-2)
+
+
+def test_rerankers_and_the_decision_model_count_the_passages_that_they_cut(tiny):
+    engine, long = TorchEngine(tiny("llama")), Passage("9", "", "red " * 200)
+    for ranker in (DecisionRank(engine, LISTS), GenerativeRank(engine, LISTS)):
+        assert ranker.rank([("red", [long, PASSAGES[0], long])])[0][1].cut_passages == 2
+    prompts = DeciderPrompts(*["{question}{passages}"] * 2, "{question}{facts}", "{first}{second}", 50)
+    verdicts = Decider(engine, prompts, {}).relevant([("red", long), ("red", PASSAGES[0])])
+    assert [cost.cut_passages for _, cost in verdicts] == [1, 0]
 
 
 def test_calibration_undoes_overconfidence():

@@ -41,11 +41,12 @@ class DeciderPrompts:
 
     def on_passages(
         self, decision: Decision, cases: Sequence[tuple[str, Sequence[Passage]]], vocabulary: Vocabulary
-    ) -> list[str]:
+    ) -> list[tuple[str, int]]:
+        """Each with how many of its passages were cut to fit."""
         shown = spell_passages([passages for _, passages in cases], vocabulary, self.max_passage_tokens)
         return [
-            getattr(self, decision).format(question=question, passages="\n".join(texts))
-            for (question, _), (texts, _) in zip(cases, shown, strict=True)
+            (getattr(self, decision).format(question=question, passages="\n".join(texts)), cuts)
+            for (question, _), (texts, cuts) in zip(cases, shown, strict=True)
         ]
 
     def on_facts(self, cases: Sequence[tuple[str, Sequence[Fact]]]) -> list[str]:
@@ -74,11 +75,10 @@ class Decider:
         write_json(folder / "decider.json", stored)
 
     def relevant(self, cases: Sequence[tuple[str, Passage]]) -> Verdicts:
-        singly = [(question, [passage]) for question, passage in cases]
-        return self.decide("relevant", self._prompts.on_passages("relevant", singly, self._engine))
+        return self._on_passages("relevant", [(question, [passage]) for question, passage in cases])
 
     def suffices(self, cases: Sequence[tuple[str, Sequence[Passage]]]) -> Verdicts:
-        return self.decide("suffices", self._prompts.on_passages("suffices", cases, self._engine))
+        return self._on_passages("suffices", cases)
 
     def enough(self, cases: Sequence[tuple[str, Sequence[Fact]]]) -> Verdicts:
         return self.decide("enough", self._prompts.on_facts(cases))
@@ -89,3 +89,8 @@ class Decider:
     def decide(self, decision: Decision, prompts: Sequence[str]) -> Verdicts:
         scale, offset = self._calibration.get(decision, (1.0, 0.0))
         return [(float(expit(scale * odds + offset)), cost) for odds, cost in log_odds(self._engine, prompts)]
+
+    def _on_passages(self, decision: Decision, cases: Sequence[tuple[str, Sequence[Passage]]]) -> Verdicts:
+        shown = self._prompts.on_passages(decision, cases, self._engine)
+        judged = zip(self.decide(decision, [prompt for prompt, _ in shown]), shown, strict=True)
+        return [(probability, cost + Cost(cut_passages=cuts)) for (probability, cost), (_, cuts) in judged]

@@ -34,10 +34,14 @@ class ListFormat:
     def ids(self) -> str:
         return ascii_uppercase[: self.depth]
 
-    def prompts(self, lists: Sequence[tuple[str, Sequence[Passage]]], vocabulary: Vocabulary) -> list[str]:
+    def prompts(self, lists: Sequence[tuple[str, Sequence[Passage]]], vocabulary: Vocabulary) -> list[tuple[str, int]]:
+        """Each with how many of its passages were cut to fit."""
         shown = spell_passages([passages for _, passages in lists], vocabulary, self.max_passage_tokens)
         lines = [[self.line.format(id=self.ids[i], passage=text) for i, text in enumerate(row)] for row, _ in shown]
-        return [self.prompt.format(query=q, passages="\n".join(own)) for (q, _), own in zip(lists, lines, strict=True)]
+        return [
+            (self.prompt.format(query=query, passages="\n".join(own)), cuts)
+            for (query, _), own, (_, cuts) in zip(lists, lines, shown, strict=True)
+        ]
 
     def separator(self, vocabulary: Vocabulary) -> str:
         """What goes between the ids of a ranking, so that each is one token."""
@@ -84,8 +88,11 @@ class DecisionRank(_Listwise):
 
     def rank(self, lists: Sequence[tuple[str, Sequence[Passage]]]) -> list[tuple[Order, Cost]]:
         ids = [self._format.ids[: len(passages)] for _, passages in lists]
-        chosen = choose(self._engine, self._format.prompts(lists, self._engine), ids)
-        return [(sorted(range(len(scores)), key=scores.__getitem__, reverse=True), cost) for scores, cost in chosen]
+        shown = self._format.prompts(lists, self._engine)
+        return [
+            (sorted(range(len(scores)), key=scores.__getitem__, reverse=True), cost + Cost(cut_passages=cuts))
+            for (scores, cost), (_, cuts) in zip(choose(self._engine, [p for p, _ in shown], ids), shown, strict=True)
+        ]
 
 
 class GenerativeRank(_Listwise):
@@ -96,9 +103,9 @@ class GenerativeRank(_Listwise):
         self._engine = engine
 
     def rank(self, lists: Sequence[tuple[str, Sequence[Passage]]]) -> list[tuple[Order, Cost]]:
-        prompts = self._format.prompts(lists, self._engine)
-        groups = self._engine.generate(prompts, Sampling(self._format.depth), "reranker") if prompts else []
+        shown = self._format.prompts(lists, self._engine)
+        groups = self._engine.generate([p for p, _ in shown], Sampling(self._format.depth), "reranker") if shown else []
         return [
-            (self._format.parse(reply.text, len(passages)), reply.cost)
-            for (_, passages), (reply,) in zip(lists, groups, strict=True)
+            (self._format.parse(reply.text, len(passages)), reply.cost + Cost(cut_passages=cuts))
+            for (_, passages), (reply,), (_, cuts) in zip(lists, groups, shown, strict=True)
         ]

@@ -1,4 +1,4 @@
-"""What the stepwise planner and the replanner are shown: from gold plans, and from CoRAG's sampled chains."""
+"""What the stepwise planner, its reader and the replanner are shown: from gold plans, and from CoRAG's chains."""
 
 from collections.abc import Collection, Sequence
 from random import Random
@@ -7,8 +7,9 @@ from typing import Literal
 from apex.agents.choosing import NO, YES
 from apex.agents.plan_format import PlanFormat
 from apex.agents.replan import spell_setback
+from apex.agents.search import ExecutorSettings, Search, reading_prompts
 from apex.agents.stepper import StepperPrompts
-from apex.core import Example, Plan, State
+from apex.core import Example, Manner, Plan, State, StepResult, Task, Vocabulary
 from apex.core.plan import fill
 from apex.training.gold_chains import OtherRelations, gold_chain, has_chain, prefix
 from apex.training.sft import Demonstration
@@ -30,6 +31,17 @@ def chain_lessons(
         }
         shown += [Demonstration(*lessons[kind], example.weight) for kind in kinds]
     return shown
+
+
+def sub_answer_lessons(
+    steps: Sequence[tuple[Example, StepResult]], manner: Manner, reader: ExecutorSettings, vocabulary: Vocabulary
+) -> list[Demonstration]:
+    """For the reader: each step's answer, after the prompt that its last round had."""
+    searches = [Search(Task(step.text, example.question, manner=manner), step.rounds) for example, step in steps]
+    return [
+        Demonstration(prompt, step.answer or reader.prompts.no_answer, example.weight)
+        for (example, step), (prompt, _) in zip(steps, reading_prompts(searches, vocabulary, reader), strict=True)
+    ]
 
 
 def gold_lessons(

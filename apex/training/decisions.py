@@ -120,7 +120,7 @@ class DecisionLabels:
 
     def _spell(self, decision: Decision, cases: Sequence[tuple[str, list[Passage], bool]]) -> Labelled:
         prompts = self._prompts.on_passages(decision, [case[:2] for case in cases], self._vocabulary)
-        return [(prompt, case[2]) for prompt, case in zip(prompts, cases, strict=True)]
+        return [(prompt, case[2]) for (prompt, _), case in zip(prompts, cases, strict=True)]
 
 
 def platt(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, float]:

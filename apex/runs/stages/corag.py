@@ -5,7 +5,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from apex.agents.prompts import spell_passages
 from apex.analysis.predictions import episode_record, read_steps
 from apex.core import Episode, Example, Plan, State
 from apex.core.errors import require
@@ -19,7 +18,7 @@ from apex.runs.stages.executor import ExecutorSft
 from apex.runs.stages.stepwise import unseen_questions
 from apex.runs.stages.supervised import tune
 from apex.training import Demonstration
-from apex.training.chain_lessons import chain_lessons
+from apex.training.chain_lessons import chain_lessons, sub_answer_lessons
 from apex.training.rejection import Kept, best_chains
 
 _BATCH = 64
@@ -72,21 +71,12 @@ class ReaderChainSft:
     def run(self, run: Run) -> dict[str, Any]:
         if not run.parts.executor_engine.runs_our_weights:
             return {"steps": 0}
-        settings, reader, start = _settings(run), run.config.executor, str(run.parts.trained(WarmReader.name))
+        settings, start = _settings(run), str(run.parts.trained(WarmReader.name))
         random = Random(derive_seed(run.config.seed, self.name))
         steps = [(example, step) for example, chain, _ in _kept(run) for step in chain.steps if step.rounds]
         steps = [pair for pair in steps if settings.reader_sft.epochs and random.random() < settings.sub_answers]
-        read = spell_passages(
-            [s.rounds[-1].passages for _, s in steps], TextCodec.load(start), reader.max_passage_tokens
-        )
-        shown = [
-            Demonstration(
-                reader.prompts.read.format(step=step.text, passages="\n".join(texts)),
-                step.answer or reader.prompts.no_answer,
-                example.weight,
-            )
-            for (example, step), (texts, _) in zip(steps, read, strict=True)
-        ]
+        assert run.config.stepwise
+        shown = sub_answer_lessons(steps, run.config.stepwise.manner, run.config.executor, TextCodec.load(start))
         return tune(run, self.name, start, self.name, shown, [], settings.reader_sft)
 
 

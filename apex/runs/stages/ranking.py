@@ -75,7 +75,8 @@ class RankTeacherSft(_RankingStage):
         lists = _training_lists(run, self.name, sft, draws)
         prompts, separator = config.lists.prompts(_asked(lists), codec), config.lists.separator(codec)
         shown = [
-            Demonstration(p, config.lists.spell(own.order, separator)) for p, own in zip(prompts, lists, strict=True)
+            Demonstration(p, config.lists.spell(own.order, separator))
+            for (p, _), own in zip(prompts, lists, strict=True)
         ]
         return tune(run, self.name, start, self.name, shown, [], replace(sft, epochs=sft.epochs / draws))
 
@@ -91,7 +92,7 @@ class RankerSft(_RankingStage):
             lists, engine = _asked(_training_lists(run, self.name, sft)), run.parts.small_engine(teacher)
             orders = _in_batches("the teacher ranks", lists, partial(_orders, GenerativeRank(engine, config.lists)))
             prompts = config.lists.prompts(lists, TextCodec.load(start))
-            write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for p, o in zip(prompts, orders, strict=True)))
+            write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for (p, _), o in zip(prompts, orders, strict=True)))
             del engine
         ranked = [Ranked(line["prompt"], tuple(line["order"])) for line in read_jsonl(stored)]
         trainer = partial(
