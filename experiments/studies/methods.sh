@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# DeFT-RAG, CoRAG and DecisionRank on MuSiQue, with flan-t5-small. Usage: methods.sh RUNS_FOLDER DATA_FOLDER [KEY=VALUE...].
+# DeFT-RAG, CoRAG, DecisionRank and the cache on MuSiQue. Usage: methods.sh RUNS_FOLDER DATA_FOLDER [KEY=VALUE...].
 # It resumes. DATA_FOLDER holds train.jsonl, dev.jsonl, and train_plans.jsonl, which has no paragraphs.
 set -euo pipefail
 runs=${1:?give a folder for the runs} data=${2:?give the folder of the MuSiQue files} more=("${@:3}")
@@ -13,3 +13,6 @@ train corag experiment=musique_corag "executor.model=$runs/deft" executor.sft.ep
 train rank experiment=musique_rank
 train rank_pairs_only experiment=musique_rank ranking.on_policy_weight=0 ranking.cross_encoder=null \
   "ranking.teacher.model=$runs/rank" ranking.teacher.sft.epochs=0
+train cache experiment=musique_cache
+apex eval "run=$runs/cache" method=gold_plan "out=$runs/cache_gold"
+apex eval "run=$runs/cache" method=gold_plan cache=null "out=$runs/gold"
