@@ -74,9 +74,13 @@ def test_work_that_is_done_again_does_not_hit_its_own_first_try(cached):
     assert [step.reused for step in ask(cached(writer="mine"), BORN, DIED)] == ["", DIED]
 
 
-def test_a_step_that_failed_or_searched_again_is_not_kept(cached):
-    twice = ask(cached(rounds=2, no_answer="Leeds"), BORN, BORN)  # Its first answer then counts as a refusal.
-    assert [(len(step.rounds), step.reused) for step in twice] == [(2, "")] * 2
+def test_a_step_that_searched_again_is_kept_unless_that_is_turned_off(cached):
+    for rewritten, reused in ((True, BORN), (False, "")):  # Both use one file.
+        twice = ask(cached(rounds=2, no_answer="Leeds", rewritten=rewritten), BORN, BORN)  # Leeds is then a refusal.
+        assert [(len(step.rounds), step.reused) for step in twice] == [(2, ""), (2, reused)]
+
+
+def test_a_step_that_failed_is_not_kept(cached):
     environment, declining = cached(), Manner(may_decline=True)
     assert all(step.failed and not step.reused for step in ask(environment, "Zzz?", "Zzz?", manner=declining))
 

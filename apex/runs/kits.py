@@ -91,6 +91,7 @@ class Kits:
             match,
             audit and settings.audit,
             f"{own.path}/{writer}" if writer and settings.path else writer,
+            settings.rewritten,
         )
 
     @cached_property

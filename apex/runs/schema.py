@@ -111,6 +111,7 @@ class SemanticConfig(_Section):
 class CacheConfig(_Section):
     path: str | None
     audit: bool
+    rewritten: bool
     semantic: SemanticConfig | None
 
 

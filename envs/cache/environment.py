@@ -29,11 +29,14 @@ class CachedEnvironment:
         match: SemanticMatch | None = None,
         audit: bool = False,
         writer: str = "",
+        rewritten: bool = True,
     ) -> None:
         """`models` names all that answers depend on besides passages, and `holds` says whether the corpus has a passage
         as it is. With `audit`, each hit is also run, to count the wrong ones. A named `writer` begins by dropping what
-        it wrote before, so that work that is done again does not hit its own first try."""
-        self._environment, self._models, self._holds = environment, models, holds
+        it wrote before, so that work that is done again does not hit its own first try. Without `rewritten`, a
+        step that searched again is not kept: that query came from the main question, and may not suit another."""
+        self._environment, self._holds, self._rewritten = environment, holds, rewritten
+        self._models = [models, rewritten]
         self._store, self._match, self._audit = Store(path, writer), match, audit
         self._known: dict[str, dict[int, str]] = defaultdict(dict)
         self.counts = Counter[str]()
@@ -97,8 +100,7 @@ class CachedEnvironment:
                     running.append(i)
                     coming.add(keys[i])
             results.update(zip(running, self._run([steps[i] for i in running]), strict=True))
-            # A second round's query was written from the main question, so its answer may not suit another.
-            found = (results[i] for i in running if len(results[i][0].rounds) == 1)
+            found = (results[i] for i in running if self._rewritten or len(results[i][0].rounds) == 1)
             fresh = [Entry(s.text, s.answer, s.rounds, cost) for s, cost in found if s.answer and s.passages]
             self._store.put(scope, fresh)
             entries, tried = (
