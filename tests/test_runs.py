@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 import transformers as hf
@@ -22,9 +22,11 @@ from conftest import (
     same_weights,
     write_lines,
 )
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from apex.core import Corpus
 from apex.runs.folder import RunFolder
+from apex.runs.loggers import tensorboard_logger
 from envs.datasets import World
 
 ROWS = ["single_shot", "warm_start", "planner", "gold_plan"]
@@ -63,6 +65,17 @@ def test_the_run_folder_holds_what_the_docs_say(run):
     assert list((run / "tensorboard" / "rl").iterdir()) and (run / "report.html").is_file()
     assert not same_weights(run / "models" / "planner", run / "models" / "warm_start")
     assert hf.AutoModelForCausalLM.from_pretrained(run / "models" / "planner").config.model_type == "gpt2"
+
+
+def test_tensorboard_shows_each_step_of_a_resumed_stage_once(tmp_path):
+    for after, steps, value in ((0, (1, 2, 3), 1.0), (1, (2, 3, 4), 2.0)):
+        with ExitStack() as closing:
+            record = tensorboard_logger(tmp_path, after, closing)
+            for step in steps:
+                record(step, {"loss": value, "reward/answer": 0})
+    shown = EventAccumulator(str(tmp_path)).Reload()
+    assert [(event.step, event.value) for event in shown.Scalars("loss")] == [(1, 1), (2, 2), (3, 2), (4, 2)]
+    assert len(shown.Scalars("reward/answer")) == 4
 
 
 def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, recipe, tmp_path, capsys, monkeypatch):

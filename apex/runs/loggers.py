@@ -1,7 +1,9 @@
 """Where a stage's metrics go besides `metrics.jsonl`: TensorBoard, and Weights & Biases."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from apex.core import InputError
@@ -14,7 +16,8 @@ Logger = Callable[[int, Mapping[str, float]], None]
 
 
 def open_loggers(run: Run, stage: str, after_step: int, closing: ExitStack) -> list[Logger]:
-    loggers = [_tensorboard(run, stage, after_step, closing)] if run.config.logging.tensorboard else []
+    folder = run.folder.tensorboard(stage)
+    loggers = [tensorboard_logger(folder, after_step, closing)] if run.config.logging.tensorboard else []
     return loggers if run.config.logging.wandb is None else [*loggers, _wandb(run, stage, closing)]
 
 
@@ -26,16 +29,23 @@ def log_results(run: Run, stage: str, sets: Mapping[str, Any]) -> None:
             )
 
 
-def _tensorboard(run: Run, stage: str, after_step: int, closing: ExitStack) -> Logger:
-    from torch.utils.tensorboard import SummaryWriter
+def tensorboard_logger(folder: Path, after_step: int, closing: ExitStack) -> Logger:
+    """Without `SummaryWriter`'s thread, whose queue hangs on closing if Ctrl-C lands inside it."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.summary.writer.record_writer import RecordWriter
 
-    writer = closing.enter_context(SummaryWriter(str(run.folder.tensorboard(stage)), purge_step=after_step + 1))
+    folder.mkdir(parents=True, exist_ok=True)
+    writer = RecordWriter(closing.enter_context((folder / f"events.out.tfevents.{time.time_ns()}").open("wb")))
 
-    def record(step: int, metrics: Mapping[str, float]) -> None:
-        for key, value in metrics.items():
-            writer.add_scalar(key, value, step)
+    def write(step: int, **fields: object) -> None:
+        writer.write(Event(wall_time=time.time(), step=step, **fields).SerializeToString())
+        writer.flush()
 
-    return record
+    write(after_step + 1, file_version="brain.Event:2")
+    write(after_step + 1, session_log={"status": "START"})  # Hides what an earlier try logged from here on.
+    return lambda step, metrics: write(
+        step, summary={"value": [{"tag": key, "simple_value": value} for key, value in metrics.items()]}
+    )
 
 
 def _wandb(run: Run, stage: str, closing: ExitStack) -> Logger:
