@@ -13,6 +13,8 @@ train corag experiment=musique_corag "executor.model=$runs/deft" executor.sft.ep
 train rank experiment=musique_rank
 train rank_pairs_only experiment=musique_rank ranking.on_policy_weight=0 ranking.cross_encoder=null \
   "ranking.teacher.model=$runs/rank" ranking.teacher.sft.epochs=0
-train cache experiment=musique_cache
-apex eval "run=$runs/cache" method=gold_plan "out=$runs/cache_gold"
-apex eval "run=$runs/cache" method=gold_plan cache=null "out=$runs/gold"
+train cache_first_searches experiment=musique_cache cache.rewritten=false
+apex eval "run=$runs/cache_first_searches" cache=semantic "out=$runs/cache"
+apex eval "run=$runs/cache_first_searches" cache=semantic method=gold_plan "out=$runs/cache_gold"
+apex eval "run=$runs/cache_first_searches" cache=null method=gold_plan "out=$runs/gold"
+python "$(dirname "$0")/../check_same_question.py" "$runs/cache_first_searches" >"$runs/same_question.json"
