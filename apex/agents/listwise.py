@@ -1,5 +1,6 @@
 """Listwise rerankers, as sieves: DecisionRank's, which reads one token's logits, and the generative one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
@@ -60,7 +61,7 @@ class ListFormat:
         return list(dict.fromkeys([*named, *range(count)]))
 
 
-class _Listwise:
+class _Listwise(ABC):
     def __init__(self, lists: ListFormat) -> None:
         self._format = lists
 
@@ -75,8 +76,9 @@ class _Listwise:
             results[i] = [Hit(hit.passage, 1 / rank) for rank, hit in enumerate(hits, 1)], cost
         return results
 
+    @abstractmethod
     def rank(self, lists: Sequence[tuple[str, Sequence[Passage]]]) -> list[tuple[Order, Cost]]:
-        raise NotImplementedError
+        """Each query's passages in order, and what that cost."""
 
 
 class DecisionRank(_Listwise):

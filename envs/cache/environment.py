@@ -35,8 +35,7 @@ class CachedEnvironment:
         as it is. With `audit`, each hit is also run, to count the wrong ones. A named `writer` begins by dropping what
         it wrote before, so that work that is done again does not hit its own first try. Without `rewritten`, a
         step that searched again is not kept: that query came from the main question, and may not suit another."""
-        self._environment, self._holds, self._rewritten = environment, holds, rewritten
-        self._models = [models, rewritten]
+        self._environment, self._models, self._holds, self._rewritten = environment, models, holds, rewritten
         self._store, self._match, self._audit = Store(path, writer), match, audit
         self._known: dict[str, dict[int, str]] = defaultdict(dict)
         self.counts = Counter[str]()
@@ -49,7 +48,8 @@ class CachedEnvironment:
         for i, action in enumerate(actions):
             for ask in () if isinstance(action, Finish) else action:
                 plain = ask.manner.reads and not ask.manner.direct and not ask.evidence and ask.passages != 0
-                scopes[digest([self._models, ask.passages, astuple(ask.manner)]) if plain else ""].append((i, ask))
+                scope = digest([self._models, self._rewritten, ask.passages, astuple(ask.manner)]) if plain else ""
+                scopes[scope].append((i, ask))
         for scope, asks in scopes.items():
             steps = [(states[i], ask) for i, ask in asks]
             for (i, _), (step, cost) in zip(
