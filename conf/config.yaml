@@ -6,13 +6,15 @@ defaults:
   - reward: default
   - schedule: sigmoid
   - algorithm: grpo
-  - credit: decoupled
   - method: planner
   - engine: torch
   - planner_engine: null
   - teacher: null
   - controller: null
   - stepwise: null
+  - credit: decoupled
+  - prm: null
+  - judge: null
   - decider: null
   - cache: null
   - runtime: ray
@@ -28,6 +30,10 @@ teacher: null  # writes the executor's trajectories; null: they are labelled by 
 controller: null  # decides whether a step searches again; null: it does if the reader declines
 stepwise: null  # the planner asks one sub-question at a time; null: it writes whole plans
 chains: null  # CoRAG's rejection sampling
+prm: null  # PRO-Step's process reward model
+judge: null  # labels the PRM's steps; null: they are labelled by rule
+tree: null  # PRO-Step's search
+dpo: null  # PRO-Step's training
 decider: null  # the decision model of DeFT-RAG and of the semantic cache
 ranking: null  # DecisionRank and its teacher
 sieves: {}  # what a method or a row may put between the retriever and the reader, by the name of its model
@@ -113,6 +119,9 @@ stages:
   - _target_: apex.runs.stages.ExecutorCheck
   - _target_: apex.runs.stages.ControllerPpo
   - _target_: apex.runs.stages.Baselines
+  - _target_: apex.runs.stages.PrmSft
+  - _target_: apex.runs.stages.PrmCheck
+  - _target_: apex.runs.stages.TreeSampling
   - ${planner_stage}
   - _target_: apex.runs.stages.ReplannerSft
   - _target_: apex.runs.stages.DeciderSft

@@ -1,19 +1,17 @@
 """The search environment: turn-based, batched, and with a memory for steps already executed."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
-from functools import partial
+from dataclasses import astuple
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from apex.core import Action, Ask, Cost, Fact, Finish, Passage, Reply, Round, State, StepResult, Task
+from apex.core import Action, Cost, Passage, Reply, Round, State, Task
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.memo import Memo
-from apex.core.plan import references
-from apex.core.solving import solve
-from envs.pool import Job, Pool
+from apex.core.solving import Job, transition
+from envs.pool import Pool
 
 
 class SearchEnvironment:
@@ -26,31 +24,13 @@ class SearchEnvironment:
         self._memo: Memo[str, Reply] = Memo(remember)
 
     def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]:
-        if any(state.done for state in states):
-            raise ValueError("a finished state takes no more actions")
-        pairs = list(enumerate(zip(states, actions, strict=True)))
-        result = list(states)
-
-        asks = [(i, ask) for i, (_, action) in pairs if not isinstance(action, Finish) for ask in action]
-        tasks = [_task(states[i], ask) for i, ask in asks]
-        replies = solve(tasks, partial(self._run, "recall"), partial(self._run, "search"))
-        for (i, ask), task, reply in zip(asks, tasks, replies, strict=True):
-            step = StepResult(ask.number, task.text, reply.answer or "", reply.rounds, failed=reply.answer is None)
-            result[i] = result[i].with_step(step, reply.cost)
-
-        endings = {i: Reply(action.answer) for i, (_, action) in pairs if isinstance(action, Finish)}
-        open_ = [i for i, reply in endings.items() if reply.answer is None]
-        tasks = [Task(states[i].question, states[i].question, states[i].facts) for i in open_]
-        endings.update(zip(open_, self._run("compose", tasks), strict=True))
-        for i, reply in endings.items():
-            result[i] = replace(states[i], answer=reply.answer or "", cost=states[i].cost + reply.cost)
-        return result
+        return transition(states, actions, self._run)
 
     def snapshot(self) -> Any:
         return [[key, astuple(reply)] for key, reply in self._memo.items()]
 
     def restore(self, snapshot: Any) -> None:
-        for key, (answer, rounds, cost, used_context) in snapshot or ():
+        for key, (answer, rounds, cost, used_context, _) in snapshot or ():
             searched = tuple(Round(query, tuple(Passage(*p) for p in passages)) for query, passages in rounds)
             self._memo.update([(key, Reply(answer, searched, Cost(*cost), used_context))])
 
@@ -81,10 +61,3 @@ def _key(job: Job, task: Task, with_context: bool) -> str:
     return digest(
         [job, task.text, task.passages, [passage.id for passage in task.evidence], astuple(task.manner), context]
     )
-
-
-def _task(state: State, ask: Ask) -> Task:
-    earlier = {step.number: step for step in state.steps if step.number < ask.number}
-    used = [earlier[number] for number in sorted(set(references(ask.text))) if number in earlier]
-    known = tuple(Fact(step.text, step.answer) for step in used)
-    return Task(state.text_of(ask), state.question, known, ask.passages, ask.evidence, ask.manner)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Protocol
 
 from apex.core import Executor, Reply, Retriever, Task
-
-Job = Literal["recall", "search", "compose"]
+from apex.core.solving import Job, perform
 
 
 class Worker:
@@ -24,9 +23,7 @@ class Worker:
         return self._build_retriever()
 
     def run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
-        if job == "search":
-            return self._executor.search(tasks, self._retriever)
-        return self._executor.recall(tasks) if job == "recall" else self._executor.compose(tasks)
+        return perform(self._executor, self._retriever, job, tasks)
 
 
 class Pool(Protocol):

@@ -13,7 +13,8 @@ from pydantic import PositiveInt
 from apex.core import Executor, InputError, Reply, Retriever, Task
 from apex.core.errors import require
 from apex.core.place import RESTARTING, Place
-from envs.pool import Job, Worker
+from apex.core.solving import Job
+from envs.pool import Worker
 
 
 class EnvironmentActor(Worker):

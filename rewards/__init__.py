@@ -8,6 +8,7 @@ from rewards.matching import HungarianMatcher, StrictMatcher, SubgraphMatcher
 from rewards.matching_f1 import MatchingF1
 from rewards.meaning import MeaningMatcher
 from rewards.plan_quality import PlanQuality
+from rewards.process import Process
 from rewards.schedules import Constant, Cosine, Linear, Sigmoid
 from rewards.scheme import Scheme, Weighted
 from rewards.semantic import Semantic
@@ -18,6 +19,6 @@ from rewards.thrift import Thrift
 
 __all__ = [
     "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Judge", "Linear", "MatchingF1",
-    "MeaningMatcher", "PlanQuality", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure", "Subgoal",
-    "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
+    "MeaningMatcher", "PlanQuality", "Process", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure",
+    "Subgoal", "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
 ]  # fmt: skip

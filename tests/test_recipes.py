@@ -1,7 +1,7 @@
 """The recipes of the stepwise methods and of DecisionRank, end to end on tiny models."""
 
 import pytest
-from conftest import apex, read_lines, results, same_weights
+from conftest import apex, continuing, read_lines, results, same_weights
 from safetensors.torch import load_file, save_file
 
 from apex.runs.compose import CONF, compose
@@ -85,6 +85,44 @@ def test_the_stepwise_planner_trains_by_grpo(train):
     assert "stepwise - warm_start" in results(out)["sets"]["eval"]["differences"]
 
 
+@pytest.mark.parametrize("planning", [(), ("stepwise=t5", "method=stepwise", "stepwise.max_new_tokens=24")])
+def test_joint_rl_trains_one_model_for_both_levels(train, planning, tmp_path):
+    rl = ("rl.steps=2", "rl.questions=4", "rl.samples=4", "rl.validate_every=0", "evaluation.blame=false")
+    rl += tuple(
+        f"+reward.terms.structure.{k}" for k in ("_target_=rewards.Weighted", "term._target_=rewards.Structure")
+    )
+    out = train("joint", *ASKING[1:], *planning, *rl)
+    models, done = out / "models", stages(out)
+    assert "executor" not in done and done["warm_start"]["executor"]["questions"]
+    assert same_weights(models / "planner", models / "executor")
+    assert not same_weights(models / "planner", models / "warm_start")
+    assert "joint - warm_start" in results(out)["sets"]["eval"]["differences"]
+    assert apex("eval", f"run={out}", f"out={tmp_path}") == 0
+    own, again = (read_lines(run / "predictions/eval/joint.jsonl") for run in (out, tmp_path))
+    assert [line["steps"] for line in own] == [line["steps"] for line in again]
+
+
+def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path):
+    sizes = ("tree.questions=4", "tree.iterations=4", "tree.margin=1e-9", "evaluation.blame=false")
+    prm = ("prm.prompts.max_new_tokens=32", "prm.critique.line=ok", "prm.sft.share=0.5", "prm.sft.epochs=6")
+    out = train("pro_step", *ASKING, *sizes, *prm, "prm.sft.optimizer.learning_rate=1e-2")
+    found, done = results(out), stages(out)
+    assert "lucky" in found["sets"]["eval"]["differences"]["pro_step - warm_start"]
+    assert found["prm"]["cases"]["all"]["bad"] and "process reward model" in (out / "report.html").read_text()
+    pairs = [pair for line in read_lines(out / "pairs.jsonl") for pair in line["pairs"]]
+    assert len(pairs) == done["dpo"]["pairs"] and all(p["chosen"]["value"] > p["rejected"]["value"] for p in pairs)
+    assert same_weights(out / "models/warm_start", out / "models/planner") == (not pairs)
+    assert apex("eval", f"run={out}", "method=best_of_n", "method.agent.samples=2", f"out={tmp_path / 'best'}") == 0
+    rows = results(tmp_path / "best")["sets"]["eval"]["rows"] | found["sets"]["eval"]["rows"]
+    assert rows["best_of_n"]["tokens"] > rows["pro_step"]["tokens"]
+    assert apex("export", out, "--out", tmp_path / "models") == 0
+    term = {"_target_": "rewards.Weighted", "term._target_": "rewards.Process"}
+    term |= {"term.judge._target_": "apex.runs.stored_prm.StoredPrm", "term.judge.model": tmp_path / "models/prm"}
+    rl = ("rl.steps=1", "rl.questions=2", "rl.samples=2", "rl.validate_every=0", "evaluation.blame=false")
+    lent = train("stepwise", *continuing(out), *rl, *(f"+reward.terms.process.{k}={v}" for k, v in term.items()))
+    assert "reward/process" in RunFolder(lent).read_metrics()[-1]
+
+
 def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
     rows = (
         "+evaluation.rows.sifted.agent._target_=apex.agents.GoldPlan",
@@ -129,6 +167,15 @@ def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tm
         ("experiment=deft method=stepwise", "taught `stop`"),
         ("cache=exact cache.path=/dev/null/cache", "cannot be made"),
         ("experiment=stepwise credit=isolated", "needs whole plans"),
+        ("experiment=joint controller=ppo", "drop the controller"),
+        ("experiment=joint algorithm=more_sft", "use credit=decoupled"),
+        ("experiment=joint engine=http engine.url=http://127.0.0.1:1 engine.model=m", "drop engine=http"),
+        ("experiment=pro_step credit=joint", "credit=decoupled"),
+        ("experiment=pro_step tree.branching=1", "tree.branching must be 2 or more"),
+        ("experiment=pro_step prm.prompts.step=x", "prm.prompts.step must contain"),
+        ("experiment=stepwise method=best_of_n", "train with experiment=pro_step"),
+        ("prm=t5", "use experiment=pro_step"),
+        ("reward=process reward.terms.process.term.judge.model=nowhere", "holds no PRM"),
         ("experiment=corag chains.samples=0", "chains.samples must be above 0"),
         ("experiment=corag method.agent.decoding=beam", "method.agent.decoding is 'beam'"),
         ("experiment=deft method.agent.same=2", "method.agent.same is 2"),

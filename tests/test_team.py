@@ -18,7 +18,17 @@ from apex.runs.demand import Demand
 from apex.runs.engines import EngineMaker, RayEngine
 from apex.runs.ray_runtime import loopback_cluster
 from apex.runs.schema import validate
-from apex.training import Checkpoints, Demonstration, OptimizerSettings, Publisher, SftSettings, SftTrainer
+from apex.training import (
+    Checkpoints,
+    Demonstration,
+    DpoSettings,
+    DpoTrainer,
+    OptimizerSettings,
+    Preference,
+    Publisher,
+    SftSettings,
+    SftTrainer,
+)
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from envs import InlinePool, RayPool, SearchEnvironment
 from envs.retrieval import BM25
@@ -49,7 +59,15 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
         from apex.training.shards import whole
 
         model, tuning = LanguageModel.load(folders[family], "cpu", False, precision), Tuning(rank)
-        if rl:
+        if rl == "dpo":
+            pairs = [
+                Preference((Turn("", (5, n), (9,)), Turn("", (6, n), (20, 0))), (Turn("", (5, n), (8,)),))
+                for n in (1, 2, 3)
+            ]
+            trainer = DpoTrainer(model, pairs, DpoSettings(optimizer, tuning, 2, 2), team=team)
+            for step in (1, 2):
+                trainer.step(step)
+        elif rl:
             turns = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + 2 * n), 0)) for n in range(7)]
             model.tune(tuning)
             trainer = PolicyUpdate(model, UpdateSettings(optimizer, kl_weight=0.1, updates_per_batch=2), team=team)
@@ -65,6 +83,7 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
         return {name: whole(tensor).clone().numpy() for name, tensor in trainer.optimizer.state().items()}
 
     cases = [("llama", 0, False), ("llama", 0, True), ("llama", 4, True), ("t5", 4, False), ("t5", 0, True)]
+    cases.append(("llama", 0, "dpo"))
     halved = ("llama", 0, True, tmp_path / "halved", "bfloat16")
 
     def work():

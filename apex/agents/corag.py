@@ -1,7 +1,7 @@
 """`method=corag`: a chain of sub-queries, then an answer from the chain and the question's own passages."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 from typing import Literal
@@ -38,8 +38,9 @@ class CoRag:
         chains = getattr(decoder, self.decoding)([Chain(State(question)) for question in questions])
         found = look(questions, stepper.settings.passages, environment)
         chains = [chain.paying(state.cost) for chain, state in zip(chains, found, strict=True)]
-        answered = stepper.answer(chains, [state.steps[0].passages for state in found])
-        return finish([chain for chain, _ in answered], environment, [answer for _, answer in answered])
+        answered = stepper.answer(chains, own := [state.steps[0].passages for state in found])
+        episodes = finish([chain for chain, _ in answered], environment, [answer for _, answer in answered])
+        return [replace(episode, own_passages=passages) for episode, passages in zip(episodes, own, strict=True)]
 
 
 class _Decoder:

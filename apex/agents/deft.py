@@ -1,7 +1,7 @@
 """`method=deft`: self-contained sub-questions, one at a time, with every other choice left to the decision model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from apex.agents.chains import Chain, finish, look, walk
@@ -49,7 +49,8 @@ class DeFt:
             state.steps[0].answer if direct or not chain.end or not chain.state.facts else None
             for chain, state, direct in zip(chains, own, at_once, strict=True)
         ]
-        return finish(chains, environment, answers)
+        ended = zip(finish(chains, environment, answers), own, answers, strict=True)
+        return [e if answer is None else replace(e, own_passages=state.steps[0].passages) for e, state, answer in ended]
 
     def _stops(self, decider: Decider, chains: Sequence[Chain]) -> list[tuple[Chain, bool]]:
         """After a failed step nothing more is known than before."""

@@ -1,7 +1,7 @@
-"""The executor answers steps by searching, and composes the final answer. It always decodes greedily."""
+"""The executor answers steps by searching, and composes the final answer."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from statistics import fmean
@@ -23,8 +23,13 @@ class SearchExecutor:
         settings: ExecutorSettings,
         controller: Controller | None = None,
         sieves: Callable[[str], Sieve] = no_sieves,
+        draws: tuple[float, Iterator[int]] | None = None,
     ) -> None:
-        """`sieves` loads one by its name, when a step first asks for it."""
+        """`sieves` loads one by its name, when a step first asks for it.
+
+        It decodes greedily. Given `draws`, a temperature and seeds, it samples and keeps its turns for training.
+        """
+        self._draws = draws
         self._engine, self.settings, self._prompts = engine, settings, settings.prompts
         self._controller, self._sieves = controller or FixedRule(), cache(sieves)
 
@@ -32,7 +37,7 @@ class SearchExecutor:
         tried = [task for task in tasks if self.settings.may_recall(task)]
         replies = self._ask([self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tried])
         found = {
-            task: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost)
+            task: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost, turns=self._kept(reply))
             for task, reply in zip(tried, replies, strict=True)
         }
         return [found.get(task, Reply(None)) for task in tasks]
@@ -55,7 +60,8 @@ class SearchExecutor:
         queries = [search.rounds[-1].query if search.rounds else search.task.text for search in searches]
         anew = [i for i, move in enumerate(moves) if move == Move.AGAIN and searches[i].rounds]
         for i, reply in zip(anew, self._ask([searches[i].rewrite_prompt(self._prompts) for i in anew]), strict=True):
-            searches[i], queries[i] = searches[i].paying(reply.cost), reply.text or searches[i].task.text
+            searches[i] = searches[i].paying(reply.cost, *self._kept(reply))
+            queries[i] = reply.text or searches[i].task.text
         widths = [settings.passages * (settings.wider if move == Move.WIDER else 1) for move in moves]
         searches = retrieve(searches, queries, retriever, widths, self._sieves)
         prompts, read = reading_prompts(searches, self._engine, settings), []
@@ -63,7 +69,8 @@ class SearchExecutor:
         replies = dict(zip(asked, self._ask([prompts[i][0] for i in asked]), strict=True))
         for i, search in enumerate(searches):
             reply = replies.get(i, _UNREAD)
-            paid = search.paying(reply.cost + Cost(cut_passages=prompts[i][1])) if i in replies else search
+            cost = reply.cost + Cost(cut_passages=prompts[i][1])
+            paid = search.paying(cost, *self._kept(reply)) if i in replies else search
             kept = self._declines(reply.text) and not self._declines(search.answer)
             read.append((paid if kept else replace(paid, answer=reply.text), self._signals(search, reply)))
         return read
@@ -74,15 +81,21 @@ class SearchExecutor:
         replies = self._ask(
             [self._prompts.compose.format(question=t.question, facts=spell_facts(t.known)) for t in tasks]
         )
-        return [Reply(reply.text, cost=reply.cost) for reply in replies]
+        return [Reply(reply.text, cost=reply.cost, turns=self._kept(reply)) for reply in replies]
 
     def _reply(self, search: Search) -> Reply:
         failed = not search.task.manner.reads or (search.task.manner.may_decline and self._declines(search.answer))
-        return Reply(None if failed else search.answer, search.rounds, search.cost, len(search.rounds) > 1)
+        return Reply(
+            None if failed else search.answer, search.rounds, search.cost, len(search.rounds) > 1, search.turns
+        )
 
     def _ask(self, prompts: Sequence[str]) -> list[Completion]:
-        groups = self._engine.generate(prompts, Sampling(self.settings.max_new_tokens), "executor") if prompts else []
-        return [group[0] for group in groups]
+        temperature, seed = (self._draws[0], next(self._draws[1])) if self._draws else (0.0, 0)
+        sampling = Sampling(self.settings.max_new_tokens, temperature, seed=seed)
+        return [group[0] for group in self._engine.generate(prompts, sampling, "executor")] if prompts else []
+
+    def _kept(self, reply: Completion) -> tuple[Turn, ...]:
+        return (reply.turn,) if self._draws else ()
 
     def _declines(self, text: str) -> bool:
         return text.casefold().strip(" .") in ("", self._prompts.no_answer.casefold().strip(" ."))

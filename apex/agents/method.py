@@ -7,7 +7,7 @@ from typing import NoReturn, Protocol
 from apex.agents.decider import Decider
 from apex.agents.planner import Planner
 from apex.agents.stepper import Stepper
-from apex.core import Environment, Episode, InputError, Plan
+from apex.core import Environment, Episode, InputError, Plan, StepJudge
 
 
 def _lacking() -> NoReturn:
@@ -26,6 +26,7 @@ class Kit:
     decider: Callable[[], Decider] = _lacking
     replanner: Callable[[], tuple[Planner, str]] = _lacking
     """With its prompt. Loading it closes `planner`."""
+    prm: Callable[[], StepJudge] = _lacking
     seed: int = 0
     """For a method that samples."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from apex.agents.prompts import ExecutorPrompts, spell_facts, spell_passages
-from apex.core import Cost, Hit, Passage, Retriever, Round, Sieve, Task, Vocabulary
+from apex.core import Cost, Hit, Passage, Retriever, Round, Sieve, Task, Turn, Vocabulary
 from apex.core.errors import InputError, require
 
 
@@ -40,13 +40,14 @@ class Search:
     cost: Cost = Cost()
     answer: str = ""
     """The latest that was not a refusal, or else the latest."""
+    turns: tuple[Turn, ...] = ()
 
     @property
     def seen(self) -> list[Passage]:
         return [passage for round_ in self.rounds for passage in round_.passages]
 
-    def paying(self, cost: Cost) -> "Search":
-        return replace(self, cost=self.cost + cost)
+    def paying(self, cost: Cost, *turns: Turn) -> "Search":
+        return replace(self, cost=self.cost + cost, turns=self.turns + turns)
 
     def is_last(self, settings: ExecutorSettings) -> bool:
         most = min(settings.max_rounds, self.task.manner.rounds or settings.max_rounds)

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from apex.agents.chains import C, Chain
 from apex.agents.choosing import YES, log_odds
+from apex.agents.grouped import Grouped
 from apex.agents.prompts import check_template, spell_facts, spell_passages
 from apex.core import Ask, Completion, Cost, Manner, Passage, Sampling, ScoringEngine, State, Vocabulary
 from apex.core.errors import require
@@ -82,6 +83,10 @@ class Stepper:
 
     def __init__(self, engine: ScoringEngine, settings: StepperSettings) -> None:
         self._engine, self.settings, self._prompts = engine, settings, settings.prompts
+
+    def grouped(self) -> "Stepper":
+        """For batches in which many chains are the same."""
+        return Stepper(Grouped(self._engine), self.settings)
 
     def propose(
         self,

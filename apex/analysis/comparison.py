@@ -15,7 +15,7 @@ from apex.core.errors import InputError
 
 Seeded = dict[int, Sequence[Prediction]]
 """One row's predictions, by seed."""
-PLANNER_STAGES = ("rl", "more_sft", "chains", "chain_sft")
+PLANNER_STAGES = ("rl", "more_sft", "chains", "chain_sft", "dpo")
 _REFERENCES = ("warm_start", "gold_plan")
 
 

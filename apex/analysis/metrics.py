@@ -19,7 +19,7 @@ SLICES: dict[str, Callable[[Prediction], str]] = {
 
 
 def metric_names(line: Prediction) -> list[str]:
-    return [key for key in line if key in ("em", "f1") or key.startswith("plan_")]
+    return [key for key in line if key in ("em", "f1", "lucky") or key.startswith("plan_")]
 
 
 def summarize(examples: Sequence[Example], rows: Mapping[str, Sequence[Prediction]], focus: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from apex.core import Cost, Episode, Example, Passage, Plan, Reward, Round, StepResult, exact_match, token_f1
+from apex.core.evidence import support_recall
 
 Prediction = dict[str, Any]
 FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "answer", "plan", "steps", "cost"})
@@ -13,6 +14,11 @@ FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "ans
 
 def answer_scores(example: Example, answer: str) -> dict[str, float]:
     return {"em": exact_match(answer, example.answers), "f1": token_f1(answer, example.answers, example.scoring)}
+
+
+def is_lucky(example: Example, episode: Episode) -> bool:
+    """Right, though one of the question's supporting passages was never retrieved."""
+    return bool(exact_match(episode.answer, example.answers)) and support_recall(example, episode) < 1
 
 
 def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
     tables = [_executor_table(results["executor"])] if results.get("executor") else []
     tables += [
         draw(results[key])
-        for key, draw in (("decider", _decider_table), ("rerankers", _reranker_table))
+        for key, draw in (("decider", _decider_table), ("prm", _prm_table), ("rerankers", _reranker_table))
         if key in results
     ]
     for name, found in results["sets"].items():
@@ -91,7 +91,7 @@ def _difference_tables(name: str, metric: str, differences: Sequence[Mapping[str
 
 def verdict(difference: Mapping[str, Any]) -> str:
     if difference["differs"]:
-        return "better" if difference["difference"] > 0 else "worse"
+        return "better" if (difference["difference"] > 0) != (difference["metric"] == "lucky") else "worse"
     if difference["detectable"] is None:
         return "cannot tell: the questions are one group"
     if not difference["detectable"]:
@@ -141,6 +141,16 @@ def _decider_table(decisions: Rows) -> Table:
     rows = [(name, str(found["n"]), *(percent(found[key]) for key in keys)) for name, found in decisions.items()]
     header = ("decision", "cases", "yes", "accuracy", "calibration error", "before calibration")
     return Table("decision model: cases made from eval, in percent", header, rows)
+
+
+def _prm_table(check: Mapping[str, Any]) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (label(kind), str(v["good"]), percent(v["passed"]), str(v["bad"]), percent(v["rejected"]))
+        + (percent(v["balanced_accuracy"]),)
+        for kind, v in check["cases"].items()
+    ]
+    header = ("steps", "good", "passed, %", "bad", "rejected, %", "balanced accuracy")
+    return Table(f"process reward model: steps of {check['questions']} questions of eval", header, rows)
 
 
 def _reranker_table(check: Mapping[str, Any]) -> Table:

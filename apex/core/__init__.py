@@ -35,6 +35,7 @@ from apex.core.protocols import (
     Score,
     ScoringEngine,
     Sieve,
+    StepJudge,
     UpdatableEngine,
     Vocabulary,
 )
@@ -44,6 +45,6 @@ __all__ = [
     "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "DataFile", "Dataset", "Encoder",
     "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError",
     "Manner", "Need", "Passage", "Passages", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling",
-    "Score", "ScoringEngine", "Sieve", "Source", "Splits", "State", "StepResult", "Task", "Turn", "UpdatableEngine",
-    "Vocabulary", "exact_match", "token_f1",
+    "Score", "ScoringEngine", "Sieve", "Source", "Splits", "State", "StepJudge", "StepResult", "Task", "Turn",
+    "UpdatableEngine", "Vocabulary", "exact_match", "token_f1",
 ]  # fmt: skip

@@ -118,6 +118,8 @@ class Reply:
     cost: Cost = Cost()
     used_context: bool = False
     """Whether a search depended on more of the task than its text. If not, other questions may reuse it."""
+    turns: tuple[Turn, ...] = ()
+    """Only an executor that is being trained keeps them."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,8 @@ class State:
     steps: tuple[StepResult, ...] = ()
     answer: str | None = None
     cost: Cost = Cost()
+    turns: tuple[Turn, ...] = ()
+    """The executor's. See `Reply.turns`."""
 
     @property
     def done(self) -> bool:
@@ -209,6 +213,13 @@ class Episode:
     steps: tuple[StepResult, ...] = ()
     answer: str = ""
     cost: Cost = Cost()
+    own_passages: tuple[Passage, ...] = ()
+    """Those of a search for the question itself, if the answer was written with them in view."""
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        return (*(passage for step in self.steps for passage in step.passages), *self.own_passages)
 
     def ended_in(self, state: State) -> "Episode":
-        return replace(self, steps=state.steps, answer=state.answer or "", cost=self.cost + state.cost)
+        cost, turns = self.cost + state.cost, self.turns + state.turns
+        return replace(self, steps=state.steps, answer=state.answer or "", cost=cost, turns=turns)

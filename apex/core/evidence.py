@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 
 from apex.core.corpus import KEYS, Corpus
 from apex.core.data import Example, Passage
-from apex.core.episode import StepResult
+from apex.core.episode import Episode, StepResult
 from apex.core.scoring import normalize
 
 
@@ -41,6 +42,13 @@ class EvidenceFinder:
 
 def mentions(passage: Passage, answer: str) -> bool:
     return f" {normalize(answer)} " in f" {normalize(passage.text)} "
+
+
+def support_recall(example: Example, episode: Episode) -> float:
+    """The share of the question's supporting passages that the episode found."""
+    found = {passage.id for passage in episode.passages}
+    wanted = example.support_ids or [frozenset({passage.id}) for passage in example.supports]
+    return fmean(not ids.isdisjoint(found) for ids in wanted)
 
 
 def source_of(step: StepResult) -> Passage | None:

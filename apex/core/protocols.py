@@ -94,6 +94,11 @@ class QuestionJudge(Protocol):
         """For each pair of questions, the probability that they ask the same."""
 
 
+class StepJudge(Protocol):
+    def good_steps(self, episodes: Sequence[Episode]) -> list[tuple[list[bool], Cost]]:
+        """For each episode, whether each of its steps is good, and then whether its final answer is."""
+
+
 class Executor(Protocol):
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
         """Answer from each task's text and known facts alone, or reply with no answer."""

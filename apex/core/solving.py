@@ -1,11 +1,47 @@
-"""The order in which an executor tries a step."""
+"""What an action does to a state, and the order in which an executor tries a step."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Literal
 
-from apex.core.episode import Reply, Task
+from apex.core.episode import Action, Ask, Fact, Finish, Reply, State, StepResult, Task
+from apex.core.plan import references
+from apex.core.protocols import Executor, Retriever
 
+Job = Literal["recall", "search", "compose"]
 Attempt = Callable[[Sequence[Task]], list[Reply]]
+
+
+def perform(executor: Executor, retriever: Retriever, job: Job, tasks: Sequence[Task]) -> list[Reply]:
+    if job == "search":
+        return executor.search(tasks, retriever)
+    return executor.recall(tasks) if job == "recall" else executor.compose(tasks)
+
+
+def transition(
+    states: Sequence[State], actions: Sequence[Action], run: Callable[[Job, Sequence[Task]], list[Reply]]
+) -> list[State]:
+    """`Environment.step`, over anything that gets an executor's jobs done."""
+    if any(state.done for state in states):
+        raise ValueError("a finished state takes no more actions")
+    pairs = list(enumerate(zip(states, actions, strict=True)))
+    result = list(states)
+
+    asks = [(i, ask) for i, (_, action) in pairs if not isinstance(action, Finish) for ask in action]
+    tasks = [_task(states[i], ask) for i, ask in asks]
+    replies = solve(tasks, partial(run, "recall"), partial(run, "search"))
+    for (i, ask), task, reply in zip(asks, tasks, replies, strict=True):
+        step = StepResult(ask.number, task.text, reply.answer or "", reply.rounds, failed=reply.answer is None)
+        result[i] = _after(result[i].with_step(step, reply.cost), reply)
+
+    endings = {i: Reply(action.answer) for i, (_, action) in pairs if isinstance(action, Finish)}
+    open_ = [i for i, reply in endings.items() if reply.answer is None]
+    tasks = [Task(states[i].question, states[i].question, states[i].facts) for i in open_]
+    endings.update(zip(open_, run("compose", tasks), strict=True))
+    for i, reply in endings.items():
+        result[i] = _after(replace(states[i], answer=reply.answer or "", cost=states[i].cost + reply.cost), reply)
+    return result
 
 
 def solve(tasks: Sequence[Task], recall: Attempt, search: Attempt) -> list[Reply]:
@@ -16,5 +52,16 @@ def solve(tasks: Sequence[Task], recall: Attempt, search: Attempt) -> list[Reply
         replies[i] = reply
     unanswered = [i for i, reply in enumerate(replies) if reply.answer is None]
     for i, reply in zip(unanswered, search([tasks[i] for i in unanswered]), strict=True):
-        replies[i] = replace(reply, cost=replies[i].cost + reply.cost)
+        replies[i] = replace(reply, cost=replies[i].cost + reply.cost, turns=replies[i].turns + reply.turns)
     return replies
+
+
+def _after(state: State, reply: Reply) -> State:
+    return replace(state, turns=state.turns + reply.turns)
+
+
+def _task(state: State, ask: Ask) -> Task:
+    earlier = {step.number: step for step in state.steps if step.number < ask.number}
+    used = [earlier[number] for number in sorted(set(references(ask.text))) if number in earlier]
+    known = tuple(Fact(step.text, step.answer) for step in used)
+    return Task(state.text_of(ask), state.question, known, ask.passages, ask.evidence, ask.manner)

@@ -21,7 +21,7 @@ from apex.runs.overrides import key_of, parse, quote
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
 _GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
-_OPTIONAL = ("experiment", "planner_engine", "teacher", "controller", "decider", "cache")
+_OPTIONAL = ("experiment", "planner_engine", "teacher", "controller", "prm", "judge", "decider", "cache")
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 Values = dict[str, Any]
 

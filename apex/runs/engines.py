@@ -58,9 +58,9 @@ class EngineMaker:
         return engine
 
 
-def check_teacher(spec: Spec) -> None:
+def check_teacher(spec: Spec, key: str = "teacher") -> None:
     """One that has no `check` is not built, since that may load a model."""
-    node = factory("teacher", spec)
+    node = factory(key, spec)
     if hasattr(node.target, "check"):
         node().check()
     elif isinstance(spec.get("model"), str):

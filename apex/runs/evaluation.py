@@ -8,7 +8,7 @@ from typing import Any
 
 from apex.agents import Method
 from apex.analysis.blame import blame
-from apex.analysis.predictions import Prediction, prediction
+from apex.analysis.predictions import Prediction, is_lucky, prediction
 from apex.core import Environment, RewardTerm
 from apex.core.errors import require
 from apex.core.groups import group_numbers
@@ -31,7 +31,7 @@ class Row:
     @property
     def is_baseline(self) -> bool:
         """Whether its models are all there before the planner is trained."""
-        later = {"decider", "replanner"}.intersection(getattr(self.method, "uses", ()))
+        later = {"decider", "replanner", "prm"}.intersection(getattr(self.method, "uses", ()))
         return self.planner != "planner" and not self.sieve and not later
 
 
@@ -76,15 +76,16 @@ class Evaluation:
                 f"method={row.name} needs a gold plan for every question of {row.eval_set}; choose another",
             )
 
-    def predict(self, rows: Sequence[Row], stage: str, after: str = "") -> dict[str, Any]:
-        """Resumes row by row. The environment starts with what it remembered at the end of the stage `after`.
+    def predict(self, rows: Sequence[Row], stage: str, after: str = "", executor: str = "executor") -> dict[str, Any]:
+        """Resumes row by row. The environment, over the model `executor`, starts with what it remembered at the end of
+        the stage `after`.
 
         Returns, by eval set, what the cache did for the method's row. No other row uses it.
         """
         if not rows:
             return {}
         run, done, cache = self._run, list[list[str]](), dict[str, Any]()
-        environment = run.parts.environment()
+        environment = run.parts.environment(executor)
         for name in (stage, after):
             path = progress_file(run, name)
             if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.keys.get(name):
@@ -118,6 +119,8 @@ class Evaluation:
         kit = self._kits.kit(environment, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
         metrics = {name: m for name, m in self._plan_metrics.items() if all(e.meets(m.needs) for e in examples)}
+        # A server's own passages have ids that no support has.
+        traced = executed and not self._run.parts.own_passages and all(e.answers and e.supports for e in examples)
         with progress(f"{row.eval_set} {row.name}") as report:
             for start in range(0, len(examples), size):
                 batch = examples[start : start + size]
@@ -126,6 +129,8 @@ class Evaluation:
                 episodes = row.method.answer(questions, kit) if executed else kit.planner().plan(questions)
                 columns: dict[str, Sequence[object]] = {"group": groups[start : start + size]}
                 columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
+                if traced:
+                    columns["lucky"] = list(map(float, map(is_lucky, batch, episodes)))
                 if executed and self._config.blame and all(example.answers for example in examples):
                     columns["blame"] = blame(uncached, batch, episodes)
                 for i, (example, episode) in enumerate(zip(batch, episodes, strict=True)):

@@ -16,7 +16,7 @@ from apex.runs.folder import FORMAT, RunFolder
 from apex.runs.schema import Config, validate
 from apex.training import Checkpoints
 
-ROLES = ("planner", "executor", "replanner", "decider", "ranker", "warm_start", "rank_teacher")
+ROLES = ("planner", "executor", "replanner", "decider", "prm", "ranker", "warm_start", "rank_teacher")
 
 
 def export(
@@ -45,8 +45,8 @@ def export(
                     model = LanguageModel.load(str(source.model(role)), "cpu")
                 model.save(temporary / role, getattr(torch, dtype))
                 write_json(temporary / role / "prompts.json", {"format": FORMAT} | _prompts(config, role, model))
-                if role == "decider":
-                    shutil.copy(source.model(role) / "decider.json", temporary / role)
+                if role in ("decider", "prm"):
+                    shutil.copy(source.model(role) / f"{role}.json", temporary / role)
     except OSError as error:
         raise InputError(f"--out {out}: cannot be written ({error.strerror}); give another folder") from error
     return [out / role for role in roles]
@@ -57,6 +57,8 @@ def _prompts(config: Config, role: str, model: LanguageModel) -> dict[str, Any]:
         return asdict(config.executor.prompts)
     if role == "decider" and config.decider:
         return asdict(config.decider.prompts)
+    if role == "prm" and config.prm:
+        return asdict(config.prm.prompts)
     if role.startswith("rank") and config.ranking:
         return asdict(config.ranking.lists)
     if config.stepwise:

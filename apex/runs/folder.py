@@ -33,6 +33,7 @@ class RunFolder:
         self.rollouts = self.path / "rollouts"
         self.labelled = self.path / "labelled.jsonl"
         self.chains = self.path / "chains.jsonl"
+        self.pairs = self.path / "pairs.jsonl"
         self.cache = self.path / "cache.sqlite"
         self.trained_on = self.path / "trained_on.json"
         self.scratch = self.path / ".scratch"

@@ -29,6 +29,7 @@ class Kits:
         recipe = f"experiment={name}" if name in ("corag", "deft") else "experiment=stepwise"
         require("stepper" not in uses or config.stepwise, f"{name} needs a stepwise planner; train with {recipe}")
         require("decider" not in uses or config.decider, f"{name} needs a decision model; train with experiment=deft")
+        require("prm" not in uses or config.prm, f"{name} needs a process reward model; train with experiment=pro_step")
         require(
             "planner" not in uses or not config.stepwise,
             f"{name} needs a planner that writes whole plans, and this one asks step by step; leave method out",
@@ -66,6 +67,7 @@ class Kits:
             stepper=partial(parts.trained_stepper, role),
             decider=lambda: self._decider(parts.trained("decider")),
             replanner=partial(self._replanner, role),
+            prm=cache(parts.trained_prm),
             seed=self._config.seed,
         )
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from apex.agents import ExecutorSettings, LearnedController, Planner, SearchExecutor, Stepper
+from apex.agents import ExecutorSettings, LearnedController, Planner, ProcessRewardModel, SearchExecutor, Stepper
 from apex.core import Corpus, Engine, Environment, InputError, Retriever, ScoringEngine, Sieve
 from apex.core.errors import require
 from apex.core.hashing import digest
@@ -45,7 +45,7 @@ class Parts:
         self.planner_engine = maker("planner_engine", config.planner_engine or default)
         require(self.planner_engine.runs_our_weights, "planner_engine must run the run's own model; use torch or vllm")
         self.small_engine = maker("engine", _TORCH)
-        """For the decision model and the rerankers, which run beside the planner or the executor."""
+        """For the decision model, the PRM and the rerankers, which run beside the planner or the executor."""
         self._sieves = {name: factory(f"sieves.{name}", spec, _SIEVE_TAKES) for name, spec in config.sieves.items()}
         self._environment = factory("environment", config.environment, ("pool",))
         self._pool = factory("runtime.pool", runtime.pool, ("executor", "retriever", "places"))
@@ -91,6 +91,9 @@ class Parts:
     def trained_stepper(self, role: str = "planner") -> Stepper:
         assert self._config.stepwise
         return Stepper(cast(ScoringEngine, self._planning(role)), self._config.stepwise)
+
+    def trained_prm(self) -> ProcessRewardModel:
+        return ProcessRewardModel.load(self.small_engine(str(self.trained("prm"))), self.trained("prm"))
 
     def trained(self, role: str) -> Path:
         path = self.models.model(role)

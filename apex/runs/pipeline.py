@@ -24,7 +24,7 @@ from apex.runs.sharing import SharedStages
 from apex.runs.targets import factory, plugin_hashes
 
 log = logging.getLogger(__name__)
-_STARTING_MODELS = {role: role for role in ("planner", "executor", "decider")}
+_STARTING_MODELS = {role: role for role in ("planner", "executor", "decider", "prm")}
 _STARTING_MODELS |= {"ranking.teacher": "rank_teacher", "ranking.student": "ranker"}
 """The role of each config section's `model`."""
 

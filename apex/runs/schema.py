@@ -15,13 +15,15 @@ from pydantic import (
     ValidationError,
 )
 
-from apex.agents import DeciderPrompts, ExecutorSettings, ListFormat, PlannerSettings, StepperSettings
+from apex.agents import DeciderPrompts, ExecutorSettings, ListFormat, PlannerSettings, PrmFormat, StepperSettings
 from apex.agents.prompts import check_template
 from apex.core import InputError
 from apex.models.language_model import Precision
-from apex.training import GrpoSettings, SftSettings
+from apex.training import DpoSettings, GrpoSettings, SftSettings
 from apex.training.chain_lessons import Lesson
 from apex.training.rejection import RejectionSettings
+from apex.training.step_labels import Critique, Judging
+from apex.training.tree_search import TreeSettings
 
 Node = dict[str, Any]
 """Has a `_target_`, whose signature says which keys it takes."""
@@ -81,6 +83,22 @@ class DeciderConfig(_Section):
     sft: SftSettings
 
 
+class PrmConfig(_Section):
+    model: str | None
+    samples: NonNegativeInt
+    temperature: PositiveFloat
+    check_questions: NonNegativeInt
+    prompts: PrmFormat
+    critique: Critique
+    judging: Judging
+    sft: SftSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeConfig(TreeSettings):
+    questions: PositiveInt
+
+
 class RankTeacherConfig(_Section):
     model: str
     sft: SftSettings
@@ -123,6 +141,8 @@ class ValConfig(_Section):
 class CreditConfig(_Section):
     name: str
     gold_answers: Node | None
+    joint: bool
+    """Whether one model is both planner and executor, and RL trains all of it."""
 
 
 class MethodConfig(_Section):
@@ -203,6 +223,10 @@ class Config(_Section):
     controller: ControllerConfig | None
     stepwise: StepwiseConfig | None
     chains: ChainsConfig | None
+    prm: PrmConfig | None
+    judge: Node | None
+    tree: TreeConfig | None
+    dpo: DpoSettings | None
     replanner: ReplannerConfig
     decider: DeciderConfig | None
     ranking: RankingConfig | None

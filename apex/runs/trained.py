@@ -36,6 +36,10 @@ _TRAINING_ONLY = (
     "algorithm",
     "credit",
     "chains",
+    "prm",
+    "judge",
+    "tree",
+    "dpo",
     "decider",
     "ranking",
     "replanner.sft",
@@ -68,7 +72,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     overrides = implying_files(overrides)
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
-    stored["logging"]["wandb"] = stored["teacher"] = None
+    stored["logging"]["wandb"] = stored["teacher"] = stored["judge"] = None
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:

@@ -1,6 +1,7 @@
 """Trainers, and the loop that runs them."""
 
 from apex.training.checkpoints import Checkpoints
+from apex.training.dpo import DpoSettings, DpoTrainer, Preference
 from apex.training.grpo import GrpoTrainer
 from apex.training.grpo_settings import GrpoSettings
 from apex.training.loop import fit
@@ -11,6 +12,6 @@ from apex.training.sft import Demonstration, SftSettings, SftTrainer
 from apex.training.trajectories import build_trajectories
 
 __all__ = [
-    "Checkpoints", "Collector", "Demonstration", "GrpoSettings", "GrpoTrainer", "OptimizerSettings", "Problem",
-    "Publisher", "SftSettings", "SftTrainer", "build_trajectories", "fit",
+    "Checkpoints", "Collector", "Demonstration", "DpoSettings", "DpoTrainer", "GrpoSettings", "GrpoTrainer",
+    "OptimizerSettings", "Preference", "Problem", "Publisher", "SftSettings", "SftTrainer", "build_trajectories", "fit",
 ]  # fmt: skip

@@ -76,6 +76,12 @@ def imitation_loss(logprobs: Tensor, batch_tokens: int) -> Tensor:
     return -logprobs.sum() / batch_tokens
 
 
+def dpo_loss(logprobs: Tensor, reference: Tensor, beta: float, imitation: float = 0.0) -> Tensor:
+    """[pairs], from [pairs, 2] log-probs of the chosen and the rejected step, under the policy and its reference."""
+    chosen, rejected = (logprobs - reference).T
+    return torch.nn.functional.softplus(beta * (rejected - chosen)) - imitation * logprobs[:, 0]
+
+
 def ranknet_loss(scores: Tensor, ranks: Tensor) -> Tensor:
     """[lists], from [lists, depth] scores and the teacher's ranks, from 1. A weighted mean over each list's pairs."""
     gains = 1 / torch.log2(1.0 + ranks)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -21,6 +22,9 @@ from apex.models.tape import Tape
 from apex.training.losses import Average, PolicyTokens, Ratio, importance_weights, policy_loss, token_weights
 from apex.training.optimizer import Optimizer, OptimizerSettings
 from apex.training.team import Team
+
+_CANCELLED = 1e-12
+"""What rounding leaves of a group's advantages, where all its episodes have the turn."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,15 @@ class _Sample(NamedTuple):
     turn: Turn
     advantage: float
     weight: float
+
+
+def _merged(samples: Sequence[_Sample]) -> list[_Sample]:
+    """One for all the copies of a turn, with their mean advantage. While the ratio is 1, the gradient is the same."""
+    copies: dict[object, list[_Sample]] = defaultdict(list)
+    for sample in samples:
+        copies[sample.turn.prompt_ids, sample.turn.ids].append(sample)
+    means = ((own, fmean(sample.advantage for sample in own)) for own in copies.values())
+    return [_Sample(own[0].turn, mean * (abs(mean) > _CANCELLED), own[0].weight * len(own)) for own, mean in means]
 
 
 class PolicyUpdate:
@@ -98,6 +111,7 @@ class PolicyUpdate:
         tape, self._tape = self._tape, None
         weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest)
         samples = [_Sample(*row) for row in zip(turns, advantages, weights, strict=True)]
+        samples = _merged(samples) if self._settings.updates_per_batch == 1 else samples
         # Without a KL term, a turn with no advantage has no gradient.
         samples = [sample for sample in samples if sample.advantage or self._settings.kl_weight]
         taped = self._micro_batches([sample for sample in samples if tape and tape.holds(sample.turn)])

@@ -17,7 +17,7 @@ from apex.training.order import Order
 
 
 class Policy(Protocol):
-    """A `Planner` or a `ChainPolicy`. Every turn of an episode gets the episode's advantage."""
+    """A `Planner`, a `ChainPolicy` or a `JointPolicy`. Every turn of an episode gets the episode's advantage."""
 
     max_new_tokens: int
     runs_its_plans: bool

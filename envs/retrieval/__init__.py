@@ -6,5 +6,6 @@ from envs.retrieval.hybrid import Hybrid
 from envs.retrieval.lucene import Pyserini
 from envs.retrieval.remote import Http
 from envs.retrieval.reranked import Reranked
+from envs.retrieval.unreliable import Unreliable
 
-__all__ = ["BM25", "Dense", "Http", "Hybrid", "Pyserini", "Reranked"]
+__all__ = ["BM25", "Dense", "Http", "Hybrid", "Pyserini", "Reranked", "Unreliable"]

@@ -7,7 +7,10 @@ from apex.runs.stages.evaluate import Baselines, Evaluate
 from apex.runs.stages.executor import ExecutorSft
 from apex.runs.stages.executor_check import ExecutorCheck
 from apex.runs.stages.index import Index
+from apex.runs.stages.joint import JointWarmStart
 from apex.runs.stages.label import Label
+from apex.runs.stages.prm import PrmCheck, PrmSft
+from apex.runs.stages.pro_step import StepDpo, TreeSampling
 from apex.runs.stages.ranking import RankerCheck, RankerSft, RankTeacherSft
 from apex.runs.stages.report import Report
 from apex.runs.stages.rl import PlannerRl
@@ -16,6 +19,7 @@ from apex.runs.stages.supervised import MoreSft, WarmStart
 
 __all__ = [
     "Baselines", "ChainSampling", "ChainSft", "ControllerPpo", "DeciderSft", "Evaluate", "ExecutorCheck", "ExecutorSft",
-    "Index", "Label", "MoreSft", "PlannerRl", "RankTeacherSft", "RankerCheck", "RankerSft", "ReaderChainSft",
-    "ReplannerSft", "Report", "StepwiseWarmStart", "WarmReader", "WarmStart",
+    "Index", "JointWarmStart", "Label", "MoreSft", "PlannerRl", "PrmCheck", "PrmSft", "RankTeacherSft", "RankerCheck",
+    "RankerSft", "ReaderChainSft", "ReplannerSft", "Report", "StepDpo", "StepwiseWarmStart", "TreeSampling",
+    "WarmReader", "WarmStart",
 ]  # fmt: skip

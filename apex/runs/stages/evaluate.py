@@ -13,7 +13,7 @@ from apex.runs.loggers import log_results
 from apex.runs.pipeline import Run
 from apex.runs.targets import factory
 
-_LATER_STAGES = ("rl", "more_sft", "chain_sft", "replanner", "decider", "ranker", "ranker_check")
+_LATER_STAGES = ("rl", "more_sft", "chain_sft", "prm_check", "dpo", "replanner", "decider", "ranker", "ranker_check")
 
 
 class Baselines:
@@ -39,8 +39,8 @@ class Baselines:
         return [*paths, progress_file(run, self.name)]
 
     def run(self, run: Run) -> dict[str, Any]:
-        evaluation = Evaluation(run)
-        evaluation.predict([row for row in evaluation.rows if row.is_baseline], self.name)
+        evaluation, executor = Evaluation(run), "warm_start" if run.config.credit.joint else "executor"
+        evaluation.predict([row for row in evaluation.rows if row.is_baseline], self.name, executor=executor)
         return {}
 
 
@@ -54,7 +54,8 @@ class Evaluate:
     def run(self, run: Run) -> dict[str, Any]:
         evaluation = Evaluation(run)
         rows = [row for row in evaluation.rows if not (row.is_baseline and Baselines.name in run.keys)]
-        cache = evaluation.predict(rows, self.name, after=Baselines.name)
+        # Joint RL has changed the executor, so what the baselines' remembered no longer holds.
+        cache = evaluation.predict(rows, self.name, after="" if run.config.credit.joint else Baselines.name)
         reward = factory("reward", run.config.reward)() if run.config.evaluation.rewards else None
         lines: dict[str, dict[str, list[Prediction]]] = {name: {} for name in run.data.evals}
         for row in evaluation.rows:
@@ -68,6 +69,7 @@ class Evaluate:
             sets[name]["cache"] = counts
         rest = {"executor": run.summary("executor_check"), "inputs": list(map(asdict, run.data.sources))}
         checks = {"decider": run.summary("decider").get("eval"), "rerankers": run.summary("ranker_check")}
+        checks["prm"] = run.summary("prm_check")
         rest |= {name: found for name, found in checks.items() if found}
         write_json(run.folder.results, {"format": FORMAT, "method": method, "sets": sets} | rest)
         log_results(run, self.name, sets)

@@ -16,7 +16,7 @@ from apex.runs.batches import kept_batches
 from apex.runs.engines import check_teacher
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
-from apex.runs.stages.supervised import share, tune
+from apex.runs.stages.supervised import Lessons, share, tune
 from apex.runs.targets import factory
 from apex.training import Demonstration, build_trajectories
 from apex.training.teaching import lessons, teach
@@ -31,16 +31,22 @@ class ExecutorSft:
     name = "executor"
     reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
 
+    def applies(self, run: Run) -> bool:
+        return not run.config.credit.joint
+
     def check(self, run: Run) -> None:
         start, engine = starting_model(run.config.executor.model, "executor"), run.parts.executor_engine
         if engine.runs_our_weights:
             pretrained(AutoConfig, start)
         if not run.is_finished:
             engine.check(start)
-        if run.config.teacher:
-            require(engine.runs_our_weights, "teacher: an executor behind engine=http is not trained; drop one of them")
-            if not run.has_done(self.name):
-                check_teacher(run.config.teacher)
+        trained = engine.runs_our_weights or not run.config.teacher
+        require(trained, "teacher: an executor behind engine=http is not trained; drop one of them")
+        self.check_teacher(run, self.name)
+
+    def check_teacher(self, run: Run, stage: str) -> None:
+        if run.config.teacher and not run.has_done(stage):
+            check_teacher(run.config.teacher)
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.model(self.name)]
@@ -48,38 +54,44 @@ class ExecutorSft:
     def run(self, run: Run) -> dict[str, Any]:
         if not run.parts.executor_engine.runs_our_weights:
             return {"steps": 0}
+        start = starting_model(run.config.executor.model, "executor")
+        shown = self.lessons(run, TextCodec.load(start), self.name)
+        return shown.counts | tune(run, self.name, start, self.name, shown.train, shown.val, run.config.executor.sft)
+
+    def lessons(self, run: Run, student: Vocabulary, stage: str) -> Lessons:
+        """A teacher's are kept among the checkpoints of `stage`."""
         config, teacher = run.config.executor, run.config.teacher
-        start = starting_model(config.model, "executor")
         usable = [e for e in run.data.train if (e.has_evidence and e.answers if teacher else teaches_executor(e))]
-        examples, student = share(run, self.name, usable, config.sft), TextCodec.load(start)
+        examples = share(run, self.name, usable, config.sft)
         splits = {"train": examples, "val": run.data.val if examples and config.sft.validations_per_epoch else ()}
         if teacher:
             engine = cache(factory("teacher", teacher))
-            (train, counts), (val, _) = (self._taught(run, *split, student, engine) for split in splits.items())
+            (train, counts), (val, _) = (_taught(run, stage, *split, student, engine) for split in splits.items())
             require(train or not examples, "teacher: none of its answers was right; try another, or leave it out")
             engine.cache_clear()
             free_memory()
         else:
             (train, counts), (val, _) = (_by_rule(run, chosen, student) for chosen in splits.values())
         summary = {"questions": len(examples), "skipped_questions": len(run.data.train) - len(usable)} | counts
-        return summary | tune(run, self.name, start, self.name, train, val, config.sft)
+        return Lessons(train, val, summary)
 
-    def _taught(
-        self, run: Run, split: str, examples: Sequence[Example], student: Vocabulary, teacher: Callable[[], Engine]
-    ) -> Shown:
-        settings, retriever = run.config.executor, run.parts.retriever()
-        rows, kept = kept_batches(
-            run.folder.checkpoints(self.name) / f"teacher-{split}",
-            f"teacher on {split}",
-            lessons(examples, settings),
-            _TEACHER_BATCH,
-            lambda _, batch: (
-                {"shown": list(map(asdict, shown))} for shown in teach(batch, teacher(), retriever, student, settings)
-            ),
-            ("shown", "were right"),
-        )
-        shown = dict.fromkeys(Demonstration(**each) for row in rows for each in row["shown"])
-        return list(shown), {"trajectories": len(rows), "kept_trajectories": kept}
+
+def _taught(
+    run: Run, stage: str, split: str, examples: Sequence[Example], student: Vocabulary, teacher: Callable[[], Engine]
+) -> Shown:
+    settings, retriever = run.config.executor, run.parts.retriever()
+    rows, kept = kept_batches(
+        run.folder.checkpoints(stage) / f"teacher-{split}",
+        f"teacher on {split}",
+        lessons(examples, settings),
+        _TEACHER_BATCH,
+        lambda _, batch: (
+            {"shown": list(map(asdict, shown))} for shown in teach(batch, teacher(), retriever, student, settings)
+        ),
+        ("shown", "were right"),
+    )
+    shown = dict.fromkeys(Demonstration(**each) for row in rows for each in row["shown"])
+    return list(shown), {"trajectories": len(rows), "kept_trajectories": kept}
 
 
 def _by_rule(run: Run, examples: Sequence[Example], student: Vocabulary) -> Shown:

@@ -1,4 +1,4 @@
-"""Planner RL. The executor is frozen and greedy, so a group's rewards differ by the plan alone."""
+"""RL. Unless credit is joint, the executor is frozen and greedy, so a group's rewards differ by the plan alone."""
 
 import logging
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from apex.agents import ChainPolicy, Planner, Stepper
+from apex.agents import ChainPolicy, JointPolicy, Planner, Stepper
 from apex.analysis.predictions import episode_record
 from apex.core import Credit, Engine, Environment, Reward, ScoringEngine, UpdatableEngine
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.core.storage import write_jsonl
+from apex.core.storage import link, write_jsonl
 from apex.models import LanguageModel
 from apex.runs.fitting import Fitting
 from apex.runs.pipeline import Run
@@ -46,7 +46,8 @@ class PlannerRl:
         )
 
     def outputs(self, run: Run) -> list[Path]:
-        return [run.folder.model("planner"), run.folder.rollouts]
+        roles = ["planner", "executor"] if run.config.credit.joint else ["planner"]
+        return [*map(run.folder.model, roles), run.folder.rollouts]
 
     def run(self, run: Run) -> dict[str, Any]:
         settings, seed = run.config.rl, derive_seed(run.config.seed, self.name)
@@ -54,6 +55,8 @@ class PlannerRl:
         start = str(run.parts.trained("warm_start"))
         fitting = Fitting(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer)
         summary = _train(run, fitting, seed) if settings.steps else fitting.skip(run)
+        if run.config.credit.joint:
+            link(run.folder.model("planner"), run.folder.model("executor"))
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > settings.steps:
                 path.unlink()
@@ -67,7 +70,8 @@ def _train(run: Run, fitting: Fitting, seed: int) -> dict[str, Any]:
         if count:
             log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
     executes = run.config.stepwise or any(map(reward.executes, (*run.data.train, *run.data.val)))
-    problem = Problem(run.data.train, run.data.val, reward, parts.environment() if executes else None, credit)
+    environment = parts.environment() if executes and not run.config.credit.joint else None
+    problem = Problem(run.data.train, run.data.val, reward, environment, credit)
     if parts.samples_in_place:
         model = parts.load(fitting.start)
         engine, copy = parts.planner_engine.node(model=model), {}
@@ -79,9 +83,12 @@ def _train(run: Run, fitting: Fitting, seed: int) -> dict[str, Any]:
 
 
 def _policy(run: Run, engine: Engine, environment: Environment | None) -> Policy:
-    if run.config.stepwise and environment:
-        return ChainPolicy(Stepper(cast(ScoringEngine, engine), run.config.stepwise), environment)
-    return Planner(engine, run.config.planner)
+    config, scoring = run.config, cast(ScoringEngine, engine)
+    if config.credit.joint:
+        return JointPolicy(scoring, config.stepwise or config.planner, config.executor, run.parts.retriever())
+    if config.stepwise and environment:
+        return ChainPolicy(Stepper(scoring, config.stepwise), environment)
+    return Planner(engine, config.planner)
 
 
 def _trainer(

@@ -10,9 +10,8 @@ from apex.core import Example
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.models.text import TextCodec
-from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
-from apex.runs.stages.supervised import WarmStart, share, tune
+from apex.runs.stages.supervised import Lessons, WarmStart, share, tune
 from apex.runs.targets import factory
 from apex.training.chain_lessons import gold_lessons, replanning_lessons
 from apex.training.gold_chains import has_chain
@@ -37,7 +36,7 @@ class StepwiseWarmStart(WarmStart):
         require(run.config.stepwise, "warm_start_stage is for a stepwise planner; add stepwise=t5")
         super().check(run)
 
-    def run(self, run: Run) -> dict[str, Any]:
+    def lessons(self, run: Run, start: str) -> Lessons:
         config, stepwise, unseen = run.config.planner, run.config.stepwise, set(unseen_questions(run))
         assert stepwise
         train = share(run, self.name, [e for e in run.data.train if has_chain(e) and e not in unseen], config.sft)
@@ -46,8 +45,7 @@ class StepwiseWarmStart(WarmStart):
             gold_lessons(split, stepwise.prompts, stepwise.lessons, stepwise.setbacks, seed)
             for split in (train, run.data.val)
         )
-        start = starting_model(config.model, "planner")
-        return {"questions": len(train)} | tune(run, self.name, start, self.name, shown, val, config.sft)
+        return Lessons(shown, val, {"questions": len(train)})
 
 
 class ReplannerSft:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,14 @@ from apex.training.rollouts import Questions
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Lessons:
+    train: list[Demonstration]
+    val: list[Demonstration]
+    counts: dict[str, int]
+    """For the manifest."""
+
+
 class WarmStart:
     name = "warm_start"
     reads: tuple[str, ...] = ("planner", "val", "seed")
@@ -43,9 +51,12 @@ class WarmStart:
         return [run.folder.model(self.name)]
 
     def run(self, run: Run) -> dict[str, Any]:
-        config = run.config.planner
-        train = share(run, self.name, [example for example in run.data.train if example.plan], config.sft)
-        return _tune_planner(run, self.name, starting_model(config.model, "planner"), self.name, train, config.sft)
+        shown = self.lessons(run, start := starting_model(run.config.planner.model, "planner"))
+        return shown.counts | tune(run, self.name, start, self.name, shown.train, shown.val, run.config.planner.sft)
+
+    def lessons(self, run: Run, start: str) -> Lessons:
+        planned = [example for example in run.data.train if example.plan]
+        return _plan_lessons(run, start, share(run, self.name, planned, run.config.planner.sft))
 
 
 class MoreSft:
@@ -60,6 +71,7 @@ class MoreSft:
     def check(self, run: Run) -> None:
         require(any(example.plan for example in run.data.train), "algorithm=more_sft needs gold plans in data.train")
         require(not run.config.stepwise, "algorithm=more_sft trains whole plans; choose another for a stepwise planner")
+        require(not run.config.credit.joint, "algorithm=more_sft trains a planner alone; use credit=decoupled")
         factory("reward", run.config.reward)().check(run.data.train)
 
     def outputs(self, run: Run) -> list[Path]:
@@ -70,7 +82,8 @@ class MoreSft:
         questions = Questions(run.data.train, reward, rl, derive_seed(run.config.seed, PlannerRl.name))
         drawn = dict.fromkeys(e for step in range(1, rl.steps + 1) for e in questions.batch(step) if e.plan)
         settings = replace(sft, epochs=self._epochs, decay=True, patience=0)
-        return _tune_planner(run, self.name, str(run.parts.trained("warm_start")), "planner", list(drawn), settings)
+        shown = _plan_lessons(run, start := str(run.parts.trained("warm_start")), list(drawn))
+        return shown.counts | tune(run, self.name, start, "planner", shown.train, shown.val, settings)
 
 
 def share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
@@ -81,9 +94,7 @@ def share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettin
     return [examples[position] for position in sorted(chosen)]
 
 
-def _tune_planner(
-    run: Run, stage: str, start: str, role: str, train: Sequence[Example], settings: SftSettings
-) -> dict[str, Any]:
+def _plan_lessons(run: Run, start: str, train: Sequence[Example]) -> Lessons:
     config = run.config.planner
     spelling = PlanFormat.suiting(TextCodec.load(start), config.max_steps)
     shown, val = (
@@ -94,7 +105,7 @@ def _tune_planner(
         ]
         for es in (train, run.data.val)
     )
-    return {"questions": len(train)} | tune(run, stage, start, role, shown, val, settings)
+    return Lessons(shown, val, {"questions": len(train)})
 
 
 def tune(

@@ -1,0 +1,116 @@
+"""Step-level DPO: the loss is over a step's own tokens, since the chain before it is in its prompts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from apex.core import Turn
+from apex.core.errors import require
+from apex.models import LanguageModel, Tuning
+from apex.models.probe import best_scorer
+from apex.training.loop import Schedule
+from apex.training.losses import dpo_loss
+from apex.training.optimizer import Optimizer, OptimizerSettings
+from apex.training.order import Order
+from apex.training.team import Team
+
+
+@dataclass(frozen=True)
+class Preference:
+    """Two steps from the same state, each as the turns that were sampled for it."""
+
+    chosen: tuple[Turn, ...]
+    rejected: tuple[Turn, ...]
+    weight: float = 1.0
+    """How often it is drawn, against the others."""
+
+
+@dataclass(frozen=True)
+class DpoSettings:
+    optimizer: OptimizerSettings
+    tuning: Tuning = Tuning()
+    epochs: float = 1.0
+    batch_size: int = 16
+    """In pairs."""
+    decay: bool = True
+    beta: float = 0.1
+    imitation: float = 0.0
+    """The weight of the chosen step's negative log-likelihood. DPO alone may make both steps of a pair less likely."""
+
+    def __post_init__(self) -> None:
+        require(self.batch_size > 0, "batch_size must be above 0")
+        require(0 < self.beta < math.inf, "beta must be above 0")
+        for key in ("epochs", "imitation"):
+            require(0 <= getattr(self, key) < math.inf, f"{key} must be 0 or more")
+
+
+class DpoTrainer:
+    def __init__(
+        self,
+        model: LanguageModel,
+        train: Sequence[Preference],
+        settings: DpoSettings,
+        seed: int = 0,
+        team: Team | None = None,
+    ) -> None:
+        """The reference is `model` as it is now. Its log-probs are taken once, so no copy of it is kept."""
+        require(train, "DPO needs at least one pair")
+        self._model, self._train, self._settings, self._team = model, train, settings, team or Team()
+        self._order = Order(len(train), seed, weights=[pair.weight for pair in train])
+        self.schedule = Schedule(math.ceil(settings.epochs * len(train) / settings.batch_size))
+        model.tune(settings.tuning, seed)
+        self._scorer = self._team.scorer(best_scorer(model))
+        self._team.adopt(model)
+        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
+        turns, sides = _laid_out(train)
+        self._reference = self._logprobs(turns).cpu()[sides].sum(-1)
+
+    def step(self, step: int) -> dict[str, float]:
+        """A pair's turns may fall in different micro-batches, or to different workers. So one pass finds what the loss
+        makes of each turn, and a second carries that back into the weights."""
+        settings, positions = self._settings, self._order.batch(step, self._settings.batch_size)
+        turns, sides = _laid_out([self._train[i] for i in positions])
+        by_turn = self._logprobs(turns).cpu().requires_grad_()
+        logprobs, reference = by_turn[sides].sum(-1), self._reference[positions]
+        loss = dpo_loss(logprobs, reference, settings.beta, settings.imitation).mean()
+        slopes = torch.autograd.grad(loss, by_turn)[0].to(self._model.device)
+        for owners, tokens in self._score(turns):
+            torch.autograd.backward((slopes[owners] * tokens).sum())
+        chosen, rejected = (logprobs.detach() - reference).T
+        means = {"loss": loss, "chosen": chosen, "rejected": rejected, "accuracy": (chosen > rejected).float()}
+        return {name: values.mean().item() for name, values in means.items()} | self.optimizer.apply(step)
+
+    def validate(self) -> dict[str, float]:
+        raise ValueError("its schedule makes no choice on val")
+
+    def snapshot(self) -> None:
+        """The weights and the step say it all."""
+
+    def restore(self, snapshot: None) -> None:
+        """See `snapshot`."""
+
+    @torch.no_grad()
+    def _logprobs(self, turns: Sequence[Turn]) -> Tensor:
+        """[turns + 1]. The last is 0, for padding."""
+        sums = torch.zeros(len(turns) + 1, device=self._model.device)
+        for owners, tokens in self._score(turns):
+            sums.index_add_(0, owners, tokens)
+        return self._team.sum(sums)
+
+    def _score(self, turns: Sequence[Turn]) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each micro-batch, [tokens] twice: each token's turn, and its log-prob."""
+        for batch in self._team.passes(self._scorer.split(turns, self._settings.optimizer.micro_batch_tokens)):
+            owners = torch.tensor([i for i in batch for _ in turns[i].ids], dtype=torch.long, device=self._model.device)
+            yield owners, self._scorer(self._model, [turns[i] for i in batch]).logprobs
+
+
+def _laid_out(pairs: Sequence[Preference]) -> tuple[list[Turn], Tensor]:
+    """The distinct turns, and [pairs, 2, most turns of a step] positions among them, padded with -1."""
+    steps = [step for pair in pairs for step in (pair.chosen, pair.rejected)]
+    places = {turn: i for i, turn in enumerate(dict.fromkeys(turn for step in steps for turn in step))}
+    width = max(map(len, steps))
+    rows = [[places[turn] for turn in step] + [-1] * (width - len(step)) for step in steps]
+    return list(places), torch.tensor(rows).view(len(pairs), 2, width)

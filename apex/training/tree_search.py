@@ -1,0 +1,156 @@
+"""PRO-Step's value tree search, and the pairs of siblings that it gives. A step asks a sub-question, or answers."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import permutations
+
+from apex.agents.chains import Chain, advance, finish
+from apex.agents.prm import ProcessRewardModel
+from apex.agents.stepper import Stepper
+from apex.core import Ask, Environment, State, Turn
+from apex.core.errors import require
+from apex.core.hashing import seed_stream
+
+Outcome = Callable[[str], float]
+"""The F1 of an answer to one question."""
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    iterations: int = 64
+    branching: int = 3
+    draws: int = 8
+    """Steps that are sampled at a node. The first `branching` distinct ones become its children."""
+    depth: int = 7
+    """The most steps on a path, its answer among them."""
+    temperature: float = 1.0
+    exploration: float = 1.414
+    discount: float = 0.9
+    prm_weight: float = 0.3
+    margin: float = 0.01
+    """The least gap in value between the two steps of a pair."""
+    least_f1: float = 0.0
+    """The least mean F1 below a pair's chosen step."""
+    least_f1_gap: float = 0.0
+    """By which that must pass the rejected step's. 0 sets no bound."""
+
+    def __post_init__(self) -> None:
+        for key in ("iterations", "temperature", "margin"):
+            require(getattr(self, key) > 0, f"{key} must be above 0")
+        for key in ("exploration", "prm_weight", "least_f1", "least_f1_gap"):
+            require(getattr(self, key) >= 0, f"{key} must be 0 or more")
+        require(self.branching > 1, "branching must be 2 or more, or no step has a sibling")
+        require(self.draws >= self.branching, "draws must be at least branching")
+        require(self.depth > 1, "depth must be 2 or more")
+        require(0 < self.discount <= 1, "discount must be above 0 and at most 1")
+
+
+@dataclass(eq=False)
+class Node:
+    chain: Chain
+    """Its `turns` are those of its own step alone. Its state is done if that step answered."""
+    depth: int = 0
+    good: bool = False
+    """The PRM's label."""
+    children: list["Node"] = field(default_factory=list)
+    visits: int = 0
+    total: float = 0.0
+    """Of all that was backed up through it. It steers the search alone."""
+    outcomes: list[tuple[float, int]] = field(default_factory=list)
+    """For each visit to an answer at or below it, that answer's F1 and depth."""
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return self.chain.turns
+
+    @property
+    def mean_f1(self) -> float:
+        return sum(f1 for f1, _ in self.outcomes) / max(len(self.outcomes), 1)
+
+    def value(self, settings: TreeSettings) -> float:
+        """V = Q + prm_weight * r. Q is 0 where no answer was reached."""
+        q = sum(f1 * settings.discount**depth for f1, depth in self.outcomes) / max(len(self.outcomes), 1)
+        return q + settings.prm_weight * self.good
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+def sibling_pairs(root: Node, settings: TreeSettings) -> list[tuple[Node, Node]]:
+    """Each is the chosen step, and the rejected one."""
+    return [
+        (chosen, rejected)
+        for node in root.walk()
+        for chosen, rejected in permutations(node.children, 2)
+        if chosen.value(settings) - rejected.value(settings) >= settings.margin
+        and chosen.mean_f1 >= settings.least_f1
+        and (not settings.least_f1_gap or chosen.mean_f1 - rejected.mean_f1 >= settings.least_f1_gap)
+    ]
+
+
+class TreeSearch:
+    """All the trees grow together. With no PRM, every label is 0, and outcomes alone count."""
+
+    def __init__(
+        self, stepper: Stepper, environment: Environment, prm: ProcessRewardModel | None, settings: TreeSettings
+    ) -> None:
+        self._stepper, self._environment, self._prm, self._settings = stepper.grouped(), environment, prm, settings
+
+    def grow(self, questions: Sequence[str], outcomes: Sequence[Outcome], seed: int) -> list[Node]:
+        roots, seeds = [Node(Chain(State(question))) for question in questions], seed_stream(seed)
+        for _ in range(self._settings.iterations):
+            paths = list(map(self._select, roots))
+            self._expand([path[-1] for path in paths if not path[-1].chain.state.done], seeds)
+            for path, outcome in zip(paths, outcomes, strict=True):
+                for ends in [[child] for child in path[-1].children] or [[]]:
+                    self._back_up(path + ends, outcome)
+        return roots
+
+    def _select(self, root: Node) -> list[Node]:
+        path = [root]
+        while children := path[-1].children:
+            reach = self._settings.exploration * math.sqrt(math.log(path[-1].visits))
+            path.append(max(children, key=lambda c: c.total / c.visits + reach / math.sqrt(c.visits)))
+        return path
+
+    def _back_up(self, path: Sequence[Node], outcome: Outcome) -> None:
+        leaf, answer = path[-1], path[-1].chain.state.answer
+        f1 = 0.0 if answer is None else outcome(answer)
+        for node in path:
+            node.visits += 1
+            node.total += (leaf.good if answer is None else f1) * self._settings.discount**leaf.depth
+            node.outcomes += [] if answer is None else [(f1, leaf.depth)]
+
+    def _expand(self, leaves: Sequence[Node], seeds: Iterator[int]) -> None:
+        steps = [(leaf, step) for leaf, own in zip(leaves, self._draw(leaves, seeds), strict=True) for step in own]
+        chains = advance([step for _, step in steps], lambda moved: [(c, False) for c in moved], self._environment)
+        ending = [i for i, chain in enumerate(chains) if chain.end]
+        for i, episode in zip(ending, finish([chains[i] for i in ending], self._environment), strict=True):
+            chains[i] = replace(chains[i], state=replace(chains[i].state, answer=episode.answer))
+        labels = [v.good for v, _ in self._prm.review([c.state for c in chains])] if self._prm else [False] * len(steps)
+        for (leaf, _), chain, good in zip(steps, chains, labels, strict=True):
+            leaf.children.append(Node(chain, leaf.depth + 1, good))
+
+    def _draw(self, leaves: Sequence[Node], seeds: Iterator[int]) -> list[list[tuple[Chain, Ask | None]]]:
+        """For each leaf, distinct steps, as the policy takes them: it decides whether to stop, and if not, asks."""
+        settings, stepper = self._settings, self._stepper
+        last = min(settings.depth - 1, stepper.settings.max_steps)
+        owners = [i for i, leaf in enumerate(leaves) if leaf.depth < last for _ in range(settings.draws)]
+        tries = [(replace(leaves[i].chain, turns=()), False) for i in owners]
+        begun = [k for k, (chain, _) in enumerate(tries) if chain.asked]
+        stops = stepper.draw_stops([tries[k][0] for k in begun], seeds, settings.temperature)
+        for k, judged in zip(begun, stops, strict=True):
+            tries[k] = judged
+        going = [chain for chain, stop in tries if not stop]
+        asked = iter(stepper.propose(going, seeds, settings.temperature, repeats=None))
+        distinct: list[dict[Ask | None, Chain]] = [{} for _ in leaves]
+        for i, (chain, stop) in zip(owners, tries, strict=True):
+            chain, ask = (chain, None) if stop else next(asked)
+            distinct[i].setdefault(ask, chain)
+        return [
+            [(chain, ask) for ask, chain in own.items()][: settings.branching] or [(leaf.chain, None)]
+            for leaf, own in zip(leaves, distinct, strict=True)
+        ]

@@ -1,0 +1,37 @@
+# @package _global_
+# PRO-Step, scaled down for a CPU: a PRM, a tree search for each question, and DPO on siblings. prm=null leaves the PRM out.
+defaults:
+  - override /method: stepwise
+  - override /stepwise: t5
+  - override /prm: t5
+  - _self_
+
+name: pro_step
+method: {name: pro_step}
+planner:
+  sft: {epochs: 3, batch_size: 16, decay: true, validations_per_epoch: 0}
+executor: {passages: 3}
+tree:
+  questions: 384
+  iterations: 16
+  branching: 2
+  draws: 8  # steps sampled at a node; the first distinct ones become its children
+  depth: 7  # the most steps on a path, its answer among them
+  temperature: 1.0
+  exploration: 1.414  # UCB's c
+  discount: 0.9
+  prm_weight: 0.3
+  margin: 0.01  # the least gap in value within a pair
+  least_f1: 0.0  # below a pair's chosen step
+  least_f1_gap: 0.0  # by which that passes the rejected step's; 0: no bound
+dpo:
+  epochs: 1
+  batch_size: 16
+  decay: true
+  beta: 0.1
+  imitation: 0.0  # the weight of the chosen step's negative log-likelihood
+  tuning: ${planner.sft.tuning}
+  optimizer: {learning_rate: 1.0e-4, warmup_steps: 3, micro_batch_tokens: 1024}
+
+planner_stage:
+  _target_: apex.runs.stages.StepDpo

@@ -1,0 +1,2 @@
+defaults:
+  - /engine/http@_here_
