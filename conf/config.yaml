@@ -14,7 +14,7 @@ defaults:
   - stepwise: null
   - credit: decoupled
   - prm: null
-  - judge: null
+  - prm_judge: null
   - decider: null
   - cache: null
   - runtime: ray
@@ -31,7 +31,7 @@ controller: null  # decides whether a step searches again; null: it does if the 
 stepwise: null  # the planner asks one sub-question at a time; null: it writes whole plans
 chains: null  # CoRAG's rejection sampling
 prm: null  # PRO-Step's process reward model
-judge: null  # labels the PRM's steps; null: they are labelled by rule
+prm_judge: null  # labels the PRM's steps; null: they are labelled by rule
 tree: null  # PRO-Step's search
 dpo: null  # PRO-Step's training
 decider: null  # the decision model of DeFT-RAG and of the semantic cache
@@ -112,11 +112,14 @@ warm_start_stage:
 planner_stage:
   _target_: apex.runs.stages.PlannerRl
 
-stages:
+stages:  # one whose section is null is left out
   - _target_: apex.runs.stages.Index
   - ${warm_start_stage}
   - _target_: apex.runs.stages.ExecutorSft
   - _target_: apex.runs.stages.ExecutorCheck
+  - _target_: apex.runs.stages.WarmReader
+  - _target_: apex.runs.stages.ChainSampling
+  - _target_: apex.runs.stages.ReaderChainSft
   - _target_: apex.runs.stages.ControllerPpo
   - _target_: apex.runs.stages.Baselines
   - _target_: apex.runs.stages.PrmSft

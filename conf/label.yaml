@@ -15,4 +15,4 @@ prompt: |-  # the teacher's
   Which is older, the Louvre (#1) or the Prado (#2)?
 
   Question: {question}
-row: envs.datasets.layouts.musique.as_row
+row: envs.datasets.musique_row

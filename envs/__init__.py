@@ -1,7 +1,7 @@
 """The world that agents act in: data sets, retrievers and the search environment."""
 
 from envs.environment import SearchEnvironment
-from envs.pool import InlinePool
+from envs.pool import InlinePool, Pool
 from envs.ray_pool import RayPool
 
-__all__ = ["InlinePool", "RayPool", "SearchEnvironment"]
+__all__ = ["InlinePool", "Pool", "RayPool", "SearchEnvironment"]

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from apex.core import Action, Cost, Passage, Reply, Round, State, Task
+from apex.core import Action, Cost, Reply, State, Task
+from apex.core.episode import rounds_from
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.memo import Memo
@@ -30,9 +31,8 @@ class SearchEnvironment:
         return [[key, astuple(reply)] for key, reply in self._memo.items()]
 
     def restore(self, snapshot: Any) -> None:
-        for key, (answer, rounds, cost, used_context, _) in snapshot or ():
-            searched = tuple(Round(query, tuple(Passage(*p) for p in passages)) for query, passages in rounds)
-            self._memo.update([(key, Reply(answer, searched, Cost(*cost), used_context))])
+        for key, (answer, rounds, cost, used_context, *_) in snapshot or ():
+            self._memo.update([(key, Reply(answer, rounds_from(rounds), Cost(*cost), used_context))])
 
     def _run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
         """A search that used only its text serves every task with that text, so one of each text goes first."""
@@ -58,6 +58,4 @@ class SearchEnvironment:
 
 def _key(job: Job, task: Task, with_context: bool) -> str:
     context = [task.question, [(fact.question, fact.answer) for fact in task.known]] if with_context else None
-    return digest(
-        [job, task.text, task.passages, [passage.id for passage in task.evidence], astuple(task.manner), context]
-    )
+    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], task.manner.key, context])

@@ -10,6 +10,8 @@ from apex.core import Action, Ask, Environment, Example, Finish, State, token_f1
 from apex.core.errors import require
 from envs.spaces import AnyText
 
+__all__ = ["SearchGym"]
+
 ASK, ANSWER = 0, 1
 _LONGEST_ACTION, _LONGEST_OBSERVATION = 500, 20_000
 

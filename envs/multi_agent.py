@@ -14,6 +14,8 @@ from apex.core.errors import require
 from apex.core.plan import fill
 from envs.spaces import AnyText
 
+__all__ = ["PlanAndSearch"]
+
 SEARCH, ANSWER = 0, 1
 _LONGEST_ACTION, _LONGEST_OBSERVATION = 2000, 100_000
 Turn = tuple[dict[str, str], dict[str, float], dict[str, bool], dict[str, bool], dict[str, Any]]

@@ -54,5 +54,6 @@ def show(result: dict[str, Any]) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plans", type=positive, default=1280, help="(1280)")
-    parser.add_argument("--reward", nargs="+", default=sorted(p.stem for p in CONF.glob("reward/*.yaml")), help="(all)")
+    whole = sorted(path.stem for path in CONF.glob("reward/*.yaml") if path.stem not in ("judge", "process"))
+    parser.add_argument("--reward", nargs="+", default=whole, help="(all that need no further setting)")
     run(parser, measure, show)

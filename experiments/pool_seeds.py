@@ -11,7 +11,7 @@ import argparse
 import json
 import lzma
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -32,11 +32,14 @@ from apex.runs.folder import RunFolder
 FORMAT = 1
 
 
-def keep(comparison: ComparisonFolder, results: Path) -> None:
+def keep(
+    comparison: ComparisonFolder, results: Path, amend: Callable[[RunFolder, Finished], Finished] = lambda _, run: run
+) -> None:
+    """`amend` may add to a run's metrics."""
     seeds: dict[int, dict[str, Any]] = defaultdict(dict)
     for arm, paths in comparison.members().items():
         for path in paths:
-            run = read_finished(RunFolder(path))
+            run = amend(RunFolder(path), read_finished(RunFolder(path)))
             sets = {
                 name: {row: list(map(_wordless, ls)) for row, ls in rows.items()} for name, rows in run.sets.items()
             }
@@ -51,12 +54,17 @@ def keep(comparison: ComparisonFolder, results: Path) -> None:
             temporary.write_bytes(lzma.compress(json.dumps({"format": FORMAT, "arms": arms}).encode()))
 
 
-def write_tables(results: Path) -> None:
+def pooled(results: Path) -> dict[str, list[Finished]]:
     arms: dict[str, list[Finished]] = defaultdict(list)
     for path in sorted(results.glob("seed-*.json.xz")):
         for arm, run in _read(path).items():
             arms[arm].append(Finished(**run))
     require(arms, f"{results}: has no seed yet; give the `out` of an `apex compare` too")
+    return arms
+
+
+def write_tables(results: Path) -> None:
+    arms = pooled(results)
     record = compare(arms, next(iter(arms)))
     write_text(results / "comparison.md", exports.markdown(comparison_tables(record)))
     write_text(results / "comparison.csv", exports.spreadsheet(record))

@@ -8,7 +8,7 @@ from apex.core import Example, Fact, InputError
 from apex.core.storage import write_jsonl
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files
-from envs.datasets.layouts.musique import as_row
+from envs.datasets.layouts.musique import musique_row
 
 
 def single_hops(source: str) -> list[Example]:
@@ -29,6 +29,6 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     options = parser.parse_args()
     try:
-        write_jsonl(options.out, map(as_row, single_hops(options.questions)))
+        write_jsonl(options.out, map(musique_row, single_hops(options.questions)))
     except InputError as error:
         parser.exit(2, f"error: {error}\n")

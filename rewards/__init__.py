@@ -4,12 +4,12 @@ from rewards.answer import Answer
 from rewards.format import Format
 from rewards.isolated import IsolatedCredit
 from rewards.judge import Judge
-from rewards.matching import HungarianMatcher, StrictMatcher, SubgraphMatcher
+from rewards.matching import HungarianMatcher, Match, Matcher, Matching, StrictMatcher, SubgraphMatcher
 from rewards.matching_f1 import MatchingF1
 from rewards.meaning import MeaningMatcher
 from rewards.plan_quality import PlanQuality
 from rewards.process import Process
-from rewards.schedules import Constant, Cosine, Linear, Sigmoid
+from rewards.schedules import Constant, Cosine, Linear, Schedule, Sigmoid
 from rewards.scheme import Scheme, Weighted
 from rewards.semantic import Semantic
 from rewards.structure import Structure
@@ -18,7 +18,7 @@ from rewards.support_recall import SupportRecall
 from rewards.thrift import Thrift
 
 __all__ = [
-    "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Judge", "Linear", "MatchingF1",
-    "MeaningMatcher", "PlanQuality", "Process", "Scheme", "Semantic", "Sigmoid", "StrictMatcher", "Structure",
-    "Subgoal", "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
+    "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Judge", "Linear", "Match",
+    "Matcher", "Matching", "MatchingF1", "MeaningMatcher", "PlanQuality", "Process", "Schedule", "Scheme", "Semantic",
+    "Sigmoid", "StrictMatcher", "Structure", "Subgoal", "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
 ]  # fmt: skip

@@ -13,7 +13,8 @@ from apex.core import Ask, Cost, Episode, InputError, Manner, Passage, Plan, Rou
 from apex.models import TorchEngine
 from apex.runs import local_ray
 from envs import InlinePool, SearchEnvironment
-from envs.cache import CachedEnvironment, SemanticMatch
+from envs.cache.environment import CachedEnvironment
+from envs.cache.semantic import SemanticMatch
 from envs.cache.store import Entry, Store
 
 LIFE = Passage("1", "Ada Moor", "Ada Moor was born in Leeds. She died in Paris.")

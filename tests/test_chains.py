@@ -24,7 +24,6 @@ from apex.agents import (
     RelevanceSieve,
     Replan,
     SearchExecutor,
-    Sifted,
     Stepper,
     StepperPrompts,
     StepperSettings,
@@ -33,6 +32,7 @@ from apex.agents import (
 from apex.agents.chains import Chain, look, walk
 from apex.agents.choosing import choose
 from apex.agents.plan_format import PlanFormat
+from apex.agents.sieves import Sifted
 from apex.core import Ask, Episode, Example, GoldStep, Manner, Passage, Plan, Round, State, StepResult
 from apex.core.plan import fill, unfill
 from apex.models import LanguageModel, TorchEngine
@@ -222,7 +222,7 @@ def test_a_search_leaves_the_greedy_chain_where_another_doubts_less(kit, engine,
 
 def test_more_samples_never_keep_a_less_likely_chain(kit):
     def kept(samples):
-        settings = RejectionSettings(samples, wave=1, longest=2, temperature=1.2)
+        settings = RejectionSettings(samples, wave=1, max_steps=2, temperature=1.2)
         return best_chains([(QUESTION, ("Nowhere",))] * 8, kit.stepper(), kit.environment, settings, seed=0)
 
     gains = [more.likelihood - one.likelihood for one, more in zip(kept(1), kept(5), strict=True) if one]

@@ -34,8 +34,12 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
     small += ["executor.max_passage_tokens=16", "executor.check_steps=0", "evaluation.blame=false"]
     if name.startswith("globalrag"):
         small.append("reward.terms.semantic.term.matcher.encoder.model=intfloat/e5-small-v2")
+    if name.startswith("pro_step"):
+        assert [full["tree"][key] for key in ("iterations", "branching", "depth")] == [64, 3, 7]
+        small += ["tree.questions=2", "tree.iterations=2", "stepwise.max_new_tokens=4", "planner.max_steps=2"]
+        small += ["prm.prompts.max_new_tokens=20", "prm.prompts.max_passage_tokens=16"]
     assert apex("train", f"experiment={name}", *small, f"out={tmp_path}") == 0
-    assert "planner" in results(tmp_path)["sets"]["eval"]["rows"]
+    assert full["method"]["name"] in results(tmp_path)["sets"]["eval"]["rows"]
 
 
 def test_export_merges_a_checkpoints_adapters_and_keeps_the_prompts(run, recipe, tmp_path, capsys):

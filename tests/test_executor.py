@@ -11,8 +11,8 @@ from apex.agents.search import Search, reading_prompts, retrieve
 from apex.analysis.blame import blame
 from apex.core import Ask, Episode, Example, Finish, GoldStep, Passage, Plan, State, Task
 from apex.models import LanguageModel, TorchEngine
-from apex.training import OptimizerSettings, SftSettings, SftTrainer, build_trajectories, fit
-from apex.training.trajectories import candidate_queries
+from apex.training import OptimizerSettings, SftSettings, SftTrainer, fit
+from apex.training.trajectories import build_trajectories, candidate_queries
 from check_blame import BlindRetriever, CarelessReader
 from envs import InlinePool, SearchEnvironment
 from rewards import IsolatedCredit

@@ -15,7 +15,7 @@ from apex.core import Episode, InputError
 from apex.runs.compose import compose
 from apex.runs.targets import factory
 from envs.datasets import Files
-from envs.datasets.layouts.musique import as_row
+from envs.datasets.layouts.musique import musique_row
 
 Q, PLAN, ANSWERS = (
     "Where was the director of Ash born?",
@@ -116,7 +116,7 @@ def test_parquet_reads_as_json_does(tmp_path, name):
 
 def test_a_question_is_read_back_as_it_was_written(tmp_path):
     (example,) = loaded(tmp_path, CASES["2wiki"][1]).examples
-    assert loaded(tmp_path, as_row(example)).examples == (example,)
+    assert loaded(tmp_path, musique_row(example)).examples == (example,)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from apex.runs.folder import RunFolder
 from apex.training.labelling import label
 from envs import InlinePool, SearchEnvironment
 from envs.datasets import Files
-from envs.datasets.layouts.musique import as_row
+from envs.datasets import musique_row as as_row
 
 PAGE = (Path(__file__).parents[1] / "docs" / "new-data.md").read_text()
 SHORT = ["rl.steps=2", "rl.validate_every=0", "executor.check_steps=0", "evaluation.blame=false"]

@@ -10,13 +10,21 @@ from conftest import indexed
 from test_chains import ASTRAY, BORN, EXAMPLE, FILM, FIRST, PROMPTS, QUESTION, READING, SECOND, SETTINGS
 from test_training import weights
 
-from apex.agents import BestOfN, ExecutorSettings, Kit, PrmFormat, ProcessRewardModel, SearchExecutor, Stepper, Stepwise
+from apex.agents import (
+    BestOfN,
+    ExecutorSettings,
+    Kit,
+    PrmPrompts,
+    ProcessRewardModel,
+    SearchExecutor,
+    Stepper,
+    Stepwise,
+)
 from apex.agents.chains import Chain
 from apex.agents.prm import Verdict
 from apex.analysis.predictions import is_lucky
 from apex.core import Completion, Episode, InputError, Plan, Round, State, StepResult, Turn, token_f1
 from apex.models import LanguageModel, TorchEngine
-from apex.runs.stored_prm import StoredPrm
 from apex.training import (
     Checkpoints,
     Demonstration,
@@ -26,6 +34,7 @@ from apex.training import (
     Preference,
     SftSettings,
     SftTrainer,
+    StoredPrm,
     fit,
 )
 from apex.training.gold_chains import OtherRelations
@@ -36,7 +45,7 @@ from apex.training.tree_search import Node, TreeSearch, TreeSettings, sibling_pa
 from envs import InlinePool, SearchEnvironment
 from rewards import Process
 
-FORMAT = PrmFormat("step {question} {facts} {step} {passages} {answer}", "end {question} {facts} {answer}", 1, 64, 40)
+FORMAT = PrmPrompts("step {question} {facts} {step} {passages} {answer}", "end {question} {facts} {answer}", 1, 64, 40)
 CRITIQUE = Critique("{gives}", "nothing")
 
 
@@ -147,7 +156,14 @@ def test_built_cases_get_the_labels_that_they_were_made_for(kit):
     other = OtherRelations([replace(EXAMPLE, plan=Plan((FIRST, "Who taught #1?")))])
     cases = [c for seed in range(40) for c in built_cases([EXAMPLE], other, kit.environment, SETTINGS.manner, seed)]
     labelled = [(case, by_rule(EXAMPLE, case.state, CRITIQUE)) for case in cases]
-    assert {case.kind for case in cases} == {"gold", "wrong_step", "wrong_answer", "early_answer", "no_evidence"}
+    assert {case.kind for case in cases} == {
+        "gold",
+        "wrong_step",
+        "astray",
+        "wrong_answer",
+        "early_answer",
+        "no_evidence",
+    }
     assert all(label.good == (case.kind == "gold") for case, label in labelled)
     found = agreement(labelled, [Verdict("", True, True)] * len(cases))
     assert (found["all"]["balanced_accuracy"], found["gold"]["passed"], found["no_evidence"]["rejected"]) == (0.5, 1, 0)
@@ -167,7 +183,7 @@ def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_ca
     assert (chosen.value(settings), rejected.value(settings)) == pytest.approx((0.9**3 + 0.3, 0.9**3))
     assert [turn.prompt_ids for turn in chosen.turns] == [turn.prompt_ids for turn in rejected.turns]
     assert len(chosen.turns) == 2 and root.visits == 13
-    assert not sibling_pairs(root, replace(settings, least_f1_gap=0.2))
+    assert not sibling_pairs(root, replace(settings, min_f1_gap=0.2))
     assert not sibling_pairs(*grown(kit, None))
 
 

@@ -17,7 +17,8 @@ from apex.core.evidence import EvidenceFinder
 from apex.models import TorchEngine
 from apex.runs.stages.decider import WORDING
 from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
-from apex.training.decisions import DecisionLabels, platt, quality
+from apex.training.calibration import platt, quality
+from apex.training.decisions import DecisionLabels
 from apex.training.gold_chains import gold_chain
 from apex.training.losses import on_policy_loss, ranknet_loss
 from apex.training.ranking import GoldList, Ranked, RankTrainer, for_training

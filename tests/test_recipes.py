@@ -117,7 +117,7 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path):
     assert rows["best_of_n"]["tokens"] > rows["pro_step"]["tokens"]
     assert apex("export", out, "--out", tmp_path / "models") == 0
     term = {"_target_": "rewards.Weighted", "term._target_": "rewards.Process"}
-    term |= {"term.judge._target_": "apex.runs.stored_prm.StoredPrm", "term.judge.model": tmp_path / "models/prm"}
+    term |= {"term.judge._target_": "apex.training.StoredPrm", "term.judge.model": tmp_path / "models/prm"}
     rl = ("rl.steps=1", "rl.questions=2", "rl.samples=2", "rl.validate_every=0", "evaluation.blame=false")
     lent = train("stepwise", *continuing(out), *rl, *(f"+reward.terms.process.{k}={v}" for k, v in term.items()))
     assert "reward/process" in RunFolder(lent).read_metrics()[-1]

@@ -8,8 +8,8 @@ from conftest import apex, continuing, read_lines
 from gymnasium.utils.env_checker import check_env
 from test_executor import DECOY, EXAMPLE, IVAN, PLAN, engine, pool, retriever  # noqa: F401
 
-from apex.agents import LearnedController, SearchExecutor
-from apex.agents.controller import FixedRule
+from apex.agents import SearchExecutor
+from apex.agents.controller import FixedRule, LearnedController
 from apex.core import Task
 from apex.core.control import Move, Outcome, Signals
 from apex.runs import local_ray
@@ -88,7 +88,14 @@ def test_ppo_learns_when_to_accept_search_again_and_search_wider(ray):
 
 
 def test_a_run_trains_a_controller_and_its_executor_obeys_it(ray, recipe, run, tmp_path):
-    quick = [*recipe, *continuing(run), "rl.steps=0", "controller=ppo", "controller.iterations=1", "controller.steps=8"]
+    quick = [
+        *recipe,
+        *continuing(run),
+        "rl.steps=0",
+        "controller=ppo",
+        "controller.iterations=1",
+        "controller.gold_steps=8",
+    ]
     assert apex("train", *quick, f"out={tmp_path / 'run'}") == 0
     summary = json.loads((tmp_path / "run/manifest.json").read_text())["stages"]["controller"]["summary"]
     assert {"val", "val_fixed_rule"} < set(summary)

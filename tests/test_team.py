@@ -64,7 +64,7 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
                 Preference((Turn("", (5, n), (9,)), Turn("", (6, n), (20, 0))), (Turn("", (5, n), (8,)),))
                 for n in (1, 2, 3)
             ]
-            trainer = DpoTrainer(model, pairs, DpoSettings(optimizer, tuning, 2, 2), team=team)
+            trainer = DpoTrainer(model, pairs, DpoSettings(optimizer, tuning, 2, batch_size=2), team=team)
             for step in (1, 2):
                 trainer.step(step)
         elif rl:

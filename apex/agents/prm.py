@@ -45,7 +45,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class PrmFormat:
+class PrmPrompts:
     step: str
     """Has the `{question}`, the earlier `{facts}`, and the `{step}` with its `{passages}` and its `{answer}`."""
     final: str
@@ -89,23 +89,23 @@ def states_of(episode: Episode) -> list[State]:
 class ProcessRewardModel:
     """It is handed states, which hold no gold label."""
 
-    def __init__(self, engine: Engine, format_: PrmFormat) -> None:
-        self._engine, self._format = engine, format_
+    def __init__(self, engine: Engine, prompts: PrmPrompts) -> None:
+        self._engine, self._prompts = engine, prompts
 
     @classmethod
     def load(cls, engine: Engine, folder: Path) -> "ProcessRewardModel":
         """The model's folder holds its prompts, so any run can use it."""
-        return cls(engine, stored_format(folder))
+        return cls(engine, stored_prompts(folder))
 
     def save(self, folder: Path) -> None:
-        write_json(folder / FILE, {"format": FORMAT, "prompts": asdict(self._format)})
+        write_json(folder / FILE, {"format": FORMAT, "prompts": asdict(self._prompts)})
 
     def review(self, states: Sequence[State]) -> list[tuple[Verdict, Cost]]:
         """A reply that ends in no verdict rejects the step."""
-        shown = self._format.spell(states, self._engine)
-        prompts = list(dict.fromkeys(prompt for prompt, _ in shown))
-        groups = self._engine.generate(prompts, Sampling(self._format.max_new_tokens), "prm") if prompts else []
-        found = dict(zip(prompts, groups, strict=True))
+        shown = self._prompts.spell(states, self._engine)
+        distinct = list(dict.fromkeys(prompt for prompt, _ in shown))
+        groups = self._engine.generate(distinct, Sampling(self._prompts.max_new_tokens), "prm") if distinct else []
+        found = dict(zip(distinct, groups, strict=True))
         replies = [found[prompt][0] for prompt, _ in shown]
         return [
             (Verdict.read(reply) or Verdict(reply.text, False, False), reply.cost + Cost(cut_passages=cuts))
@@ -119,9 +119,9 @@ class ProcessRewardModel:
         return [([v.good for v, _ in own], sum((cost for _, cost in own), Cost())) for own in judged]
 
 
-def stored_format(folder: Path) -> PrmFormat:
+def stored_prompts(folder: Path) -> PrmPrompts:
     stored = read_versioned(folder / FILE, FORMAT)
     try:
-        return PrmFormat(**stored["prompts"])
+        return PrmPrompts(**stored["prompts"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / FILE}: is damaged; restore it from a copy") from error

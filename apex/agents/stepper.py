@@ -51,7 +51,7 @@ class StepperSettings:
     prompts: StepperPrompts
     max_steps: int = 6
     max_new_tokens: int = 32
-    rounds: int | None = 1
+    max_rounds: int | None = 1
     """Searches for a sub-question, at most. None: as many as the executor makes."""
     passages: int = 2
     """Of the question's own, for a method that answers from them."""
@@ -60,11 +60,11 @@ class StepperSettings:
     def __post_init__(self) -> None:
         for key in ("max_steps", "max_new_tokens", "passages", "max_passage_tokens"):
             require(getattr(self, key) > 0, f"{key} must be above 0")
-        require(self.rounds is None or self.rounds > 0, "rounds must be above 0, or null")
+        require(self.max_rounds is None or self.max_rounds > 0, "max_rounds must be above 0, or null")
 
     @property
     def manner(self) -> Manner:
-        return Manner(self.rounds, may_decline=True)
+        return Manner(self.max_rounds, may_decline=True)
 
     def answer_prompts(
         self, states: Sequence[State], passages: Sequence[Sequence[Passage]], vocabulary: Vocabulary

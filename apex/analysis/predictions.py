@@ -24,9 +24,11 @@ def is_lucky(example: Example, episode: Episode) -> bool:
 def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
     """Without `texts`, a passage is its id and title."""
 
+    def shown(passage: Passage) -> dict[str, str]:
+        return asdict(passage) if texts else {"id": passage.id, "title": passage.title}
+
     def searched(round_: Round) -> dict[str, Any]:
-        passages = [asdict(p) if texts else {"id": p.id, "title": p.title} for p in round_.passages]
-        return {"query": round_.query, "passages": passages}
+        return {"query": round_.query, "passages": list(map(shown, round_.passages))}
 
     steps = [
         {"question": s.text, "answer": s.answer, "rounds": list(map(searched, s.rounds))}
@@ -35,7 +37,8 @@ def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
     ]
     plan = list(episode.plan.steps) if episode.plan else []
     unparsed = {} if episode.plan else {"invalid_plan": episode.text}
-    return {"answer": episode.answer, "plan": plan, **unparsed, "steps": steps, "cost": asdict(episode.cost)}
+    own = {"own_passages": list(map(shown, episode.own_passages))} if episode.own_passages else {}
+    return {"answer": episode.answer, "plan": plan, **unparsed, "steps": steps, **own, "cost": asdict(episode.cost)}
 
 
 def prediction(example: Example, episode: Episode, executed: bool = True) -> Prediction:
@@ -70,4 +73,5 @@ def read_steps(line: Prediction) -> tuple[StepResult, ...]:
 def _episode(line: Prediction) -> Episode:
     plan, steps = Plan(line["plan"]) if line["plan"] else None, read_steps(line)
     text = line.get("invalid_plan", "\n".join(line["plan"]))
-    return Episode(line["question"], plan, text, steps=steps, answer=line["answer"], cost=Cost(**line["cost"]))
+    own = tuple(Passage(**passage) for passage in line.get("own_passages", ()))
+    return Episode(line["question"], plan, text, (), steps, line["answer"], Cost(**line["cost"]), own)

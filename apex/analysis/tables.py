@@ -29,13 +29,17 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
     for name, found in results["sets"].items():
         metrics = metrics_of(found["rows"])
         rows = [
-            (row, *(_estimate(v, m) if m in ("em", "f1") else percent(v.get(m)) for m in metrics), f"{v['tokens']:.0f}")
+            (
+                row,
+                *(estimate_text(v, m) if m in ("em", "f1") else percent(v.get(m)) for m in metrics),
+                f"{v['tokens']:.0f}",
+            )
             for row, v in found["rows"].items()
         ]
         title = f"{name}: {found['n']} questions, in percent, with 95% intervals"
         tables.append(Table(title, ("row", *map(label, metrics), "tokens"), rows))
         metrics = [metric for metric in metrics if metric != "em"]
-        if rows := [(pair, *(_estimate(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
+        if rows := [(pair, *(estimate_text(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
             tables.append(Table(f"{name}: paired differences", ("rows", *map(label, metrics)), rows))
         if "cache" in found:
             tables.append(_cache_table(name, found["cache"]))
@@ -49,7 +53,7 @@ def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
         rows = [
             (
                 arm,
-                *(_estimate(v, metric) for metric in metrics),
+                *(estimate_text(v, metric) for metric in metrics),
                 " ".join(map(percent, v.get(f"{metrics[0]}_by_seed", ()))),
                 f"{seconds:.0f}" if (seconds := comparison["training_seconds"].get(arm)) else "-",
             )
@@ -157,7 +161,7 @@ def _reranker_table(check: Mapping[str, Any]) -> Table:
     rows: list[tuple[str, ...]] = [
         (name, percent(found["ndcg"]), "-", "-")
         if name == "retriever"
-        else (name, percent(found["ndcg"]), _estimate(found, "gain", "+"), f"{1000 * found['seconds']:.0f}")
+        else (name, percent(found["ndcg"]), estimate_text(found, "gain", "+"), f"{1000 * found['seconds']:.0f}")
         for name, found in check["rows"].items()
     ]
     note = f"With the evidence always first, nDCG@10 would be {percent(check['ceiling'])}."
@@ -197,7 +201,7 @@ def percent(value: float | None, sign: str = "") -> str:
     return "-" if value is None else f"{100 * value:{sign}z.1f}"
 
 
-def _estimate(values: Mapping[str, Any], metric: str, sign: str = "") -> str:
+def estimate_text(values: Mapping[str, Any], metric: str, sign: str = "") -> str:
     return percent(values.get(metric), sign) + _bounds(values.get(f"{metric}_ci"), sign)
 
 

@@ -14,8 +14,13 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the `out` of an `apex train`")
     add("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each model")
-    roles = ("planner", "executor", "warm_start", "replanner", "decider", "ranker", "rank_teacher")
-    add("--role", action="append", default=[], choices=roles, help="(default: all that answer questions)")
+    add(
+        "--role",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a folder of the run's models/ (default: all that answer questions)",
+    )
     add("--dtype", default="float32", choices=("float32", "bfloat16"), help="(default: float32)")
     add(
         "--step", type=int, metavar="N", help="the planner at this checkpoint of RL, also of a run that is not finished"

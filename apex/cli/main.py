@@ -10,7 +10,7 @@ from importlib import import_module
 
 from apex import __version__
 
-_COMMANDS = (
+COMMANDS = (
     "train",
     "eval",
     "ask",
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="apex", description="Hierarchical RL for multi-hop question answering.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in _COMMANDS:
+    for name in COMMANDS:
         module = import_module(f"apex.cli.{name}")
         text = module.__doc__ or ""
         module.configure(
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             )
         )
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or [""]
-    if name not in _COMMANDS:
+    if name not in COMMANDS:
         parser.parse_args([name, *rest] if name else ["--help"])
     options = commands.choices[name].parse_intermixed_args(rest)
 

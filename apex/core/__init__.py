@@ -1,5 +1,6 @@
 """The vocabulary: records, protocols and answer scoring. Nothing here imports torch."""
 
+from apex.core.control import Controller, Move, Signals
 from apex.core.corpus import Corpus
 from apex.core.data import DataFile, Example, GoldStep, Hit, Need, Passage, Passages, Source, Splits
 from apex.core.episode import (
@@ -28,6 +29,7 @@ from apex.core.protocols import (
     Engine,
     Environment,
     Executor,
+    QuestionJudge,
     Retriever,
     Reward,
     RewardTerm,
@@ -42,9 +44,9 @@ from apex.core.protocols import (
 from apex.core.scoring import exact_match, token_f1
 
 __all__ = [
-    "Action", "Ask", "Completion", "Contradictions", "Corpus", "Cost", "Credit", "DataFile", "Dataset", "Encoder",
-    "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit", "InputError",
-    "Manner", "Need", "Passage", "Passages", "Plan", "Reply", "Retriever", "Reward", "RewardTerm", "Round", "Sampling",
-    "Score", "ScoringEngine", "Sieve", "Source", "Splits", "State", "StepJudge", "StepResult", "Task", "Turn",
-    "UpdatableEngine", "Vocabulary", "exact_match", "token_f1",
+    "Action", "Ask", "Completion", "Contradictions", "Controller", "Corpus", "Cost", "Credit", "DataFile", "Dataset",
+    "Encoder", "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit",
+    "InputError", "Manner", "Move", "Need", "Passage", "Passages", "Plan", "QuestionJudge", "Reply", "Retriever",
+    "Reward", "RewardTerm", "Round", "Sampling", "Score", "ScoringEngine", "Sieve", "Signals", "Source", "Splits",
+    "State", "StepJudge", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match", "token_f1",
 ]  # fmt: skip

@@ -1,7 +1,8 @@
 """What happens when a question is answered: actions, states, turns and episodes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from apex.core.data import Passage
 from apex.core.plan import Plan, fill
@@ -79,6 +80,11 @@ class Manner:
     """With `may_decline`: the last round must answer if it has a passage, so only a step with none fails."""
 
     @property
+    def key(self) -> dict[str, Any]:
+        """For hashes that are stored. A field at its default is left out, so that a new one changes none."""
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+
+    @property
     def must_answer(self) -> bool:
         """Whether the last round's prompt leaves no way out."""
         return self.insists or not self.may_decline
@@ -106,6 +112,11 @@ class Round:
 
     query: str
     passages: tuple[Passage, ...]
+
+
+def rounds_from(stored: Iterable[Any]) -> tuple[Round, ...]:
+    """From the JSON of `astuple`. Records are stored by position, so a new field goes last, with a default."""
+    return tuple(Round(query, tuple(Passage(*p) for p in passages), *rest) for query, passages, *rest in stored)
 
 
 @dataclass(frozen=True)

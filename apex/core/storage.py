@@ -104,6 +104,12 @@ def write_jsonl(path: Path, rows: Iterable[object]) -> None:
     write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
+def model_folder(name: str | Path, role: str) -> Path:
+    """The model for this role if `name` is a run, and else `name` itself."""
+    path = Path(name).expanduser().absolute()
+    return path / "models" / role if (path / "manifest.json").is_file() else path
+
+
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
     """Read a JSON object that this package wrote, and refuse a format that it does not know."""
     try:

@@ -137,7 +137,7 @@ class CrossEncoder:
         return [scores[position] for position in range(len(queries))]
 
 
-class InferenceModel:
+class NliModel:
     """A natural language inference classifier. Recent results are remembered.
 
     On CPU a pair's batch always has the same shape and the result is rounded, so it does not depend on the other pairs.

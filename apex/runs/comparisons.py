@@ -87,10 +87,10 @@ def compare_grid(
     at_once = sweep.at_once(jobs)
     with folder.locked():
         folder.begin()
-        sweep.train(at_once, (shared or folder.path / "shared").expanduser().absolute())
+        whole = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
         members: dict[str, list[Path]] = {}
         for cell in cells:
-            if cell.name not in sweep.failures:
+            if cell.name in whole:
                 members.setdefault(cell.arm, []).append(folder.path / cell.name)
         folder.write(folder.conclusions(members, baseline, sweep.failures))
     return folder
@@ -134,7 +134,9 @@ def _recipe(folder: RunFolder) -> tuple[str, int]:
     values, manifest = folder.config(), folder.manifest()
     inputs = [entry["sha256"] for entry in manifest["inputs"] if entry["role"] != "run"]
     code = [entry.get("code") for entry in manifest["stages"].values()]
-    return digest([fixed_settings(values | {"seed": 0}), values["rl"]["steps"], inputs, code]), values["seed"]
+    seed = values["seed"]
+    settings = {k: v for k, v in fixed_settings(values).items() if k not in ("seed", "retriever.seed") or v != seed}
+    return digest([settings, values["rl"]["steps"], inputs, code]), seed
 
 
 def _find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:

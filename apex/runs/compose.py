@@ -21,7 +21,17 @@ from apex.runs.overrides import key_of, parse, quote
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
 _GROUPS = frozenset(path.name for path in CONF.iterdir() if path.is_dir())
-_OPTIONAL = ("experiment", "planner_engine", "teacher", "controller", "prm", "judge", "decider", "cache")
+_OPTIONAL = (
+    "experiment",
+    "planner_engine",
+    "teacher",
+    "controller",
+    "stepwise",
+    "prm",
+    "prm_judge",
+    "decider",
+    "cache",
+)
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 Values = dict[str, Any]
 
@@ -156,7 +166,10 @@ def _with_absolute_paths(values: Values) -> Values:
 
     def absolute(key: str, value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: absolute(name, inner) for name, inner in value.items()}
+            served = (
+                {"model": value["model"]} if "url" in value and "model" in value else {}
+            )  # The server's name for it.
+            return {name: absolute(name, inner) for name, inner in value.items()} | served
         if isinstance(value, list):
             return [absolute(key, item) for item in value]
         if key == "_target_" and isinstance(value, str) and ".py:" in value:

@@ -14,6 +14,7 @@ from apex.core.errors import require
 from apex.core.groups import group_numbers
 from apex.core.progress import progress
 from apex.core.storage import read_versioned, write_jsonl, write_text
+from apex.runs.caching import Caching
 from apex.runs.folder import FORMAT
 from apex.runs.kits import Kits
 from apex.runs.pipeline import Run
@@ -42,6 +43,7 @@ def progress_file(run: Run, stage: str) -> Path:
 class Evaluation:
     def __init__(self, run: Run) -> None:
         self._run, self._config, self._kits = run, run.config.evaluation, Kits(run.config, run.parts)
+        self._caching = Caching(run.config, run.parts)
         methods = {
             name: (factory(f"evaluation.rows.{name}.agent", row.agent)(), row.planner, row.sieve)
             for name, row in self._config.rows.items()
@@ -66,7 +68,7 @@ class Evaluation:
                 not self._run.config.stepwise, "evaluation.plans_only: a stepwise planner must run its steps; drop it"
             )
         if not self._run.is_finished:
-            self._kits.check_cache("decider" in self._run.keys)
+            self._caching.check("decider" in self._run.keys)
         for row in self._all:
             self._kits.check(row.name, row.method, row.sieve)
             known = row.planner in (None, "planner", *self._run.keys)
@@ -94,7 +96,7 @@ class Evaluation:
                 break
         rows = [row for row in rows if [row.eval_set, row.name] not in done]
         cached = {  # All at once, since each drops what it wrote in an earlier try.
-            row: self._kits.cached(self._kits.sifted(environment, row.sieve), row.sieve, row.eval_set)
+            row: self._caching.around(self._kits.sifted(environment, row.sieve), row.sieve, row.eval_set)
             for row in rows
             if run.config.cache and row.name == run.config.method.name
         }

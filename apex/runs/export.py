@@ -12,10 +12,11 @@ from apex.agents.plan_format import PlanFormat
 from apex.core.errors import InputError, require
 from apex.core.storage import explaining_a_full_disk, replacing, write_json
 from apex.models import LanguageModel
-from apex.runs.folder import FORMAT, RunFolder
+from apex.runs.folder import RunFolder
 from apex.runs.schema import Config, validate
 from apex.training import Checkpoints
 
+FORMAT = 1
 ROLES = ("planner", "executor", "replanner", "decider", "prm", "ranker", "warm_start", "rank_teacher")
 
 
@@ -31,6 +32,7 @@ def export(
     require(step is None or step in kept.steps(), f"--step {step}: {source.path} has RL checkpoints of steps: {steps}")
     roles = list(dict.fromkeys(roles or ["planner", *(role for role in ROLES[1:-2] if role in have)]))
     for role in roles:
+        require(role in ROLES, f"--role {role}: choose from {', '.join(ROLES)}")
         known = role in have or (role == "planner" and step is not None)
         require(known, f"{source.path}: has no models/{role}; finish the run, or give --step (it has: {steps})")
     require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"--out {out}: give an empty or new folder")

@@ -42,11 +42,6 @@ class Fitting:
 
             return dict(on_workers(partial(work, None), hosted | {"book": book}, seats, folder.scratch / "ray_train"))
 
-    def skip(self, run: Run) -> dict[str, Any]:
-        """Save the model as it is."""
-        LanguageModel.load(self.start, "cpu").save(run.folder.model(self.role))
-        return {"steps": 0}
-
     def _fit(
         self,
         runtime: RuntimeConfig,
@@ -69,6 +64,11 @@ class Fitting:
             outcome = fit(trainer, trainer.schedule, kept, book if team.leads else None)
             save_trained(model, target, team, untrained)
         return asdict(outcome)
+
+
+def keep_as_it_is(run: Run, start: str, role: str) -> dict[str, Any]:
+    LanguageModel.load(start, "cpu").save(run.folder.model(role))
+    return {"steps": 0}
 
 
 def _team(runtime: RuntimeConfig) -> Team:

@@ -16,6 +16,7 @@ from apex.core import InputError, Source
 from apex.core.errors import require
 from apex.core.storage import read_jsonl, read_versioned, write_json, write_text
 from apex.runs.compose import Values, differences, flatten
+from apex.runs.upgrades import as_first_released, upgraded
 
 FORMAT = 1
 _FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
@@ -70,7 +71,7 @@ class RunFolder:
         except (OSError, ValueError, yaml.YAMLError) as error:
             raise InputError(f"{self._config}: missing or damaged; restore it from a copy") from error
         require(isinstance(values, dict), f"{self._config}: is damaged; restore it from a copy")
-        return dict(values)
+        return upgraded(values)
 
     def record_stage(self, name: str, entry: dict[str, Any]) -> None:
         manifest = self.manifest()
@@ -123,9 +124,8 @@ def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
 
 
 def fixed_settings(values: Values) -> Values:
-    return {
-        key: v for key, v in flatten(values) if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME
-    }
+    settings = flatten(as_first_released(values))
+    return {key: v for key, v in settings if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME}
 
 
 def _versions() -> dict[str, str]:

@@ -11,11 +11,12 @@ from apex.core.protocols import check_part
 from apex.core.storage import link, read_versioned, remove, write_json
 from apex.runs.compose import Values, amend, compose, differences, flatten
 from apex.runs.data import file_reader
-from apex.runs.folder import FORMAT, RunFolder, claimed
+from apex.runs.folder import RunFolder, claimed
 from apex.runs.overrides import key_of, reading_files
 from apex.runs.targets import factory
 
 log = logging.getLogger(__name__)
+FORMAT = 1
 _RECORD = "retriever.json"
 
 

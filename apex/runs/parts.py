@@ -1,20 +1,19 @@
 """Builds a run's agents and its environment from the config."""
 
 import inspect
-import logging
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from apex.agents import ExecutorSettings, LearnedController, Planner, ProcessRewardModel, SearchExecutor, Stepper
-from apex.core import Corpus, Engine, Environment, InputError, Retriever, ScoringEngine, Sieve
+from apex.agents import Decider, ExecutorSettings, Planner, ProcessRewardModel, SearchExecutor, Stepper
+from apex.agents.controller import LearnedController
+from apex.core import Corpus, Engine, Environment, Retriever, ScoringEngine, Sieve
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.storage import link
+from apex.core.storage import link, model_folder
 from apex.models import LanguageModel
 from apex.models.loading import pick_device
 from apex.models.text import TextCodec
@@ -25,8 +24,6 @@ from apex.runs.folder import RunFolder
 from apex.runs.schema import Config
 from apex.runs.targets import Factory, factory
 
-log = logging.getLogger(__name__)
-T = TypeVar("T")
 _TORCH = {"_target_": "apex.models.TorchEngine"}
 _SIEVE_TAKES = ("engine", "folder")
 
@@ -62,6 +59,7 @@ class Parts:
         self._pools, self._engines = ExitStack(), ExitStack()
         self._open_pool: tuple[str, Any] | None = None
         self._open_planner: tuple[str, Engine] | None = None
+        self._deciders: dict[Path, Decider] = {}
         ray = closing.enter_context(ExitStack())
         self.cluster = Cluster(runtime, Demand(runtime.trainers, engines, actors, runtime.placement == "apart"), ray)
         closing.callback(self._close)
@@ -74,7 +72,7 @@ class Parts:
 
     def engine(self, maker: EngineMaker, name: str | Path, lora_rank: int = 0) -> Engine:
         """Over that model. There is one at a time: it lasts until the next, or the end of the stage."""
-        self._close_engine()
+        self.close_engine()
         if self.cluster.demand.engines and maker.runs_our_weights:
             new = partial(maker, self.visible(name), lora_rank)
             engine: Engine = RayEngine(new, TextCodec.load(str(name)), self.cluster.seats().engines)
@@ -91,6 +89,12 @@ class Parts:
     def trained_stepper(self, role: str = "planner") -> Stepper:
         assert self._config.stepwise
         return Stepper(cast(ScoringEngine, self._planning(role)), self._config.stepwise)
+
+    def decider(self, folder: Path) -> Decider:
+        """The method and the cache may share one."""
+        if folder not in self._deciders:
+            self._deciders[folder] = Decider.load(cast(ScoringEngine, self.small_engine(str(folder))), folder)
+        return self._deciders[folder]
 
     def trained_prm(self) -> ProcessRewardModel:
         return ProcessRewardModel.load(self.small_engine(str(self.trained("prm"))), self.trained("prm"))
@@ -122,27 +126,10 @@ class Parts:
         environment: Environment = self._environment(pool=self._open_pool[1], **changes)
         return environment
 
-    def surviving(self, stage: str, work: Callable[[], T]) -> T:
-        """Do a stage's work, and begin it again, which resumes it, if a worker or a node is lost."""
-        restarts = self._config.runtime.restarts
-        while True:
-            try:
-                return work()
-            except Exception as error:
-                if not _is_loss(error):
-                    raise
-                reason = str(error).strip().rpartition("\n")[2][:300] or type(error).__name__
-                if not restarts:
-                    raise InputError(
-                        f"{stage}: a worker failed {self._config.runtime.restarts + 1} times ({reason}); Ray's logs "
-                        "say more. The same command resumes, and runtime.restarts allows more tries"
-                    ) from error
-                log.warning("%s: a worker failed (%s); going on from the last checkpoint", stage, reason)
-                restarts -= 1
-                self._close()
-                self.cluster.start_over()
-            finally:
-                self._close_engine()
+    def start_over(self) -> None:
+        """Give up every worker, and ask the cluster for new ones."""
+        self._close()
+        self.cluster.start_over()
 
     def _planning(self, role: str) -> Engine:
         if self._open_planner is None or self._open_planner[0] != role:
@@ -162,31 +149,23 @@ class Parts:
         seated = {"places": self.cluster.seats().actors} if self.cluster.demand.actors else {}
         return self._pool(executor=executor, retriever=retriever, **seated)
 
-    def _close_engine(self) -> None:
+    def close_engine(self) -> None:
         self._open_planner = None
         self._engines.close()
 
     def _close(self) -> None:
-        self._close_engine()
+        self.close_engine()
         self._open_pool = None
         self._pools.close()
 
 
 def starting_model(name: str, role: str) -> str:
     """`name` itself or, if it is an earlier run, that run's model for this role."""
-    earlier = RunFolder(Path(name))
-    if not earlier.exists:
+    if not RunFolder(Path(name)).exists:
         return name
-    require(earlier.model(role).is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
-    return str(earlier.model(role))
-
-
-def _is_loss(error: Exception) -> bool:
-    """An exception in an actor's own code would only come again. Ray Train's cannot be told from a lost peer's."""
-    if "ray.train" in sys.modules and isinstance(error, sys.modules["ray.train"].TrainingFailedError):
-        return True
-    kinds = sys.modules["ray"].exceptions if "ray" in sys.modules else None
-    return kinds is not None and isinstance(error, kinds.RayError) and not isinstance(error, kinds.RayTaskError)
+    folder = model_folder(name, role)
+    require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
+    return str(folder)
 
 
 def _load_executor(

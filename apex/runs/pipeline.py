@@ -10,28 +10,32 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
+from apex import __version__
 from apex.core import InputError, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest, file_sha256
-from apex.core.storage import explaining_a_full_disk, remove, write_json
+from apex.core.storage import explaining_a_full_disk, model_folder, remove, write_json
 from apex.models.loading import free_memory
 from apex.runs import data
-from apex.runs.compose import Values
+from apex.runs.compose import Values, flatten
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
 from apex.runs.parts import Parts, starting_model
+from apex.runs.recovery import surviving
 from apex.runs.schema import Config, validate
 from apex.runs.sharing import SharedStages
 from apex.runs.targets import factory, plugin_hashes
+from apex.runs.upgrades import as_first_released
 
 log = logging.getLogger(__name__)
 _STARTING_MODELS = {role: role for role in ("planner", "executor", "decider", "prm")}
 _STARTING_MODELS |= {"ranking.teacher": "rank_teacher", "ranking.student": "ranker"}
 """The role of each config section's `model`."""
+_WEIGHTED = {*_STARTING_MODELS, "reward"}
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a stage works with."""
+    """What a stage works with. `values`, `data`, `folder.path` and `folder.model(role)` are its public part."""
 
     config: Config
     values: Values
@@ -86,13 +90,20 @@ def open_training(values: Values) -> AbstractContextManager[Run]:
     folder = RunFolder(Path(config.out or f"runs/{config.name}-{digest(fixed_settings(values), 8)}"))
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
-    weights = [
-        Source(str(path), section, file_sha256(path), 0)
+    return open_run(values, folder, replace(splits, sources=(*splits.sources, *_weights(values))), folder)
+
+
+def _weights(values: Values) -> Iterator[Source]:
+    """The files of the models that a run starts from, and of those behind its reward."""
+    folders = [
+        (section, Path(starting_model(own["model"], role)))
         for section, role in _STARTING_MODELS.items()
         if (own := _section(values, section)) and own["model"]
-        for path in sorted(Path(starting_model(own["model"], role)).glob("*.safetensors"))
     ]
-    return open_run(values, folder, replace(splits, sources=(*splits.sources, *weights)), folder)
+    named = (name for key, name in flatten(values["reward"]) if key.endswith(".model") and isinstance(name, str))
+    folders += [("reward", model_folder(name, "prm")) for name in dict.fromkeys(named)]
+    for section, folder in folders:
+        yield from (Source(str(path), section, file_sha256(path), 0) for path in sorted(folder.glob("*.safetensors")))
 
 
 @contextmanager
@@ -109,15 +120,17 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
 
 def checked_stages(run: Run) -> list[Stage]:
     """Give each stage its key, and refuse bad input. Nothing is written."""
-    stages: list[Stage] = []
+    stages, values = list[Stage](), as_first_released(run.values)
     for i, spec in enumerate(run.config.stages):
         if hasattr(stage := factory(f"stages.{i}", spec)(), "applies") and not stage.applies(run):
             continue
         stages.append(stage)
-        nodes = [spec, run.config.data, *(_section(run.values, name) for name in stage.reads)]
+        # What is null or does not apply is left out, so that a stage may come to read more and keep its key.
+        sections = {name: found for name in stage.reads if (found := _section(values, name)) is not None}
+        nodes, earlier = [spec, values["data"], sections], {n: run.keys[n] for n in stage.reads if n in run.keys}
         # A starting model counts only for the stages that read its section.
-        files = [s.sha256 for s in run.data.sources if s.role in stage.reads or s.role not in _STARTING_MODELS]
-        run.keys[stage.name] = digest([stage.name, nodes, files, [run.keys.get(name) for name in stage.reads]])
+        files = [s.sha256 for s in run.data.sources if s.role in stage.reads or s.role not in _WEIGHTED]
+        run.keys[stage.name] = digest([stage.name, nodes, files, earlier])
         inherited = {path: sha for name in stage.reads for path, sha in run.code.get(name, {}).items()}
         run.code[stage.name] = inherited | plugin_hashes(nodes)
     run.folder.check_resume(run.values, run.data.sources)
@@ -148,7 +161,7 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
             if run.has_done(stage.name):
                 log.info("%s: already done", stage.name)
             elif shared and hasattr(stage, "outputs"):
-                key = digest([run.keys[stage.name], run.code[stage.name]])
+                key = digest([run.keys[stage.name], run.code[stage.name], run.config.runtime.precision, __version__])
                 shared.take_or_make(run.folder, stage.name, key, stage.outputs(run), partial(_run_stage, run, stage))
             else:
                 _run_stage(run, stage)
@@ -179,7 +192,8 @@ def _run_stage(run: Run, stage: Stage) -> None:
     }
     run.folder.record_stage(stage.name, entry)
     try:
-        entry |= {"summary": dict(run.parts.surviving(stage.name, partial(stage.run, run))), "done": True}
+        summary = surviving(run.parts, run.config.runtime.restarts, stage.name, partial(stage.run, run))
+        entry |= {"summary": dict(summary), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)
         run.folder.record_stage(stage.name, entry)

@@ -11,7 +11,7 @@ import torch
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
-from apex.agents import LearnedController
+from apex.agents.controller import LearnedController
 from apex.core.control import Move, Outcome, Signals
 from apex.runs.schema import ControllerConfig
 

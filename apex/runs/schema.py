@@ -15,7 +15,7 @@ from pydantic import (
     ValidationError,
 )
 
-from apex.agents import DeciderPrompts, ExecutorSettings, ListFormat, PlannerSettings, PrmFormat, StepperSettings
+from apex.agents import DeciderPrompts, ExecutorSettings, ListFormat, PlannerSettings, PrmPrompts, StepperSettings
 from apex.agents.prompts import check_template
 from apex.core import InputError
 from apex.models.language_model import Precision
@@ -88,7 +88,7 @@ class PrmConfig(_Section):
     samples: NonNegativeInt
     temperature: PositiveFloat
     check_questions: NonNegativeInt
-    prompts: PrmFormat
+    prompts: PrmPrompts
     critique: Critique
     judging: Judging
     sft: SftSettings
@@ -192,7 +192,7 @@ class RuntimeConfig(_Section):
 
 class ControllerConfig(_Section):
     search_cost: NonNegativeFloat
-    steps: PositiveInt
+    gold_steps: PositiveInt
     iterations: PositiveInt
     learning_rate: PositiveFloat
 
@@ -224,7 +224,7 @@ class Config(_Section):
     stepwise: StepwiseConfig | None
     chains: ChainsConfig | None
     prm: PrmConfig | None
-    judge: Node | None
+    prm_judge: Node | None
     tree: TreeConfig | None
     dpo: DpoSettings | None
     replanner: ReplannerConfig

@@ -7,8 +7,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from apex.core.storage import link, read_versioned, remove, replacing, write_json, write_jsonl
-from apex.runs.folder import FORMAT, RunFolder
+from apex.runs.folder import RunFolder
 
+FORMAT = 1
 log = logging.getLogger(__name__)
 
 

@@ -1,7 +1,7 @@
 """Training the runs of a comparison, in a folder of their own."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -61,13 +61,17 @@ class Sweep:
                 rooms.append(max(1, cluster.available() // demand.most))
         return asked or min(rooms, default=1)
 
-    def train(self, at_once: int, shared: Path) -> None:
+    def finishing(self, at_once: int, shared: Path) -> Iterator[str]:
+        """Train what is unfinished. Gives the name of each run as it is whole; the others are in `failures`."""
         for name, reason in self.failures.items():
             log.warning("%s failed: %s", name, reason)
         runs = {cell.name: cell.values for cell in self._unfinished}
         log.info("%d runs, %d of them to do, %d at once, in %s", len(self.cells), len(runs), at_once, self._out)
+        yield from [cell.name for cell in self.cells if cell.name not in runs and cell.name not in self.failures]
         for count, (name, failure) in enumerate(train_all(runs, shared, at_once), 1):
             if failure:
                 self.failures[name] = failure
                 log.warning("%s failed: %s", name, failure)
             log.info("%d of %d runs have ended; the last was %s", count, len(runs), name)
+            if not failure:
+                yield name

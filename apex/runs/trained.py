@@ -12,6 +12,7 @@ from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.storage import read_versioned
+from apex.runs.caching import Caching
 from apex.runs.compose import CONF, Values, amend, compose, without_cluster
 from apex.runs.data import overlap_warnings
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
@@ -37,7 +38,7 @@ _TRAINING_ONLY = (
     "credit",
     "chains",
     "prm",
-    "judge",
+    "prm_judge",
     "tree",
     "dpo",
     "decider",
@@ -72,7 +73,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     overrides = implying_files(overrides)
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
-    stored["logging"]["wandb"] = stored["teacher"] = stored["judge"] = None
+    stored["logging"]["wandb"] = stored["teacher"] = stored["prm_judge"] = None
     values = _amended(stored, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
@@ -111,15 +112,16 @@ def _joined(splits: Splits, stored: Corpus, pool: bool) -> Splits:
 def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Episode:
     require(question.strip(), "the question is empty; write one")
     source, stored = _finished(run, overrides)
-    config = validate(_amended(stored, ["runtime=inline", *overrides], config_dir))
+    inline = ["runtime=inline", f"runtime.precision={stored['runtime']['precision']}"]
+    config = validate(_amended(stored, [*inline, *overrides], config_dir))
     method = factory("method.agent", config.method.agent)()
     require(not method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another method")
     with ExitStack() as closing:
         parts = Parts(config, source, source, closing)
-        kits, sieve = Kits(config, parts), config.method.sieve
+        kits, caching, sieve = Kits(config, parts), Caching(config, parts), config.method.sieve
         kits.check(config.method.name, method, sieve)
-        kits.check_cache(False)
-        environment = kits.cached(kits.sifted(parts.environment(), sieve), sieve, audit=False)
+        caching.check(False)
+        environment = caching.around(kits.sifted(parts.environment(), sieve), sieve, audit=False)
         episode: Episode = method.answer([question], kits.kit(environment))[0]
     return episode
 

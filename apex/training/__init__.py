@@ -7,11 +7,12 @@ from apex.training.grpo_settings import GrpoSettings
 from apex.training.loop import fit
 from apex.training.optimizer import OptimizerSettings
 from apex.training.publishing import Publisher
-from apex.training.rollouts import Collector, Problem
+from apex.training.rollouts import Collector, Policy, Problem
 from apex.training.sft import Demonstration, SftSettings, SftTrainer
-from apex.training.trajectories import build_trajectories
+from apex.training.stored_prm import StoredPrm
 
 __all__ = [
     "Checkpoints", "Collector", "Demonstration", "DpoSettings", "DpoTrainer", "GrpoSettings", "GrpoTrainer",
-    "OptimizerSettings", "Preference", "Problem", "Publisher", "SftSettings", "SftTrainer", "build_trajectories", "fit",
+    "OptimizerSettings", "Policy", "Preference", "Problem", "Publisher", "SftSettings", "SftTrainer", "StoredPrm",
+    "fit",
 ]  # fmt: skip

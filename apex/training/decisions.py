@@ -1,13 +1,8 @@
 """The decision model's labels, from gold data, and its calibration."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-
-import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit
 
 from apex.agents.decider import DeciderPrompts, Decision
 from apex.core import Example, Fact, Passage, Retriever, Vocabulary
@@ -18,7 +13,7 @@ from apex.training.trajectories import gold_facts, teaches_executor
 
 Labelled = list[tuple[str, bool]]
 """Prompts, each with whether its answer is yes."""
-_DEPTH, _BINS = 10, 10
+_DEPTH = 10
 
 
 @dataclass(frozen=True)
@@ -61,11 +56,7 @@ class DecisionLabels:
         examples, other = list(filter(has_chain, examples)), OtherRelations(examples)
         answers = [step.answer for example in examples for step in example.steps]
         chains = [(e.question, facts, yes) for e in examples for facts, yes in self._chains(e, other, answers)]
-        about: dict[str, list[Fact]] = defaultdict(list)
-        for example in filter(has_chain, pool or examples):
-            for position, fact in enumerate(gold_facts(example)):
-                about[subject(example, position)].append(fact)
-        about.pop("", None)
+        about = OtherRelations(pool) if pool else other
         steps = [(e, at) for e in examples for at in self._random.sample(range(len(e.steps)), min(2, len(e.steps)))]
         pairs = [case for step in steps for case in self._pairs(*step, other, answers, about)]
         enough, same = self._prompts.on_facts([c[:2] for c in chains]), self._prompts.on_pairs([p[:2] for p in pairs])
@@ -91,7 +82,7 @@ class DecisionLabels:
             yield [*facts[:at], swapped, *facts[at + 1 :]], False
 
     def _pairs(
-        self, example: Example, at: int, other: OtherRelations, answers: Sequence[str], about: Mapping[str, list[Fact]]
+        self, example: Example, at: int, other: OtherRelations, answers: Sequence[str], about: OtherRelations
     ) -> Iterator[tuple[str, str, bool]]:
         """A step is the same as itself reworded, and not as one with another relation or subject, in any words.
 
@@ -99,7 +90,7 @@ class DecisionLabels:
         """
         fact, name, random = gold_facts(example)[at], subject(example, at), self._random
         text = fact.question
-        rivals = [each.question for each in about.get(name, ()) if each.answer != fact.answer]
+        rivals = about.rivals(example, at)
         different = [
             self._wording.near_relation(text, random),
             random.choice(rivals) if rivals else other(example, at, random),
@@ -121,31 +112,3 @@ class DecisionLabels:
     def _spell(self, decision: Decision, cases: Sequence[tuple[str, list[Passage], bool]]) -> Labelled:
         prompts = self._prompts.on_passages(decision, [case[:2] for case in cases], self._vocabulary)
         return [(prompt, case[2]) for (prompt, _), case in zip(prompts, cases, strict=True)]
-
-
-def platt(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, float]:
-    """The scale and offset that fit the labels best. Platt's softened targets keep them finite where classes part."""
-    odds, yes = np.array(log_odds), np.array(labels, dtype=bool)
-    if yes.all() or not yes.any():
-        return 1.0, 0.0
-    targets = np.where(yes, (yes.sum() + 1) / (yes.sum() + 2), 1 / ((~yes).sum() + 2))
-
-    def loss(line: Sequence[float]) -> float:
-        fitted = line[0] * odds + line[1]
-        return float(-(targets * log_expit(fitted) + (1 - targets) * log_expit(-fitted)).mean())
-
-    scale, offset = minimize(loss, [1.0, 0.0], bounds=[(1e-3, None), (None, None)]).x
-    return float(scale), float(offset)
-
-
-def quality(log_odds: Sequence[float], labels: Sequence[bool], line: tuple[float, float]) -> dict[str, float]:
-    """Accuracy at 0.5, and the expected calibration error over ten bins, with the calibration and without."""
-    odds, yes = np.array(log_odds), np.array(labels, dtype=bool)
-
-    def error(probabilities: np.ndarray) -> float:
-        bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
-        return float(np.abs(np.bincount(bins, probabilities - yes)).sum() / len(yes))
-
-    calibrated = expit(line[0] * odds + line[1])
-    found = {"n": len(yes), "yes": float(yes.mean()), "accuracy": float(((calibrated >= 0.5) == yes).mean())}
-    return found | {"calibration_error": error(calibrated), "raw_calibration_error": error(expit(odds))}

@@ -9,12 +9,9 @@ from torch import Tensor
 
 from apex.core import Turn
 from apex.core.errors import require
-from apex.models import LanguageModel, Tuning
-from apex.models.probe import best_scorer
-from apex.training.loop import Schedule
+from apex.models import LanguageModel
 from apex.training.losses import dpo_loss
-from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.order import Order
+from apex.training.offline import OfflineSettings, OfflineTrainer
 from apex.training.team import Team
 
 
@@ -29,25 +26,20 @@ class Preference:
 
 
 @dataclass(frozen=True)
-class DpoSettings:
-    optimizer: OptimizerSettings
-    tuning: Tuning = Tuning()
-    epochs: float = 1.0
-    batch_size: int = 16
-    """In pairs."""
-    decay: bool = True
+class DpoSettings(OfflineSettings):
+    """A batch is counted in pairs."""
+
     beta: float = 0.1
     imitation: float = 0.0
     """The weight of the chosen step's negative log-likelihood. DPO alone may make both steps of a pair less likely."""
 
     def __post_init__(self) -> None:
-        require(self.batch_size > 0, "batch_size must be above 0")
+        super().__post_init__()
         require(0 < self.beta < math.inf, "beta must be above 0")
-        for key in ("epochs", "imitation"):
-            require(0 <= getattr(self, key) < math.inf, f"{key} must be 0 or more")
+        require(0 <= self.imitation < math.inf, "imitation must be 0 or more")
 
 
-class DpoTrainer:
+class DpoTrainer(OfflineTrainer):
     def __init__(
         self,
         model: LanguageModel,
@@ -57,21 +49,15 @@ class DpoTrainer:
         team: Team | None = None,
     ) -> None:
         """The reference is `model` as it is now. Its log-probs are taken once, so no copy of it is kept."""
-        require(train, "DPO needs at least one pair")
-        self._model, self._train, self._settings, self._team = model, train, settings, team or Team()
-        self._order = Order(len(train), seed, weights=[pair.weight for pair in train])
-        self.schedule = Schedule(math.ceil(settings.epochs * len(train) / settings.batch_size))
-        model.tune(settings.tuning, seed)
-        self._scorer = self._team.scorer(best_scorer(model))
-        self._team.adopt(model)
-        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
+        super().__init__(model, [pair.weight for pair in train], settings, seed, team)
+        self._train, self._settings = train, settings
         turns, sides = _laid_out(train)
         self._reference = self._logprobs(turns).cpu()[sides].sum(-1)
 
     def step(self, step: int) -> dict[str, float]:
         """A pair's turns may fall in different micro-batches, or to different workers. So one pass finds what the loss
         makes of each turn, and a second carries that back into the weights."""
-        settings, positions = self._settings, self._order.batch(step, self._settings.batch_size)
+        settings, positions = self._settings, self._batch(step)
         turns, sides = _laid_out([self._train[i] for i in positions])
         by_turn = self._logprobs(turns).cpu().requires_grad_()
         logprobs, reference = by_turn[sides].sum(-1), self._reference[positions]
@@ -83,15 +69,6 @@ class DpoTrainer:
         means = {"loss": loss, "chosen": chosen, "rejected": rejected, "accuracy": (chosen > rejected).float()}
         return {name: values.mean().item() for name, values in means.items()} | self.optimizer.apply(step)
 
-    def validate(self) -> dict[str, float]:
-        raise ValueError("its schedule makes no choice on val")
-
-    def snapshot(self) -> None:
-        """The weights and the step say it all."""
-
-    def restore(self, snapshot: None) -> None:
-        """See `snapshot`."""
-
     @torch.no_grad()
     def _logprobs(self, turns: Sequence[Turn]) -> Tensor:
         """[turns + 1]. The last is 0, for padding."""
@@ -102,7 +79,7 @@ class DpoTrainer:
 
     def _score(self, turns: Sequence[Turn]) -> Iterator[tuple[Tensor, Tensor]]:
         """For each micro-batch, [tokens] twice: each token's turn, and its log-prob."""
-        for batch in self._team.passes(self._scorer.split(turns, self._settings.optimizer.micro_batch_tokens)):
+        for batch in self._passes(turns):
             owners = torch.tensor([i for i in batch for _ in turns[i].ids], dtype=torch.long, device=self._model.device)
             yield owners, self._scorer(self._model, [turns[i] for i in batch]).logprobs
 

@@ -1,9 +1,10 @@
 """Gold plans as chains of answered steps, and wrong turns from them, for the models that learn from what is known."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
 
-from apex.core import Example, Need, State, StepResult
+from apex.core import Example, Fact, Need, State, StepResult
 from apex.core.names import NAME
 from apex.training.trajectories import gold_facts
 
@@ -39,6 +40,16 @@ class OtherRelations:
     def __init__(self, examples: Sequence[Example]) -> None:
         patterns = (_pattern(e, position) for e in filter(has_chain, examples) for position in range(len(e.steps)))
         self._patterns = [pattern for pattern in dict.fromkeys(patterns) if pattern]
+        self._about: dict[str, list[Fact]] = defaultdict(list)
+        for example in filter(has_chain, examples):
+            for position, fact in enumerate(gold_facts(example)):
+                self._about[subject(example, position)].append(fact)
+        self._about.pop("", None)
+
+    def rivals(self, example: Example, position: int) -> list[str]:
+        """The gold steps that ask about the same subject, and have another answer."""
+        known = self._about.get(subject(example, position), ())
+        return [fact.question for fact in known if fact.answer != example.steps[position].answer]
 
     def __call__(self, example: Example, position: int, random: Random) -> str:
         """Empty if there is no such question."""

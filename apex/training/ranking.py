@@ -10,14 +10,9 @@ from torch import Tensor
 
 from apex.agents.listwise import ListFormat
 from apex.core import Passage, Retriever, Turn
-from apex.core.errors import require
 from apex.models import LanguageModel, TorchEngine
-from apex.models.probe import best_scorer
-from apex.training.loop import Schedule
 from apex.training.losses import on_policy_loss, ranknet_loss
-from apex.training.optimizer import Optimizer
-from apex.training.order import Order
-from apex.training.sft import SftSettings
+from apex.training.offline import OfflineSettings, OfflineTrainer
 from apex.training.team import Team
 from apex.training.trajectories import GoldTask
 
@@ -73,33 +68,26 @@ class Ranked:
     """The teacher's."""
 
 
-class RankTrainer:
+class RankTrainer(OfflineTrainer):
     def __init__(
         self,
         model: LanguageModel,
         teacher: TorchEngine,
         train: Sequence[Ranked],
         lists: ListFormat,
-        settings: SftSettings,
+        settings: OfflineSettings,
         on_policy_weight: float = 0.1,
         seed: int = 0,
         team: Team | None = None,
     ) -> None:
-        require(train, "DecisionRank needs at least one ranked list")
-        self._model, self._teacher, self._train, self._lists = model, teacher, train, lists
-        self._settings, self._weight, self._team = settings, on_policy_weight, team or Team()
-        self._order, self._separator = Order(len(train), seed), lists.separator(teacher)
-        self.schedule = Schedule(math.ceil(settings.epochs * len(train) / settings.batch_size))
-        model.tune(settings.tuning, seed)
-        self._scorer = self._team.scorer(best_scorer(model))
-        self._team.adopt(model)
-        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
+        super().__init__(model, [1.0] * len(train), settings, seed, team)
+        self._teacher, self._train, self._lists = teacher, train, lists
+        self._weight, self._separator = on_policy_weight, lists.separator(teacher)
 
     def step(self, step: int) -> dict[str, float]:
-        batch, model = [self._train[i] for i in self._order.batch(step, self._settings.batch_size)], self._model
+        batch, model = [self._train[i] for i in self._batch(step)], self._model
         turns, sums, depth = list(map(self._turns, batch)), torch.zeros(2, device=model.device), self._lists.depth
-        split = self._scorer.split([own[0] for own in turns], self._settings.optimizer.micro_batch_tokens)
-        for positions in self._team.passes(split):
+        for positions in self._passes([own[0] for own in turns]):
             # Log-probs of one position differ from its logits by a constant, which neither loss sees.
             scores = self._scorer(model, [turn for i in positions for turn in turns[i]]).logprobs.view(-1, depth)
             orders = torch.tensor([batch[i].order for i in positions], device=model.device).view(-1, depth)
@@ -109,15 +97,6 @@ class RankTrainer:
             sums += torch.stack([ranknet, on_policy]).detach() / len(batch)
         pairs, kl = self._team.sum(sums).tolist()
         return {"loss": pairs + self._weight * kl, "ranknet": pairs, "on_policy": kl} | self.optimizer.apply(step)
-
-    def validate(self) -> dict[str, float]:
-        raise ValueError("its schedule makes no choice on val")
-
-    def snapshot(self) -> None:
-        """The weights and the step say it all."""
-
-    def restore(self, snapshot: None) -> None:
-        """See `snapshot`."""
 
     def _turns(self, ranked: Ranked) -> list[Turn]:
         turns = self._model.codec.turns([ranked.prompt] * self._lists.depth, self._lists.ids, 1)

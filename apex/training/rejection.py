@@ -22,16 +22,16 @@ class RejectionSettings:
     """Chains for a question, at most."""
     wave: int = 4
     """Chains drawn at once. A question gets no more once one of its chains has reached the answer."""
-    longest: int = 5
+    max_steps: int = 5
     """A chain's cap is drawn from 1 to this."""
     temperature: float = 0.7
-    sure: float = -0.05
+    min_logprob: float = -0.05
     """A chain has reached the answer if a sub-answer is it, or if its mean log-likelihood passes this."""
 
     def __post_init__(self) -> None:
-        for key in ("samples", "wave", "longest", "temperature"):
+        for key in ("samples", "wave", "max_steps", "temperature"):
             require(getattr(self, key) > 0, f"{key} must be above 0")
-        require(self.sure <= 0, "sure is a log-likelihood, so it must be 0 or less")
+        require(self.min_logprob <= 0, "min_logprob is a log-likelihood, so it must be 0 or less")
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ def best_chains(
         open_ = [i for i in range(len(known)) if not (i in best and best[i].reached)]
         owners = [i for i in open_ for _ in range(min(settings.wave, settings.samples - drawn))]
         tries = [_Try(State(known[i][0]), answers=known[i][1]) for i in owners]
-        caps = [random.randint(1, settings.longest) for _ in owners]
-        tries = walk(tries, propose, partial(_judge, stepper, settings.sure), environment, caps)
+        caps = [random.randint(1, settings.max_steps) for _ in owners]
+        tries = walk(tries, propose, partial(_judge, stepper, settings.min_logprob), environment, caps)
         for i, chain in zip(owners, tries, strict=True):
             if found := chain.likelihoods:
                 kept = Kept(chain.state, chain.end == "enough", 1 + found.index(max(found)), found[-1])
@@ -70,12 +70,12 @@ def best_chains(
     return [best.get(i) for i in range(len(known))]
 
 
-def _judge(stepper: Stepper, sure: float, tries: Sequence[_Try]) -> list[tuple[_Try, bool]]:
+def _judge(stepper: Stepper, min_logprob: float, tries: Sequence[_Try]) -> list[tuple[_Try, bool]]:
     replies = stepper.likelihoods([each.state for each in tries], [each.answers[0] for each in tries])
     return [
         (
             replace(each, likelihoods=(*each.likelihoods, sum(reply.turn.logprobs))),
-            bool(exact_match(each.state.steps[-1].answer, each.answers)) or fmean(reply.turn.logprobs) > sure,
+            bool(exact_match(each.state.steps[-1].answer, each.answers)) or fmean(reply.turn.logprobs) > min_logprob,
         )
         for each, reply in zip(tries, replies, strict=True)
     ]

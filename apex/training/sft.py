@@ -8,13 +8,11 @@ import torch
 
 from apex.core import Turn
 from apex.core.errors import require
-from apex.models import LanguageModel, Tuning
+from apex.models import LanguageModel
 from apex.models.logprobs import TokenScores
-from apex.models.probe import best_scorer
 from apex.training.loop import Schedule
 from apex.training.losses import imitation_loss
-from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.order import Order
+from apex.training.offline import OfflineSettings, OfflineTrainer
 from apex.training.team import Team
 
 
@@ -27,29 +25,22 @@ class Demonstration:
 
 
 @dataclass(frozen=True)
-class SftSettings:
-    optimizer: OptimizerSettings
-    tuning: Tuning = Tuning()
-    epochs: float = 1.0
-    """At most this many passes. 0 skips the stage."""
-    decay: bool = False
-    """Whether the learning rate falls to 0 over `epochs`. It suits a stage that is not expected to stop early."""
+class SftSettings(OfflineSettings):
     share: float = 1.0
     """The share of the usable training questions that the stage sees."""
-    batch_size: int = 8
     validations_per_epoch: int = 1
     """0 makes no choice on `val`."""
     patience: int = 2
     """Stop after this many validations without a better token accuracy. 0 never stops early."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(0 < self.share <= 1, "share must be above 0 and at most 1")
-        require(self.batch_size > 0, "batch_size must be above 0")
-        for key in ("epochs", "validations_per_epoch", "patience"):
+        for key in ("validations_per_epoch", "patience"):
             require(0 <= getattr(self, key) < math.inf, f"{key} must be 0 or more")
 
 
-class SftTrainer:
+class SftTrainer(OfflineTrainer):
     def __init__(
         self,
         model: LanguageModel,
@@ -59,26 +50,14 @@ class SftTrainer:
         seed: int = 0,
         team: Team | None = None,
     ) -> None:
-        require(train, "supervised fine-tuning needs at least one demonstration")
-        self._model, self._settings, self._team = model, settings, team or Team()
-        self._order = Order(len(train), seed, weights=[shown.weight for shown in train])
+        super().__init__(model, [shown.weight for shown in train], settings, seed, team)
         self._train, self._val = self._encode(train), self._encode(val)
-        model.tune(settings.tuning, seed)
-        self._scorer = self._team.scorer(best_scorer(model))
-        self._team.adopt(model)
-        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
-
-    @property
-    def schedule(self) -> Schedule:
-        settings = self._settings
-        per_epoch = len(self._train) / settings.batch_size
-        checks = settings.validations_per_epoch if self._val else 0
-        return Schedule(
-            math.ceil(settings.epochs * per_epoch), math.ceil(per_epoch / checks) if checks else 0, settings.patience
-        )
+        checks = settings.validations_per_epoch if val else 0
+        every = math.ceil(len(train) / settings.batch_size / checks) if checks else 0
+        self.schedule = Schedule(self.schedule.steps, every, settings.patience)
 
     def step(self, step: int) -> dict[str, float]:
-        turns = [self._train[i] for i in self._order.batch(step, self._settings.batch_size)]
+        turns = [self._train[i] for i in self._batch(step)]
         tokens, total = sum(len(turn.ids) for turn in turns), torch.zeros((), device=self._model.device)
         for scores in self._score(turns):
             loss = imitation_loss(scores.logprobs, tokens)
@@ -93,14 +72,8 @@ class SftTrainer:
         means = self._team.sum(torch.stack(sums).sum(0)) / sum(len(turn.ids) for turn in self._val)
         return dict(zip(("val_loss", "val_score"), means.tolist(), strict=True))
 
-    def snapshot(self) -> None:
-        """The weights and the step say it all."""
-
-    def restore(self, snapshot: None) -> None:
-        """See `snapshot`."""
-
     def _score(self, turns: Sequence[Turn]) -> Iterator[TokenScores]:
-        for batch in self._team.passes(self._scorer.split(turns, self._settings.optimizer.micro_batch_tokens)):
+        for batch in self._passes(turns):
             yield self._scorer(self._model, [turns[i] for i in batch])
 
     def _encode(self, demonstrations: Sequence[Demonstration]) -> list[Turn]:

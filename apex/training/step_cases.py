@@ -12,9 +12,10 @@ from apex.agents.stepwise import ChainPolicy
 from apex.core import Environment, Example, Manner, Round, State, StepResult, exact_match
 from apex.core.evidence import mentions
 from apex.core.names import NAME
+from apex.core.plan import fill
 from apex.training.gold_chains import OtherRelations, gold_chain, prefix, subject
 
-Kind = Literal["sampled", "gold", "wrong_step", "wrong_answer", "early_answer", "no_evidence"]
+Kind = Literal["sampled", "gold", "wrong_step", "astray", "wrong_answer", "early_answer", "no_evidence"]
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,26 @@ def built_cases(
     examples: Sequence[Example], other: OtherRelations, environment: Environment, manner: Manner, seed: int
 ) -> list[Case]:
     """Each step is really run, so that a wrong one has the passages and the answer that it would get."""
-    random, asked = Random(seed), list[tuple[Case, str]]()
-    for example in examples:
-        chain = gold_chain(example)
-        for done, step in enumerate(chain.steps):
-            asked.append((Case(example, prefix(chain, done), "gold"), step.text))
-        for done in random.sample(range(len(chain.steps)), min(2, len(chain.steps))):
-            if text := _wrong_step(example, done, other, random):
-                asked.append((Case(example, prefix(chain, done), "wrong_step"), text))
-    asks = [(Chain(case.state, ("",) * len(case.state.steps)).ask(text, manner),) for case, text in asked]
-    states = environment.step([case.state for case, _ in asked], asks)
-    cases = [replace(case, state=State(s.question, s.steps)) for (case, _), s in zip(asked, states, strict=True)]
-    cases = [case for case in cases if case.kind == "gold" or not _has_gold_answer(case)]
-    damaged = [each for case in cases if case.kind == "gold" for each in _damaged(case, random)]
-    return cases + damaged + [case for example in examples for case in _endings(example, random)]
+
+    def run(asked: Sequence[tuple[Case, str]]) -> list[Case]:
+        asked = [(case, text) for case, text in asked if text]
+        asks = [(Chain(case.state, ("",) * len(case.state.steps)).ask(text, manner),) for case, text in asked]
+        states = environment.step([case.state for case, _ in asked], asks)
+        return [replace(case, state=State(s.question, s.steps)) for (case, _), s in zip(asked, states, strict=True)]
+
+    def at(example: Example, done: int, kind: Kind) -> Case:
+        return Case(example, prefix(gold_chain(example), done), kind)
+
+    random = Random(seed)
+    gold = run([(at(e, done, "gold"), step.text) for e in examples for done, step in enumerate(gold_chain(e).steps)])
+    places = [(e, done) for e in examples for done in random.sample(range(len(e.steps)), min(2, len(e.steps)))]
+    wrong = run([(at(e, done, "wrong_step"), _wrong_step(e, done, other, random)) for e, done in places])
+    wrong = [case for case in wrong if not _has_gold_answer(case)]
+    astray = [replace(case, kind="astray") for case in wrong if case.state.steps[-1].answer and random.random() < 0.6]
+    onward = [(case, _using(case.example, len(case.state.steps) - 1, case.state.steps[-1].answer)) for case in astray]
+    ended = [replace(c, state=replace(c.state, answer=c.state.steps[-1].answer)) for c, text in onward if not text]
+    damaged = [each for case in gold for each in _damaged(case, random)]
+    return gold + wrong + run(onward) + ended + damaged + [case for e in examples for case in _endings(e, random)]
 
 
 def _has_gold_answer(case: Case) -> bool:
@@ -59,12 +66,24 @@ def _has_gold_answer(case: Case) -> bool:
 
 
 def _wrong_step(example: Example, done: int, other: OtherRelations, random: Random) -> str:
-    """Another relation; a later step's, too soon; or an earlier step again."""
-    steps, draw = gold_chain(example).steps, random.random()
-    own, later = subject(example, done), subject(example, min(done + 1, len(steps) - 1))
-    if draw < 0.25 and own and later and later != own:
-        return steps[done + 1].text.replace(later, own)
-    return random.choice(steps[:done]).text if draw > 0.9 and done else other(example, done, random)
+    """A hop that is skipped, an earlier step again, or another relation: if there is one, a true one of the subject."""
+    name, draw = subject(example, done), random.random()
+    if draw < 0.5 and name and (skipping := _using(example, done, name)):
+        return skipping
+    if draw > 0.92 and done:
+        return random.choice(gold_chain(example).steps[:done]).text
+    rivals = other.rivals(example, done)
+    return random.choice(rivals) if rivals and random.random() < 0.7 else other(example, done, random)
+
+
+def _using(example: Example, position: int, answer: str) -> str:
+    """The first gold step that rests on this one, had that been answered so. Empty if none does."""
+    assert example.plan
+    answers = {number: step.answer for number, step in enumerate(example.steps, 1)} | {position + 1: answer}
+    users = (
+        text for text, parents in zip(example.plan.steps, example.plan.parents, strict=True) if position in parents
+    )
+    return fill(next(users, ""), answers)
 
 
 def _damaged(case: Case, random: Random) -> Iterator[Case]:
@@ -75,10 +94,10 @@ def _damaged(case: Case, random: Random) -> Iterator[Case]:
     def as_(kind: Kind, changed: StepResult) -> Case:
         return Case(case.example, State(case.state.question, (*earlier, replace(changed, failed=False))), kind)
 
-    if draw < 0.25 and gold.evidence:
+    if draw < 0.15 and gold.evidence:
         rest = tuple(p for p in step.passages if p not in gold.evidence and not mentions(p, gold.answer))
         yield as_("no_evidence", replace(step, answer=gold.answer, rounds=(Round(step.text, rest),)))
-    elif draw > 0.75 and (names := [n for p in step.passages[:1] for n in NAME.findall(p.text) if n != gold.answer]):
+    elif draw > 0.7 and (names := [n for p in step.passages[:2] for n in NAME.findall(p.text) if n != gold.answer]):
         yield as_("wrong_answer", replace(step, answer=random.choice(names)))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from apex.agents.prm import PrmFormat, Verdict
+from apex.agents.prm import PrmPrompts, Verdict
 from apex.agents.prompts import check_template
 from apex.core import Engine, Example, Sampling, State, StepResult, token_f1
 from apex.core.errors import require
@@ -92,7 +92,7 @@ class Judging:
         require(self.max_new_tokens > 0, "max_new_tokens must be above 0")
 
 
-def by_judge(states: Sequence[State], judge: Engine, format_: PrmFormat, judging: Judging) -> list[Verdict | None]:
+def by_judge(states: Sequence[State], judge: Engine, cases: PrmPrompts, judging: Judging) -> list[Verdict | None]:
     """None where its reply ends in no verdict."""
-    prompts = [judging.prompt.format(case=case) for case, _ in format_.spell(states, judge)]
+    prompts = [judging.prompt.format(case=case) for case, _ in cases.spell(states, judge)]
     return [Verdict.read(group[0]) for group in judge.generate(prompts, Sampling(judging.max_new_tokens), "judge")]

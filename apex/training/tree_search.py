@@ -20,7 +20,7 @@ Outcome = Callable[[str], float]
 class TreeSettings:
     iterations: int = 64
     branching: int = 3
-    draws: int = 8
+    samples: int = 8
     """Steps that are sampled at a node. The first `branching` distinct ones become its children."""
     depth: int = 7
     """The most steps on a path, its answer among them."""
@@ -30,18 +30,18 @@ class TreeSettings:
     prm_weight: float = 0.3
     margin: float = 0.01
     """The least gap in value between the two steps of a pair."""
-    least_f1: float = 0.0
+    min_f1: float = 0.0
     """The least mean F1 below a pair's chosen step."""
-    least_f1_gap: float = 0.0
+    min_f1_gap: float = 0.0
     """By which that must pass the rejected step's. 0 sets no bound."""
 
     def __post_init__(self) -> None:
         for key in ("iterations", "temperature", "margin"):
             require(getattr(self, key) > 0, f"{key} must be above 0")
-        for key in ("exploration", "prm_weight", "least_f1", "least_f1_gap"):
+        for key in ("exploration", "prm_weight", "min_f1", "min_f1_gap"):
             require(getattr(self, key) >= 0, f"{key} must be 0 or more")
         require(self.branching > 1, "branching must be 2 or more, or no step has a sibling")
-        require(self.draws >= self.branching, "draws must be at least branching")
+        require(self.samples >= self.branching, "samples must be at least branching")
         require(self.depth > 1, "depth must be 2 or more")
         require(0 < self.discount <= 1, "discount must be above 0 and at most 1")
 
@@ -86,8 +86,8 @@ def sibling_pairs(root: Node, settings: TreeSettings) -> list[tuple[Node, Node]]
         for node in root.walk()
         for chosen, rejected in permutations(node.children, 2)
         if chosen.value(settings) - rejected.value(settings) >= settings.margin
-        and chosen.mean_f1 >= settings.least_f1
-        and (not settings.least_f1_gap or chosen.mean_f1 - rejected.mean_f1 >= settings.least_f1_gap)
+        and chosen.mean_f1 >= settings.min_f1
+        and (not settings.min_f1_gap or chosen.mean_f1 - rejected.mean_f1 >= settings.min_f1_gap)
     ]
 
 
@@ -138,7 +138,7 @@ class TreeSearch:
         """For each leaf, distinct steps, as the policy takes them: it decides whether to stop, and if not, asks."""
         settings, stepper = self._settings, self._stepper
         last = min(settings.depth - 1, stepper.settings.max_steps)
-        owners = [i for i, leaf in enumerate(leaves) if leaf.depth < last for _ in range(settings.draws)]
+        owners = [i for i, leaf in enumerate(leaves) if leaf.depth < last for _ in range(settings.samples)]
         tries = [(replace(leaves[i].chain, turns=()), False) for i in owners]
         begun = [k for k, (chain, _) in enumerate(tries) if chain.asked]
         stops = stepper.draw_stops([tries[k][0] for k in begun], seeds, settings.temperature)

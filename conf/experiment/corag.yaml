@@ -15,9 +15,9 @@ chains:
   questions: 300  # that the warm start does not see
   samples: 16  # for a question, at most
   wave: 4  # drawn at once; a question gets no more once one has reached its answer
-  longest: 5  # a chain's cap is drawn from 1 to this
+  max_steps: 5  # a chain's cap is drawn from 1 to this
   temperature: 0.7
-  sure: -0.05  # the answer's mean log-likelihood at which a chain ends
+  min_logprob: -0.05  # the answer's mean log-likelihood at which a chain ends
   reached_only: true  # false: a question's best chain is trained on even if it did not reach the answer
   sub_queries: 1.0  # the shares of the kept chains' steps that are trained on
   sub_answers: 0.2
@@ -42,15 +42,3 @@ evaluation:
 
 planner_stage:
   _target_: apex.runs.stages.ChainSft
-
-stages:
-  - _target_: apex.runs.stages.Index
-  - ${warm_start_stage}
-  - _target_: apex.runs.stages.WarmReader
-  - _target_: apex.runs.stages.ChainSampling
-  - _target_: apex.runs.stages.ReaderChainSft
-  - _target_: apex.runs.stages.Baselines
-  - ${planner_stage}
-  - _target_: apex.runs.stages.DeciderSft
-  - _target_: apex.runs.stages.Evaluate
-  - _target_: apex.runs.stages.Report

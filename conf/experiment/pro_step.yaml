@@ -15,15 +15,15 @@ tree:
   questions: 384
   iterations: 16
   branching: 2
-  draws: 8  # steps sampled at a node; the first distinct ones become its children
+  samples: 8  # steps sampled at a node; the first distinct ones become its children
   depth: 7  # the most steps on a path, its answer among them
   temperature: 1.0
   exploration: 1.414  # UCB's c
   discount: 0.9
   prm_weight: 0.3
   margin: 0.01  # the least gap in value within a pair
-  least_f1: 0.0  # below a pair's chosen step
-  least_f1_gap: 0.0  # by which that passes the rejected step's; 0: no bound
+  min_f1: 0.0  # below a pair's chosen step
+  min_f1_gap: 0.0  # by which that passes the rejected step's; 0: no bound
 dpo:
   epochs: 1
   batch_size: 16

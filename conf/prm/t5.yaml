@@ -11,7 +11,7 @@ prompts:
 critique:  # as a rule writes it
   line: "Needed: {needed} Evidence: {gives}."
   nothing: nothing
-judging:  # with `judge`, which then labels in the rule's place
+judging:  # with `prm_judge`, which then labels in the rule's place
   max_new_tokens: 256
   prompt: |-
     {case}
@@ -24,7 +24,5 @@ sft:
   share: 0.25  # of the training questions that can be labelled
   batch_size: 16
   decay: true
-  validations_per_epoch: 0
-  patience: 2
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
   optimizer: {learning_rate: 7.0e-4, warmup_steps: 10, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 1024}

@@ -16,7 +16,7 @@ terms:
       matcher:
         _target_: rewards.MeaningMatcher
         encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
-        judge: {_target_: apex.models.InferenceModel, model: cross-encoder/nli-MiniLM2-L6-H768}
+        judge: {_target_: apex.models.NliModel, model: cross-encoder/nli-MiniLM2-L6-H768}
   subgoal:
     _target_: rewards.Weighted
     weight: 0.5

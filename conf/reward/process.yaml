@@ -8,7 +8,7 @@ terms:
     term:
       _target_: rewards.Process
       judge:
-        _target_: apex.runs.stored_prm.StoredPrm
+        _target_: apex.training.StoredPrm
         model: ???  # a run of experiment=pro_step, or an exported PRM
   answer:
     _target_: rewards.Weighted

@@ -3,7 +3,7 @@
 stepwise:
   max_steps: ${planner.max_steps}
   max_new_tokens: 32
-  rounds: 1  # searches for a sub-question; null: as many as the executor makes
+  max_rounds: 1  # searches for a sub-question; null: as many as the executor makes
   passages: 2  # of the question's own, for a method that answers from them
   max_passage_tokens: ${executor.max_passage_tokens}
   lessons: [next, stop]  # of the warm start. CoRAG adds guess

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,7 @@ class CachedEnvironment:
         for i, action in enumerate(actions):
             for ask in () if isinstance(action, Finish) else action:
                 plain = ask.manner.reads and not ask.manner.direct and not ask.evidence and ask.passages != 0
-                scope = digest([self._models, self._rewritten, ask.passages, astuple(ask.manner)]) if plain else ""
+                scope = digest([self._models, self._rewritten, ask.passages, ask.manner.key]) if plain else ""
                 scopes[scope].append((i, ask))
         for scope, asks in scopes.items():
             steps = [(states[i], ask) for i, ask in asks]

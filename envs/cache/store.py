@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from apex.core import Cost, InputError, Passage, Round
+from apex.core import Cost, InputError, Round
+from apex.core.episode import rounds_from
 from apex.core.errors import require
 from apex.core.plan import question_key
 
@@ -85,5 +86,4 @@ class Store:
 
 def _entry(text: str) -> Entry:
     question, answer, rounds, cost = json.loads(text)
-    searched = tuple(Round(query, tuple(Passage(*p) for p in passages)) for query, passages in rounds)
-    return Entry(question, answer, searched, Cost(*cost))
+    return Entry(question, answer, rounds_from(rounds), Cost(*cost))

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # F1 against the number of questions that RL trains on, on the generated world.
 # Usage: efficiency.sh RUNS_FOLDER [KEY=VALUE...]. It resumes, and takes its warm starts and executors from world.sh
-# if that was given the same folder.
+# if that was given the same folder and precision.
 set -euo pipefail
 apex compare rl.max_questions=25,100,400 reward=default,outcome seed=0,1,2 \
   data.eval_size=320 rl.execute_share=1 runtime=inline runtime.keep_checkpoints=1 \

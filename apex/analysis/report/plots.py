@@ -33,6 +33,7 @@ _STYLE: Any = {
 _CURVES = (
     ("rl", "reward", "RL: total reward, which annealing lowers"),
     ("rl", "val_score", "RL: reward on val, under the weights of step 0"),
+    ("rl", "val_reward/answer", "RL: the answer term on val"),
     ("rl", "format_rate", "RL: valid plans"),
     ("rl", "entropy", "RL: entropy per token"),
     ("rl", "tied_groups", "RL: groups that taught nothing"),
@@ -43,6 +44,10 @@ _CURVES = (
     ("warm_reader", "loss", "Reader's warm start: loss"),
     ("executor", "loss", "Executor: loss"),
     ("chain_sft", "loss", "SFT on sampled chains: loss"),
+    ("prm", "loss", "Process reward model: loss"),
+    ("dpo", "loss", "Step DPO: loss"),
+    ("dpo", "chosen", "Step DPO: change in a chosen step's log-probability"),
+    ("controller", "reward", "Search controller: reward"),
     ("replanner", "loss", "Replanner: loss"),
     ("decider", "loss", "Decision model: loss"),
     ("rank_teacher", "loss", "Generative reranker: loss"),

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from apex.agents import LearnedController, SearchExecutor
-from apex.agents.controller import FixedRule
+from apex.agents import SearchExecutor
+from apex.agents.controller import FixedRule, LearnedController
 from apex.core import Example
 from apex.core.control import Outcome
 from apex.core.errors import require
@@ -27,8 +27,11 @@ class ControllerPpo:
     name = "controller"
     reads = ("controller", "executor", "engine", "seed")
 
+    def applies(self, run: Run) -> bool:
+        return run.config.controller is not None
+
     def check(self, run: Run) -> None:
-        if run.config.controller and not run.has_done(self.name):
+        if not run.has_done(self.name):
             require(find_spec("gymnasium"), "controller=ppo needs RLlib; run pip install 'apex-searcher[rllib]'")
             require(run.config.executor.max_rounds > 1, "a controller has no choice to make; raise executor.max_rounds")
             needed = "controller=ppo needs gold plans with their evidence in data.train; add them, or leave it out"
@@ -38,11 +41,13 @@ class ControllerPpo:
         return [run.folder.model(self.name)]
 
     def run(self, run: Run) -> dict[str, Any]:
-        if not (settings := run.config.controller):
-            return {}
+        settings = run.config.controller
+        assert settings
         seed, cost, parts = derive_seed(run.config.seed, self.name), settings.search_cost, run.parts
         executor = SearchExecutor(parts.engine(parts.executor_engine, parts.trained("executor")), run.config.executor)
-        train, val = (_trees(run, executor, split, settings.steps, seed) for split in (run.data.train, run.data.val))
+        train, val = (
+            _trees(run, executor, split, settings.gold_steps, seed) for split in (run.data.train, run.data.val)
+        )
         parts.cluster.connect()
         from apex.runs.ppo import train_controller
 

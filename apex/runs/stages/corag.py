@@ -16,7 +16,7 @@ from apex.runs.pipeline import Run
 from apex.runs.schema import ChainsConfig
 from apex.runs.stages.executor import ExecutorSft
 from apex.runs.stages.stepwise import unseen_questions
-from apex.runs.stages.supervised import tune
+from apex.runs.tuning import tune
 from apex.training import Demonstration
 from apex.training.chain_lessons import chain_lessons, sub_answer_lessons
 from apex.training.rejection import Kept, best_chains
@@ -29,13 +29,19 @@ class WarmReader(ExecutorSft):
 
     name = "warm_reader"
 
+    def applies(self, run: Run) -> bool:
+        return run.config.chains is not None
+
 
 class ChainSampling:
     name = "chains"
     reads = ("chains", "planner_engine", "environment", "seed", "warm_start", "warm_reader")
 
+    def applies(self, run: Run) -> bool:
+        return run.config.chains is not None
+
     def check(self, run: Run) -> None:
-        require(run.config.chains and run.config.stepwise, "the chains stage is CoRAG's; use experiment=corag")
+        require(run.config.stepwise, "CoRAG needs a stepwise planner; add stepwise=t5")
         require(not run.config.controller, "a controller has no choice to make in CoRAG's single searches; drop it")
         require(unseen_questions(run), "CoRAG needs training questions with answers, and their evidence in the corpus")
 
@@ -62,6 +68,9 @@ class ReaderChainSft:
     name = "executor"
     reads = ("chains", "executor", "seed")
 
+    def applies(self, run: Run) -> bool:
+        return run.config.chains is not None
+
     def check(self, run: Run) -> None:
         """Its settings are checked with the config."""
 
@@ -87,7 +96,7 @@ class ChainSft:
     reads = ("chains", "stepwise", "seed", "warm_start")
 
     def check(self, run: Run) -> None:
-        """Its settings are checked with the config."""
+        require(run.config.chains, "planner_stage is CoRAG's; use experiment=corag")
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.model("planner")]

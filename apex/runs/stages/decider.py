@@ -20,9 +20,10 @@ from apex.models.loading import pretrained
 from apex.models.text import TextCodec
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
-from apex.runs.stages.supervised import share, tune
+from apex.runs.tuning import eval_questions, fixed_sample, share, tune
 from apex.training import Demonstration
-from apex.training.decisions import DecisionLabels, Labelled, Wording, platt, quality
+from apex.training.calibration import platt, quality
+from apex.training.decisions import DecisionLabels, Labelled, Wording
 from apex.training.gold_chains import has_chain
 from apex.training.trajectories import teaches_executor
 
@@ -68,9 +69,7 @@ class DeciderSft:
         engine = cast(ScoringEngine, run.parts.small_engine(str(folder)))
         lines = {decision: platt(*_judged(engine, cases)) for decision, cases in val.items()}
         Decider(engine, config.prompts, lines).save(folder)
-        # The same questions under every seed, so that runs can be compared.
-        asked = [example for examples in run.data.evals.values() for example in examples if has_chain(example)]
-        checked = labels(Random(0).sample(asked, min(len(asked), config.check_questions)), 0)
+        checked = labels(fixed_sample(list(filter(has_chain, eval_questions(run))), config.check_questions), 0)
         found = {decision: quality(*_judged(engine, own), lines[decision]) for decision, own in checked.items() if own}
         return summary | {"labels": {decision: len(own) for decision, own in train.items()}, "eval": found}
 

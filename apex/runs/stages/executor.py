@@ -16,11 +16,11 @@ from apex.runs.batches import kept_batches
 from apex.runs.engines import check_teacher
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
-from apex.runs.stages.supervised import Lessons, share, tune
 from apex.runs.targets import factory
-from apex.training import Demonstration, build_trajectories
+from apex.runs.tuning import Lessons, share, tune
+from apex.training import Demonstration
 from apex.training.teaching import lessons, teach
-from apex.training.trajectories import teaches_executor
+from apex.training.trajectories import build_trajectories, teaches_executor
 
 _TEACHER_BATCH = 256
 Shown = tuple[list[Demonstration], dict[str, int]]
@@ -32,7 +32,8 @@ class ExecutorSft:
     reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
 
     def applies(self, run: Run) -> bool:
-        return not run.config.credit.joint
+        """Joint RL and CoRAG train it in stages of their own."""
+        return not run.config.credit.joint and not run.config.chains
 
     def check(self, run: Run) -> None:
         start, engine = starting_model(run.config.executor.model, "executor"), run.parts.executor_engine

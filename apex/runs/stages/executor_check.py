@@ -7,20 +7,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from apex.agents import SearchExecutor
 from apex.core import Reply, token_f1
 from apex.core.progress import progress
 from apex.core.solving import solve
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
+from apex.runs.stages.executor import ExecutorSft
+from apex.runs.tuning import eval_questions, fixed_sample
 from apex.training.trajectories import GoldTask, gold_tasks
 
 
 class ExecutorCheck:
     name = "executor_check"
     reads = ("executor", "engine")
+
+    def applies(self, run: Run) -> bool:
+        return ExecutorSft().applies(run)
 
     def check(self, run: Run) -> None:
         """It has no settings of its own."""
@@ -31,9 +34,7 @@ class ExecutorCheck:
 
     def run(self, run: Run) -> dict[str, Any]:
         config = run.config.executor
-        tasks = gold_tasks([example for examples in run.data.evals.values() for example in examples])
-        # The same steps under every seed, so that runs can be compared.
-        tasks = [tasks[i] for i in np.random.default_rng(0).permutation(len(tasks))[: config.check_steps]]
+        tasks = fixed_sample(gold_tasks(eval_questions(run)), config.check_steps)
         if not tasks or not run.summary("executor").get("steps"):
             return {}
         # An untuned model does not know when to decline, so it is also measured where it need not.

@@ -9,7 +9,8 @@ from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.stages.executor import ExecutorSft
 from apex.runs.stages.stepwise import StepwiseWarmStart
-from apex.runs.stages.supervised import WarmStart, tune
+from apex.runs.stages.warm_start import WarmStart
+from apex.runs.tuning import tune
 
 
 class JointWarmStart(WarmStart):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from random import Random
 from typing import Any
 
 from transformers import AutoConfig
@@ -21,8 +20,8 @@ from apex.runs.engines import check_teacher
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.schema import PrmConfig
-from apex.runs.stages.supervised import share, tune
 from apex.runs.targets import factory
+from apex.runs.tuning import eval_questions, fixed_sample, share, tune
 from apex.training import Demonstration
 from apex.training.gold_chains import OtherRelations, has_chain
 from apex.training.step_cases import Case, agreement, built_cases, sampled_cases
@@ -35,7 +34,7 @@ _VERDICT_TOKENS = 16
 
 class PrmSft:
     name = "prm"
-    reads = ("prm", "judge", "planner_engine", "environment", "seed", "warm_start", "executor")
+    reads = ("prm", "prm_judge", "planner_engine", "environment", "seed", "warm_start", "executor")
 
     def applies(self, run: Run) -> bool:
         return run.config.prm is not None
@@ -46,11 +45,11 @@ class PrmSft:
         require(not run.config.credit.joint, "prm needs an executor of its own; use credit=decoupled")
         if config.model:
             pretrained(AutoConfig, starting_model(config.model, self.name))
-        if run.config.judge and not run.has_done(self.name):
-            check_teacher(run.config.judge, "judge")
+        if run.config.prm_judge and not run.has_done(self.name):
+            check_teacher(run.config.prm_judge, "prm_judge")
         require(
             not config.sft.epochs or _usable(run),
-            "prm needs gold plans with sub-answers and evidence in data.train, or a judge; add judge=http",
+            "prm needs gold plans with sub-answers and evidence in data.train, or a judge; add prm_judge=http",
         )
 
     def outputs(self, run: Run) -> list[Path]:
@@ -60,12 +59,12 @@ class PrmSft:
         config, folder = _settings(run), run.folder.model(self.name)
         start = starting_model(config.model, self.name) if config.model else str(run.parts.trained("warm_start"))
         examples, codec = share(run, self.name, _usable(run), config.sft), TextCodec.load(start)
-        judge = cache(factory("judge", run.config.judge)) if run.config.judge else None
+        judge = cache(factory("prm_judge", run.config.prm_judge)) if run.config.prm_judge else None
         lessons = partial(self._lessons, run, codec, judge, OtherRelations(run.data.train))
         kept = run.folder.checkpoints(self.name) / "labels"
         lines, _ = kept_batches(kept, "prm labels", examples, _BATCH, lessons, ("shown", "were labelled"))
         shown = list(dict.fromkeys(Demonstration(*each) for line in lines for each in line["shown"]))
-        require(shown or not examples, "judge: none of its replies ended in a verdict; mend prm.judging or the judge")
+        require(shown or not examples, "prm_judge: none of its replies ended in a verdict; mend it, or prm.judging")
         del judge, lessons
         free_memory()
         summary = {"questions": len(examples), "unlabelled_steps": sum(line["unlabelled"] for line in lines)}
@@ -110,9 +109,8 @@ class PrmCheck:
         return []
 
     def run(self, run: Run) -> dict[str, Any]:
-        # The same questions under every seed, so that runs can be compared.
-        asked = [example for examples in run.data.evals.values() for example in examples if _has_labels(example)]
-        if not (chosen := Random(0).sample(asked, min(len(asked), _settings(run).check_questions))):
+        asked = list(filter(_has_labels, eval_questions(run)))
+        if not (chosen := fixed_sample(asked, _settings(run).check_questions)):
             return {}
         cases = _cases(run, chosen, OtherRelations(asked), 0)
         known = [(case, label) for case, label in zip(cases, _by_rule(run, cases), strict=True) if label]
@@ -130,7 +128,7 @@ def _has_labels(example: Example) -> bool:
 
 
 def _usable(run: Run) -> list[Example]:
-    return [e for e in run.data.train if (e.has_evidence if run.config.judge else _has_labels(e))]
+    return [e for e in run.data.train if (e.has_evidence if run.config.prm_judge else _has_labels(e))]
 
 
 def _cases(run: Run, examples: Sequence[Example], other: OtherRelations, seed: int) -> list[Case]:

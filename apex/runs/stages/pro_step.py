@@ -13,9 +13,9 @@ from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import read_jsonl, remove, write_jsonl
 from apex.runs.batches import kept_batches
-from apex.runs.fitting import Fitting
 from apex.runs.pipeline import Run
 from apex.runs.schema import TreeConfig
+from apex.runs.tuning import fit_once
 from apex.training import DpoTrainer, Preference
 from apex.training.tree_search import Node, TreeSearch, sibling_pairs
 
@@ -77,12 +77,8 @@ class StepDpo:
         ]
         if not pairs:
             log.warning("dpo: the trees gave no pair, so the planner is kept as it is; raise tree.temperature")
-        trainer = partial(DpoTrainer, train=pairs, settings=settings, seed=derive_seed(run.config.seed, self.name))
-        every = run.config.runtime.sft_checkpoint_every
-        fitting = Fitting(self.name, start, "planner", settings.tuning, every, trainer)
-        summary = fitting.train(run) if pairs and settings.epochs else fitting.skip(run)
-        remove(run.folder.checkpoints(self.name))
-        return {"pairs": len(pairs)} | summary
+        trainer = partial(DpoTrainer, train=pairs, settings=settings) if pairs and settings.epochs else None
+        return {"pairs": len(pairs)} | fit_once(run, self.name, start, "planner", settings.tuning, trainer)
 
 
 def _settings(run: Run) -> TreeConfig:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from random import Random
 from statistics import fmean
 from typing import Any, cast
 
@@ -19,17 +18,16 @@ from apex.core import Passage, ScoringEngine
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.progress import progress
-from apex.core.storage import read_jsonl, remove, write_jsonl
+from apex.core.storage import read_jsonl, write_jsonl
 from apex.models import CrossEncoder, LanguageModel, TorchEngine
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
 from apex.runs.engines import EngineMaker
-from apex.runs.fitting import Fitting
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.schema import RankingConfig
-from apex.runs.stages.supervised import share, tune
 from apex.runs.targets import factory
+from apex.runs.tuning import eval_questions, fit_once, fixed_sample, share, tune
 from apex.training import Demonstration
 from apex.training.ranking import NDCG_AT, GoldList, Ranked, RankTrainer, for_training, gold_lists
 from apex.training.sft import SftSettings
@@ -95,13 +93,8 @@ class RankerSft(_RankingStage):
             write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for (p, _), o in zip(prompts, orders, strict=True)))
             del engine
         ranked = [Ranked(line["prompt"], tuple(line["order"])) for line in read_jsonl(stored)]
-        trainer = partial(
-            _trainer, config, run.parts.small_engine, teacher, ranked, derive_seed(run.config.seed, self.name)
-        )
-        fitting = Fitting(self.name, start, self.name, sft.tuning, run.config.runtime.sft_checkpoint_every, trainer)
-        summary = fitting.train(run) if ranked else fitting.skip(run)
-        remove(run.folder.checkpoints(self.name))
-        return {"lists": len(ranked)} | summary
+        trainer = partial(_trainer, config, run.parts.small_engine, teacher, ranked) if ranked else None
+        return {"lists": len(ranked)} | fit_once(run, self.name, start, self.name, sft.tuning, trainer)
 
 
 class RankerCheck(_RankingStage):
@@ -113,8 +106,8 @@ class RankerCheck(_RankingStage):
         return []
 
     def run(self, run: Run) -> dict[str, Any]:
-        config, tasks = _config(run), gold_tasks([e for examples in run.data.evals.values() for e in examples])
-        tasks = Random(0).sample(tasks, min(len(tasks), config.check_steps))
+        config = _config(run)
+        tasks = fixed_sample(gold_tasks(eval_questions(run)), config.check_steps)
         if not (lists := gold_lists(tasks, run.parts.retriever(), max(config.lists.depth, NDCG_AT))):
             return {}
         shown = [(query, passages[: config.lists.depth]) for query, passages in _asked(lists)]

@@ -13,7 +13,7 @@ from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import link, write_jsonl
 from apex.models import LanguageModel
-from apex.runs.fitting import Fitting
+from apex.runs.fitting import Fitting, keep_as_it_is
 from apex.runs.pipeline import Run
 from apex.runs.targets import build_together, factory
 from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, Problem, Publisher
@@ -54,7 +54,7 @@ class PlannerRl:
         trainer = partial(_trainer, settings, seed, run.folder.scratch / "weights")
         start = str(run.parts.trained("warm_start"))
         fitting = Fitting(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer)
-        summary = _train(run, fitting, seed) if settings.steps else fitting.skip(run)
+        summary = _train(run, fitting, seed) if settings.steps else keep_as_it_is(run, start, "planner")
         if run.config.credit.joint:
             link(run.folder.model("planner"), run.folder.model("executor"))
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.

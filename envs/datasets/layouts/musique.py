@@ -69,7 +69,7 @@ def scoring(record: Record) -> str:
     return rule
 
 
-def as_row(example: Example) -> dict[str, Any]:
+def musique_row(example: Example) -> dict[str, Any]:
     """A line that reads back as this question."""
     evidence = [step.evidence[0] if step.evidence else None for step in example.steps]
     supports = {(p.title, p.text) for p in example.supports}

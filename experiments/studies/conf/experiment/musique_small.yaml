@@ -27,4 +27,4 @@ evaluation:
       matcher:
         _target_: rewards.MeaningMatcher
         encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
-        judge: {_target_: apex.models.InferenceModel, model: cross-encoder/nli-MiniLM2-L6-H768}
+        judge: {_target_: apex.models.NliModel, model: cross-encoder/nli-MiniLM2-L6-H768}

@@ -1,14 +1,10 @@
-"""The supervised stages: the planner's warm start, the control for RL, and what the executor's has in common."""
+"""SFT on gold plans: the planner's warm start, and the control for RL."""
 
-import logging
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import PositiveFloat
 from transformers import AutoConfig
 
@@ -16,26 +12,15 @@ from apex.agents.plan_format import PlanFormat
 from apex.core import Example
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.core.storage import remove
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
-from apex.runs.fitting import Fitting
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.stages.rl import PlannerRl
 from apex.runs.targets import factory
-from apex.training import Demonstration, SftSettings, SftTrainer
+from apex.runs.tuning import Lessons, share, tune
+from apex.training import Demonstration
 from apex.training.rollouts import Questions
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Lessons:
-    train: list[Demonstration]
-    val: list[Demonstration]
-    counts: dict[str, int]
-    """For the manifest."""
 
 
 class WarmStart:
@@ -86,14 +71,6 @@ class MoreSft:
         return shown.counts | tune(run, self.name, start, "planner", shown.train, shown.val, settings)
 
 
-def share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
-    order = np.random.default_rng(derive_seed(run.config.seed, stage, "share")).permutation(len(examples))
-    chosen = order[: math.ceil(settings.share * len(examples)) if settings.epochs else 0]
-    if settings.epochs and not examples:
-        log.warning("%s: no training question has the labels that it needs, so the model is kept as it is", stage)
-    return [examples[position] for position in sorted(chosen)]
-
-
 def _plan_lessons(run: Run, start: str, train: Sequence[Example]) -> Lessons:
     config = run.config.planner
     spelling = PlanFormat.suiting(TextCodec.load(start), config.max_steps)
@@ -106,20 +83,3 @@ def _plan_lessons(run: Run, start: str, train: Sequence[Example]) -> Lessons:
         for es in (train, run.data.val)
     )
     return Lessons(shown, val, {"questions": len(train)})
-
-
-def tune(
-    run: Run,
-    stage: str,
-    start: str,
-    role: str,
-    train: Sequence[Demonstration],
-    val: Sequence[Demonstration],
-    settings: SftSettings,
-) -> dict[str, Any]:
-    """Train the model `start`, if there is anything to train on, and save it as `role`."""
-    trainer = partial(SftTrainer, train=train, val=val, settings=settings, seed=derive_seed(run.config.seed, stage))
-    fitting = Fitting(stage, start, role, settings.tuning, run.config.runtime.sft_checkpoint_every, trainer)
-    summary = fitting.train(run) if train else fitting.skip(run)
-    remove(run.folder.checkpoints(stage))
-    return {"demonstrations": len(train)} | summary

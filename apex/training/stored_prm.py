@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 from apex.agents import ProcessRewardModel
-from apex.agents.prm import FILE, stored_format
+from apex.agents.prm import FILE, stored_prompts
 from apex.core import Cost, Episode
 from apex.core.errors import require
+from apex.core.storage import model_folder
 from apex.models import TorchEngine
-from apex.runs.folder import RunFolder
 
 
 class StoredPrm:
     def __init__(self, model: str, device: str = "auto") -> None:
         """`model` is a run or an exported PRM. Its weights load when it is first asked."""
-        run = RunFolder(Path(model))
-        self._folder, self._device = run.model("prm") if run.exists else run.path, device
+        self._folder, self._device = model_folder(model, "prm"), device
         require((self._folder / FILE).is_file(), f"model: {model} holds no PRM; give a run of experiment=pro_step")
-        self._format = stored_format(self._folder)
+        self._prompts = stored_prompts(self._folder)
 
     @cached_property
     def _prm(self) -> ProcessRewardModel:
-        return ProcessRewardModel(TorchEngine.load(str(self._folder), self._device), self._format)
+        return ProcessRewardModel(TorchEngine.load(str(self._folder), self._device), self._prompts)
 
     def good_steps(self, episodes: Sequence[Episode]) -> list[tuple[list[bool], Cost]]:
         return self._prm.good_steps(episodes)

@@ -1,0 +1,74 @@
+"""What the stages that train on fixed data have in common: choosing questions, training, and sampling eval."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+from typing import Any, TypeVar
+
+import numpy as np
+
+from apex.core import Example
+from apex.core.hashing import derive_seed
+from apex.core.storage import remove
+from apex.models import Tuning
+from apex.runs.fitting import Fitting, keep_as_it_is
+from apex.runs.pipeline import Run
+from apex.training import Demonstration, SftSettings, SftTrainer
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Lessons:
+    train: list[Demonstration]
+    val: list[Demonstration]
+    counts: dict[str, int]
+    """For the manifest."""
+
+
+def share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
+    order = np.random.default_rng(derive_seed(run.config.seed, stage, "share")).permutation(len(examples))
+    chosen = order[: math.ceil(settings.share * len(examples)) if settings.epochs else 0]
+    if settings.epochs and not examples:
+        log.warning("%s: no training question has the labels that it needs, so the model is kept as it is", stage)
+    return [examples[position] for position in sorted(chosen)]
+
+
+def eval_questions(run: Run) -> list[Example]:
+    return [example for examples in run.data.evals.values() for example in examples]
+
+
+def fixed_sample(items: Sequence[T], most: int) -> list[T]:
+    """The same under every seed, so that runs can be compared."""
+    return Random(0).sample(items, min(len(items), most))
+
+
+def tune(
+    run: Run,
+    stage: str,
+    start: str,
+    role: str,
+    train: Sequence[Demonstration],
+    val: Sequence[Demonstration],
+    settings: SftSettings,
+) -> dict[str, Any]:
+    """SFT of the model `start`, which is saved as `role`."""
+    trainer = partial(SftTrainer, train=train, val=val, settings=settings) if train else None
+    return {"demonstrations": len(train)} | fit_once(run, stage, start, role, settings.tuning, trainer)
+
+
+def fit_once(
+    run: Run, stage: str, start: str, role: str, tuning: Tuning, trainer: Callable[..., Any] | None
+) -> dict[str, Any]:
+    """`trainer` takes `model`, `team` and `seed`. With none, the model is saved as it is. No checkpoint is left."""
+    if trainer is None:
+        remove(run.folder.checkpoints(stage))
+        return keep_as_it_is(run, start, role)
+    seeded = partial(trainer, seed=derive_seed(run.config.seed, stage))
+    summary = Fitting(stage, start, role, tuning, run.config.runtime.sft_checkpoint_every, seeded).train(run)
+    remove(run.folder.checkpoints(stage))
+    return summary

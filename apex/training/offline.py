@@ -1,0 +1,60 @@
+"""What the trainers that go through a fixed set of items have in common."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from apex.core import Turn
+from apex.core.errors import require
+from apex.models import LanguageModel, Tuning
+from apex.models.probe import best_scorer
+from apex.training.loop import Schedule
+from apex.training.optimizer import Optimizer, OptimizerSettings
+from apex.training.order import Order
+from apex.training.team import Team
+
+
+@dataclass(frozen=True)
+class OfflineSettings:
+    optimizer: OptimizerSettings
+    tuning: Tuning = Tuning()
+    epochs: float = 1.0
+    """At most this many passes. 0 skips the stage."""
+    decay: bool = False
+    """Whether the learning rate falls to 0 over `epochs`. It suits a stage that is not expected to stop early."""
+    batch_size: int = 8
+
+    def __post_init__(self) -> None:
+        require(self.batch_size > 0, "batch_size must be above 0")
+        require(0 <= self.epochs < math.inf, "epochs must be 0 or more")
+
+
+class OfflineTrainer:
+    def __init__(
+        self, model: LanguageModel, weights: Sequence[float], settings: OfflineSettings, seed: int, team: Team | None
+    ) -> None:
+        """`weights` say how often each item is drawn."""
+        require(weights, "there is nothing to train on; give at least one item")
+        self._model, self._team, self._offline = model, team or Team(), settings
+        self._order = Order(len(weights), seed, weights=weights)
+        self.schedule = Schedule(math.ceil(settings.epochs * (len(weights) / settings.batch_size)))
+        model.tune(settings.tuning, seed)
+        self._scorer = self._team.scorer(best_scorer(model))
+        self._team.adopt(model)
+        self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
+
+    def validate(self) -> dict[str, float]:
+        raise ValueError("its schedule makes no choice on val")
+
+    def snapshot(self) -> None:
+        """The weights and the step say it all."""
+
+    def restore(self, snapshot: None) -> None:
+        """See `snapshot`."""
+
+    def _batch(self, step: int) -> list[int]:
+        return self._order.batch(step, self._offline.batch_size)
+
+    def _passes(self, turns: Sequence[Turn]) -> Iterator[list[int]]:
+        """The positions of this member's turns, a micro-batch at a time."""
+        return self._team.passes(self._scorer.split(turns, self._offline.optimizer.micro_batch_tokens))
