@@ -1,0 +1,18 @@
+# @package _global_
+# What the arms of the credit study have in common: the reward, the lessons of the warm starts, and the episodes of RL.
+defaults:
+  - override /retriever: bm25_unreliable
+  - override /runtime: inline
+  - _self_
+
+name: credit
+data: {val_size: 160, eval_size: 320}
+planner:
+  sft: {epochs: 6, decay: true, validations_per_epoch: 0}
+executor: {check_steps: 0}
+rl: {steps: 20, questions: 20, samples: 6, execute_share: 1.0, validate_every: 5}
+runtime: {keep_checkpoints: 1, checkpoint_every: 5}
+evaluation:
+  rows: {single_shot: null, gold_plan: null}
+  blame: false
+  rewards: false

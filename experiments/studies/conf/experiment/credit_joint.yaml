@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - joint
+  - credit_apart
+  - _self_
