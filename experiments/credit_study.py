@@ -92,6 +92,7 @@ def draw(studies: Mapping[int, Arms], path: Path) -> None:
     figure = Figure((4.4 * len(studies) + 0.4, 6), layout="constrained")
     panels = figure.subplots(2, len(studies), sharex=True, sharey="row", squeeze=False).T
     for (top, bottom), (failures, arms) in zip(panels, studies.items(), strict=True):
+        last = max(line["step"] for runs in arms.values() for run in runs for line in run.metrics)
         for number, (arm, runs) in enumerate(arms.items()):
             for own in [*([run] for run in runs), runs]:
                 style: dict[str, Any] = {"lw": 2, "label": arm} if own is runs else {"lw": 0.6, "alpha": 0.5}
@@ -99,12 +100,12 @@ def draw(studies: Mapping[int, Arms], path: Path) -> None:
                 for line in (line for run in own for line in run.metrics if "val_reward/answer" in line):
                     scores[line["step"]].append(100 * line["val_reward/answer"])
                 top.plot(list(scores), list(map(fmean, scores.values())), color=f"C{number}", **style)
-                ends = range(_WINDOW, max(scores) + 1, _WINDOW)
+                ends = range(_WINDOW, last + 1, _WINDOW)
                 shares = {end: _share(own, "inverted", end - _WINDOW + 1, end) for end in ends}
                 known = {end: 100 * share for end, share in shares.items() if share is not None}
                 bottom.plot(list(known), list(known.values()), color=f"C{number}", **style)
         top.set(title=f"{failures}% of searches fail")
-        bottom.set(xlabel="step of RL", xticks=range(0, max(scores) + 1, _WINDOW))
+        bottom.set(xlabel="step of RL", xticks=range(0, last + 1, _WINDOW))
     panels[0][0].set(ylabel="answer F1 on val")
     panels[0][1].set(ylabel="pairs in which the better plan\nhas the lower advantage, %")
     panels[0][1].set_ylim(bottom=0)

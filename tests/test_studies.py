@@ -1,0 +1,53 @@
+"""The scripts that put the studies' results together."""
+
+import json
+
+import pytest
+from conftest import apex, continuing, results
+
+import all_methods
+import credit_study
+from apex.core import Plan
+from apex.runs.compose import compose
+from apex.runs.schema import validate
+
+CONF = all_methods.HERE / "studies" / "conf"
+
+
+@pytest.mark.parametrize("data", all_methods.DATA)
+@pytest.mark.parametrize("name", all_methods.RECIPES)
+def test_every_recipe_of_the_table_is_valid(name, data):
+    files = ["data.train=[a.jsonl]", "data.eval=c.jsonl"] if data == "musique" else []
+    config = validate(compose([*all_methods.RECIPES[name].overrides(data), *files], CONF))
+    assert name.startswith(config.method.name) and not config.evaluation.plans_only
+
+
+def test_the_table_has_the_recipes_that_ran_and_names_the_others(recipe, run, tmp_path, capsys):
+    own = [*recipe[3:], *continuing(run), "data=small_world", "rl.steps=0", "planner.max_new_tokens=40"]
+    all_methods.main([str(tmp_path), *own, "--only", "world/planner", "--results", str(tmp_path / "kept")])
+    table, found = (tmp_path / "kept/table.md").read_text(), results(tmp_path / "world/planner")["sets"]["eval"]["rows"]
+    cells = {line.split(" | ")[0]: line.split(" | ")[1:] for line in table.splitlines()}
+    assert cells["| our planner"][4] == f"{found['planner']['tokens']:.0f}" and "| one retrieval" in cells
+    assert "Not run: our planner, replanning" in table and table.strip() == capsys.readouterr().out.strip()
+    assert str(run) not in json.dumps(json.loads((tmp_path / "kept/world/planner.json").read_text()))
+
+
+def test_only_a_gold_plan_against_another_is_a_pair_whatever_the_order_of_its_steps():
+    gold = Plan(("Who directed A?", "Who wrote B?", "Are #1 and #2 the same?"))
+    swapped, wrong = ["Who wrote B?", "Who directed A?", "Are #2 and #1 the same?"], ["Who directed A?"]
+    groups = [(list(gold.steps), 1.0), (swapped, -1.0), (wrong, 0.5), ([], -1.0)] + [(wrong, n) for n in range(4)]
+    rollouts = [{"id": "q", "plan": plan, "advantage": advantage} for plan, advantage in groups]
+    assert credit_study.inversions(rollouts, {"q": gold}, 4) == {"pairs": 4, "inverted": 1, "level": 1}
+
+
+def test_the_arms_of_the_credit_study_differ_in_credit_alone():
+    apart, joint = (compose([f"experiment=credit_{name}"], CONF) for name in ("apart", "joint"))
+    assert joint["credit"]["joint"] and not apart["credit"]["joint"]
+    assert all(apart[key] == joint[key] for key in ("data", "retriever", "planner", "executor"))
+    assert all(apart["rl"][key] == joint["rl"][key] for key in ("steps", "questions", "samples", "validate_every"))
+
+
+def test_the_credit_study_is_kept_and_drawn(run, tmp_path):
+    assert apex("compare", run, f"out={tmp_path / 'comparison'}") == 0
+    credit_study.main([str(tmp_path / "kept"), str(tmp_path / "comparison")])
+    assert "| 0% |" in (tmp_path / "kept/inversions.md").read_text() and (tmp_path / "kept/credit.png").stat().st_size
