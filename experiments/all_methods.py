@@ -63,19 +63,26 @@ def keep(run: folder.RunFolder, path: Path) -> None:
     manifest, results = run.manifest(), read_versioned(run.results, folder.FORMAT)
     results["inputs"] = [entry | {"name": Path(entry["name"]).name} for entry in results["inputs"]]
     stages = {name: {key: entry[key] for key in ("seconds", "summary")} for name, entry in manifest["stages"].items()}
-    setting = {"threads": manifest["hardware"]["threads"], "precision": run.config()["runtime"]["precision"]}
+    config = run.config()
+    setting = {"threads": manifest["hardware"]["threads"], "precision": config["runtime"]["precision"]}
+    setting["passages"] = config["executor"]["passages"]
     write_json(path, {"format": FORMAT, **setting, "stages": stages, "results": results})
 
 
 def tables(results: Path) -> Iterator[Table]:
     header = ("method", "EM", "F1", "F1 less its warm start's", "lucky", "tokens", "training, min")
+    header += ("gold plans in the warm start", "passages a search")
     for data, title in DATA.items():
         paths = {name: results / data / f"{name}.json" for name in RECIPES}
         if kept := {name: read_versioned(path, FORMAT) for name, path in paths.items() if path.exists()}:
             rows = [row for name, found in kept.items() for row in _rows(name, found)]
             lacking = ", ".join(RECIPES[name].title for name in RECIPES if name not in kept)
             questions = next(iter(kept.values()))["results"]["sets"]["eval"]["n"]
-            yield Table(f"{title}: {questions} questions", header, rows, f"Not run: {lacking}." if lacking else "")
+            settings = {
+                f"{found['threads']} thread(s) with runtime.precision={found['precision']}" for found in kept.values()
+            }
+            note = f"Trained on {' or '.join(sorted(settings))}." + (f" Not run: {lacking}." if lacking else "")
+            yield Table(f"{title}: {questions} questions", header, rows, note)
 
 
 def _rows(name: str, kept: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
@@ -86,7 +93,10 @@ def _rows(name: str, kept: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
         own, gain = found["rows"][key], found["differences"].get(f"{key} - warm_start", {})
         scores = estimate_text(own, "em"), estimate_text(own, "f1"), estimate_text(gain, "f1", "+")
         minutes = sum(seconds[stage] for stage in stages) / 60
-        return title, *scores, percent(own.get("lucky")), f"{own['tokens']:.0f}", f"{minutes:.0f}"
+        warm = kept["stages"]["warm_start"]["summary"]
+        plans = str(warm.get("planner", warm)["questions"]) if "warm_start" in stages else "-"
+        costs = f"{own['tokens']:.0f}", f"{minutes:.0f}"
+        return title, *scores, percent(own.get("lucky")), *costs, plans, str(kept["passages"])
 
     if name == "planner":
         yield row("one retrieval", "single_shot", ["executor"])

@@ -1,13 +1,17 @@
 """Joint RL: one model's turns, from the plan to the answer, under one reward."""
 
+from dataclasses import replace
+from itertools import count
+
 import pytest
 import torch
 from conftest import indexed, stopping_anywhere
 from test_training import weights
 
-from apex.agents import ExecutorPrompts, ExecutorSettings, JointPolicy, PlannerSettings
+from apex.agents import ExecutorPrompts, ExecutorSettings, JointPolicy, PlannerSettings, SearchExecutor
 from apex.agents.grouped import Grouped
-from apex.core import Corpus, Example, InputError, Passage, Sampling, Turn
+from apex.core import Corpus, Example, Fact, InputError, Passage, Sampling, Task, Turn
+from apex.core.solving import perform
 from apex.models import LanguageModel, TorchEngine
 from apex.models.logprobs import PlainScorer
 from apex.training import (
@@ -23,7 +27,7 @@ from apex.training import (
 )
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from envs.retrieval import BM25, Unreliable
-from rewards import Answer, Scheme, Weighted
+from rewards import Answer, Format, Scheme, Weighted
 
 FILM, QUESTION, STEP = Passage("1", "", "Redwood directed Starborn."), "Maker of Starborn?", "Who directed Starborn?"
 PROMPTS = ExecutorPrompts(
@@ -56,6 +60,23 @@ def test_an_episode_holds_every_sampled_turn_and_no_passage_is_among_their_token
     with torch.no_grad():
         scored = PlainScorer()(model, turns).logprobs.tolist()
     assert scored == pytest.approx([value for turn in turns for value in turn.logprobs], abs=1e-4)
+
+
+def test_episodes_that_do_the_same_job_each_draw_their_own_reply(tiny, tmp_path):
+    settings = replace(READING, recall_from=1, compose=True)
+    executor = SearchExecutor(Grouped(TorchEngine(tiny("llama"))), settings, draws=(1.0, count()))
+    tasks, retriever = [Task(STEP, QUESTION, (Fact(STEP, "Redwood"),))] * 4, indexed([FILM], tmp_path)
+    for job in ("recall", "search", "compose"):
+        assert len({reply.turns for reply in perform(executor, retriever, job, tasks)}) == len(tasks)
+
+
+def test_a_question_without_its_evidence_is_not_drawn(policy):
+    questions = [Example("kept", QUESTION, ("Redwood",)), Example("left", QUESTION, ("Redwood",), has_evidence=False)]
+    settings, seen = GrpoSettings(OptimizerSettings(1e-3), questions=2, samples=2), []
+    problem = Problem(questions, questions[1:], Scheme({"format": Weighted(Format())}))
+    collector = Collector(policy[1], problem, settings, on_rollouts=lambda _, rollouts: seen.extend(rollouts))
+    collector.collect(1)
+    assert {rollout.example.id for rollout in seen} == {"kept"} and not collector.can_validate()
 
 
 def test_one_reward_teaches_the_reader_too(policy):

@@ -104,6 +104,12 @@ def test_a_step_is_good_only_if_it_is_due_and_its_evidence_gave_its_answer(case,
     assert (found and (found.valid, found.grounded)) == verdict
 
 
+@pytest.mark.parametrize(("answer", "right"), [("Farewell to Nowhere", False), ("Farewell to Sunman (film)", True)])
+def test_an_answer_may_have_a_word_more_but_not_another_word(answer, right):
+    example = replace(EXAMPLE, answers=("Farewell to Sunman",))
+    assert by_rule(example, state(ONE, TWO, answer=answer), CRITIQUE).good == right
+
+
 def test_a_right_answer_is_lucky_unless_all_its_evidence_was_seen():
     example, episode = replace(EXAMPLE, supports=(FILM, BORN)), Episode(QUESTION, None, answer="Millwall")
     assert is_lucky(example, replace(episode, steps=(ONE, LUCKY)))

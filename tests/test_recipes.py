@@ -96,9 +96,10 @@ def test_joint_rl_trains_one_model_for_both_levels(train, planning, tmp_path):
     assert "executor" not in done and done["warm_start"]["executor"]["questions"]
     assert same_weights(models / "planner", models / "executor")
     assert not same_weights(models / "planner", models / "warm_start")
-    assert "joint - warm_start" in results(out)["sets"]["eval"]["differences"]
+    row = "stepwise" if planning else "joint"
+    assert f"{row} - warm_start" in results(out)["sets"]["eval"]["differences"]
     assert apex("eval", f"run={out}", f"out={tmp_path}") == 0
-    own, again = (read_lines(run / "predictions/eval/joint.jsonl") for run in (out, tmp_path))
+    own, again = (read_lines(run / f"predictions/eval/{row}.jsonl") for run in (out, tmp_path))
     assert [line["steps"] for line in own] == [line["steps"] for line in again]
 
 

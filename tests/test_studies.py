@@ -43,7 +43,8 @@ def test_only_a_gold_plan_against_another_is_a_pair_whatever_the_order_of_its_st
 def test_the_arms_of_the_credit_study_differ_in_credit_alone():
     apart, joint = (compose([f"experiment=credit_{name}"], CONF) for name in ("apart", "joint"))
     assert joint["credit"]["joint"] and not apart["credit"]["joint"]
-    assert all(apart[key] == joint[key] for key in ("data", "retriever", "planner", "executor"))
+    assert all(apart[key] == joint[key] for key in ("data", "retriever", "reward"))
+    assert all(apart[key]["sft"]["share"] == joint[key]["sft"]["share"] for key in ("planner", "executor"))
     assert all(apart["rl"][key] == joint["rl"][key] for key in ("steps", "questions", "samples", "validate_every"))
 
 

@@ -34,13 +34,13 @@ class SearchExecutor:
         self._controller, self._sieves = controller or FixedRule(), cache(sieves)
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
-        tried = [task for task in tasks if self.settings.may_recall(task)]
-        replies = self._ask([self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tried])
+        tried = {i: task for i, task in enumerate(tasks) if self.settings.may_recall(task)}
+        prompts = [self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tried.values()]
         found = {
-            task: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost, turns=self._kept(reply))
-            for task, reply in zip(tried, replies, strict=True)
+            i: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost, turns=self._kept(reply))
+            for i, reply in zip(tried, self._ask(prompts), strict=True)
         }
-        return [found.get(task, Reply(None)) for task in tasks]
+        return [found.get(i, Reply(None)) for i in range(len(tasks))]
 
     def search(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
         searches = dict(enumerate(map(Search, tasks)))

@@ -39,7 +39,7 @@ def export(
     try:
         with explaining_a_full_disk(out), replacing(out) as temporary:
             for role in roles:
-                if role == "planner" and step is not None:
+                if step is not None and (role == "planner" or (role == "executor" and config.credit.joint)):
                     model = LanguageModel.load(str(source.model("warm_start")), "cpu")
                     model.tune(config.rl.tuning)
                     kept.load(step, {f"weights/{name}": w.detach() for name, w in model.trainable().items()})

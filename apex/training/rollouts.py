@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from apex.agents import Overrides, execute
 from apex.core import Credit, Environment, Episode, Example, Reward, Score, Turn
+from apex.core.errors import require
 from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
 from apex.training.advantages import group_advantages, mix_normalized
@@ -63,6 +64,12 @@ class Problem:
     credit: Credit | None = None
     """Gives training's plans gold answers for `#k`. Validation, like evaluation, gets none."""
 
+    def with_evidence(self) -> "Problem":
+        """For a policy that runs every plan. Without evidence, it would be trained on its readings of junk."""
+        train, val = ([example for example in split if example.has_evidence] for split in (self.train, self.val))
+        require(train, "this policy runs its plans, and no training question has its evidence in the corpus; add some")
+        return replace(self, train=train, val=val)
+
 
 class Questions:
     """The questions of each step of RL."""
@@ -90,6 +97,7 @@ class Collector:
         seed: int = 0,
         on_rollouts: Callable[[int, Sequence[Rollout]], None] | None = None,
     ) -> None:
+        problem = problem.with_evidence() if planner.runs_its_plans else problem
         problem.reward.check(problem.train)
         self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
         self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit

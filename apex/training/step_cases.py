@@ -9,7 +9,7 @@ from typing import Any, Literal
 from apex.agents.chains import Chain
 from apex.agents.prm import Verdict, states_of
 from apex.agents.stepwise import ChainPolicy
-from apex.core import Environment, Example, Manner, Round, State, StepResult, exact_match
+from apex.core import Environment, Example, Manner, Round, State, StepResult, exact_match, token_f1
 from apex.core.evidence import mentions
 from apex.core.names import NAME
 from apex.core.plan import fill
@@ -97,8 +97,10 @@ def _damaged(case: Case, random: Random) -> Iterator[Case]:
     if draw < 0.15 and gold.evidence:
         rest = tuple(p for p in step.passages if p not in gold.evidence and not mentions(p, gold.answer))
         yield as_("no_evidence", replace(step, answer=gold.answer, rounds=(Round(step.text, rest),)))
-    elif draw > 0.7 and (names := [n for p in step.passages[:2] for n in NAME.findall(p.text) if n != gold.answer]):
-        yield as_("wrong_answer", replace(step, answer=random.choice(names)))
+    elif draw > 0.7:
+        names = [name for p in step.passages[:2] for sentence in p.text.split(". ") for name in NAME.findall(sentence)]
+        if names := [name for name in names if len(name) > 3 and token_f1(name, [gold.answer]) <= 0.5]:
+            yield as_("wrong_answer", replace(step, answer=random.choice(names).rstrip(".")))
 
 
 def _endings(example: Example, random: Random) -> Iterator[Case]:

@@ -9,10 +9,11 @@ from apex.core import Engine, Example, Sampling, State, StepResult, token_f1
 from apex.core.errors import require
 from apex.core.evidence import mentions
 from apex.core.plan import question_key
+from apex.core.scoring import normalize
 from apex.training.trajectories import gold_facts
 
 _SAME_ANSWER = 0.6
-"""The least F1 of two spellings of one answer. Two names that share one of their two words get 0.5."""
+"""The least F1 of two spellings of one answer."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,11 @@ def _has_evidence(example: Example, position: int, step: StepResult) -> bool:
     return not wanted or any(passage.id in wanted for passage in step.passages)
 
 
-def _same(answer: str, *gold: str) -> bool:
-    return token_f1(answer, gold) >= _SAME_ANSWER
+def _same(answer: str, *golds: str) -> bool:
+    """One may have a word more than the other, but no other word in its place."""
+    words = set(normalize(answer).split())
+    nested = [gold for gold in golds if words <= (own := set(normalize(gold).split())) or own <= words]
+    return bool(nested) and token_f1(answer, nested) >= _SAME_ANSWER
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ credit:
 # The warm start mixes the planner's lessons with the executor's. Each kind keeps its own `share` and `epochs`.
 planner:
   sft: {epochs: 6, decay: true, validations_per_epoch: 0}
+executor:
+  sft: {epochs: 2}  # with one, it reads far worse than an executor of its own
 
 warm_start_stage:
   _target_: apex.runs.stages.JointWarmStart

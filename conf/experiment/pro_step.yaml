@@ -1,18 +1,17 @@
 # @package _global_
 # PRO-Step, scaled down for a CPU: a PRM, a tree search for each question, and DPO on siblings. prm=null leaves the PRM out.
 defaults:
-  - override /method: stepwise
+  - override /method: pro_step
   - override /stepwise: t5
   - override /prm: t5
   - _self_
 
 name: pro_step
-method: {name: pro_step}
 planner:
-  sft: {epochs: 3, batch_size: 16, decay: true, validations_per_epoch: 0}
+  sft: {epochs: 3, share: 0.125, batch_size: 16, decay: true, validations_per_epoch: 0}
 executor: {passages: 3}
 tree:
-  questions: 384
+  questions: 256  # that neither the warm start nor the PRM sees
   iterations: 16
   branching: 2
   samples: 8  # steps sampled at a node; the first distinct ones become its children

@@ -20,6 +20,7 @@ from apex.runs.engines import check_teacher
 from apex.runs.parts import starting_model
 from apex.runs.pipeline import Run
 from apex.runs.schema import PrmConfig
+from apex.runs.stages.stepwise import unseen_questions
 from apex.runs.targets import factory
 from apex.runs.tuning import eval_questions, fixed_sample, share, tune
 from apex.training import Demonstration
@@ -34,7 +35,7 @@ _VERDICT_TOKENS = 16
 
 class PrmSft:
     name = "prm"
-    reads = ("prm", "prm_judge", "planner_engine", "environment", "seed", "warm_start", "executor")
+    reads = ("prm", "prm_judge", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
 
     def applies(self, run: Run) -> bool:
         return run.config.prm is not None
@@ -49,7 +50,8 @@ class PrmSft:
             check_teacher(run.config.prm_judge, "prm_judge")
         require(
             not config.sft.epochs or _usable(run),
-            "prm needs gold plans with sub-answers and evidence in data.train, or a judge; add prm_judge=http",
+            "prm needs gold plans with sub-answers and evidence in data.train, besides tree.questions; add "
+            "some, lower that, or add prm_judge=http",
         )
 
     def outputs(self, run: Run) -> list[Path]:
@@ -128,7 +130,8 @@ def _has_labels(example: Example) -> bool:
 
 
 def _usable(run: Run) -> list[Example]:
-    return [e for e in run.data.train if (e.has_evidence if run.config.prm_judge else _has_labels(e))]
+    unseen, judged = set(unseen_questions(run)), run.config.prm_judge
+    return [e for e in run.data.train if e not in unseen and (e.has_evidence if judged else _has_labels(e))]
 
 
 def _cases(run: Run, examples: Sequence[Example], other: OtherRelations, seed: int) -> list[Case]:

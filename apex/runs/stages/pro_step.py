@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from apex.core import Example, Turn, token_f1
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
@@ -15,6 +13,7 @@ from apex.core.storage import read_jsonl, remove, write_jsonl
 from apex.runs.batches import kept_batches
 from apex.runs.pipeline import Run
 from apex.runs.schema import TreeConfig
+from apex.runs.stages.stepwise import unseen_questions
 from apex.runs.tuning import fit_once
 from apex.training import DpoTrainer, Preference
 from apex.training.tree_search import Node, TreeSearch, sibling_pairs
@@ -25,7 +24,7 @@ _BATCH = 128
 
 class TreeSampling:
     name = "tree"
-    reads = ("tree", "prm", "planner_engine", "environment", "seed", "warm_start", "executor")
+    reads = ("tree", "prm", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
 
     def applies(self, run: Run) -> bool:
         return run.config.tree is not None
@@ -33,8 +32,11 @@ class TreeSampling:
     def check(self, run: Run) -> None:
         stops = run.config.stepwise and "stop" in run.config.stepwise.lessons
         require(stops, "PRO-Step needs a stepwise planner that can stop; add stop to stepwise.lessons")
+        require(not run.config.chains, "tree is PRO-Step's, and chains is CoRAG's; drop one of them")
         require(not run.config.credit.joint, "credit=joint is trained by RL, and PRO-Step is not; drop one of them")
-        require(_questions(run), "PRO-Step needs training questions with answers, and their evidence in the corpus")
+        require(
+            unseen_questions(run), "PRO-Step needs training questions with answers, and their evidence in the corpus"
+        )
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.pairs]
@@ -50,7 +52,9 @@ class TreeSampling:
             return map(partial(_line, settings), batch, roots)
 
         folder = run.folder.checkpoints(self.name)
-        lines, paired = kept_batches(folder, self.name, _questions(run), _BATCH, searched, ("pairs", "gave pairs"))
+        lines, paired = kept_batches(
+            folder, self.name, unseen_questions(run), _BATCH, searched, ("pairs", "gave pairs")
+        )
         write_jsonl(run.folder.pairs, lines)
         remove(folder)
         totals = {"steps": sum(line["steps"] for line in lines), "pairs": sum(len(line["pairs"]) for line in lines)}
@@ -72,7 +76,7 @@ class StepDpo:
         assert settings
         pairs = [
             Preference(_turns(pair["chosen"]), _turns(pair["rejected"]), example.weight)
-            for example, line in zip(_questions(run), read_jsonl(run.folder.pairs), strict=True)
+            for example, line in zip(unseen_questions(run), read_jsonl(run.folder.pairs), strict=True)
             for pair in line["pairs"]
         ]
         if not pairs:
@@ -84,12 +88,6 @@ class StepDpo:
 def _settings(run: Run) -> TreeConfig:
     assert run.config.tree
     return run.config.tree
-
-
-def _questions(run: Run) -> list[Example]:
-    usable = [example for example in run.data.train if example.answers and example.has_evidence]
-    order = np.random.default_rng(derive_seed(run.config.seed, TreeSampling.name)).permutation(len(usable))
-    return [usable[position] for position in order[: _settings(run).questions]]
 
 
 def _f1(example: Example, answer: str) -> float:

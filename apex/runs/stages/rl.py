@@ -30,7 +30,8 @@ class PlannerRl:
     def check(self, run: Run) -> None:
         reward, steps = _reward_and_credit(run)[0], run.config.rl.steps
         if steps:
-            reward.check(run.data.train)
+            problem = Problem(run.data.train, run.data.val, reward)
+            reward.check((problem.with_evidence() if run.config.stepwise or run.config.credit.joint else problem).train)
         planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
         require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
         whole = not (run.config.credit.gold_answers and run.config.stepwise)

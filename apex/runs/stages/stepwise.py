@@ -13,19 +13,19 @@ from apex.training.gold_chains import has_chain
 
 
 def unseen_questions(run: Run) -> list[Example]:
-    """Those that CoRAG samples chains for, and that the warm start is kept from. The ones with no gold plan come
-    first, and at most half of all plans are taken."""
-    if not run.config.chains:
+    """Those that CoRAG samples chains for, or PRO-Step trees, and that the warm start and the PRM are kept from. The
+    ones with no gold plan come first, and at most half of all plans are taken."""
+    if not (sampling := run.config.chains or run.config.tree):
         return []
     order = np.random.default_rng(derive_seed(run.config.seed, "unseen")).permutation(len(run.data.train))
     usable = [e for e in (run.data.train[i] for i in order) if e.answers and e.has_evidence]
     spare = sum(map(has_chain, run.data.train)) // (2 if run.config.planner.sft.epochs else 1)
     chosen = [*(e for e in usable if not has_chain(e)), *[e for e in usable if has_chain(e)][:spare]]
-    return chosen[: run.config.chains.questions]
+    return chosen[: sampling.questions]
 
 
 class StepwiseWarmStart(WarmStart):
-    reads = (*WarmStart.reads, "stepwise", "chains.questions")
+    reads = (*WarmStart.reads, "stepwise", "chains.questions", "tree.questions")
 
     def check(self, run: Run) -> None:
         require(run.config.stepwise, "warm_start_stage is for a stepwise planner; add stepwise=t5")

@@ -13,6 +13,6 @@ executor: {check_steps: 0}
 rl: {steps: 20, questions: 20, samples: 6, execute_share: 1.0, validate_every: 5}
 runtime: {keep_checkpoints: 1, checkpoint_every: 5}
 evaluation:
-  rows: {single_shot: null, gold_plan: null}
+  rows: {single_shot: null}
   blame: false
   rewards: false
