@@ -70,8 +70,8 @@ def keep(run: folder.RunFolder, path: Path) -> None:
 
 
 def tables(results: Path) -> Iterator[Table]:
-    header = ("method", "EM", "F1", "F1 less its warm start's", "lucky", "tokens", "training, min")
-    header += ("gold plans in the warm start", "passages a search")
+    scores = ("EM", "F1", "F1 less its warm start's", "lucky")
+    header = ("method", *scores, "tokens", "training, min", "gold plans in the warm start", "passages a search")
     for data, title in DATA.items():
         paths = {name: results / data / f"{name}.json" for name in RECIPES}
         if kept := {name: read_versioned(path, FORMAT) for name, path in paths.items() if path.exists()}:

@@ -193,6 +193,15 @@ def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_ca
     assert not sibling_pairs(*grown(kit, None))
 
 
+def test_a_solved_question_may_be_passed_over_and_a_rejected_step_never_chosen(kit):
+    search = TreeSearch(kit.stepper(), kit.environment, None, TreeSettings(2, 2, solved_share=0))
+    solved, failed = search.grow([QUESTION] * 2, [lambda _: 1.0, lambda _: 0.0], seed=0)
+    assert not solved.children and failed.children
+    for good, pairs in ((True, 1), (None, 1), (False, 0)):
+        root = Node(Chain(state()), children=[Node(Chain(state(ONE)), 1, good, outcomes=[(f1, 2)]) for f1 in (1, 0)])
+        assert len(sibling_pairs(root, TreeSettings(good_only=True))) == pairs
+
+
 def test_a_value_weighs_outcomes_by_their_visits_and_leaves_inner_labels_out():
     node = Node(Chain(state(ONE)), 1, good=True, total=99, outcomes=[(1.0, 2), (1.0, 2), (0.5, 3)])
     assert node.value(TreeSettings()) == pytest.approx((2 * 0.81 + 0.5 * 0.729) / 3 + 0.3)

@@ -104,7 +104,7 @@ def test_joint_rl_trains_one_model_for_both_levels(train, planning, tmp_path):
 
 
 def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path):
-    sizes = ("tree.questions=4", "tree.iterations=4", "tree.margin=1e-9", "evaluation.blame=false")
+    sizes = ("tree.questions=4", "tree.iterations=4", "tree.margin=1e-9", "tree.min_f1=0", "evaluation.blame=false")
     prm = ("prm.prompts.max_new_tokens=32", "prm.critique.line=ok", "prm.sft.share=0.5", "prm.sft.epochs=6")
     out = train("pro_step", *ASKING, *sizes, *prm, "prm.sft.optimizer.learning_rate=1e-2")
     found, done = results(out), stages(out)

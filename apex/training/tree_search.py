@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
+from random import Random
 
 from apex.agents.chains import Chain, advance, finish
 from apex.agents.prm import ProcessRewardModel
 from apex.agents.stepper import Stepper
+from apex.agents.stepwise import ChainPolicy
 from apex.core import Ask, Environment, State, Turn
 from apex.core.errors import require
 from apex.core.hashing import seed_stream
@@ -34,6 +36,10 @@ class TreeSettings:
     """The least mean F1 below a pair's chosen step."""
     min_f1_gap: float = 0.0
     """By which that must pass the rejected step's. 0 sets no bound."""
+    good_only: bool = False
+    """Whether a step that the PRM rejects is never the chosen one."""
+    solved_share: float = 1.0
+    """Of the questions that the greedy chain already answers, the share that get a tree. Their pairs teach little."""
 
     def __post_init__(self) -> None:
         for key in ("iterations", "temperature", "margin"):
@@ -43,6 +49,7 @@ class TreeSettings:
         require(self.branching > 1, "branching must be 2 or more, or no step has a sibling")
         require(self.samples >= self.branching, "samples must be at least branching")
         require(self.depth > 1, "depth must be 2 or more")
+        require(0 <= self.solved_share <= 1, "solved_share must be from 0 to 1")
         require(0 < self.discount <= 1, "discount must be above 0 and at most 1")
 
 
@@ -51,8 +58,8 @@ class Node:
     chain: Chain
     """Its `turns` are those of its own step alone. Its state is done if that step answered."""
     depth: int = 0
-    good: bool = False
-    """The PRM's label."""
+    good: bool | None = None
+    """The PRM's label, if there is a PRM."""
     children: list["Node"] = field(default_factory=list)
     visits: int = 0
     total: float = 0.0
@@ -71,7 +78,7 @@ class Node:
     def value(self, settings: TreeSettings) -> float:
         """V = Q + prm_weight * r. Q is 0 where no answer was reached."""
         q = sum(f1 * settings.discount**depth for f1, depth in self.outcomes) / max(len(self.outcomes), 1)
-        return q + settings.prm_weight * self.good
+        return q + settings.prm_weight * bool(self.good)
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -86,6 +93,7 @@ def sibling_pairs(root: Node, settings: TreeSettings) -> list[tuple[Node, Node]]
         for node in root.walk()
         for chosen, rejected in permutations(node.children, 2)
         if chosen.value(settings) - rejected.value(settings) >= settings.margin
+        and not (settings.good_only and chosen.good is False)
         and chosen.mean_f1 >= settings.min_f1
         and (not settings.min_f1_gap or chosen.mean_f1 - rejected.mean_f1 >= settings.min_f1_gap)
     ]
@@ -100,14 +108,24 @@ class TreeSearch:
         self._stepper, self._environment, self._prm, self._settings = stepper.grouped(), environment, prm, settings
 
     def grow(self, questions: Sequence[str], outcomes: Sequence[Outcome], seed: int) -> list[Node]:
+        """A question that is passed over is left a bare root."""
         roots, seeds = [Node(Chain(State(question))) for question in questions], seed_stream(seed)
+        searched = self._worth_searching(questions, outcomes, Random(seed))
         for _ in range(self._settings.iterations):
-            paths = list(map(self._select, roots))
+            paths = [self._select(roots[i]) for i in searched]
             self._expand([path[-1] for path in paths if not path[-1].chain.state.done], seeds)
-            for path, outcome in zip(paths, outcomes, strict=True):
+            for path, i in zip(paths, searched, strict=True):
                 for ends in [[child] for child in path[-1].children] or [[]]:
-                    self._back_up(path + ends, outcome)
+                    self._back_up(path + ends, outcomes[i])
         return roots
+
+    def _worth_searching(self, questions: Sequence[str], outcomes: Sequence[Outcome], random: Random) -> list[int]:
+        """The positions of those whose greedy chain is wrong, and of a share of the rest."""
+        drawn = [random.random() < self._settings.solved_share for _ in questions]
+        tried = [i for i in range(len(questions)) if not drawn[i]]
+        episodes = ChainPolicy(self._stepper, self._environment).plan([questions[i] for i in tried])
+        solved = {i for i, episode in zip(tried, episodes, strict=True) if outcomes[i](episode.answer) == 1}
+        return [i for i in range(len(questions)) if i not in solved]
 
     def _select(self, root: Node) -> list[Node]:
         path = [root]
@@ -121,7 +139,7 @@ class TreeSearch:
         f1 = 0.0 if answer is None else outcome(answer)
         for node in path:
             node.visits += 1
-            node.total += (leaf.good if answer is None else f1) * self._settings.discount**leaf.depth
+            node.total += (bool(leaf.good) if answer is None else f1) * self._settings.discount**leaf.depth
             node.outcomes += [] if answer is None else [(f1, leaf.depth)]
 
     def _expand(self, leaves: Sequence[Node], seeds: Iterator[int]) -> None:
@@ -130,7 +148,7 @@ class TreeSearch:
         ending = [i for i, chain in enumerate(chains) if chain.end]
         for i, episode in zip(ending, finish([chains[i] for i in ending], self._environment), strict=True):
             chains[i] = replace(chains[i], state=replace(chains[i].state, answer=episode.answer))
-        labels = [v.good for v, _ in self._prm.review([c.state for c in chains])] if self._prm else [False] * len(steps)
+        labels = [v.good for v, _ in self._prm.review([c.state for c in chains])] if self._prm else [None] * len(steps)
         for (leaf, _), chain, good in zip(steps, chains, labels, strict=True):
             leaf.children.append(Node(chain, leaf.depth + 1, good))
 

@@ -8,27 +8,29 @@ defaults:
 
 name: pro_step
 planner:
-  sft: {epochs: 3, share: 0.125, batch_size: 16, decay: true, validations_per_epoch: 0}
+  sft: {epochs: 3, share: 0.2, batch_size: 16, decay: true, validations_per_epoch: 0}
 executor: {passages: 3}
 tree:
-  questions: 256  # that neither the warm start nor the PRM sees
+  questions: 600  # that neither the warm start nor the PRM sees
+  solved_share: 0.4  # of those that the greedy chain already answers, the share that get a tree; all the others do
   iterations: 16
   branching: 2
-  samples: 8  # steps sampled at a node; the first distinct ones become its children
+  samples: 12  # steps sampled at a node; the first distinct ones become its children
   depth: 7  # the most steps on a path, its answer among them
   temperature: 1.0
   exploration: 1.414  # UCB's c
   discount: 0.9
   prm_weight: 0.3
   margin: 0.01  # the least gap in value within a pair
-  min_f1: 0.0  # below a pair's chosen step
+  min_f1: 0.5  # below a pair's chosen step
   min_f1_gap: 0.0  # by which that passes the rejected step's; 0: no bound
+  good_only: true  # a step that the PRM rejects is never the chosen one
 dpo:
-  epochs: 1
+  epochs: 2
   batch_size: 16
   decay: true
-  beta: 0.1
-  imitation: 0.0  # the weight of the chosen step's negative log-likelihood
+  beta: 0.5
+  imitation: 1.0  # the weight of the chosen step's negative log-likelihood
   tuning: ${planner.sft.tuning}
   optimizer: {learning_rate: 1.0e-4, warmup_steps: 3, micro_batch_tokens: 1024}
 

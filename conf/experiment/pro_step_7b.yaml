@@ -20,7 +20,11 @@ tree:
   iterations: 64
   branching: 3
   depth: 7
+  solved_share: 1.0
+  min_f1: 0.0
+  good_only: false
 dpo:
+  epochs: 1
   batch_size: 128
   beta: 0.1
   imitation: 0.0

@@ -57,8 +57,9 @@ class TreeSampling:
         )
         write_jsonl(run.folder.pairs, lines)
         remove(folder)
+        trees = sum(bool(line["steps"]) for line in lines)
         totals = {"steps": sum(line["steps"] for line in lines), "pairs": sum(len(line["pairs"]) for line in lines)}
-        return {"questions": len(lines), "questions_with_pairs": paired} | totals
+        return {"questions": len(lines), "trees": trees, "questions_with_pairs": paired} | totals
 
 
 class StepDpo:
