@@ -8,6 +8,7 @@ import sys
 import pytest
 from conftest import write_lines
 
+from apex.agents.prm import PrmPrompts, ProcessRewardModel
 from apex.cli.main import main
 from apex.runs.compose import CONF, amend, compose
 from apex.runs.schema import validate
@@ -23,6 +24,8 @@ REQUIRED = {
     "teacher=http": [f"teacher.{key}" for key in SERVER],
     "reward=judge": [f"reward.terms.judge.term.engine.{key}" for key in SERVER],
     "teacher=torch": ["teacher.model=google/flan-t5-small"],
+    "prm_judge=http": ["experiment=pro_step", *(f"prm_judge.{key}" for key in SERVER)],
+    "prm_judge=torch": ["experiment=pro_step", "prm_judge.model=google/flan-t5-small"],
 }
 
 
@@ -35,8 +38,10 @@ def nodes(key, value):
 
 
 @pytest.mark.parametrize("option", OPTIONS)
-def test_every_option_composes_and_every_target_builds(option):
-    values = compose([option, *REQUIRED.get(option, ())])
+def test_every_option_composes_and_every_target_builds(option, tmp_path):
+    ProcessRewardModel(None, PrmPrompts(**compose(["prm=t5"])["prm"]["prompts"])).save(tmp_path)
+    prm = [f"reward.terms.process.term.judge.model='{tmp_path}'"] if option == "reward=process" else []
+    values = compose([option, *REQUIRED.get(option, prm)])
     validate(values)
     found = list(nodes("", values))
     assert len(found) > 10

@@ -100,14 +100,21 @@ def test_only_the_end_of_a_whole_reply_is_a_verdict(text, verdict):
     ],
 )
 def test_a_step_is_good_only_if_it_is_due_and_its_evidence_gave_its_answer(case, verdict):
-    found = by_rule(EXAMPLE, case, CRITIQUE)
+    found = by_rule(EXAMPLE, case, CRITIQUE, FORMAT)
     assert (found and (found.valid, found.grounded)) == verdict
+
+
+def test_a_critique_names_no_answer_that_the_prm_was_not_shown():
+    def said(*passages):
+        return by_rule(EXAMPLE, state(ONE, step(2, SECOND, "Starborn", *passages)), CRITIQUE, FORMAT).critique
+
+    assert (said(BORN), said(BORN, FILM)) == ("Millwall", "nothing")
 
 
 @pytest.mark.parametrize(("answer", "right"), [("Farewell to Nowhere", False), ("Farewell to Sunman (film)", True)])
 def test_an_answer_may_have_a_word_more_but_not_another_word(answer, right):
     example = replace(EXAMPLE, answers=("Farewell to Sunman",))
-    assert by_rule(example, state(ONE, TWO, answer=answer), CRITIQUE).good == right
+    assert by_rule(example, state(ONE, TWO, answer=answer), CRITIQUE, FORMAT).good == right
 
 
 def test_a_right_answer_is_lucky_unless_all_its_evidence_was_seen():
@@ -127,7 +134,9 @@ def engine(tiny_folder):
     pairs += [(spell(PROMPTS.stop, state(ONE, second)), "yes") for second in (TWO, LUCKY)]
     pairs += [(READING.read.format(passages=s.passages[0].text, step=s.text), s.answer) for s in (ONE, TWO, LUCKY)]
     prompts = FORMAT.spell(WALKED, model.codec)
-    pairs += [(p, by_rule(EXAMPLE, case, CRITIQUE).spell()) for (p, _), case in zip(prompts, WALKED, strict=True)]
+    pairs += [
+        (p, by_rule(EXAMPLE, case, CRITIQUE, FORMAT).spell()) for (p, _), case in zip(prompts, WALKED, strict=True)
+    ]
     settings = SftSettings(
         OptimizerSettings(8e-3, 10, micro_batch_tokens=4096), epochs=220, batch_size=len(pairs), decay=True
     )
@@ -161,7 +170,7 @@ def test_no_prompt_of_the_prm_or_the_judge_holds_a_gold_answer(engine, monkeypat
 def test_built_cases_get_the_labels_that_they_were_made_for(kit):
     other = OtherRelations([replace(EXAMPLE, plan=Plan((FIRST, "Who taught #1?")))])
     cases = [c for seed in range(40) for c in built_cases([EXAMPLE], other, kit.environment, SETTINGS.manner, seed)]
-    labelled = [(case, by_rule(EXAMPLE, case.state, CRITIQUE)) for case in cases]
+    labelled = [(case, by_rule(EXAMPLE, case.state, CRITIQUE, FORMAT)) for case in cases]
     assert {case.kind for case in cases} == {
         "gold",
         "wrong_step",

@@ -74,7 +74,7 @@ def test_deft_calibrates_its_decider_and_lends_it_to_another_runs_cache(train, r
     )
 
 
-def test_the_stepwise_planner_trains_by_grpo(train):
+def test_the_stepwise_planner_trains_by_grpo(train, tmp_path):
     rl = ("rl.steps=2", "rl.questions=4", "rl.samples=4", "rl.validate_every=0")
     term = ("_target_=rewards.Weighted", "term._target_=rewards.Structure")
     rl += tuple(f"+reward.terms.structure.{key}" for key in term)
@@ -83,6 +83,8 @@ def test_the_stepwise_planner_trains_by_grpo(train):
     assert all("reward/structure" in line and "reward/answer" in line for line in lines) and len(lines) == 2
     assert not same_weights(out / "models" / "warm_start", out / "models" / "planner")
     assert "stepwise - warm_start" in results(out)["sets"]["eval"]["differences"]
+    assert apex("eval", f"run={out}", "planner.max_steps=1", f"out={tmp_path}") == 0
+    assert {len(line["steps"]) for line in read_lines(tmp_path / "predictions/eval/stepwise.jsonl")} == {1}
 
 
 @pytest.mark.parametrize("planning", [(), ("stepwise=t5", "method=stepwise", "stepwise.max_new_tokens=24")])

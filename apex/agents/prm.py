@@ -63,10 +63,10 @@ class PrmPrompts:
 
     def spell(self, states: Sequence[State], vocabulary: Vocabulary) -> list[tuple[str, int]]:
         """Each with how many of its passages were cut to fit."""
-        shown = spell_passages(list(map(self._shown, states)), vocabulary, self.max_passage_tokens)
+        shown = spell_passages(list(map(self.shown, states)), vocabulary, self.max_passage_tokens)
         return [(self._prompt(s, "\n".join(texts)), cuts) for s, (texts, cuts) in zip(states, shown, strict=True)]
 
-    def _shown(self, state: State) -> list[Passage]:
+    def shown(self, state: State) -> list[Passage]:
         if state.done:
             return []
         step = state.steps[-1]

@@ -146,4 +146,6 @@ def _amended(stored: Values, overrides: Sequence[str], config_dir: Path | None) 
     executor, stored = stored["executor"], without_cluster(stored)
     if executor["single_shot_passages"] == executor["passages"] * executor["max_rounds"]:  # Not set by hand.
         overrides = ["executor.single_shot_passages=${times:${.passages},${.max_rounds}}", *overrides]
+    if stored["stepwise"] and "planner.max_steps" in map(key_of, overrides):
+        overrides = ["stepwise.max_steps=${planner.max_steps}", *overrides]
     return amend(stored, overrides, config_dir)

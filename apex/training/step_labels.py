@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from apex.agents.prm import PrmPrompts, Verdict
 from apex.agents.prompts import check_template
-from apex.core import Engine, Example, Sampling, State, StepResult, token_f1
+from apex.core import Engine, Example, Passage, Sampling, State, StepResult, token_f1
 from apex.core.errors import require
 from apex.core.evidence import mentions
 from apex.core.plan import question_key
@@ -32,7 +32,7 @@ class Critique:
         return self.line.format(needed=needed or f"{self.nothing}.", gives=gives or self.nothing)
 
 
-def by_rule(example: Example, state: State, critique: Critique) -> Verdict | None:
+def by_rule(example: Example, state: State, critique: Critique, prompts: PrmPrompts) -> Verdict | None:
     """None after a misreading: no one could tell from the facts that what follows is wrong.
 
     A step is valid if it is a gold step that is due, and grounded if its evidence came back and gave its answer. The
@@ -54,9 +54,10 @@ def by_rule(example: Example, state: State, critique: Critique) -> Verdict | Non
     if (position := _matched(example, done, step)) is None:
         quoted = bool(step.answer) and any(mentions(passage, step.answer) for passage in step.passages)
         return Verdict(critique.write(needed, step.answer if quoted else ""), False, quoted)
-    gold, found = example.steps[position], _has_evidence(example, position, step)
-    right = found and _same(step.answer, gold.answer)
-    return Verdict(critique.write(step.text, step.answer if right else gold.answer if found else ""), True, right)
+    gold = example.steps[position]
+    right = _has_evidence(example, position, step.passages) and _same(step.answer, gold.answer)
+    seen = _has_evidence(example, position, prompts.shown(state))  # To name what it was not shown, it would guess.
+    return Verdict(critique.write(step.text, step.answer if right else gold.answer if seen else ""), True, right)
 
 
 def _due(example: Example, done: set[int]) -> list[int]:
@@ -68,14 +69,14 @@ def _matched(example: Example, done: set[int], step: StepResult) -> int | None:
     """A gold step that is due: in the same words, or else with the same evidence and the same answer."""
     due, facts = _due(example, done), gold_facts(example)
     worded = [i for i in due if question_key(facts[i].question) == question_key(step.text)]
-    answered = [i for i in due if _same(step.answer, facts[i].answer) and _has_evidence(example, i, step)]
+    answered = [i for i in due if _same(step.answer, facts[i].answer) and _has_evidence(example, i, step.passages)]
     return next(iter(worded + answered), None)
 
 
-def _has_evidence(example: Example, position: int, step: StepResult) -> bool:
+def _has_evidence(example: Example, position: int, passages: Sequence[Passage]) -> bool:
     """A step that only compares earlier answers needs none."""
     wanted = {passage.id for passage in example.steps[position].evidence}
-    return not wanted or any(passage.id in wanted for passage in step.passages)
+    return not wanted or any(passage.id in wanted for passage in passages)
 
 
 def _same(answer: str, *golds: str) -> bool:

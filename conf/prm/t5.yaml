@@ -21,7 +21,7 @@ judging:  # with `prm_judge`, which then labels in the rule's place
     End your reply with "Valid: yes. Grounded: yes.", with no in place of each yes that does not hold.
 sft:
   epochs: 1
-  share: 0.4  # of the training questions that can be labelled
+  share: 1.0  # of the training questions that can be labelled
   batch_size: 16
   decay: true
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}

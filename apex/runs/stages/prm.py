@@ -142,7 +142,8 @@ def _cases(run: Run, examples: Sequence[Example], other: OtherRelations, seed: i
 
 
 def _by_rule(run: Run, cases: Sequence[Case]) -> list[Verdict | None]:
-    return [by_rule(case.example, case.state, _settings(run).critique) for case in cases]
+    config = _settings(run)
+    return [by_rule(case.example, case.state, config.critique, config.prompts) for case in cases]
 
 
 def _fitted(label: Verdict, codec: Vocabulary, config: PrmConfig) -> str:

@@ -10,9 +10,7 @@ planner:
   sft: {epochs: 2, share: 1.0, validations_per_epoch: 0}
 executor: {passages: 1}
 stepwise: {max_steps: 5, max_rounds: null}
-prm:
-  check_questions: 80
-  sft: {share: 1.0}
+prm: {check_questions: 80}
 tree: {questions: 128}
 evaluation:
   rows: {single_shot: null, gold_plan: null}
