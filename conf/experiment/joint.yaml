@@ -8,5 +8,7 @@ defaults:
 name: joint
 planner:
   sft: {optimizer: {learning_rate: 5.0e-4}}
+rl:
+  optimizer: {learning_rate: 1.0e-4}  # on the tuning world, 2e-4 gains nothing, and 4e-4 loses
 evaluation:
   rows: {planner: null}
