@@ -8,7 +8,11 @@ defaults:
 name: joint
 planner:
   sft: {optimizer: {learning_rate: 5.0e-4}}
-rl:
+rl:  # three times the default's episodes: half of the groups are tied under reward=outcome, and the rest are noisy
+  steps: 40
+  questions: 30
+  decay: true
+  validate_every: 20
   optimizer: {learning_rate: 1.0e-4}  # on the tuning world, 2e-4 gains nothing, and 4e-4 loses
 evaluation:
   rows: {planner: null}
