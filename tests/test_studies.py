@@ -7,6 +7,7 @@ from conftest import apex, continuing, results
 
 import all_methods
 import credit_study
+from apex.analysis import exports
 from apex.core import Plan
 from apex.runs.compose import compose
 from apex.runs.schema import validate
@@ -52,3 +53,10 @@ def test_the_credit_study_is_kept_and_drawn(run, tmp_path):
     assert apex("compare", run, f"out={tmp_path / 'comparison'}") == 0
     credit_study.main([str(tmp_path / "kept"), str(tmp_path / "comparison")])
     assert "| 0% |" in (tmp_path / "kept/inversions.md").read_text() and (tmp_path / "kept/credit.png").stat().st_size
+
+
+def test_the_results_page_has_the_table_as_it_was_measured():
+    root = all_methods.HERE.parent
+    measured = exports.markdown(list(all_methods.tables(all_methods.HERE / "results" / "all_methods")))
+    rows = [line for line in measured.splitlines() if line.startswith("|")]
+    assert len(rows) > 2 and set(rows) <= set((root / "docs" / "results.md").read_text().splitlines())
