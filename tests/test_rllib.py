@@ -82,7 +82,7 @@ def test_ppo_learns_when_to_accept_search_again_and_search_wider(ray):
         return Outcome(signals, float(best == Move.ACCEPT), after)
 
     trees = [tree(best, random.Random(n).random()) for n, best in enumerate(list(Move) * 10)]
-    settings = ControllerConfig(search_cost=0.3, steps=30, iterations=6, learning_rate=0.01)
+    settings = ControllerConfig(search_cost=0.3, gold_steps=30, iterations=6, learning_rate=0.01)
     learned = train_controller(trees, settings, 0, lambda *_: None)
     assert learned.decide([each.signals for each in trees]) == list(Move) * 10
 
