@@ -46,7 +46,8 @@ def test_the_arms_of_the_credit_study_differ_in_credit_alone():
     assert joint["credit"]["joint"] and not apart["credit"]["joint"]
     assert all(apart[key] == joint[key] for key in ("data", "retriever", "reward"))
     assert all(apart[key]["sft"]["share"] == joint[key]["sft"]["share"] for key in ("planner", "executor"))
-    assert all(apart["rl"][key] == joint["rl"][key] for key in ("steps", "questions", "samples", "decay"))
+    budget = ("steps", "questions", "samples", "validate_every", "decay")
+    assert all(apart["rl"][key] == joint["rl"][key] for key in budget)
 
 
 def test_the_credit_study_is_kept_and_drawn(run, tmp_path):
