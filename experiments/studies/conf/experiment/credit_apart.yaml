@@ -10,7 +10,7 @@ data: {val_size: 160, eval_size: 320}
 planner:
   sft: {epochs: 6, decay: true, validations_per_epoch: 0}
 executor: {check_steps: 0}
-rl: {steps: 20, questions: 20, samples: 6, decay: false, execute_share: 1.0, validate_every: 5}
+rl: {steps: 40, questions: 30, samples: 6, decay: true, execute_share: 1.0, validate_every: 10}  # the budget that joint RL needs
 runtime: {keep_checkpoints: 1, checkpoint_every: 5}
 evaluation:
   rows: {single_shot: null}
