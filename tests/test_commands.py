@@ -176,3 +176,8 @@ def test_score_gives_the_plan_terms_at_step_0_without_format(tmp_path, capsys):
     assert rewards("apex") == pytest.approx([1, 2 / 3, 0])
     assert rewards("default")[0] == pytest.approx(1, abs=1e-5)
     assert rewards("outcome") == [0, 0, 0]
+
+
+def test_another_engine_takes_none_of_a_recipes_engine_settings():
+    recipe = ["experiment=musique_cpu", "data.train=a.jsonl", "data.eval=b.jsonl"]
+    assert "batch_tokens" in compose(recipe)["engine"].keys() - compose([*recipe, "engine=vllm"])["engine"].keys()

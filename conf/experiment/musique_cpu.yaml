@@ -7,6 +7,7 @@ defaults:
   - override /reward: plan_only
   - override /algorithm: grpo_unscaled
   - override /data: files
+  - override /engine: torch_small_batches
   - _self_
 
 name: musique_cpu
@@ -27,5 +28,4 @@ rl:
   validate_every: 20
   tuning: {lora_rank: 16}
   optimizer: {learning_rate: 4.0e-4}
-engine: {batch_tokens: 8192}
 runtime: {checkpoint_every: 4, sft_checkpoint_every: 20}

@@ -1,0 +1,3 @@
+defaults:
+  - torch
+batch_tokens: 8192
