@@ -10,10 +10,10 @@ import argparse
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib.figure import Figure
 
@@ -23,7 +23,8 @@ from apex.analysis.comparison import Arms, Finished
 from apex.analysis.tables import Table, percent
 from apex.core import InputError, Plan
 from apex.core.errors import require
-from apex.core.plan import fill, question_key
+from apex.core.names import NAME
+from apex.core.plan import REFERENCE, fill, question_key
 from apex.core.storage import read_jsonl, write_text
 from apex.runs.comparisons import ComparisonFolder
 from apex.runs.folder import RunFolder
@@ -31,6 +32,7 @@ from apex.runs.targets import factory
 
 _WINDOW = 5
 """Steps of RL to a point of the lower plots."""
+_ROUNDING = 1e-3
 
 
 def meaning(steps: Sequence[str]) -> list[str]:
@@ -41,21 +43,42 @@ def meaning(steps: Sequence[str]) -> list[str]:
     return sorted(spelled.values())
 
 
-def inversions(rollouts: Sequence[Mapping[str, Any]], gold: Mapping[str, Plan], size: int) -> Counter[str]:
-    """Over the pairs, in a group, of the gold plan and another. No reward has a say in which is the better."""
-    counts = Counter(pairs=0, inverted=0, level=0)
+def _wording(step: str) -> str:
+    return question_key(REFERENCE.sub("{}", NAME.sub("{}", step)))
+
+
+class GoldPlans:
+    """Tells right plans from wrong ones, with no reward's help. The world's gold plans word each relation one way."""
+
+    def __init__(self, plans: Mapping[str, Plan]) -> None:
+        self._plans, self._wordings = plans, {_wording(step) for plan in plans.values() for step in plan.steps}
+
+    def kind(self, question: str, steps: Sequence[str]) -> Literal["gold", "wrong", "unsure"]:
+        """A plan with the right graph and a wording of its own may be right."""
+        gold = self._plans[question]
+        if meaning(steps) == meaning(gold.steps):
+            return "gold"
+        known = self._wordings.issuperset(map(_wording, steps))
+        return "wrong" if known or Plan(tuple(steps)).shape != gold.shape else "unsure"
+
+
+def inversions(rollouts: Sequence[Mapping[str, Any]], gold: GoldPlans, size: int) -> Counter[str]:
+    """Within groups: over `pairs` of a gold plan and a wrong one, and over `twins`, which are two gold plans."""
+    counts = Counter(pairs=0, inverted=0, level=0, twins=0, parted=0)
     for start in range(0, len(rollouts), size):
-        sides: dict[bool, list[float]] = defaultdict(list)
+        sides: dict[str, list[float]] = defaultdict(list)
         for line in rollouts[start : start + size]:
-            sides[meaning(line["plan"]) == meaning(gold[line["id"]].steps)].append(line["advantage"])
-        for better, worse in product(sides[True], sides[False]):
+            sides[gold.kind(line["id"], line["plan"])].append(line["advantage"])
+        for better, worse in product(sides["gold"], sides["wrong"]):
             counts.update(pairs=1, inverted=int(better < worse), level=int(better == worse))
+        for first, second in combinations(sides["gold"], 2):
+            counts.update(twins=1, parted=int(abs(first - second) > _ROUNDING))
     return counts
 
 
 def with_inversions(folder: RunFolder, run: Finished) -> Finished:
     config = folder.config()
-    gold = {example.id: example.plan for example in factory("data", config["data"])().load().train}
+    gold = GoldPlans({example.id: example.plan for example in factory("data", config["data"])().load().train})
 
     def counted(step: int) -> Counter[str]:
         return inversions(read_jsonl(folder.rollouts / f"step-{step:06d}.jsonl"), gold, config["rl"]["samples"])
@@ -66,7 +89,7 @@ def with_inversions(folder: RunFolder, run: Finished) -> Finished:
 
 def _share(runs: Sequence[Finished], key: str, first: int = 1, last: int | None = None) -> float | None:
     lines = [line for run in runs for line in run.metrics if first <= line["step"] <= (last or line["step"])]
-    pairs = sum(line["pairs"] for line in lines)
+    pairs = sum(line["twins" if key == "parted" else "pairs"] for line in lines)
     return sum(line[key] for line in lines) / pairs if pairs else None
 
 
@@ -79,12 +102,13 @@ def table(studies: Mapping[int, Arms]) -> Table:
             percent(_share(runs, "inverted")),
             " ".join(percent(_share([run], "inverted")) for run in runs),
             percent(_share(runs, "level")),
+            percent(_share(runs, "parted")),
         )
         for failures, arms in studies.items()
         for arm, runs in arms.items()
     ]
-    header = ("failing searches", "credit", "pairs", "lower, %", "by seed", "the same, %")
-    return Table("The gold plan's advantage, against that of another plan in its group", header, rows)
+    header = ("failing searches", "credit", "pairs", "lower, %", "by seed", "the same, %", "two gold plans differ, %")
+    return Table("The gold plan's advantage, against that of a wrong plan in its group", header, rows)
 
 
 def draw(studies: Mapping[int, Arms], path: Path) -> None:

@@ -33,21 +33,47 @@ def test_the_table_has_the_recipes_that_ran_and_names_the_others(recipe, run, tm
     assert str(run) not in json.dumps(json.loads((tmp_path / "kept/world/planner.json").read_text()))
 
 
-def test_only_a_gold_plan_against_another_is_a_pair_whatever_the_order_of_its_steps():
-    gold = Plan(("Who directed A?", "Who wrote B?", "Are #1 and #2 the same?"))
-    swapped, wrong = ["Who wrote B?", "Who directed A?", "Are #2 and #1 the same?"], ["Who directed A?"]
-    groups = [(list(gold.steps), 1.0), (swapped, -1.0), (wrong, 0.5), ([], -1.0)] + [(wrong, n) for n in range(4)]
+GOLD = ["Who directed A?", "Who wrote B?", "Are #1 and #2 the same?"]
+
+
+@pytest.mark.parametrize(
+    ("plan", "kind"),
+    [
+        (["Who wrote B?", "Who directed A?", "Are #2 and #1 the same?"], "gold"),
+        (["Who is the director of A?", *GOLD[1:]], "unsure"),
+        (["Who wrote A?", *GOLD[1:]], "wrong"),
+        (["Who directed C?", *GOLD[1:]], "wrong"),
+        (["Who is the director of A?"], "wrong"),
+        ([], "wrong"),
+    ],
+)
+def test_a_plan_in_other_words_is_not_taken_for_a_wrong_one(plan, kind):
+    assert credit_study.GoldPlans({"q": Plan(GOLD)}).kind("q", plan) == kind
+
+
+def test_pairs_are_counted_within_a_group():
+    wrong, reworded = GOLD[:1], ["Who is the director of A?", *GOLD[1:]]
+    groups = [(GOLD, 1.0), (GOLD, -1.0), (wrong, 0.5), ([], -1.0), (reworded, 2.0)] + [(wrong, n) for n in range(5)]
     rollouts = [{"id": "q", "plan": plan, "advantage": advantage} for plan, advantage in groups]
-    assert credit_study.inversions(rollouts, {"q": gold}, 4) == {"pairs": 4, "inverted": 1, "level": 1}
+    counts = credit_study.inversions(rollouts, credit_study.GoldPlans({"q": Plan(GOLD)}), 5)
+    assert counts == {"pairs": 4, "inverted": 1, "level": 1, "twins": 1, "parted": 1}
 
 
-def test_the_arms_of_the_credit_study_differ_in_credit_alone():
+def test_the_arms_of_the_credit_study_have_the_same_data_reward_and_budget():
     apart, joint = (compose([f"experiment=credit_{name}"], CONF) for name in ("apart", "joint"))
     assert joint["credit"]["joint"] and not apart["credit"]["joint"]
     assert all(apart[key] == joint[key] for key in ("data", "retriever", "reward"))
     assert all(apart[key]["sft"]["share"] == joint[key]["sft"]["share"] for key in ("planner", "executor"))
     budget = ("steps", "questions", "samples", "validate_every", "decay")
     assert all(apart["rl"][key] == joint["rl"][key] for key in budget)
+
+
+def test_joint_rl_keeps_its_tuning_on_musique():
+    files = ["data.train=[a.jsonl]", "data.eval=c.jsonl"]
+    tuned, real = compose(["experiment=joint"]), compose(["experiment=musique_joint", *files], CONF)
+    assert all(tuned["rl"][key] == real["rl"][key] for key in ("steps", "questions", "samples", "optimizer"))
+    rates = {config["planner"]["sft"]["optimizer"]["learning_rate"] for config in (tuned, real)}
+    assert real["rl"]["scale_advantages"] and len(rates) == 1
 
 
 def test_the_credit_study_is_kept_and_drawn(run, tmp_path):

@@ -7,6 +7,13 @@ defaults:
 
 name: musique_joint
 planner:
-  sft: {validations_per_epoch: 0}
+  sft: {validations_per_epoch: 0, optimizer: {learning_rate: 5.0e-4}}
+rl:  # as joint RL was tuned, which musique_table would override
+  steps: 40
+  questions: 30
+  samples: 6
+  scale_advantages: true
+  validate_every: 20
+  optimizer: {learning_rate: 1.0e-4}
 evaluation:
   rows: {single_shot: null, gold_plan: null}
