@@ -173,6 +173,8 @@ def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tm
         ("experiment=joint controller=ppo", "drop the controller"),
         ("experiment=joint algorithm=more_sft", "use credit=decoupled"),
         ("experiment=joint engine=http engine.url=http://127.0.0.1:1 engine.model=m", "drop engine=http"),
+        ("method=joint", "needs credit=joint"),
+        ("experiment=stepwise method=pro_step", "needs its trees"),
         ("experiment=pro_step credit=joint", "credit=decoupled"),
         ("experiment=pro_step tree.branching=1", "tree.branching must be 2 or more"),
         ("experiment=pro_step prm.prompts.step=x", "prm.prompts.step must contain"),

@@ -12,7 +12,7 @@ from apex.agents.listwise import DecisionRank, GenerativeRank, ListFormat
 from apex.agents.method import Kit, Method
 from apex.agents.plan_first import PlanFirst
 from apex.agents.planner import Planner, PlannerSettings
-from apex.agents.prm import PrmPrompts, ProcessRewardModel
+from apex.agents.prm import PrmPrompts, ProcessRewardModel, Verdict
 from apex.agents.prompts import ExecutorPrompts
 from apex.agents.replan import Replan
 from apex.agents.search import ExecutorSettings
@@ -25,5 +25,5 @@ __all__ = [
     "BestOfN", "ChainPolicy", "CoRag", "DeFt", "Decider", "DeciderPrompts", "DecisionRank", "ExecutorPrompts",
     "ExecutorSettings", "GenerativeRank", "GoldPlan", "JointPolicy", "Kit", "ListFormat", "Method", "Overrides",
     "PlanFirst", "Planner", "PlannerSettings", "PrmPrompts", "ProcessRewardModel", "RelevanceSieve", "Replan",
-    "SearchExecutor", "SingleShot", "Stepper", "StepperPrompts", "StepperSettings", "Stepwise", "execute",
+    "SearchExecutor", "SingleShot", "Stepper", "StepperPrompts", "StepperSettings", "Stepwise", "Verdict", "execute",
 ]  # fmt: skip

@@ -23,6 +23,13 @@ class Kits:
         require("stepper" not in uses or config.stepwise, f"{name} needs a stepwise planner; train with {recipe}")
         require("decider" not in uses or config.decider, f"{name} needs a decision model; train with experiment=deft")
         require("prm" not in uses or config.prm, f"{name} needs a process reward model; train with experiment=pro_step")
+        if name == config.method.name:  # These two answer as other methods do: only their training tells them apart.
+            require(
+                name != "joint" or config.credit.joint, "method=joint needs credit=joint; add it, or method=planner"
+            )
+            require(
+                name != "pro_step" or config.tree, "method=pro_step needs its trees; train with experiment=pro_step"
+            )
         require(
             "planner" not in uses or not config.stepwise,
             f"{name} needs a planner that writes whole plans, and this one asks step by step; leave method out",

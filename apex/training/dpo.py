@@ -25,7 +25,7 @@ class Preference:
     """How often it is drawn, against the others."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DpoSettings(OfflineSettings):
     """A batch is counted in pairs."""
 

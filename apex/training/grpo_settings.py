@@ -8,7 +8,7 @@ from apex.training.advantages import Baseline
 from apex.training.policy_update import UpdateSettings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GrpoSettings(UpdateSettings):
     tuning: Tuning = Tuning()
     steps: int = 100

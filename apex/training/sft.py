@@ -24,7 +24,7 @@ class Demonstration:
     """How often it is drawn, against the others."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SftSettings(OfflineSettings):
     share: float = 1.0
     """The share of the usable training questions that the stage sees."""

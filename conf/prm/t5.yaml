@@ -6,7 +6,7 @@ prompts:
   step: "Review a step for: {question}\nKnown: {facts}\nStep: {step}\nFound: {passages}\nAnswer: {answer}"
   final: "Review the end of: {question}\nKnown: {facts}\nFinal answer: {answer}"
   passages: 1  # of a step's; those that hold its answer come first
-  max_passage_tokens: 200
+  max_passage_tokens: ${executor.max_passage_tokens}  # what the reader saw
   max_new_tokens: 64
 critique:  # as a rule writes it
   line: "Needed: {needed} Evidence: {gives}."

@@ -7,12 +7,14 @@ import argparse
 import inspect
 import re
 from importlib import import_module
+from itertools import filterfalse
 from pathlib import Path
 
 import yaml
 
 from apex.cli.main import COMMANDS
 from apex.runs.compose import CONF, flatten
+from apex.runs.folder import RunFolder
 from apex.runs.schema import Config
 from envs.retrieval.server import application
 
@@ -21,8 +23,13 @@ PACKAGES = (
     "apex.core apex.models apex.agents apex.training apex.runs apex.runs.stages envs envs.datasets envs.retrieval"
 )
 PACKAGES += " envs.gym_env envs.multi_agent rewards"
-RUN = ("values", "data", "folder")
+RUN = ("values", "data", "folder", "folder.path", "folder.model")
 """The public part of `Run`."""
+INTERNAL = re.compile(
+    r" team=|\.(DeciderPrompts\.on_|(ListFormat|PrmPrompts|StepperPrompts)\.\w+\(|ExecutorSettings\.may_recall"
+    r"|StepperSettings\.answer_prompts|Stepper\.|SearchExecutor\.advance|Problem\.with_evidence|Verdict\.(read|spell))"
+)
+"""What the package's own modules ask of each other through a public class. It may change."""
 
 
 def signature(name, function):
@@ -39,7 +46,8 @@ def names():
         for key in package.__all__:
             name, value = f"{package.__name__}.{key}", getattr(package, key)
             if key == "Run":
-                yield from (f"{name}.{field}" for field in RUN if field in value.__dataclass_fields__)
+                parts = {*value.__dataclass_fields__, *(f"folder.{part}" for part in dir(RunFolder(Path())))}
+                yield from (f"{name}.{field}" for field in RUN if field in parts)
             elif inspect.isclass(value):
                 yield from members(name, value, stage=package.__name__.endswith("stages") and key != "Stage")
             else:
@@ -49,9 +57,11 @@ def names():
 def members(name, kind, stage):
     """Of a built-in stage, only the name and the arguments are public."""
     ours = [base for base in kind.__mro__ if re.match(r"(apex|envs|rewards)\b", base.__module__)]
-    built = not getattr(kind, "_is_protocol", False) and any({"__init__", "_fields"} & vars(b).keys() for b in ours)
+    protocol = getattr(kind, "_is_protocol", False)
+    built = not protocol and any({"__init__", "_fields"} & vars(b).keys() for b in ours)
     yield from signature(name, kind) if built else [name]
-    for key in () if stage else {key for base in ours for key in vars(base) if not key.startswith("_")}:
+    keys = {key for base in ours for key in (*vars(base), *(inspect.get_annotations(base) if protocol else ()))}
+    for key in () if stage else {key for key in keys if not key.startswith("_")}:
         member = getattr(kind, key, None)
         own = inspect.isfunction(member) or inspect.ismethod(member)
         yield from signature(f"{name}.{key}", member) if own else [f"{name}.{key}"]
@@ -94,7 +104,7 @@ def routes():
 
 
 def surface():
-    return {*names(), *config(), *commands(), *routes()}
+    return {*filterfalse(INTERNAL.search, names()), *config(), *commands(), *routes()}
 
 
 def listed():

@@ -26,7 +26,7 @@ class JointWarmStart(WarmStart):
         super().check(run)
 
     def run(self, run: Run) -> dict[str, Any]:
-        """It sees each lesson as often as a model of its own would. The other settings are `planner.sft`'s."""
+        """Each kind of lesson keeps its own share and epochs. The other settings are `planner.sft`'s."""
         config, start = run.config, starting_model(run.config.planner.model, "planner")
         plans = (StepwiseWarmStart() if config.stepwise else WarmStart()).lessons(run, start)
         steps = ExecutorSft().lessons(run, TextCodec.load(start), self.name)
