@@ -17,7 +17,7 @@ from apex.core import Corpus, Retriever
 from apex.core.hashing import digest
 from apex.core.memo import Memo
 from apex.core.storage import write_json
-from apex.models import CrossEncoder, DualEncoder
+from apex.models import DualEncoder
 from apex.runs.compose import compose
 from apex.runs.data import prepare
 from apex.runs.indexing import build_index
@@ -40,7 +40,6 @@ _RETRIEVERS = {
 }
 _DEPTHS = (2, 5, 10)
 _VECTORS: Memo[str, NDArray[np.float32]] = Memo(1_000_000)
-_SCORES: Memo[tuple[str, str], float] = Memo(1_000_000)
 
 
 class Encoder(DualEncoder):
@@ -50,19 +49,11 @@ class Encoder(DualEncoder):
         return np.array(_VECTORS.fetch(texts, super().passages))
 
 
-class Reranker(CrossEncoder):
-    """A pair is scored once for all the retrievers."""
-
-    def score(self, queries: Sequence[str], passages: Sequence[str]) -> list[float]:
-        score = super().score
-        return _SCORES.fetch(list(zip(queries, passages, strict=True)), lambda new: score(*zip(*new, strict=True)))
-
-
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     splits = prepare(Files(options.pool, options.questions).load(), 0, 0, 0)
     steps = [gold for gold in gold_tasks(splits.evals["eval"]) if gold.evidence]
     corpus = Corpus.write(splits.corpus, options.folder / "corpus")
-    judge = compose(["retriever=bm25_rerank", "retriever.reranker._target_=__main__.Reranker"])["retriever"]["reranker"]
+    judge = compose(["retriever=bm25_rerank", "retriever.reranker.remember=1000000"])["retriever"]["reranker"]
     reranker, rows = factory("reranker", judge)(), {}
     for name in options.retriever:
         node = compose(_RETRIEVERS[name])["retriever"]

@@ -16,7 +16,7 @@ from apex.models.batching import length_batches
 from apex.models.loading import pick_device, pretrained
 
 _GRID = 2.0**14
-_ROWS, _WIDTH = 4, 8
+_WIDTH = 8
 
 
 class _Network:
@@ -33,28 +33,29 @@ class _Network:
         network = pretrained(self._loader, self._name, dtype=self._dtype, use_safetensors=True)
         return pretrained(AutoTokenizer, self._name), network.to(self._device).eval().requires_grad_(False)
 
-    def run(self, *texts: Sequence[str], same_shapes: bool = False) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
+    def run(self, *texts: Sequence[str], even_rows: int = 0) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
         """Positions, model output and attention mask, for each length-sorted batch of texts or text pairs.
 
-        With `same_shapes`, a text's batch has one shape on a CPU whatever else is in it; spare rows come last.
+        With `even_rows`, a text's batch has that many rows on a CPU, and one width whatever else is in it. Spare rows
+        come last.
         """
         tokenizer, network = self._loaded
         encoded = tokenizer(*map(list, texts), truncation=True, max_length=self._max_tokens, split_special_tokens=True)
         lengths, cpu = [len(ids) for ids in encoded.input_ids], self._device.type == "cpu"
-        even = same_shapes and cpu
-        for batch in _even_batches(lengths) if even else length_batches(lengths, 1024 if cpu else 32768):
-            filled = (batch * _ROWS)[:_ROWS] if even else batch
+        even = even_rows if cpu else 0
+        for batch in _even_batches(lengths, even) if even else length_batches(lengths, 1024 if cpu else 32768):
+            filled = (batch * even)[:even] if even else batch
             rows = {key: [column[i] for i in filled] for key, column in encoded.items()}
             padded = tokenizer.pad(rows, pad_to_multiple_of=_WIDTH if even else None)
             inputs = {key: torch.tensor(value, device=self._device) for key, value in padded.items()}
             yield batch, network(**inputs), inputs["attention_mask"]
 
 
-def _even_batches(lengths: Sequence[int]) -> Iterator[list[int]]:
+def _even_batches(lengths: Sequence[int], rows: int) -> Iterator[list[int]]:
     widths = defaultdict(list)
     for position, length in enumerate(lengths):
         widths[-(-length // _WIDTH)].append(position)
-    return (same[start : start + _ROWS] for same in widths.values() for start in range(0, len(same), _ROWS))
+    return (same[start : start + rows] for same in widths.values() for start in range(0, len(same), rows))
 
 
 def _pooled(output: Any, mask: torch.Tensor) -> torch.Tensor:
@@ -118,7 +119,10 @@ class DualEncoder:
 
 
 class CrossEncoder:
-    """Scores how well a passage answers a query."""
+    """Scores how well a passage answers a query. The scores of the latest `remember` pairs are kept.
+
+    If any are, a CPU scores each pair alone, so that a score is the same whatever was asked before or with it.
+    """
 
     def __init__(
         self,
@@ -126,15 +130,22 @@ class CrossEncoder:
         device: str = "auto",
         max_tokens: int = 256,
         precision: Literal["float32", "bfloat16"] = "float32",
+        remember: int = 0,
     ) -> None:
+        require(remember >= 0, "remember must be 0 or more")
         dtype = getattr(torch, precision)
         self._network = _Network(AutoModelForSequenceClassification, model, device, max_tokens, dtype)
+        self._memo: Memo[tuple[str, str], float] = Memo(remember)
+        self._rows = 1 if remember else 0
 
     def score(self, queries: Sequence[str], passages: Sequence[str]) -> list[float]:
+        return self._memo.fetch(list(zip(queries, passages, strict=True)), self._compute)
+
+    def _compute(self, pairs: list[tuple[str, str]]) -> list[float]:
         scores: dict[int, float] = {}
-        for batch, output, _ in self._network.run(queries, passages) if queries else ():
+        for batch, output, _ in self._network.run(*zip(*pairs, strict=True), even_rows=self._rows):
             scores.update(zip(batch, output.logits[:, -1].tolist(), strict=True))
-        return [scores[position] for position in range(len(queries))]
+        return [scores[position] for position in range(len(pairs))]
 
 
 class NliModel:
@@ -155,6 +166,6 @@ class NliModel:
 
     def _compute(self, pairs: list[tuple[str, str]]) -> list[float]:
         found: dict[int, float] = {}
-        for batch, output, _ in self._network.run(*zip(*pairs, strict=True), same_shapes=True):
+        for batch, output, _ in self._network.run(*zip(*pairs, strict=True), even_rows=4):
             found.update(zip(batch, output.logits.softmax(-1)[:, self._label].tolist(), strict=False))
         return [round(found[position], 3) for position in range(len(pairs))]

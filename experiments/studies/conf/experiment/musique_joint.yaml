@@ -8,6 +8,7 @@ defaults:
 name: musique_joint
 planner:
   sft: {validations_per_epoch: 0, optimizer: {learning_rate: 5.0e-4}}
+retriever: {reranker: {remember: 50000}}
 rl:  # as joint RL was tuned, which musique_table would override
   steps: 40
   questions: 30
