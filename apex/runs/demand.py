@@ -60,4 +60,6 @@ class Demand:
         trainers, engines = f"{self.trainers} for training", f"{self.engines} for engines"
         if self.apart:
             return f"runtime needs {trainers} + {engines} + {self.actors} for actors = {self.least} {kind}s"
+        if not self.trainers and not self.engines:
+            return f"runtime needs 1 {kind}"
         return f"runtime needs the larger of {trainers} and {engines} = {self.least} {kind}s"
