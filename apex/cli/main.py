@@ -26,7 +26,6 @@ COMMANDS = (
     "export",
     "doctor",
 )
-_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -51,15 +50,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A passage may hold what the terminal's encoding lacks.
-    for key, value in _QUIET.items():
-        os.environ.setdefault(key, value)
     return _run(name, options)
 
 
 def _run(name: str, options: argparse.Namespace) -> int:
     from apex.core import InputError
-    from apex.core.progress import log_to_stderr
+    from apex.core.progress import QUIET, log_to_stderr
 
+    for key, value in QUIET.items():
+        os.environ.setdefault(key, value)
     log_to_stderr()
     try:
         return int(import_module(f"apex.cli.{name}").run(options) or 0)

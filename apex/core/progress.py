@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 Report = Callable[[int, int, str], None]
 """Takes the amount done, the total or 0 if that is unknown, and a note."""
 T = TypeVar("T")
+QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+"""Variables that keep Hugging Face's own bars and notes out of ours, if set before it is imported."""
 _QUIET_ITEMS = 20_000
 _SECONDS_BETWEEN_LINES = 10
 

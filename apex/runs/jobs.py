@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from apex.core import InputError
-from apex.core.progress import log_to_stderr
+from apex.core.progress import QUIET, log_to_stderr
 from apex.runs.compose import Values
 
 _POLL_SECONDS = 0.1
@@ -47,7 +47,7 @@ def _start(prefix: str, values: Values, shared: Path, variables: Mapping[str, st
         stdin=subprocess.PIPE,
         stdout=sys.__stderr__,
         text=True,
-        env=os.environ | variables,
+        env={**QUIET, **os.environ, **variables},
         start_new_session=True,
     )
     print(json.dumps([prefix, values, str(shared)]), file=process.stdin, flush=True)
