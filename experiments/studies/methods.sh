@@ -8,8 +8,8 @@ train() {
   apex train --config-dir "$(dirname "$0")/conf" runtime=inline "out=$runs/$1" "${@:2}" \
     "data.train=[$data/train.jsonl,$data/train_plans.jsonl]" "data.eval=$data/dev.jsonl" "${more[@]}"
 }
-train deft experiment=musique_deft
-train corag experiment=musique_corag "executor.model=$runs/deft" executor.sft.epochs=0 # The same reader.
+train deft experiment=musique_deft retriever=bm25_rerank_alike
+train corag experiment=musique_corag retriever=bm25_rerank_alike "executor.model=$runs/deft" executor.sft.epochs=0 # The same reader.
 train rank experiment=musique_rank
 train rank_pairs_only experiment=musique_rank ranking.on_policy_weight=0 ranking.cross_encoder=null \
   "ranking.teacher.model=$runs/rank" ranking.teacher.sft.epochs=0

@@ -1,8 +1,8 @@
 # @package _global_
-# CoRAG with musique_small's models, retriever and executor.
+# CoRAG with musique_table's models, retriever and executor.
 defaults:
   - corag
-  - musique_small
+  - musique_table
   - _self_
 
 name: musique_corag
@@ -13,5 +13,3 @@ stepwise: {max_steps: 5, max_rounds: null}
 chains: {questions: 256, samples: 6, wave: 2, max_steps: 4}
 evaluation:
   rows: {warm_start: null, gold_plan: null, corag_best_of_4: null, corag_tree: null}
-  plans_only: []
-  plan_metrics: {plan_quality: null}

@@ -1,5 +1,5 @@
 # @package _global_
-# DecisionRank over musique_small's reranked hits, under its warm start. The row `planner` has the cross-encoder alone.
+# DecisionRank over musique_table's hits, under its warm start. The row `planner` has no reranker.
 defaults:
   - decision_rank
   - musique_table

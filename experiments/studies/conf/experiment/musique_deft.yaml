@@ -1,8 +1,8 @@
 # @package _global_
-# DeFT-RAG with musique_small's models, retriever and executor.
+# DeFT-RAG with musique_table's models, retriever and executor.
 defaults:
   - deft
-  - musique_small
+  - musique_table
   - _self_
 
 name: musique_deft
@@ -14,7 +14,7 @@ decider:
   cases: 1500
   sft: {share: 1.0}
 sieves:
-  decider: {threshold: 0.25, depth: 5, retry: 10}  # the hits are already reranked
+  decider: {threshold: 0.25, depth: 5, retry: 10}
 method:
   agent: {reader_declines: false}
 rl: {steps: 0}
@@ -22,5 +22,3 @@ evaluation:
   rows:
     gold_plan: null
     deft_uncached: {agent: "${method.agent}", sieve: decider}
-  plans_only: []
-  plan_metrics: {plan_quality: null}

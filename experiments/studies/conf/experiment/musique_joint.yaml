@@ -1,5 +1,5 @@
 # @package _global_
-# Joint RL with musique_small's model, retriever and lessons.
+# Joint RL with musique_table's model, retriever and lessons.
 defaults:
   - joint
   - musique_table
@@ -8,7 +8,6 @@ defaults:
 name: musique_joint
 planner:
   sft: {validations_per_epoch: 0, optimizer: {learning_rate: 5.0e-4}}
-retriever: {reranker: {remember: 50000}}
 rl:  # as joint RL was tuned, which musique_table would override
   steps: 40
   questions: 30

@@ -2,6 +2,7 @@
 # musique_cpu with flan-t5-small, fully tuned, at both levels, so that three seeds of three arms fit in a few hours.
 defaults:
   - musique_cpu
+  - override /retriever: bm25_rerank_alike
   - _self_
 
 name: musique_small
@@ -14,7 +15,6 @@ executor:
   sft: {share: 1.0, tuning: {lora_rank: 0}, optimizer: {learning_rate: 3.0e-4}}
 rl: {steps: 30, validate_every: 10, tuning: {lora_rank: 0}, optimizer: {learning_rate: 1.5e-4}}
 runtime: {keep_checkpoints: 1, precision: bfloat16}  # on a CPU with no bfloat16 of its own, float32 is faster
-retriever: {reranker: {precision: "${runtime.precision}"}}
 evaluation:
   blame: false  # it and the rewards only feed the report, and are slow here
   rewards: false

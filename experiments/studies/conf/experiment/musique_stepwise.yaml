@@ -1,5 +1,5 @@
 # @package _global_
-# The stepwise planner with musique_small's models, retriever and executor. Only questions with paragraphs can be run.
+# The stepwise planner with musique_table's models, retriever and executor. Only questions with paragraphs can be run.
 defaults:
   - stepwise
   - musique_table

@@ -1,8 +1,9 @@
 # @package _global_
-# musique_small, as the table of every method reports it.
+# musique_small, as the table of every method reports it. It has no reranker, which would take most of the time.
 defaults:
   - musique_small
   - override /reward: default
+  - override /retriever: bm25
   - _self_
 
 name: musique_table
