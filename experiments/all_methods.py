@@ -76,7 +76,7 @@ def tables(results: Path) -> Iterator[Table]:
         paths = {name: results / data / f"{name}.json" for name in RECIPES}
         if kept := {name: read_versioned(path, FORMAT) for name, path in paths.items() if path.exists()}:
             rows = [row for name, found in kept.items() for row in _rows(name, found)]
-            lacking = ", ".join(RECIPES[name].title for name in RECIPES if name not in kept)
+            lacking = "; ".join(RECIPES[name].title for name in RECIPES if name not in kept)
             questions = next(iter(kept.values()))["results"]["sets"]["eval"]["n"]
             settings = {
                 f"{found['threads']} thread(s) with runtime.precision={found['precision']}" for found in kept.values()
