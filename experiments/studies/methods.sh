@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# DeFT-RAG, CoRAG, DecisionRank and the cache on MuSiQue. Usage: methods.sh RUNS_FOLDER DATA_FOLDER [KEY=VALUE...].
+# DeFT-RAG, DecisionRank and the cache on MuSiQue. Usage: methods.sh RUNS_FOLDER DATA_FOLDER [KEY=VALUE...].
 # It resumes. DATA_FOLDER holds train.jsonl, dev.jsonl, and train_plans.jsonl, which has no paragraphs.
 set -euo pipefail
 runs=${1:?give a folder for the runs} data=${2:?give the folder of the MuSiQue files} more=("${@:3}")
@@ -9,7 +9,6 @@ train() {
     "data.train=[$data/train.jsonl,$data/train_plans.jsonl]" "data.eval=$data/dev.jsonl" "${more[@]}"
 }
 train deft experiment=musique_deft retriever=bm25_rerank_alike
-train corag experiment=musique_corag retriever=bm25_rerank_alike "executor.model=$runs/deft" executor.sft.epochs=0 # The same reader.
 train rank experiment=musique_rank
 train rank_pairs_only experiment=musique_rank ranking.on_policy_weight=0 ranking.cross_encoder=null \
   "ranking.teacher.model=$runs/rank" ranking.teacher.sft.epochs=0

@@ -12,4 +12,4 @@ executor: {passages: 1}
 stepwise: {max_steps: 5, max_rounds: null}
 chains: {questions: 256, samples: 6, wave: 2, max_steps: 4}
 evaluation:
-  rows: {warm_start: null, gold_plan: null, corag_best_of_4: null, corag_tree: null}
+  rows: {gold_plan: null, corag_best_of_4: null, corag_tree: null}
