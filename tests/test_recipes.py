@@ -144,13 +144,20 @@ def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
     assert {"single_shot", "decision_rank"} <= rows.keys() and rows["sifted"]["calls"] > rows["gold_plan"]["calls"]
 
 
-@pytest.mark.parametrize("name", ["corag", "deft", "cache", "rank"])
-def test_a_musique_recipe_is_valid_and_has_the_reward_studys_executor(name):
-    study = CONF.parent / "experiments/studies/conf"
+def musique(name):
     files = ["data.train=[a.jsonl,b.jsonl]", "data.eval=c.jsonl"]
-    own, planners = (compose([f"experiment=musique_{each}", *files], study) for each in (name, "small"))
-    assert validate(own).name == f"musique_{name}"
-    assert name == "rank" or all(own[key] == planners[key] for key in ("executor", "retriever", "val"))
+    return compose([f"experiment=musique_{name}", *files], CONF.parent / "experiments/studies/conf")
+
+
+@pytest.mark.parametrize("name", ["corag", "deft", "cache", "rank"])
+def test_a_musique_recipe_is_valid(name):
+    assert validate(musique(name)).name == f"musique_{name}"
+
+
+@pytest.mark.parametrize(("name", "rival"), [("corag", "table"), ("deft", "table"), ("cache", "small")])
+def test_a_musique_recipe_has_its_rivals_executor_and_retriever(name, rival):
+    own, rivals = musique(name), musique(rival)
+    assert all(own[key] == rivals[key] for key in ("executor", "retriever", "val"))
 
 
 def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tmp_path, caplog):
