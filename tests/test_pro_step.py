@@ -202,6 +202,12 @@ def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_ca
     assert not sibling_pairs(*grown(kit, None))
 
 
+def test_a_sub_question_that_is_cut_off_is_no_step_of_a_tree(kit, engine):
+    stepper = Stepper(engine, replace(SETTINGS, max_new_tokens=2))
+    (root,) = TreeSearch(stepper, kit.environment, None, TreeSettings(2, 2)).grow([QUESTION], [lambda _: 1.0], seed=0)
+    assert root.children and not any(node.turns for node in root.walk())
+
+
 def test_a_solved_question_may_be_passed_over_and_a_rejected_step_never_chosen(kit):
     search = TreeSearch(kit.stepper(), kit.environment, None, TreeSettings(2, 2, solved_share=0))
     solved, failed = search.grow([QUESTION] * 2, [lambda _: 1.0, lambda _: 0.0], seed=0)

@@ -167,7 +167,8 @@ class TreeSearch:
         distinct: list[dict[Ask | None, Chain]] = [{} for _ in leaves]
         for i, (chain, stop) in zip(owners, tries, strict=True):
             chain, ask = (chain, None) if stop else next(asked)
-            distinct[i].setdefault(ask, chain)
+            if stop or ask:  # An empty or cut-off reply would pass for a stop, and DPO might be taught it.
+                distinct[i].setdefault(ask, chain)
         return [
             [(chain, ask) for ask, chain in own.items()][: settings.branching] or [(leaf.chain, None)]
             for leaf, own in zip(leaves, distinct, strict=True)
