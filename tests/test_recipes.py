@@ -177,6 +177,8 @@ def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tm
         ("experiment=deft method=stepwise", "taught `stop`"),
         ("cache=exact cache.path=/dev/null/cache", "cannot be made"),
         ("experiment=stepwise credit=isolated", "needs whole plans"),
+        ("experiment=pro_step credit=isolated", "PRO-Step is not"),
+        ("experiment=pro_step prm=null prm_judge=torch prm_judge.model=m", "labels steps for a PRM"),
         ("experiment=joint controller=ppo", "drop the controller"),
         ("experiment=joint algorithm=more_sft", "use credit=decoupled"),
         ("experiment=joint engine=http engine.url=http://127.0.0.1:1 engine.model=m", "drop engine=http"),

@@ -38,6 +38,7 @@ class PrmSft:
     reads = ("prm", "prm_judge", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
 
     def applies(self, run: Run) -> bool:
+        require(run.config.prm or not run.config.prm_judge, "prm_judge labels steps for a PRM; add prm=t5, or drop it")
         return run.config.prm is not None
 
     def check(self, run: Run) -> None:

@@ -33,7 +33,9 @@ class TreeSampling:
         stops = run.config.stepwise and "stop" in run.config.stepwise.lessons
         require(stops, "PRO-Step needs a stepwise planner that can stop; add stop to stepwise.lessons")
         require(not run.config.chains, "tree is PRO-Step's, and chains is CoRAG's; drop one of them")
-        require(not run.config.credit.joint, "credit=joint is trained by RL, and PRO-Step is not; drop one of them")
+        credit = run.config.credit
+        plain = not (credit.joint or credit.gold_answers)
+        require(plain, f"credit={credit.name} is trained by RL, and PRO-Step is not; drop one of them")
         require(
             unseen_questions(run), "PRO-Step needs training questions with answers, and their evidence in the corpus"
         )
