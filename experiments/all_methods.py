@@ -3,8 +3,9 @@
   python experiments/all_methods.py RUNS_FOLDER [KEY=VALUE ...] [--musique DATA_FOLDER] [--only NAME ...]
 
 It resumes. Each recipe's scores are kept in the results folder as it ends, and table.md is written for all that are
-there, so recipes may be run apart. DATA_FOLDER holds train.jsonl, dev.jsonl, and train_plans.jsonl, which has no
-paragraphs. With --only, a NAME is world/RECIPE or musique/RECIPE, and may have a *.
+there, so recipes may be run apart. Those that had other data get a table of their own. DATA_FOLDER holds train.jsonl,
+dev.jsonl, and train_plans.jsonl, which has no paragraphs. With --only, a NAME is world/RECIPE or musique/RECIPE, and
+may have a *.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from apex.runs.sweep import Sweep
 FORMAT = 1
 HERE = Path(__file__).parent
 _COMMON = ("runtime=inline", "runtime.keep_checkpoints=1", "evaluation.blame=false", "evaluation.rewards=false")
+_DATA_ROLES = ("train", "val", "eval", "corpus")
 _NOT_TRAINING = ("index", "baselines", "evaluate", "report", "executor_check", "prm_check", "ranker_check")
 
 
@@ -73,8 +75,7 @@ def tables(results: Path) -> Iterator[Table]:
     scores = ("EM", "F1", "F1 less its warm start's", "lucky")
     header = ("method", *scores, "tokens", "training, min", "gold plans in the warm start", "passages a search")
     for data, title in DATA.items():
-        paths = {name: results / data / f"{name}.json" for name in RECIPES}
-        if kept := {name: read_versioned(path, FORMAT) for name, path in paths.items() if path.exists()}:
+        for kept in _by_inputs(results / data):
             rows = [row for name, found in kept.items() for row in _rows(name, found)]
             lacking = "; ".join(RECIPES[name].title for name in RECIPES if name not in kept)
             questions = next(iter(kept.values()))["results"]["sets"]["eval"]["n"]
@@ -83,6 +84,17 @@ def tables(results: Path) -> Iterator[Table]:
             }
             note = f"Trained on {' or '.join(sorted(settings))}." + (f" Not run: {lacking}." if lacking else "")
             yield Table(f"{title}: {questions} questions", header, rows, note)
+
+
+def _by_inputs(results: Path) -> list[dict[str, Any]]:
+    """The kept recipes, by name. Those that had other data go apart, since their scores cannot be compared."""
+    groups: dict[frozenset[tuple[str, str]], dict[str, Any]] = {}
+    for name in RECIPES:
+        if (path := results / f"{name}.json").exists():
+            kept = read_versioned(path, FORMAT)
+            inputs = {(e["role"], e["sha256"]) for e in kept["results"]["inputs"] if e["role"] in _DATA_ROLES}
+            groups.setdefault(frozenset(inputs), {})[name] = kept
+    return list(groups.values())
 
 
 def _rows(name: str, kept: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
@@ -120,7 +132,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for every recipe")
     parser.add_argument("--musique", type=Path, metavar="DATA_FOLDER", help="without it, only the world is run")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="NAME", help=f"recipes: {', '.join(RECIPES)}")
-    parser.add_argument("--results", type=Path, default=HERE / "results" / "all_methods", metavar="DIR")
+    published = HERE / "results" / "all_methods"
+    parser.add_argument(
+        "--results", type=Path, default=published, metavar="DIR", help="or it rewrites the repository's"
+    )
     parser.add_argument("--jobs", type=int, default=2, metavar="N", help="runs at once, which split the cores (2)")
     options, failed = parser.parse_intermixed_args(arguments), list[str]()
     log_to_stderr()

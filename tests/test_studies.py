@@ -33,6 +33,15 @@ def test_the_table_has_the_recipes_that_ran_and_names_the_others(recipe, run, tm
     assert str(run) not in json.dumps(json.loads((tmp_path / "kept/world/planner.json").read_text()))
 
 
+def test_recipes_that_had_other_data_share_no_table(tmp_path):
+    (tmp_path / "musique").mkdir()
+    for name in ("planner", "replan", "corag"):
+        kept = json.loads((all_methods.HERE / f"results/all_methods/musique/{name}.json").read_text())
+        kept["results"]["inputs"][-1]["sha256"] += "other" * (name == "replan")
+        (tmp_path / f"musique/{name}.json").write_text(json.dumps(kept))
+    assert [table.rows[-1][0] for table in all_methods.tables(tmp_path)] == ["CoRAG", "our planner, replanning"]
+
+
 GOLD = ["Who directed A?", "Who wrote B?", "Are #1 and #2 the same?"]
 
 
