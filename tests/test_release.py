@@ -10,7 +10,9 @@ from conftest import apex, read_lines, results
 from released import store, surface
 from safetensors.torch import load_file
 
+from apex.agents.controller import LearnedController
 from apex.core import Episode, Plan
+from apex.core.control import Move, Signals
 from apex.runs import upgrades
 from apex.runs.folder import RunFolder
 from apex.runs.indexing import open_index
@@ -76,6 +78,10 @@ def test_a_stored_index_and_exported_models_open(home):
     assert not any(
         t.any() for path in home.rglob("*.safetensors") if "index" not in path.parts for t in load_file(path).values()
     )
+
+
+def test_a_stored_controller_decides_as_it_did(home):
+    assert LearnedController.load(home / "controller").decide([Signals(*[0] * len(Signals._fields))]) == [Move.AGAIN]
 
 
 def test_keys_and_stages_that_are_added_later_change_nothing_in_a_stored_run(home, monkeypatch):

@@ -19,6 +19,8 @@ from apex.training.team import Team
 
 
 class GrpoTrainer:
+    schedule: Schedule
+
     def __init__(
         self,
         model: LanguageModel,

@@ -30,6 +30,8 @@ class OfflineSettings:
 
 
 class OfflineTrainer:
+    schedule: Schedule
+
     def __init__(
         self, model: LanguageModel, weights: Sequence[float], settings: OfflineSettings, seed: int, team: Team | None
     ) -> None:

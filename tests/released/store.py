@@ -16,7 +16,9 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from apex import __version__
+from apex.agents.controller import LearnedController
 from apex.cli.main import main
+from apex.core.control import Move, Signals
 from apex.runs.compose import compose
 from apex.runs.pipeline import train
 
@@ -69,6 +71,8 @@ def store(home):
     zero_model(home / "zero")
     for name, overrides in RUNS.items():
         train_in(home, name, overrides)
+    scores = [float(move == Move.AGAIN) for move in Move]
+    LearnedController([([[0.0] * len(Signals._fields)] * len(Move), scores)]).save(home / "controller")
     (home / "commands.json").write_text(json.dumps(RUNS))
     (home / "corpus.jsonl").write_text("".join(json.dumps(row) + "\n" for row in CORPUS))
     with chdir(home):

@@ -6,6 +6,7 @@ python tests/released/surface.py
 import argparse
 import inspect
 import re
+from dataclasses import is_dataclass
 from importlib import import_module
 from itertools import filterfalse
 from pathlib import Path
@@ -26,8 +27,9 @@ PACKAGES += " envs.gym_env envs.multi_agent rewards"
 RUN = ("values", "data", "folder", "folder.path", "folder.model")
 """The public part of `Run`."""
 INTERNAL = re.compile(
-    r" team=|\.(DeciderPrompts\.on_|(ListFormat|PrmPrompts|StepperPrompts)\.\w+\(|ExecutorSettings\.may_recall"
-    r"|StepperSettings\.answer_prompts|Stepper\.|SearchExecutor\.advance|Problem\.with_evidence|Verdict\.(read|spell))"
+    r" team=|\.(DeciderPrompts\.on_|(ListFormat|PrmPrompts|StepperPrompts)\.\w+[( ]|ExecutorSettings\.may_recall"
+    r"|StepperSettings\.answer_prompts|Stepper\.|SearchExecutor\.advance|Problem\.with_evidence|Verdict\.(read|spell)"
+    r"|Manner\.key|LanguageModel\.without_autocast|Weighted\.(positions|usable))"
 )
 """What the package's own modules ask of each other through a public class. It may change."""
 
@@ -60,7 +62,8 @@ def members(name, kind, stage):
     protocol = getattr(kind, "_is_protocol", False)
     built = not protocol and any({"__init__", "_fields"} & vars(b).keys() for b in ours)
     yield from signature(name, kind) if built else [name]
-    keys = {key for base in ours for key in (*vars(base), *(inspect.get_annotations(base) if protocol else ()))}
+    declared = (key for base in ours if not is_dataclass(base) for key in inspect.get_annotations(base))
+    keys = {*declared, *(key for base in ours for key in vars(base))}
     for key in () if stage else {key for key in keys if not key.startswith("_")}:
         member = getattr(kind, key, None)
         own = inspect.isfunction(member) or inspect.ismethod(member)
