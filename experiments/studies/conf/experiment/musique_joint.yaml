@@ -8,7 +8,7 @@ defaults:
 name: musique_joint
 planner:
   sft: {validations_per_epoch: 0, optimizer: {learning_rate: 5.0e-4}}
-rl:  # as joint RL was tuned, which musique_table would override
+rl:  # as tuned on the world. The temperature and the balanced groups are musique_table's, as for our planner
   steps: 40
   questions: 30
   samples: 6
