@@ -132,9 +132,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for every recipe")
     parser.add_argument("--musique", type=Path, metavar="DATA_FOLDER", help="without it, only the world is run")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="NAME", help=f"recipes: {', '.join(RECIPES)}")
-    published = HERE / "results" / "all_methods"
     parser.add_argument(
-        "--results", type=Path, default=published, metavar="DIR", help="or it rewrites the repository's"
+        "--results",
+        type=Path,
+        default=HERE / "results" / "all_methods",
+        metavar="DIR",
+        help="where scores and table.md are written (the repository's own)",
     )
     parser.add_argument("--jobs", type=int, default=2, metavar="N", help="runs at once, which split the cores (2)")
     options, failed = parser.parse_intermixed_args(arguments), list[str]()

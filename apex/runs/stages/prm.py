@@ -38,10 +38,10 @@ class PrmSft:
     reads = ("prm", "prm_judge", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
 
     def applies(self, run: Run) -> bool:
-        require(run.config.prm or not run.config.prm_judge, "prm_judge labels steps for a PRM; add prm=t5, or drop it")
-        return run.config.prm is not None
+        return bool(run.config.prm or run.config.prm_judge)
 
     def check(self, run: Run) -> None:
+        require(run.config.prm, "prm_judge labels steps for a PRM; add prm=t5, or drop it")
         config = _settings(run)
         require(run.config.stepwise, "prm learns from a stepwise planner's steps; use experiment=pro_step")
         require(not run.config.credit.joint, "prm needs an executor of its own; use credit=decoupled")
