@@ -118,11 +118,25 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
         yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts)
 
 
+def _built_stages(config: Config) -> Iterator[Any]:
+    """An error names the key that users set, where the stage has one."""
+    named = {"warm_start_stage": config.warm_start_stage, "planner_stage": config.planner_stage}
+    # A recipe's own planner_stage replaces the class of algorithm=more_sft, and leaves its key behind.
+    no_rl = config.planner_stage.get("_target_") in ("apex.runs.stages.StepDpo", "apex.runs.stages.ChainSft")
+    require(
+        not (no_rl and "epochs" in config.planner_stage),
+        "algorithm=more_sft and planner_stage.epochs stand in for RL, and this recipe has none; drop them",
+    )
+    for i, spec in enumerate(config.stages):
+        key = next((name for name, node in named.items() if node == spec), f"stages.{i}")
+        yield factory(key, spec)()
+
+
 def checked_stages(run: Run) -> list[Stage]:
     """Give each stage its key, and refuse bad input. Nothing is written."""
     stages, values = list[Stage](), as_first_released(run.values)
-    for i, spec in enumerate(run.config.stages):
-        if hasattr(stage := factory(f"stages.{i}", spec)(), "applies") and not stage.applies(run):
+    for spec, stage in zip(run.config.stages, _built_stages(run.config), strict=True):
+        if hasattr(stage, "applies") and not stage.applies(run):
             continue
         stages.append(stage)
         # What is null or does not apply is left out, so that a stage may come to read more and keep its key.
