@@ -1,4 +1,7 @@
 import math
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -208,3 +211,30 @@ def test_a_cut_off_checkpoint_gives_way_to_the_one_before(tmp_path, name):
     newest.write_bytes(newest.read_bytes()[:40])
     checkpoints.load(checkpoints.latest()["step"], {"weights": found})
     assert set(found.tolist()) == {2}
+
+
+@pytest.mark.parametrize("operation", ["save", "load"])
+def test_ctrl_c_inside_a_checkpoint_is_not_taken_for_a_full_disk_or_damage(operation, tmp_path, monkeypatch):
+    checkpoints, tensors = Checkpoints(tmp_path, every=1), {"weight": torch.ones(3)}
+    checkpoints.save(1, tensors, dict)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(torch, operation, lambda *_, **__: signal.default_int_handler(signal.SIGINT, None))
+        checkpoints.save(2, tensors, dict) if operation == "save" else checkpoints.load(1, tensors)
+    assert checkpoints.latest()["step"] == 1
+    checkpoints.save(2, tensors, dict)
+    assert checkpoints.steps() == [1, 2]
+
+
+def test_a_process_keeps_its_exit_status_while_torch_works_in_the_background():
+    script = """
+import time, torch
+from apex.core.background import in_background
+def work():
+    while True:
+        torch.ones(200, 200) @ torch.ones(200, 200)
+in_background(work)
+time.sleep(0.2)
+raise SystemExit(130)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (130, "")

@@ -59,8 +59,13 @@ class Checkpoints:
 
     def _run(self, operation: Callable[..., Any], tensors: Mapping[str, Tensor], path: Path) -> None:
         group = self._team.group
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # It warns of running alone.
-            operation(dict(tensors), checkpoint_id=path, process_group=group, no_dist=group is None)
+        try:
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # It warns of running alone.
+                operation(dict(tensors), checkpoint_id=path, process_group=group, no_dist=group is None)
+        except CheckpointException as error:  # It wraps Ctrl-C too.
+            if any(_is_interrupt(cause) for cause, _ in error.failures.values()):
+                raise KeyboardInterrupt from error
+            raise
 
     def _commit(self, partial: Path, step: int, facts: Mapping[str, Any]) -> None:
         sizes = {path.name: path.stat().st_size for path in partial.iterdir()}
@@ -91,3 +96,7 @@ class Checkpoints:
 
     def _path(self, step: int) -> Path:
         return self._folder / f"step-{step:06d}"
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__context__))
