@@ -6,6 +6,8 @@ from safetensors.torch import load_file, save_file
 
 from apex.runs.compose import CONF, compose
 from apex.runs.folder import RunFolder
+from apex.runs.grid import grid
+from apex.runs.idle import idle_warnings
 from apex.runs.schema import validate
 
 SMALL = (
@@ -105,7 +107,7 @@ def test_joint_rl_trains_one_model_for_both_levels(train, planning, tmp_path):
     assert [line["steps"] for line in own] == [line["steps"] for line in again]
 
 
-def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path):
+def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, capsys):
     sizes = ("tree.questions=4", "tree.iterations=4", "tree.margin=1e-9", "tree.min_f1=0", "evaluation.blame=false")
     prm = ("prm.prompts.max_new_tokens=32", "prm.critique.line=ok", "prm.sft.share=0.5", "prm.sft.epochs=6")
     out = train("pro_step", *ASKING, *sizes, *prm, "prm.sft.optimizer.learning_rate=1e-2")
@@ -124,6 +126,9 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path):
     rl = ("rl.steps=1", "rl.questions=2", "rl.samples=2", "rl.validate_every=0", "evaluation.blame=false")
     lent = train("stepwise", *continuing(out), *rl, *(f"+reward.terms.process.{k}={v}" for k, v in term.items()))
     assert "reward/process" in RunFolder(lent).read_metrics()[-1]
+    leaking = ("data=small_world", "credit=isolated", "reward=process", f"reward.terms.process.term.judge.model={out}")
+    assert apex("train", *leaking, f"out={tmp_path / 'no'}") == 2
+    assert "PRM must not see them" in capsys.readouterr().err and not (tmp_path / "no").exists()
 
 
 def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
@@ -191,6 +196,8 @@ def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tm
         ("experiment=pro_step tree.branching=1", "tree.branching must be 2 or more"),
         ("experiment=pro_step prm.prompts.step=x", "prm.prompts.step must contain"),
         ("experiment=stepwise method=best_of_n", "train with experiment=pro_step"),
+        ("method=best_of_n", "train with experiment=pro_step"),
+        ("experiment=joint stepwise=t5", "use method=stepwise"),
         ("prm=t5", "use experiment=pro_step"),
         ("reward=process reward.terms.process.term.judge.model=nowhere", "holds no PRM"),
         ("experiment=corag chains.samples=0", "chains.samples must be above 0"),
@@ -203,3 +210,27 @@ def test_replan_trains_a_replanner_and_is_paired_with_the_planner(train, run, tm
 def test_a_method_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):
     assert apex("train", "data=small_world", *overrides.split(), f"out={tmp_path / 'run'}") == 2
     assert message in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "warned"),
+    [
+        ("experiment=pro_step algorithm=dapo rl.steps=0 dpo.beta=1", ["algorithm, rl.steps"]),
+        ("experiment=corag rl.tuning.lora_rank=4 reward=outcome", ["rl.tuning.lora_rank", "reward"]),
+        ("experiment=deft algorithm=dapo", ["algorithm"]),
+        ("experiment=deft algorithm=dapo rl.steps=2", []),
+        ("credit=joint executor.model=m executor.sft.epochs=1", ["executor.model"]),
+        ("experiment=joint executor.sft.tuning.lora_rank=4", ["executor.sft.tuning.lora_rank"]),
+        ("algorithm=dapo rl.steps=0 executor.model=m", []),
+    ],
+)
+def test_an_override_that_the_recipe_does_not_train_by_is_named(overrides, warned):
+    found = idle_warnings(overrides.split(), validate(compose(overrides.split())))
+    assert [warning.partition(":")[0] for warning in found] == warned
+
+
+def test_train_and_compare_warn_of_an_idle_override_once_for_each_arm_that_it_does_not_act_in(tmp_path, capsys):
+    assert apex("train", "credit=joint", "executor.model=m", "data.train_size=0", f"out={tmp_path}") == 2
+    assert "warning: executor.model: no effect" in capsys.readouterr().err
+    grid(["credit=decoupled,joint", "executor.model=m", "seed=0,1"])
+    assert [line.split(": ")[1] for line in capsys.readouterr().err.splitlines()] == ["[credit=joint] executor.model"]

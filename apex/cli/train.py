@@ -6,13 +6,16 @@
   apex train -m reward=default,apex seed=0,1   several runs, compared
 
 Groups: data, retriever, planner, executor, reward, schedule, algorithm, credit, method, engine, planner_engine,
-teacher, controller, stepwise, decider, cache, runtime, experiment.
+teacher, controller, stepwise, prm, prm_judge, decider, cache, runtime, experiment.
 """
 
+import logging
 from argparse import ArgumentParser, Namespace
 
 from apex.cli import compare
 from apex.cli.options import add_overrides
+
+log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,7 +41,11 @@ def run(options: Namespace) -> int:
         return 0
 
     from apex.cli.output import print_results
+    from apex.runs.idle import idle_warnings
     from apex.runs.pipeline import train
+    from apex.runs.schema import validate
 
+    for warning in idle_warnings(options.overrides, validate(values)):
+        log.warning(warning)
     print_results(train(values))
     return 0

@@ -1,5 +1,6 @@
 """From a command line with sweeps to the runs of a comparison. An arm is the runs that differ only in `seed`."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,9 +11,11 @@ from pathlib import Path
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.runs.compose import Values, compose
+from apex.runs.idle import idle_warnings
 from apex.runs.overrides import choices, implying_files, key_of
 from apex.runs.schema import validate
 
+log = logging.getLogger(__name__)
 _LONGEST_NAME = 80
 
 
@@ -28,7 +31,7 @@ def grid(
     overrides: Sequence[str], arms: Mapping[str, Sequence[str]] | None = None, config_dir: Path | None = None
 ) -> list[Cell]:
     """Every combination of the swept values, under each named arm's own overrides. Every config is checked."""
-    cells = []
+    cells, warnings = [], list[str]()
     for title, own in (arms or {"": ()}).items():
         axes = list((_axes(overrides) | _axes(own)).values())
         for chosen in product(*sorted(axes, key=lambda axis: key_of(axis[0]) == "seed")):
@@ -37,9 +40,13 @@ def grid(
                 text for axis in axes if len(axis) > 1 for text in chosen if text in axis and key_of(text) != "seed"
             ]
             arm = " ".join(filter(None, (title, *swept))) or str(values["name"])
-            cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{validate(values).seed}", values))
+            config = validate(values)
+            cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{config.seed}", values))
+            warnings += (f"[{arm}] {warning}" for warning in idle_warnings(chosen, config))
     clashing = [name for name, count in Counter(cell.name.casefold() for cell in cells).items() if count > 1]
     require(not clashing, f"two runs would share the folder {''.join(clashing[:1])}; give the arms distinct names")
+    for warning in dict.fromkeys(warnings):
+        log.warning(warning)
     return cells
 
 

@@ -20,9 +20,9 @@ class Kits:
     def check(self, name: str, method: Method, sieve: str | None) -> None:
         config, uses = self._config, getattr(method, "uses", ())
         recipe = f"experiment={name}" if name in ("corag", "deft") else "experiment=stepwise"
+        require("prm" not in uses or config.prm, f"{name} needs a process reward model; train with experiment=pro_step")
         require("stepper" not in uses or config.stepwise, f"{name} needs a stepwise planner; train with {recipe}")
         require("decider" not in uses or config.decider, f"{name} needs a decision model; train with experiment=deft")
-        require("prm" not in uses or config.prm, f"{name} needs a process reward model; train with experiment=pro_step")
         if name == config.method.name:  # These two answer as other methods do: only their training tells them apart.
             require(
                 name != "joint" or config.credit.joint, "method=joint needs credit=joint; add it, or method=planner"
@@ -32,7 +32,8 @@ class Kits:
             )
         require(
             "planner" not in uses or not config.stepwise,
-            f"{name} needs a planner that writes whole plans, and this one asks step by step; leave method out",
+            f"{name} needs a planner that writes whole plans, and this one asks step by step; use method=stepwise, or "
+            "the method of the recipe that trains it",
         )
         taught = {*(config.stepwise.lessons if config.stepwise else ()), *(["answer"] if config.chains else ())}
         if untaught := [lesson for lesson in getattr(method, "lessons", ()) if lesson not in taught]:

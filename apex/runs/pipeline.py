@@ -19,6 +19,7 @@ from apex.models.loading import free_memory
 from apex.runs import data
 from apex.runs.compose import Values, flatten
 from apex.runs.folder import FORMAT, RunFolder, fixed_settings
+from apex.runs.idle import in_place_of_rl
 from apex.runs.parts import Parts, starting_model
 from apex.runs.recovery import surviving
 from apex.runs.schema import Config, validate
@@ -122,9 +123,8 @@ def _built_stages(config: Config) -> Iterator[Any]:
     """An error names the key that users set, where the stage has one."""
     named = {"warm_start_stage": config.warm_start_stage, "planner_stage": config.planner_stage}
     # A recipe's own planner_stage replaces the class of algorithm=more_sft, and leaves its key behind.
-    no_rl = config.planner_stage.get("_target_") in ("apex.runs.stages.StepDpo", "apex.runs.stages.ChainSft")
     require(
-        not (no_rl and "epochs" in config.planner_stage),
+        not (in_place_of_rl(config) and "epochs" in config.planner_stage),
         "algorithm=more_sft and planner_stage.epochs stand in for RL, and this recipe has none; drop them",
     )
     for i, spec in enumerate(config.stages):

@@ -15,7 +15,8 @@ class StoredPrm:
     def __init__(self, model: str, device: str = "auto") -> None:
         """`model` is a run or an exported PRM. Its weights load when it is first asked."""
         self._folder, self._device = model_folder(model, "prm"), device
-        require((self._folder / FILE).is_file(), f"model: {model} holds no PRM; give a run of experiment=pro_step")
+        mend = "give a run of experiment=pro_step, or the prm folder of its export"
+        require((self._folder / FILE).is_file(), f"model: {model} holds no PRM; {mend}")
         self._prompts = stored_prompts(self._folder)
 
     @cached_property

@@ -13,6 +13,7 @@ from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import link, write_jsonl
 from apex.models import LanguageModel
+from apex.runs.compose import flatten
 from apex.runs.fitting import Fitting, keep_as_it_is
 from apex.runs.pipeline import Run
 from apex.runs.targets import build_together, factory
@@ -37,6 +38,12 @@ class PlannerRl:
         whole = not (run.config.credit.gold_answers and run.config.stepwise)
         require(
             whole, f"credit={run.config.credit.name} needs whole plans; use credit=decoupled with a stepwise planner"
+        )
+        judged = any(str(name).endswith(".Process") for _, name in flatten(run.values["reward"]))
+        require(
+            not (steps and run.config.credit.gold_answers and judged),
+            f"credit={run.config.credit.name} puts gold answers in the steps, and the reward's PRM must not see them; "
+            "use credit=decoupled",
         )
         stops = not steps or not run.config.stepwise or "stop" in run.config.stepwise.lessons
         require(stops, "RL needs a stepwise planner that can stop; add stop to stepwise.lessons, or set rl.steps=0")
