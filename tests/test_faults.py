@@ -15,6 +15,7 @@ def rl_only(recipe, run):
     return [*recipe, *continuing(run), "reward=outcome", "evaluation.plan_metrics.plan_f1=null", *rows]
 
 
+@pytest.mark.slow
 def test_a_run_on_two_nodes_uses_a_plug_in_and_outlives_a_worker_and_a_node(rl_only, tmp_path):
     (plugin := tmp_path / "mine.py").write_text(
         f"from envs.retrieval import BM25\nopen({str(tmp_path / 'readers')!r}, 'a').write('.')\n"
