@@ -119,24 +119,22 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
         yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts)
 
 
-def _built_stages(config: Config) -> Iterator[Any]:
-    """An error names the key that users set, where the stage has one."""
+def _config_key(config: Config, position: int) -> str:
+    """The key that an error in a stage names: the one that users set, where the stage has one."""
     named = {"warm_start_stage": config.warm_start_stage, "planner_stage": config.planner_stage}
-    # A recipe's own planner_stage replaces the class of algorithm=more_sft, and leaves its key behind.
-    require(
-        not (in_place_of_rl(config) and "epochs" in config.planner_stage),
-        "algorithm=more_sft and planner_stage.epochs stand in for RL, and this recipe has none; drop them",
-    )
-    for i, spec in enumerate(config.stages):
-        key = next((name for name, node in named.items() if node == spec), f"stages.{i}")
-        yield factory(key, spec)()
+    return next((name for name, node in named.items() if node == config.stages[position]), f"stages.{position}")
 
 
 def checked_stages(run: Run) -> list[Stage]:
     """Give each stage its key, and refuse bad input. Nothing is written."""
+    # A recipe's own planner_stage replaces the class of algorithm=more_sft, and leaves its key behind.
+    require(
+        not (in_place_of_rl(run.config) and "epochs" in run.config.planner_stage),
+        "algorithm=more_sft and planner_stage.epochs stand in for RL, and this recipe has none; drop them",
+    )
     stages, values = list[Stage](), as_first_released(run.values)
-    for spec, stage in zip(run.config.stages, _built_stages(run.config), strict=True):
-        if hasattr(stage, "applies") and not stage.applies(run):
+    for i, spec in enumerate(run.config.stages):
+        if hasattr(stage := factory(_config_key(run.config, i), spec)(), "applies") and not stage.applies(run):
             continue
         stages.append(stage)
         # What is null or does not apply is left out, so that a stage may come to read more and keep its key.
