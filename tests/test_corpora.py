@@ -56,13 +56,24 @@ def test_a_folder_is_cut_at_sentences_and_what_is_not_read_is_counted(tmp_path):
     (tmp_path / "New_York.txt").write_bytes("Café.".encode("cp1252"))
     (tmp_path / "picture.png").write_bytes(b"\0")
     (tmp_path / ".hidden.md").write_text("No.")
-    found = Files(chunk_words=4).read(str(tmp_path))
+    found = Files(chunk_words=4, encoding="cp1252").read(str(tmp_path))
     assert list(found.passages) == [
         Passage("New_York.txt#1", "New York", "Café."),
         Passage("sub/a.md#1", "Oslo", "One two three."),
         Passage("sub/a.md#2", "Oslo", "Four five. Six seven"),
     ]
     assert len(found.warnings) == 1 and "picture.png" in found.warnings[0]
+
+
+def test_a_corpus_may_be_a_folder_or_a_glob_of_shards(tmp_path):
+    shards = [OSLO, Passage("2", "Elm", "A tree. It is tall.")]
+    write_lines(tmp_path / "wiki-2.jsonl", [vars(OSLO)])
+    write_lines(tmp_path / "wiki-10.jsonl", [{"id": 2, "title": "Elm", "contents": ["A tree.", " It is tall."]}])
+    (tmp_path / "README.md").write_text("About the shards.")
+    for source in (tmp_path, tmp_path / "wiki-*"):
+        assert list(Files().read(str(source)).passages) == list(Files().read_corpus(str(source)).passages) == shards
+    (tmp_path / "Ash.md").write_text("A film.")
+    assert Files().read(str(tmp_path)).layout == "documents"
 
 
 @given(st.text("ab .!\n。", max_size=200), st.integers(1, 6))

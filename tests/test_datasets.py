@@ -5,7 +5,7 @@ import pytest
 from conftest import hotpot_row, musique_row, write_lines
 
 from apex.core.groups import cut_val, question_groups, step_keys
-from apex.runs.data import prepare
+from apex.runs.data import overlap_warnings, prepare, training_keys
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files, World
 from envs.datasets.layouts.relations import as_question
@@ -82,4 +82,5 @@ def test_both_layouts_load_and_every_gold_passage_is_in_the_pool(world, tmp_path
 
 def test_overlap_between_train_and_eval_is_warned_of(world, tmp_path):
     path = str(write_lines(tmp_path / "a.jsonl", map(musique_row, world.val)))
-    assert any("8 of 8 questions overlap" in warning for warning in prepare(Files(path, path).load(), 0, 0, 0).warnings)
+    splits = prepare(Files(path, path).load(), 0, 0, 0)
+    assert "8 of 8 questions overlap" in overlap_warnings(splits, training_keys(splits))[0]

@@ -120,7 +120,7 @@ def test_check_reports_overlap_duplicates_and_missing_passages(world, tmp_path, 
     assert theirs["reward_terms"]["plan_quality"] == 0 and f"1 of 1 questions overlap {a}" in theirs["warnings"][-1]
     assert (passages["layout"], passages["questions"], passages["passages"]) == ("corpus", 0, len(first.supports))
     said = " ".join(prepare(Files(str(a), str(b), corpus=str(corpus)).load(), 0, 0, 0).warnings)
-    assert all(words in said for words in ("duplicate questions: 1", "gold passages are missing", "overlap"))
+    assert all(words in said for words in ("duplicate questions: 1", "gold passages are missing"))
 
 
 def test_a_run_searches_a_server_and_stops_when_it_cannot(run, recipe, world, tmp_path, capsys):
@@ -148,6 +148,15 @@ def test_a_test_file_gets_predictions_and_no_scores(run, world, tmp_path, capsys
     found = json.loads(capsys.readouterr().out)
     assert found["answer"] == {line["id"]: line["answer"] for line in read_lines(predictions)}
     assert list(found) == ["answer", "sp"] and all(found["sp"].values())
+
+
+def test_a_planner_trains_on_plans_with_no_answers_and_answers_a_list_of_questions(run, recipe, tmp_path):
+    cases, out = Path(__file__).parent / "data" / "cases", tmp_path / "out"
+    files = [f"data.train={cases / 'break.csv'}", f"data.eval={cases / 'questions_only.txt'}"]
+    files.append(f"data.corpus={write_lines(tmp_path / 'corpus', [{'title': 'Harbour Lights', 'text': 'A film.'}])}")
+    assert apex("train", *recipe, *continuing(run), *SHORT, "data=files", *files, f"out={out}") == 0
+    assert [line["id"] for line in read_lines(out / "predictions/eval/planner.jsonl")] == ["1", "2"]
+    assert "f1" not in results(out)["sets"]["eval"]["rows"]["planner"]
 
 
 def test_the_three_submission_formats(tmp_path, capsys):

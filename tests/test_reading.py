@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apex.core import InputError
-from apex.core.reading import limits, read_records, text
+from apex.core.reading import json_rows, read_records, text
 from envs.datasets import Files
 
 HEADER = ["id", "question", "answer"]
@@ -53,9 +53,9 @@ def tar(content):
     return out.getvalue()
 
 
-def read(folder, content):
+def read(folder, content, **options):
     (path := folder / "file.dat").write_bytes(content.encode() if isinstance(content, str) else content)
-    return [[e.id, e.question, *e.answers] for e in Files().read(str(path)).examples]
+    return [[e.id, e.question, *e.answers] for e in Files(**options).read(str(path)).examples]
 
 
 UNTIDY = [["Questions, 2026"], [], [" ID", "Question ", "ANSWER", ""], ROWS[0], ["", "", ""], ROWS[1], []]
@@ -66,8 +66,8 @@ SAME = {
     "json keys": LINES.replace('"question"', '" Question"'),
     "crlf and blank lines": LINES.replace("\n", "\r\n\r\n"),
     "joined files": "".join(f"\ufeff{line}\n" for line in LINES.splitlines()),
-    **{f"json {code}": LINES.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")},
-    **{f"csv {code}": table([HEADER, *ROWS]).encode(code) for code in ("utf-8-sig", "utf-16", "cp1252")},
+    **{f"json {code}": LINES.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32")},
+    **{f"csv {code}": table([HEADER, *ROWS]).encode(code) for code in ("utf-8-sig", "utf-16")},
     **{f"separator {mark!r}": table(UNTIDY, delimiter=mark) for mark in ",;\t|"},
     "excel's hint": "sep=;\r\n" + table([HEADER, *ROWS], delimiter=";"),
     "old mac": table([HEADER, *ROWS], lineterminator="\r", quoting=csv.QUOTE_ALL),
@@ -85,10 +85,10 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name):
     assert read(tmp_path, SAME[name]) == ROWS
 
 
-@pytest.mark.parametrize("name", ["json lines", "json", "json cp1252", "csv utf-16", "separator ';'", "old mac"])
+@pytest.mark.parametrize("name", ["json lines", "json", "wrapped", "json utf-16", "joined files"])
 def test_it_does_not_matter_where_the_pieces_of_a_stream_end(tmp_path, monkeypatch, name):
-    for size in (41, 47, 64):
-        monkeypatch.setattr(text, "_PIECE", size)
+    for size in (1, 7, 41):
+        monkeypatch.setattr(text, "MAX_RECORD", size)
         assert read(tmp_path, SAME[name]) == ROWS
 
 
@@ -112,6 +112,68 @@ def test_a_cell_may_hold_a_list_and_a_tsv_file_may_have_no_quoting(tmp_path):
     assert read(tmp_path, 'question\tanswer\n"Weird Al" who?\tYankovic') == [["1", '"Weird Al" who?', "Yankovic"]]
 
 
+def test_the_encoding_is_for_text_tables_and_a_byte_order_mark_outranks_it(tmp_path):
+    for content in (table([HEADER, *ROWS]).encode("cp1252"), SAME["csv utf-8-sig"], SAME["csv utf-16"], LINES):
+        assert read(tmp_path, content, encoding="cp1252") == ROWS
+    assert read(tmp_path, "question\n林小雨是谁？".encode("gbk"), encoding="gbk") == [["1", "林小雨是谁？"]]
+    for name in ("klingon", "hex"):
+        with pytest.raises(InputError, match=f"data.encoding: '{name}' is not an encoding"):
+            Files(encoding=name)
+
+
+def test_prose_that_spans_lines_and_a_column_that_no_row_fills_are_not_slips(tmp_path):
+    rows = [["Well, who\nis it?", "Bo"], ["Q?", "Some\n1,200 or so"]]
+    assert [row[1:] for row in read(tmp_path, table([["question", "answer"], *rows]))] == rows
+    assert read(tmp_path, "question,answer,aliases\nQ?,A\nR?,B") == [["1", "Q?", "A"], ["2", "R?", "B"]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Who is the mayor of Paris, Texas?\n\nName the capital of Peru.\n",
+        "1. Who is the mayor of Paris, Texas?\r\n2. Name the capital of Peru.",
+        "Question\nWho is the mayor of Paris, Texas?\nName the capital of Peru.\n",
+        'question,answer\n"Who is the mayor of Paris, Texas?",\nName the capital of Peru.,\n',
+    ],
+)
+def test_questions_need_no_answers_and_no_header(tmp_path, content):
+    assert [row[1:] for row in read(tmp_path, content)] == [
+        ["Who is the mayor of Paris, Texas?"],
+        ["Name the capital of Peru."],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "answers"),
+    [
+        (2.675, "0.00", ["2.68", "2.675"]),
+        (0.125, "0%", ["13%", "12.5%"]),
+        (100, "0.0#", ["100", "100.0"]),
+        (123, "00000", ["00123"]),
+        (-1234.5, '_($* #,##0.00_);_($* \\(#,##0.00\\);_($* "-"??_)', ["$(1,234.50)", "-1234.5"]),
+        (-3, r"#,##0\ [$€-407]", ["-3 €", "-3"]),
+        (5, '0"%"', ["5%", "5"]),
+        (2.25, '[Red]0.0" km"', ["2.3 km", "2.25"]),
+        (2.75, r"#\ ?/?", ["2 3/4", "2.75"]),
+        (12345, "0.00E+00", ["1.23E+04", "12345"]),
+        (5551234, "000-0000", ["5551234"]),
+    ],
+)
+def test_what_a_cell_shows_is_an_answer_and_so_is_what_it_stores(tmp_path, value, code, answers):
+    book = openpyxl.Workbook()
+    book.active.append(HEADER)
+    book.active.append([1000, "Q?", value])
+    book.active["A2"].number_format, book.active["C2"].number_format = "#,##0", code
+    book.save(out := io.BytesIO())
+    assert read(tmp_path, out.getvalue()) == [["1000", "Q?", *answers]]
+
+
+def test_a_file_that_wraps_its_rows_may_be_longer_than_a_record(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_rows, "MAX_RECORD", 150)
+    rows = [OBJECTS[0] | {"id": str(i)} for i in range(20)]
+    assert len(read(tmp_path, json.dumps({"Data": rows, "Version": 1}, indent=1))) == 20
+
+
 GOOD = b'{"id": "a", "question": "Q?", "answer": "A"}\n'
 BROKEN = [
     (GOOD + b'{"id": "b", "question": \n' + GOOD, ":2: not valid JSON"),
@@ -120,16 +182,19 @@ BROKEN = [
     (GOOD + b'{"question": "Q", "answer": "A", "question_decomposition": [{}]}', r":2: `question_decomposition\[0\]"),
     (GOOD + GOOD, ":2: the id 'a' is also at .*:1"),
     (b"[" + GOOD.strip() + b', {"question": "R?"}]', r":1 \(record 2\): `answer` is missing"),
-    (GOOD.replace(b"Q", "é".encode()) + b'{"id": "\xe9"}', ":2: is neither UTF-8 nor"),
-    ("question,answer\nГде Париж?,там".encode("cp1251"), ":2: is neither UTF-8 nor"),
+    (GOOD.replace(b"Q", "é".encode()) + b'{"id": "\xe9"}', ":2: is not UTF-8; save it as UTF-8"),
+    ("question,answer\nГде Париж?,там".encode("cp1251"), ":2: is not UTF-8; .*data.encoding"),
     (GOOD + b"\0\0\0", ":2: holds a NUL"),
     (b"[\n" + GOOD + b",\n3]", ":4: expected a JSON object"),
     (b"[\n" + GOOD, ":3: not valid JSON"),
-    (b"[" * 100_000, ":1: a record is nested too deeply"),
-    (GOOD + b'{"a": ' + b"[" * 40 + b"]" * 40 + b"}", ":2: a record is nested too deeply"),
-    (GOOD + b'{"a": "' + b"x" * (limits.MAX_RECORD + 1) + b'"}', ":2: a record is longer"),
-    (gzip.compress(b'{"a": "' + b"x" * (5 * limits.MAX_RECORD), 1), ":1: a record is longer"),
-    (b"question,answer\n" + b"x" * (limits.MAX_RECORD + 2**21), ":2: a record is longer"),
+    (b'[{"a": ' + b"[" * 100_000, ":1: a record is nested too deeply"),
+    (
+        GOOD + b'{"qid": "b", "question": "Q?", "facts": [], "evidence": ' + b"[" * 700 + b"]" * 700 + b"}",
+        ":2: a record is nested too deeply",
+    ),
+    (GOOD + b'{"a": "' + b"x" * (text.MAX_RECORD + 1) + b'"}', ":2: a record is longer"),
+    (gzip.compress(b'{"a": "' + b"x" * (5 * text.MAX_RECORD), 1), ":1: a record is longer"),
+    (b"question,answer\n" + b"x" * (text.MAX_RECORD + 2**21), ":2: a record is longer"),
     (gzip.compress(GOOD)[:-6], ":1: is a damaged gzip"),
     (gzip.compress(tar(GOOD)), ":1: is a tar archive"),
     (parquet(OBJECTS)[:-9], ":1: is a damaged parquet"),
@@ -139,11 +204,18 @@ BROKEN = [
     ("question,answer\nQ?,A\nWell, who?,B\n", ":3: has a cell beyond"),
     ('question,answer\nQ?,A\n"Who?,B\nR?,C\n', ":3: a quoted cell does not end"),
     ("question,,answer\nWell, who?,B\n", ":2: has a cell beyond"),
-    ('id\ttext\n1\t"One\n2\tTwo"\n', ":2: a quote opens a cell"),
-    ("question,answer\nГде Париж?,A\n".encode() + b"\xe9,B", ":3: is neither UTF-8 nor"),
+    ('id\ttext\n1\t"One\n2\tTwo"\n', ":2: a quoted cell does not end"),
+    ("question,answer\nГде Париж?,A\n".encode() + b"\xe9,B", ":3: is not UTF-8"),
     (workbook([HEADER, ["#REF!"] * 3]), ":2: `question` must be text, and is the error #REF!"),
     (workbook([HEADER, *ROWS], [["Question", "Response"]]), ":1: the sheets .* both hold data"),
-    ("question,answer\n\nQ?,\n", ":3: `answer` is empty"),
+    ("question,answer\nR?,A\n\nQ?,\n", ":4: `answer` is missing or empty"),
+    ('id, question, answer\n1, "Who?, A\n2, Why?", B\n', ":2: a quoted cell does not end"),
+    ('question,answer\n"Who, or what?,A\n\nWhy?",B\n', ":2: a quoted cell does not end"),
+    ("question,answer,aliases\nWho?,A,\nIn Paris, Texas?,B,\n", ":2: has 3 cells, and line 3 has 4"),
+    ("question,answer\rQ?,A\rR?,\xe9".encode("latin-1"), ":3: is not UTF-8"),
+    ("Who wrote Emma?,Austen\nWho wrote It?,King\n", ":2: has no `question`"),
+    ("Frage\nWer schrieb Emma?\nWer schrieb Es?\n", ":2: has no `question`, only frage"),
+    ("question,answer,ground_truth\nQ?,A guess,Oslo\n", ":2: `answer` differs from `ground_truth`"),
     ("question,answer\n,A\n", ":2: `question` is empty"),
     ("question,answer,Answer\nQ?,A,B\n", ":1: two columns are called `answer`"),
     ("frage,antwort\nQ?,A\n", ":2: has no `question`, only frage, antwort; .*data.fields.question"),

@@ -2,36 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from apex.analysis.predictions import answer_scores
-from apex.core import Episode, Example, Passage, Plan, Reward, Round, StepResult
-from apex.core.reading import Record, read_by_id
-
-
-def read_predictions(path: Path, with_plans: bool = False, with_steps: bool = False) -> dict[str, Episode]:
-    """By id. A line needs only `id` and `answer`."""
-    episodes = {}
-    for key, record in read_by_id(path):
-        if "answer" not in record.fields:
-            raise record.error("answer", "is missing; add it")
-        steps = record.texts("plan") if with_plans else []
-        results = tuple(_step(n, step) for n, step in enumerate(record.children("steps") if with_steps else (), 1))
-        plan = Plan(tuple(steps)) if steps else None
-        episodes[key] = Episode("", plan, steps=results, answer=record.text("answer", ""))
-    return episodes
-
-
-def _step(number: int, step: Record) -> StepResult:
-    def passages(round_: Record) -> tuple[Passage, ...]:
-        return tuple(
-            Passage(*(p.text(key, "") for key in ("id", "title", "text"))) for p in round_.children("passages")
-        )
-
-    rounds = tuple(Round(round_.text("query", ""), passages(round_)) for round_ in step.children("rounds"))
-    return StepResult(number, step.text("question", ""), step.text("answer", ""), rounds)
+from apex.core import Episode, Example, Reward
 
 
 def score_predictions(

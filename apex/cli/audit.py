@@ -11,11 +11,12 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from apex.cli.options import add_overrides, split_run
+from apex.cli.options import add_encoding, add_overrides, encoding_override, split_run
 
 
 def configure(parser: ArgumentParser) -> None:
     add_overrides(parser)
+    add_encoding(parser)
     add, wording = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     wording("--rewordings", type=Path, metavar="FILE", help="right plans in other words: lines of `id` and `plan`")
     wording("--templates", choices=("all", "design", "held_out"), default="all", help="or else these (default: all)")
@@ -27,7 +28,7 @@ def run(options: Namespace) -> None:
     from apex.core.errors import require
 
     require(options.limit >= 0, "--limit must be 0 or more")
-    trained, overrides = split_run(options.overrides)
+    trained, overrides = split_run([*options.overrides, *encoding_override(options)])
 
     from apex.analysis.audit.tables import audit_tables
     from apex.cli.output import print_tables

@@ -1,6 +1,7 @@
 """Read data files, and report what they hold and what is amiss.
 
 apex check train.csv dev.csv --corpus passages.jsonl
+apex check questions/ 'more/*.json'                    a folder or a glob of files is one data set
 apex check data=mine                                   the files of a data config, with its mapping of fields
 apex check mine.json data.fields.question=query.text data.fields.answer=label
 """
@@ -11,13 +12,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from apex.cli.options import add_config_dir
+from apex.cli.options import add_config_dir, add_encoding, encoding_override
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="questions or passages; or overrides, as KEY=VALUE")
     parser.add_argument("--corpus", metavar="FILE", help="look for the gold passages here (default: the files' own)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_encoding(parser)
     add_config_dir(parser)
 
 
@@ -25,10 +27,15 @@ def run(options: Namespace) -> None:
     from apex.runs.checking import check
 
     overrides = [text for text in options.files if re.match(r"[+~]*[\w.@]+=", text) and not Path(text).exists()]
-    found = check(
-        [text for text in options.files if text not in overrides], options.corpus, overrides, options.config_dir
-    )
+    sources = [text for text in options.files if text not in overrides]
+    found = check(sources, options.corpus, [*overrides, *encoding_override(options)], options.config_dir)
     print(json.dumps(found) if options.json else "\n\n".join(map(_described, found["files"])))
+
+
+def _counts(counts: dict[str, int]) -> str:
+    """Shows a long list by its two ends, since a slip is among the rarest values."""
+    shown = [f"{name[:40]} ({count:,})" for name, count in counts.items()]
+    return ", ".join(shown if len(shown) <= 16 else [*shown[:8], f"{len(shown) - 16:,} more", *shown[-8:]])
 
 
 def _described(file: dict[str, Any]) -> str:
@@ -39,7 +46,8 @@ def _described(file: dict[str, Any]) -> str:
         rows[1:1] = [
             ("questions", f"{file['questions']:,}"),
             ("with a plan", f"{file['with_plan']:,}{labelled}"),
-            ("hops", ", ".join(f"{hops} ({count:,})" for hops, count in file["hops"].items())),
+            ("hops", _counts(file["hops"])),
+            ("kinds", _counts(file["kinds"])),
             ("with evidence", f"{file['with_evidence']:,}"),
         ]
         rows += [

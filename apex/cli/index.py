@@ -9,15 +9,16 @@ Retrievers: bm25, pyserini, dense, hybrid.
 
 from argparse import ArgumentParser, Namespace
 
-from apex.cli.options import add_overrides
+from apex.cli.options import add_encoding, add_overrides, encoding_override
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("corpus", metavar="CORPUS", help="a file of passages, a folder of documents, or another index")
+    parser.add_argument("corpus", metavar="CORPUS", help="files of passages, a folder of documents, or another index")
     add_overrides(parser)
+    add_encoding(parser)
 
 
 def run(options: Namespace) -> None:
     from apex.runs.indexing import make_index
 
-    print(make_index(options.corpus, options.overrides, options.config_dir))
+    print(make_index(options.corpus, [*options.overrides, *encoding_override(options)], options.config_dir))

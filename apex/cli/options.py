@@ -1,6 +1,6 @@
 """Options that several commands take."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 
@@ -8,8 +8,23 @@ def add_config_dir(parser: ArgumentParser) -> None:
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="your own config groups (default: ./conf)")
 
 
+def add_encoding(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="of CSV and text files, such as cp1252 (default: UTF-8)")
+
+
+def encoding_override(options: Namespace) -> list[str]:
+    """Returns the override that --encoding stands for, if it was given."""
+    return [f"data.encoding='{options.encoding}'"] if options.encoding else []
+
+
+def add_predictions(parser: ArgumentParser) -> None:
+    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
+    parser.add_argument("--column", metavar="NAME", help="the field that holds the predictions (default: by its name)")
+
+
 def add_data(parser: ArgumentParser) -> None:
     parser.add_argument("--data", default="files", metavar="NAME", help="a data config, for its mapping of fields")
+    add_encoding(parser)
     add_config_dir(parser)
 
 

@@ -1,40 +1,46 @@
 """Score a predictions file, by the official rule of the gold file's data set.
 
-A prediction needs `id` and `answer`; with --reward, also `plan`. A missing one scores 0 and stays in the count.
+A prediction needs `id`, and `answer` or `prediction`; with --reward, also `plan`. Beside a `prediction`, `answer` is
+not scored. A missing prediction scores 0 and stays in the count.
 """
 
 import json
 import logging
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from apex.cli.options import add_data
+from apex.cli.options import add_data, add_predictions, encoding_override
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("gold", metavar="GOLD")
-    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
+    parser.add_argument("gold", metavar="GOLD", help="a file, or a folder or glob of files")
+    add_predictions(parser)
     parser.add_argument("--reward", metavar="NAME", help="also score the plans, by this scheme's plan terms")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with a row per question")
     add_data(parser)
 
 
 def run(options: Namespace) -> None:
-    from apex.analysis.scoring import read_predictions, score_predictions
+    from apex.analysis.prediction_files import read_predictions
+    from apex.analysis.scoring import score_predictions
     from apex.core.errors import require
     from apex.runs.compose import compose
     from apex.runs.data import file_reader
     from apex.runs.targets import factory
 
-    values = compose(
-        [f"data={options.data}", *([f"reward={options.reward}"] if options.reward else [])], options.config_dir
-    )
+    scheme = [f"reward={options.reward}"] if options.reward else []
+    values = compose([f"data={options.data}", *encoding_override(options), *scheme], options.config_dir)
     file = file_reader(values).read(options.gold)
     require(examples := file.examples, f"{options.gold}:1: holds passages, not questions; give the gold file")
     require(examples[0].answers, f"{options.gold}:1: `answer` is missing; give a file with answers")
-    predictions = read_predictions(options.predictions, with_plans=bool(options.reward))
+    predictions = read_predictions(
+        options.predictions,
+        examples,
+        column=options.column,
+        encoding=values["data"].get("encoding"),
+        with_plans=bool(options.reward),
+    )
     reward = factory("reward", values["reward"])() if options.reward else None
     scores = score_predictions(examples, predictions, reward)
     if scores["missing"]:

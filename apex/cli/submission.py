@@ -9,29 +9,32 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from apex.cli.options import add_data
+from apex.cli.options import add_data, add_predictions, encoding_override
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("questions", metavar="QUESTIONS", help="the file that was evaluated")
-    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
+    add_predictions(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="(default: standard output)")
     parser.add_argument("--format", choices=("musique", "hotpotqa", "2wiki"), help="(default: that of QUESTIONS)")
     add_data(parser)
 
 
 def run(options: Namespace) -> None:
-    from apex.analysis.scoring import read_predictions
+    from apex.analysis.prediction_files import read_predictions
     from apex.core.errors import InputError, require
     from apex.core.storage import write_text
     from apex.runs.compose import compose
     from apex.runs.data import file_reader
 
-    reader = file_reader(compose([f"data={options.data}"], options.config_dir))
+    values = compose([f"data={options.data}", *encoding_override(options)], options.config_dir)
+    reader, encoding = file_reader(values), values["data"].get("encoding")
     file = reader.read(options.questions)
-    episodes = read_predictions(options.predictions, with_steps=True)
+    episodes = read_predictions(
+        options.predictions, file.examples, column=options.column, encoding=encoding, with_steps=True
+    )
     missing = sum(example.id not in episodes for example in file.examples)
     require(
         missing < len(file.examples), f"{options.predictions}: has no id of {file.path}; give that file's predictions"

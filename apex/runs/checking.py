@@ -66,6 +66,7 @@ def _entry(file: DataFile, finder: EvidenceFinder, needs: Mapping[str, frozenset
         "with_evidence": len(examples) - lacking,
         "missing_passages": len(missing),
         "hops": {str(hops): n for hops, n in sorted(Counter(len(e.plan) for e in examples if e.plan).items())},
+        "kinds": dict(Counter(example.kind for example in examples if example.kind).most_common()),
         "reward_terms": {name: sum(e.meets(need) for e in examples) for name, need in needs.items() if examples},
         "first": _shown(examples[0]) if examples else None,
     }

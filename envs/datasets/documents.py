@@ -9,8 +9,8 @@ from apex.core.errors import require
 from apex.core.hashing import digest, file_sha256
 from apex.core.progress import counted
 from apex.core.reading import read_text
+from envs.datasets.sources import DOCUMENT_SUFFIXES, visible_files
 
-_SUFFIXES = (".txt", ".md", ".markdown")
 _FRONT_MATTER = re.compile(r"\A---\n\w[^\n]*:(?s:.*?)\n---\n")
 _HEADING = re.compile(r"\s*#{1,6} +(.+)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*\n")
@@ -19,18 +19,18 @@ _LONGEST_WORD = 12
 
 
 class Documents:
-    def __init__(self, folder: Path, words: int) -> None:
+    def __init__(self, folder: Path, words: int, encoding: str | None = None) -> None:
         """Subfolders count, and hidden ones do not."""
-        self._folder, self._words = folder, words
-        visible = [p for p in sorted(folder.rglob("*")) if p.is_file() and "/." not in f"/{p.relative_to(folder)}"]
-        self._files = [path for path in visible if path.suffix.lower() in _SUFFIXES]
+        self._folder, self._words, self._encoding = folder, words, encoding
+        visible = visible_files(folder)
+        self._files = [path for path in visible if path.suffix.lower() in DOCUMENT_SUFFIXES]
         counts = [len(list(self._cut(path))) for path in counted(self._files, f"checking {folder}", len(self._files))]
         self._count = sum(counts)
         require(
             self._count, f"{folder}: holds no text in a .txt or .md file; give a corpus file, or a folder with some"
         )
         unread = {
-            "are not .txt or .md": [path for path in visible if path.suffix.lower() not in _SUFFIXES],
+            "are not .txt or .md": [path for path in visible if path.suffix.lower() not in DOCUMENT_SUFFIXES],
             "are empty": [path for path, count in zip(self._files, counts, strict=True) if not count],
         }
         self.warnings = tuple(f"{len(p)} files {why}, and are left out, as {p[0]}" for why, p in unread.items() if p)
@@ -44,7 +44,7 @@ class Documents:
 
     def _cut(self, path: Path) -> Iterator[Passage]:
         """The title is a heading that opens the file, or else the file's name."""
-        text = _FRONT_MATTER.sub("", read_text(path))
+        text = _FRONT_MATTER.sub("", read_text(path, self._encoding))
         heading = _HEADING.match(text)
         title, body = (
             (re.sub(" #+$", "", heading[1].strip()), text[heading.end() :])

@@ -11,13 +11,13 @@ from pydantic import Field, PositiveInt
 from apex.core import Corpus, DataFile, Episode, Example, Source, Splits
 from apex.core.corpus import Extended
 from apex.core.errors import require
-from apex.core.hashing import file_sha256
-from apex.core.reading import read_records
+from apex.core.reading import check_encoding
 from apex.core.scoring import normalize
 from envs.datasets import hub
 from envs.datasets.documents import Documents
 from envs.datasets.passages import PassageFile, is_passage, passage_map
 from envs.datasets.questions import COLUMNS, question_map, read_questions, rows_by_id
+from envs.datasets.sources import DataFiles, holds_documents, without_wildcards
 from envs.datasets.submissions import FORMATS, submission
 
 Paths = str | Sequence[str] | None
@@ -36,6 +36,7 @@ class Files:
         fields: Fields = None,
         corpus_fields: Fields = None,
         chunk_words: PositiveInt = 100,
+        encoding: str | None = None,
     ) -> None:
         """With no `corpus`, it is pooled from the passages of all the question files. `pool` adds those to one."""
         self.paths = {"train": _paths(train), "val": _paths(val), "eval": _paths(eval)}
@@ -43,14 +44,17 @@ class Files:
         self.pool = pool
         count = len(self.paths["train"])
         require(not weights or len(weights) == count, f"weights needs one number for each of the {count} train files")
+        check_encoding(encoding)
+        self.encoding = encoding
         question_map(fields)
         passage_map(corpus_fields)
         self._weights, self._fields, self._corpus_fields, self._words = weights, fields, corpus_fields, chunk_words
 
     def load(self) -> Splits:
-        files = {p: read_questions(p, self._fields) for p in dict.fromkeys(sum(self.paths.values(), []))}
+        files = {p: self._questions(p) for p in dict.fromkeys(sum(self.paths.values(), []))}
         for path in (*self.paths["train"], *self.paths["val"]):
-            require(files[path].examples[0].answers, f"{path}:1: `answer` is missing; such a file suits only data.eval")
+            labelled = any(example.answers or example.plan for example in files[path].examples)
+            require(labelled, f"{path}:1: `answer` is missing, and so is `plan`; such a file suits only data.eval")
         unused = self._fields and self.paths["train"] and all(file.layout != "mapped" for file in files.values())
         require(
             not unused, "data.fields.question: no file has a record with that path; mend it, or take data.fields out"
@@ -83,35 +87,42 @@ class Files:
     def read(self, source: str) -> DataFile:
         """Questions or a corpus, whichever it holds."""
         if source.startswith(hub.PREFIX):
-            return read_questions(source, self._fields)
-        if Path(source).is_dir():
+            return self._questions(source)
+        if _is_index(Path(source)) or holds_documents(Path(source)):
             return self.read_corpus(source)
         questions, passages = question_map(self._fields), passage_map(self._corpus_fields)
         columns = COLUMNS.union(*(mapping.columns for mapping in (questions, passages) if mapping))
-        first = next(read_records(Path(source), columns), None)
+        first = next(DataFiles(source).records(columns, self.encoding), None)
         if first is None or (questions and questions.fits(first)):
-            return read_questions(source, self._fields)
+            return self._questions(source)
         if passages.fits(first) if passages else is_passage(first) and "answer" not in first:
             return self.read_corpus(source)
-        return read_questions(source, self._fields)
+        return self._questions(source)
 
     def submission(self, source: str, episodes: Mapping[str, Episode], form: str) -> str:
         """The text of an official submission for the file's questions."""
         require(form in FORMATS, f"{source}: is in no official layout; add --format and one of: {', '.join(FORMATS)}")
-        return submission(list(rows_by_id(source, self._fields)), episodes, form)
+        return submission(list(rows_by_id(source, self._fields, self.encoding)), episodes, form)
 
     def read_corpus(self, source: str) -> DataFile:
-        """A file, a folder of documents, or the folder of an `apex index` or a run."""
+        """Reads files of passages, a folder of documents, or the folder of an `apex index` or a run."""
         path = Path(source)
-        if (path / "corpus" / "corpus.json").is_file():
+        if _is_index(path):
             stored, index = Corpus(path / "corpus"), path / "index"
             require(index.is_dir(), f"{path}: its index is not finished; run its `apex index` again")
             return DataFile(source, "index", stored.fingerprint, passages=stored, index=index)
-        if path.is_dir():
-            documents = Documents(path, self._words)
+        if holds_documents(path):
+            documents = Documents(path, self._words, self.encoding)
             return DataFile(source, "documents", documents.sha256, passages=documents, warnings=documents.warnings)
-        passages = PassageFile(path, self._corpus_fields)
-        return DataFile(source, "corpus", file_sha256(path), passages=passages, warnings=passages.warnings)
+        passages = PassageFile(source, self._corpus_fields, self.encoding)
+        return DataFile(source, "corpus", passages.sha256, passages=passages, warnings=passages.warnings)
+
+    def _questions(self, source: str) -> DataFile:
+        return read_questions(source, self._fields, self.encoding)
+
+
+def _is_index(path: Path) -> bool:
+    return (path / "corpus" / "corpus.json").is_file()
 
 
 def _paths(given: Paths) -> list[str]:
@@ -140,7 +151,7 @@ def _set_names(sources: Sequence[str]) -> dict[str, str]:
     """A lone set is `eval`. Several are named after their files and, where those clash, their folders too."""
     if len(sources) == 1:
         return {"eval": sources[0]}
-    paths = {s: Path(re.sub("[:.]", "_", s) if s.startswith(hub.PREFIX) else s.removesuffix(".gz")) for s in sources}
+    paths = {s: Path(re.sub("[:.]", "_", s) if s.startswith(hub.PREFIX) else without_wildcards(s)) for s in sources}
     stems = [path.stem for path in paths.values()]
     names = {
         p.stem if stems.count(p.stem) == 1 else f"{p.absolute().parent.name}_{p.stem}": s for s, p in paths.items()

@@ -35,6 +35,11 @@ class FieldMap:
         for name in sorted(self._unseen):
             require(False, f"{path}: no record has `{self._paths[name]}`; mend {self._key}.{name}, or take it out")
 
+    def finds_no_answers(self, record: Record) -> bool:
+        """Tells a test file from a slip in the answer's path: it has no field that is even spelled like it."""
+        start = tidy(self._paths.get("answer", "").partition(".")[0])
+        return bool(start) and not difflib.get_close_matches(start, [name.partition(".")[0] for name in record.fields])
+
     def _value(self, record: Record, path: str, prose: bool) -> Any:
         if tidy(path) in record.fields:
             return record.fields[tidy(path)]

@@ -11,23 +11,25 @@ from apex.core import InputError, Passage
 from apex.core.errors import require
 from apex.core.hashing import hash64
 from apex.core.progress import counted
-from apex.core.reading import Record, read_records
+from apex.core.reading import Record
 from envs.datasets.mapping import FieldMap
+from envs.datasets.sources import DataFiles
 
-_TEXTS = ("text", "paragraph_text", "para", "contents")
-PASSAGE_COLUMNS = frozenset({"id", "_id", "docid", "title", *_TEXTS})
+TEXTS = ("text", "paragraph_text", "para", "contents")
+PASSAGE_COLUMNS = frozenset({"id", "_id", "docid", "title", *TEXTS})
 _ASKING = ("question", "question_text", "reward_model")
 
 
 def is_passage(record: Record) -> bool:
-    return not any(key in record for key in _ASKING) and record.first(*_TEXTS) in record.fields
+    return not any(key in record for key in _ASKING) and record.first(*TEXTS) in record.fields
 
 
 def parse_passage(record: Record) -> Passage:
-    key = record.first(*_TEXTS)
-    title, text = record.text("title", ""), record.text(key, blank=True)
+    key = record.first(*TEXTS)
+    title, text = record.text("title", ""), record.prose(key)
     first, newline, rest = text.partition("\n")
-    if key == "contents" and (newline or (text.startswith('"') and text.endswith('"') and text.count('"') == 2)):
+    headed = newline or (text.startswith('"') and text.endswith('"') and text.count('"') == 2)
+    if key == "contents" and headed and isinstance(record.fields[key], str):
         heading = first.strip().removeprefix('"').removesuffix('"')
         title, text = (heading, rest.strip()) if title in ("", heading) else (title, text)
     given = record.text(record.first("id", "_id", "docid"), "")
@@ -39,10 +41,11 @@ def passage_map(fields: Mapping[str, str] | None) -> FieldMap | None:
 
 
 class PassageFile:
-    """It is checked in one pass when it is made, and read anew on each pass after that."""
+    """The passages of a file, a folder or a glob, which are checked once and then read anew on each pass."""
 
-    def __init__(self, path: Path, fields: Mapping[str, str] | None = None) -> None:
-        self._path, self._mapping = path, passage_map(fields)
+    def __init__(self, source: str, fields: Mapping[str, str] | None = None, encoding: str | None = None) -> None:
+        self._files, self._mapping = DataFiles(source), passage_map(fields)
+        self._encoding, path = encoding, Path(source)
         ids, contents, blank = array("Q"), array("Q"), 0
         for _, passage in counted(self._all(), f"checking {path.name}"):
             ids.append(hash64(passage.id))
@@ -57,6 +60,7 @@ class PassageFile:
             "rows repeat an earlier passage, which is kept once": len(self._repeats),
             "passages have no text": blank,
         }
+        self.sha256 = self._files.sha256
         self.warnings = tuple(f"{count} {note}" for note, count in notes.items() if count)
 
     def __len__(self) -> int:
@@ -67,9 +71,8 @@ class PassageFile:
 
     def _all(self) -> Iterator[tuple[str, Passage]]:
         mapping = self._mapping
-        for record in read_records(
-            self._path, PASSAGE_COLUMNS | {"question"} | (mapping.columns if mapping else set())
-        ):
+        columns = PASSAGE_COLUMNS | {"question"} | (mapping.columns if mapping else set())
+        for record in self._files.records(columns, self._encoding):
             if mapping:
                 record = mapping.apply(record)
             elif not is_passage(record):

@@ -1,20 +1,20 @@
-"""One file of questions, whatever its layout."""
+"""One data set of questions, whatever its layout."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from apex.core import DataFile, Example, InputError
+from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
-from apex.core.hashing import file_sha256
 from apex.core.progress import counted
-from apex.core.reading import Record, read_records
+from apex.core.reading import Record
 from apex.core.scoring import normalize
 from envs.datasets import hub
-from envs.datasets.layouts import LAYOUTS, Layout, common, table
+from envs.datasets.layouts import LAYOUTS, Layout, common, squad, table
 from envs.datasets.mapping import FieldMap
 from envs.datasets.passages import PASSAGE_COLUMNS, is_passage
+from envs.datasets.sources import DataFiles
 
 COLUMNS = frozenset({*common.IDS, *common.QUESTIONS, *common.ANSWERS, *PASSAGE_COLUMNS, "prompt", "reward_model"})
 
@@ -23,66 +23,114 @@ def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:
     return FieldMap(fields, "fields", table.FIELDS, "question") if fields else None
 
 
-def read_questions(source: str, fields: Mapping[str, str] | None = None) -> DataFile:
-    """`source` is a path or a hub address. `fields` maps the records that have its question."""
-    mapping = question_map(fields)
-    records = _records(source, mapping)
-    found = _read(records, source, mapping)
-    return replace(found, sha256=records.sha256 if isinstance(records, hub.HubSplit) else file_sha256(Path(source)))
+def read_questions(source: str, fields: Mapping[str, str] | None = None, encoding: str | None = None) -> DataFile:
+    """Reads a file, a folder, a glob or a hub address. `fields` maps the records that have its question."""
+    mapping, origin = question_map(fields), _origin(source)
+    found = _read(_records(origin, mapping, encoding), source, mapping)
+    return replace(found, sha256=origin.sha256)
 
 
-def rows_by_id(source: str, fields: Mapping[str, str] | None = None) -> Iterator[tuple[str, Record]]:
-    """Every record as it stands in the file, with the id that its question gets."""
+def rows_by_id(source: str, fields: Mapping[str, str] | None, encoding: str | None) -> Iterator[tuple[str, Record]]:
+    """Yields every record as it stands in the file, with the id that its question gets."""
     mapping = question_map(fields)
-    for number, record in enumerate(_records(source, mapping), 1):
+    for number, record in enumerate(_records(_origin(source), mapping, encoding), 1):
         example = _layout(record, mapping).parse(record, str(number))
         yield example.id if example else common.identifier(record, str(number)), record
 
 
-def _records(source: str, mapping: FieldMap | None) -> Iterable[Record]:
-    if source.startswith(hub.PREFIX):
-        return hub.HubSplit(source)
-    return read_records(Path(source), COLUMNS | (mapping.columns if mapping else set()))
+def _origin(source: str) -> hub.HubSplit | DataFiles:
+    return hub.HubSplit(source) if source.startswith(hub.PREFIX) else DataFiles(source)
+
+
+def _records(origin: hub.HubSplit | DataFiles, mapping: FieldMap | None, encoding: str | None) -> Iterator[Record]:
+    """Yields a record for each question."""
+    columns = COLUMNS | (mapping.columns if mapping else set())
+    for record in origin if isinstance(origin, hub.HubSplit) else origin.records(columns, encoding):
+        if squad.is_article(record) and not (mapping and mapping.fits(record)):
+            yield from squad.questions(record)
+        else:
+            yield record
 
 
 def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> DataFile:
     examples: dict[str, tuple[Example, str]] = {}
-    layouts, left_out = Counter[str](), list[str]()
+    layouts, left_out, repeated = Counter[str](), list[str](), 0
+    unanswered: Record | None = None
     for number, record in enumerate(counted(records, f"reading {source}"), 1):
         layout = _layout(record, mapping)
         layouts[layout.name] += 1
-        if (example := layout.parse(record, str(number))) is None:
+        try:
+            example = layout.parse(record, str(number))
+        except RecursionError as error:
+            raise InputError(f"{record.place}: a record is nested too deeply; flatten it") from error
+        if example is None:
             left_out.append(record.place)
-            continue
-        _, first = examples.setdefault(example.id, entry := (example, record.place))
-        distinct = examples[example.id] is entry
-        require(distinct, f"{record.place}: the id {example.id!r} is also at {first}; make the ids distinct")
+        elif example.id in examples:
+            earlier, place = examples[example.id]
+            again = layout.repeats and earlier.question == example.question
+            require(again, f"{record.place}: the id {example.id!r} is also at {place}; make the ids distinct")
+            repeated += 1
+        else:
+            _check_lengths(example, record.place)
+            examples[example.id] = (example, record.place)
+            unanswered = unanswered or (None if example.answers else record)
     require(
         examples, f"{source}:1: holds no {'answerable ' if left_out else ''}question; give a file with at least one"
     )
-    if mapping and "mapped" in layouts:
-        mapping.check_used(source)
-    unanswered = [place for example, place in examples.values() if not example.answers]
-    if 0 < len(unanswered) < len(examples):
-        raise InputError(f"{unanswered[0]}: `answer` is missing or empty; fill it in or remove the row")
     found = tuple(example for example, _ in examples.values())
+    if unanswered and any(example.answers for example in found):
+        raise InputError(f"{unanswered.place}: `answer` is missing or empty; fill it in or remove the row")
+    if mapping and "mapped" in layouts and not (unanswered and mapping.finds_no_answers(unanswered)):
+        mapping.check_used(source)
     passages = tuple({passage.id: passage for example in found for passage in example.passages}.values())
-    warnings = tuple(_warnings(list(examples.values()), left_out))
+    warnings = list(_warnings(list(examples.values()), left_out))
+    if repeated:
+        warnings.append(f"{repeated} rows repeat an earlier question and its id, which is kept once")
+    if unanswered:
+        warnings.append(
+            f"it has no answers, so predictions are written and not scored; its fields are {_names(unanswered)}"
+        )
     if mapping and "mapped" not in layouts:
-        warnings += ("no record has the path of fields.question, so the mapping is not used on it",)
-    return DataFile(source, layouts.most_common(1)[0][0], "", found, passages, warnings)
+        warnings.append("no record has the path of fields.question, so the mapping is not used on it")
+    return DataFile(source, layouts.most_common(1)[0][0], "", found, passages, tuple(warnings))
+
+
+def _check_lengths(example: Example, place: str) -> None:
+    """Refuses a text that is too long to be given to a model."""
+    texts = {
+        "the question": (example.question,),
+        "an answer": example.answers,
+        "a step of the plan": example.plan.steps if example.plan else (),
+        "a step's answer": tuple(step.answer for step in example.steps),
+    }
+    for what, group in texts.items():
+        if (size := max(map(len, group), default=0)) > MAX_QUESTION:
+            raise InputError(
+                f"{place}: {what} has {size:,} characters, and the limit is {MAX_QUESTION:,}; shorten it, or remove "
+                "the row"
+            )
+
+
+def _names(record: Record) -> str:
+    return ", ".join(name[:30] for name in list(record.fields)[:8])
 
 
 def _layout(record: Record, mapping: FieldMap | None) -> Layout:
     if mapping and mapping.fits(record):
-        return Layout("mapped", mapping.fits, lambda row, number: table.parse(mapping.apply(row), number))
+        return Layout("mapped", mapping.fits, lambda row, number: table.parse(_mapped(row, mapping), number))
     if layout := next((layout for layout in LAYOUTS if layout.recognises(record)), None):
         return layout
     require(not is_passage(record), f"{record.place}: holds passages, not questions; give it as data.corpus")
     raise InputError(
-        f"{record.place}: has no `question`, only {', '.join(name[:30] for name in list(record.fields)[:8])}; call two "
+        f"{record.place}: has no `question`, only {_names(record)}; call two "
         "fields `question` and `answer`, or give their paths as data.fields.question=PATH data.fields.answer=PATH"
     )
+
+
+def _mapped(record: Record, mapping: FieldMap) -> Record:
+    """An answer under one of its usual names needs no path."""
+    mapped, key = mapping.apply(record), record.first(*common.ANSWERS)
+    return replace(mapped, fields={"answer": record.fields.get(key), **mapped.fields})
 
 
 def _warnings(placed: list[tuple[Example, str]], left_out: list[str]) -> Iterator[str]:
@@ -93,5 +141,3 @@ def _warnings(placed: list[tuple[Example, str]], left_out: list[str]) -> Iterato
         yield f"duplicate questions: {len(repeats)}, which are kept; the first is at {repeats[0]}"
     if loose := sum(bool(e.plan and e.plan.loose_references) for e, _ in placed):
         yield f"{loose} gold plans have a #number that is not an earlier step; it is read as text"
-    if not placed[0][0].answers:
-        yield "it has no answers, so predictions are written and not scored"

@@ -12,6 +12,7 @@ from apex.agents import execute
 from apex.analysis.audit.damage import DAMAGES, Case, reordered
 from apex.analysis.audit.wording import Templates, reworded
 from apex.core import Environment, Episode, Example, Plan, Reward
+from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.groups import step_keys
 from apex.core.hashing import derive_seed
@@ -25,10 +26,10 @@ _STRANGERS = 32
 _TIE = 1e-9
 
 
-def read_rewordings(path: Path, examples: Sequence[Example]) -> dict[str, Plan]:
+def read_rewordings(path: Path, examples: Sequence[Example], encoding: str | None = None) -> dict[str, Plan]:
     """By id. A line has `id`, and a right plan in other words as `plan`."""
     known, plans = {example.id for example in examples}, {}
-    for key, record in read_by_id(path):
+    for key, record in read_by_id(path, {"plan"}, encoding):
         steps = record.texts("plan")
         if key not in known:
             raise record.error(
@@ -36,6 +37,8 @@ def read_rewordings(path: Path, examples: Sequence[Example]) -> dict[str, Plan]:
             )
         if not steps or not all(steps):
             raise record.error("plan", "must be a list of steps, none of them empty")
+        if max(map(len, steps)) > MAX_QUESTION:
+            raise record.error("plan", f"has a step of over {MAX_QUESTION:,} characters; shorten it")
         plans[key] = Plan(tuple(steps))
     require(plans, f"{path}:1: holds no plan; write a line of `id` and `plan` for each question")
     return plans

@@ -1,8 +1,8 @@
 """Telling a file's container from its first bytes."""
 
+import json
 import re
 from collections.abc import Iterator, Set
-from itertools import chain
 from pathlib import Path
 
 from apex.core.errors import require
@@ -10,7 +10,7 @@ from apex.core.reading.csv_rows import csv_records
 from apex.core.reading.json_rows import json_records
 from apex.core.reading.parquet_rows import parquet_records
 from apex.core.reading.record import Record
-from apex.core.reading.text import head, lines, opened, pieces
+from apex.core.reading.text import head, lines, opened
 from apex.core.reading.xlsx_rows import xlsx_records
 
 _REFUSED = {
@@ -25,11 +25,15 @@ _REFUSED = {
     rb"(?i)\s*<(!doctype )?html": "a web page; download the file itself",
     rb"(```|//).*\s+[\[{]": "JSON under a comment or a Markdown fence; remove that line",
 }
+_IDS = ("id", "_id", "qid", "question_id", "questionid", "uid")
 _JSON = re.compile(r"[\s\ufeff]*(\{|\[\s*([\[{\]\"]|$))")
 
 
-def read_records(path: Path, columns: Set[str]) -> Iterator[Record]:
-    """JSON, JSON Lines, parquet, CSV, TSV or xlsx, gzipped or not. A table's header is found by its known `columns`."""
+def read_records(path: Path, columns: Set[str], encoding: str | None = None) -> Iterator[Record]:
+    """Reads JSON, JSON Lines, parquet, CSV, TSV or xlsx, gzipped or not. A table's header has some of `columns`.
+
+    `encoding` is that of a text table. JSON is Unicode by its standard, so one run can read both.
+    """
     with opened(path) as file:
         start = head(file)
         for magic, kind in _REFUSED.items():
@@ -38,20 +42,17 @@ def read_records(path: Path, columns: Set[str]) -> Iterator[Record]:
             yield from parquet_records(file, path)
         elif start.startswith(b"PK\x03\x04"):
             yield from xlsx_records(file, path, columns)
+        elif _JSON.match(start.decode(json.detect_encoding(start), "ignore")):
+            yield from json_records(lines(file, path, fix="save it as UTF-8 (data.encoding is not for JSON)"), path)
         else:
-            texts = pieces(file, path)
-            first = next(texts)
-            texts = chain([first], texts)
-            yield from (
-                json_records(texts, path) if _JSON.match(first) else csv_records(lines(texts, path), path, columns)
-            )
+            yield from csv_records(lines(file, path, encoding), path, columns)
 
 
-def read_by_id(path: Path) -> Iterator[tuple[str, Record]]:
-    """Each record of a file of answers or plans, with its `id`. One that comes twice is refused."""
+def read_by_id(path: Path, columns: Set[str], encoding: str | None = None) -> Iterator[tuple[str, Record]]:
+    """Yields each record of a file of answers or plans with its id. An id that comes twice is refused."""
     places: dict[str, str] = {}
-    for record in read_records(path, {"id", "answer", "plan"}):
-        key = record.identifier("id")
+    for record in read_records(path, {*_IDS, *columns}, encoding):
+        key = record.identifier(record.first(*_IDS))
         require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
         places[key] = record.place
         yield key, record

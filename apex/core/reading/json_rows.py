@@ -1,24 +1,28 @@
-"""JSON and JSON Lines: the items of one array, or a run of objects. Neither is held in memory whole."""
+"""JSON and JSON Lines. The `json` module parses one record at a time, so each has a line and a corpus is streamed."""
 
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from apex.core.errors import InputError, require
-from apex.core.reading.limits import MAX_DEPTH, MAX_RECORD, check_shape, too_deep, too_large
-from apex.core.reading.record import Record
+from apex.core.reading.record import Record, tidy
+from apex.core.reading.text import MAX_RECORD, too_large
 
-_SPACE = re.compile(r"[\s\ufeff]*")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 """Numbers stay the text that spelled them, so an answer of 3.10 stays 3.10."""
-_WRAPPERS = ("data", "rows", "examples", "questions", "items")
+_NEXT = re.compile(r"[^\s\ufeff,]")
+_ROWS = ("data", "rows", "examples", "questions", "items")
+_ABOUT = ("version", "name", "description", "license", "meta", "domain", "split", "verifiedeval")
+_WRAPPER = re.compile(rf'\{{[^\[]{{0,4000}}"({"|".join(_ROWS)})"\s*:\s*\[\s*\{{', re.IGNORECASE)
+"""A file that opens like this, as SQuAD's do, is one object of any size."""
 
 
-def json_records(texts: Iterator[str], path: Path) -> Iterator[Record]:
+def json_records(lines: Iterator[str], path: Path) -> Iterator[Record]:
     last = 0
-    for number, (line, value) in enumerate(_values(_Stream(texts, path)), 1):
+    for number, (line, value) in enumerate(_values(lines, path), 1):
         # Published files often have every record on line 1.
         place, last = f"{path}:{line}" + (f" (record {number})" if line == last else ""), line
         require(isinstance(value, dict), f"{place}: expected a JSON object with named fields")
@@ -28,90 +32,49 @@ def json_records(texts: Iterator[str], path: Path) -> Iterator[Record]:
             yield Record.row(place, value)
 
 
-def _wrapped(value: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The rows of a file such as `{"version": 1, "data": [...]}`."""
-    lists = [value[key] for key in _WRAPPERS if isinstance(value.get(key), list)]
-    bare = len(lists) == 1 and value.keys() <= {*_WRAPPERS, "version", "name", "description", "license", "meta"}
-    return lists[0] if bare and all(isinstance(row, dict) for row in lists[0]) else None
+def _wrapped(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the rows of a file such as `{"version": 1, "data": [...]}`, and none for any other object."""
+    lists = [rows for key, rows in value.items() if tidy(key) in _ROWS and isinstance(rows, list)]
+    bare = len(lists) == 1 and all(tidy(key) in _ROWS + _ABOUT for key in value)
+    return lists[0] if bare and all(isinstance(row, dict) for row in lists[0]) else []
 
 
-def _values(stream: "_Stream") -> Iterator[tuple[int, Any]]:
-    if not stream.take("["):
-        while stream.peek():
-            yield stream.value(one_line=True)
-        return
-    while not stream.take("]"):
-        yield stream.value()
-        if not stream.take(",") and stream.peek() != "]":
-            raise stream.invalid("expecting ',' or ']'")
-    if stream.peek():
-        raise stream.invalid("text after the end of the array")
-
-
-class _Stream:
-    def __init__(self, texts: Iterator[str], path: Path) -> None:
-        self._texts, self._path = texts, path
-        self._text, self._at, self._line = "", 0, 1
-
-    def peek(self) -> str:
-        """The next character that is not white space, or nothing at the end."""
-        while True:
-            if space := _SPACE.match(self._text, self._at):
-                self._advance(space.end())
-            if self._at < len(self._text) or not self._extend():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self._at += found
-        return found
-
-    def value(self, one_line: bool = False) -> tuple[int, Any]:
-        self.peek()
-        line, place = self._line, f"{self._path}:{self._line}"
-        while True:
+def _values(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:
+    """Yields each top-level value or array item, with its line."""
+    text, line, in_array, first = "", 1, False, True
+    waiting, size = list[str](), 0
+    for more in chain(lines, [""]):
+        waiting.append(more)
+        if more and (size := size + len(more)) < len(text):  # Doubling the text keeps a long record's cost linear.
+            continue
+        text, waiting, size, at = "".join([text, *waiting]), [], 0, 0
+        while found := _NEXT.search(text, at):
+            line, at = line + text.count("\n", at, found.start()), found.start()
+            if found[0] == ("]" if in_array else "["):
+                in_array, at = not in_array, at + 1
+                continue
             try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-                break
+                value, end = _DECODER.raw_decode(text, at)
             except RecursionError as error:
-                raise too_deep(place) from error
+                raise InputError(f"{path}:{line}: a record is nested too deeply; flatten it") from error
             except json.JSONDecodeError as error:
-                # No token spans lines, so a fault with a line end after it is not for want of more text.
-                if "\n" in self._text[error.pos :] or not self._extend():
-                    raise self._explained(error, one_line) from error
-                if len(self._text) - self._at > MAX_RECORD * 2:
-                    cut = error.msg.startswith("Unterminated") or len(error.doc) - error.pos < 16
-                    raise too_large(place) if cut else self.invalid(error.msg.lower()) from error
-        if end - self._at > MAX_RECORD:
-            raise too_large(place)
-        if self._text.count("[", self._at, end) + self._text.count("{", self._at, end) > MAX_DEPTH:
-            check_shape(value, place)
-        self._advance(end)
-        return line, value
-
-    def invalid(self, reason: str) -> InputError:
-        return InputError(f"{self._path}:{self._line}: not valid JSON ({reason}); mend this line")
-
-    def _explained(self, error: json.JSONDecodeError, one_line: bool) -> InputError:
-        line_end = self._text.find("\n", self._at)
-        if one_line and 0 <= line_end < error.pos and self._text[self._at : line_end].strip() != "{":
-            return self.invalid("the record is cut short")
-        self._advance(error.pos)
-        near = self._text[error.pos : error.pos + 24].partition("\n")[0]
-        return self.invalid(error.msg.lower().removesuffix(" at") + (f" at {near!r}" if near else ""))
-
-    def _advance(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
-
-    def _extend(self) -> bool:
-        """Reads at least as much again as is waiting, so that a long record is not parsed many times."""
-        parts, wanted = [self._text[self._at :]], len(self._text) - self._at
-        for text in self._texts:
-            parts.append(text)
-            if (wanted := wanted - len(text)) < 0:
+                # No token spans lines, so only a fault at the end of the text can be for want of more.
+                cut = error.msg.startswith("Unterminated") or len(text) - error.pos < 16
+                if not more or not cut or "\n" in text[error.pos :]:
+                    raise _invalid(error, text[at : error.pos], path, line, in_array) from error
+                if len(text) - at > MAX_RECORD and not (first and _WRAPPER.match(text, at)):
+                    raise too_large(f"{path}:{line}") from error
                 break
-        if not any(parts[1:]):
-            return False
-        self._text, self._at = "".join(parts), 0
-        return True
+            yield line, value
+            line, at, first = line + text.count("\n", at, end), end, False
+        text = text[at:]
+    line += text.count("\n")
+    require(not in_array, f"{path}:{line}: not valid JSON (the array does not end); copy or download the file again")
+
+
+def _invalid(error: json.JSONDecodeError, before: str, path: Path, line: int, in_array: bool) -> InputError:
+    if not in_array and "\n" in before and before.partition("\n")[0].strip() != "{":
+        return InputError(f"{path}:{line}: not valid JSON (the record is cut short); mend this line")
+    line, near = line + before.count("\n"), error.doc[error.pos : error.pos + 24].partition("\n")[0]
+    reason = error.msg.lower().removesuffix(" at") + (f" at {near!r}" if near else "")
+    return InputError(f"{path}:{line}: not valid JSON ({reason}); mend this line")

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import IO
 
 from apex.core.errors import InputError
-from apex.core.reading.limits import check_shape
 from apex.core.reading.record import Record
 
 
@@ -18,7 +17,6 @@ def parquet_records(file: IO[bytes], path: Path) -> Iterator[Record]:
         for batch in pq.ParquetFile(file).iter_batches(256, use_threads=False):
             for fields in batch.to_pylist():
                 fields = {key: None if value != value else value for key, value in fields.items()}  # NaN is no value.
-                check_shape(fields, f"{path}:{number}")
                 if any(value is not None for value in fields.values()):
                     yield Record.row(f"{path}:{number}", fields)
                 number += 1

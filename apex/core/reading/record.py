@@ -14,15 +14,23 @@ from typing import Any
 import numpy as np
 
 from apex.core.errors import InputError
-from apex.core.reading.limits import check_shape
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TRUE = ("yes", "y", "true", "1")
 
 
 @lru_cache(maxsize=1024)
 def tidy(name: str) -> str:
     """A field's name, whatever its case and spaces: " Golden Answers" is `golden_answers`."""
     return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip()).casefold()
+
+
+@dataclass(frozen=True)
+class Formatted:
+    """A number in a spreadsheet, which shows it one way and stores it another."""
+
+    shown: str
+    stored: str
 
 
 @dataclass(frozen=True)
@@ -69,12 +77,16 @@ class Record:
     def identifier(self, key: str) -> str:
         """Any string, exactly as written. In a table, without the spaces around it."""
         text, value = self.text(key, blank=not self.flat), self.fields[key]
+        if isinstance(value, Formatted):
+            return value.stored
         return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not self.flat else text
 
     def as_text(self, key: str, value: Any) -> str:
         """Booleans read as yes and no."""
         if isinstance(value, str):
             return value.strip() if value.isascii() else _SURROGATE.sub("\ufffd", value.strip())
+        if isinstance(value, Formatted):
+            return value.shown
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, int | Decimal):
@@ -84,25 +96,16 @@ class Record:
             return str(np.float32(value)) if was_float32 else f"{value:.15g}"
         if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
             raise self.error(key, f"is stored as a date or time ({value}), so its wording is lost; store it as text")
-        raise self.error(key, f"must be text, and is {repr(value)[:40]}")
+        found = f"the error {value}" if isinstance(value, Exception) else repr(value)[:40]
+        raise self.error(key, f"must be text, and is {found}")
 
     def flag(self, key: str, default: bool = False) -> bool:
         return self.as_flag(key, text) if (text := self.text(key, "")) else default
 
     def as_flag(self, key: str, text: str) -> bool:
-        if (spelled := text.casefold().removesuffix(".0")) not in (
-            "yes",
-            "y",
-            "true",
-            "1",
-            "no",
-            "n",
-            "false",
-            "0",
-            "",
-        ):
+        if (spelled := text.casefold().removesuffix(".0")) not in (*_TRUE, "no", "n", "false", "0", ""):
             raise self.error(key, f"is {text[:40]!r}; make it true or false")
-        return spelled in ("yes", "y", "true", "1")
+        return spelled in _TRUE
 
     def value(self, key: str) -> Any:
         """With a list or an object that was stored as text, in JSON or as Python prints it, unpacked."""
@@ -115,7 +118,6 @@ class Record:
             found = _literal(value.strip())
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return value
-        check_shape(found, self.place)
         return found if isinstance(found, list | dict) else value
 
     def items(self, key: str) -> list[Any]:
@@ -127,6 +129,16 @@ class Record:
 
     def texts(self, key: str) -> list[str]:
         return [self.as_text(key, value) for value in self.items(key)]
+
+    def prose(self, key: str) -> str:
+        """Returns a text that may be empty, or may be given as a list of sentences."""
+        listed = isinstance(self.fields.get(key), list)
+        return " ".join(filter(None, self.texts(key))) if listed else self.text(key, blank=True)
+
+    def item_keys(self, key: str) -> set[str]:
+        """Returns the field names of the object under `key`, or of the objects in the list there."""
+        items = value if isinstance(value := self.value(key), list) else [value]
+        return {name for item in items if isinstance(item, dict) for name in item}
 
     def child(self, key: str) -> "Record":
         """An object that may be absent."""

@@ -1,27 +1,35 @@
-"""From a file's bytes to its text, a piece at a time."""
+"""Opening a file, and reading its lines as text."""
 
 import codecs
 import gzip
 import io
 import json
-import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
 from apex.core.errors import InputError, require
-from apex.core.reading.limits import MAX_RECORD, too_large
 
-_PIECE = 1 << 20
-_NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|[\xc0-\xff]{4}")
-"""UTF-8's commonest sequences, or a word in another alphabet."""
+MAX_RECORD = 16_000_000
+"""The most characters that are held while looking for the end of a record."""
+_BAD_BYTE = "\udfff"
+"""Bytes that do not decode become this mark, which no text holds, so that the error can name their line."""
+codecs.register_error("apex.mark", lambda error: (_BAD_BYTE, cast(UnicodeDecodeError, error).end))
+_NAME_IT = "name its encoding, as data.encoding=cp1252 or --encoding cp1252, or save it as UTF-8"
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"data.encoding: {encoding!r} is not an encoding; give one such as cp1252 or gbk") from error
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Unpacked, if it is gzip."""
+    """Opens the file's bytes, unpacked if it is gzip."""
     try:
         with path.open("rb") as file:
             require(file.seekable(), f"{path}: is a pipe, and data is read more than once; save it to a file")
@@ -33,58 +41,29 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def head(file: IO[bytes]) -> bytes:
-    start = file.read(512)
+    start = file.read(4096)
     file.seek(0)
     return start
 
 
-def pieces(file: IO[bytes], path: Path) -> Iterator[str]:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252, with every line end as a newline."""
-    encoding = str(json.detect_encoding(head(file)))
-    line, plain = 1, True
-    decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder(encoding)()
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    while True:
-        data = file.read(_PIECE)
-        held = decoder.getstate()[0]
-        try:
-            try:
-                text = decoder.decode(data, not data)
-            except UnicodeDecodeError as error:
-                plain = plain and error.object[: error.start].isascii()
-                if encoding != "utf-8" or not plain or _NOT_WESTERN.search(held + data):
-                    raise
-                encoding, decoder = "cp1252", codecs.getincrementaldecoder("cp1252")()
-                text = decoder.decode(held + data)
-            if encoding == "cp1252" and (found := _NOT_WESTERN.search(data)):
-                raise UnicodeDecodeError(encoding, data, found.start(), found.end(), "")
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].count(b"\n")
-            raise InputError(
-                f"{path}:{line}: is neither UTF-8 nor Windows-1252 throughout; save the file as UTF-8"
-            ) from error
-        text = newlines.decode(text, not data)
-        if "\0" in text:
-            line += text.count("\n", 0, text.index("\0"))
-            raise InputError(f"{path}:{line}: holds a NUL byte, so it is damaged or is not text; save it again")
-        plain, line = plain and text.isascii(), line + text.count("\n")
-        yield text
-        if not data:
-            return
+def lines(file: IO[bytes], path: Path, encoding: str | None = None, fix: str = _NAME_IT) -> Iterator[str]:
+    """Yields each line, or parts of one that is too long. A byte-order mark outranks `encoding`."""
+    marked = json.detect_encoding(head(file))
+    encoding = encoding if encoding and marked == "utf-8" else marked
+    text, number = io.TextIOWrapper(file, encoding, errors="apex.mark"), 1
+    while line := text.readline(MAX_RECORD + 1):
+        if "\0" in line:
+            raise InputError(f"{path}:{number}: holds a NUL byte, so it is damaged or is not text; save it again")
+        if _BAD_BYTE in line:
+            raise InputError(f"{path}:{number}: is not {encoding.removesuffix('-sig').upper()}; {fix}")
+        yield line
+        number += line.endswith("\n")
 
 
-def lines(texts: Iterable[str], path: Path) -> Iterator[str]:
-    rest, number = "", 1
-    for text in texts:
-        *whole, rest = (rest + text).split("\n")
-        yield from (f"{line}\n" for line in whole)
-        number += len(whole)
-        if len(rest) > MAX_RECORD:
-            raise too_large(f"{path}:{number}")
-    if rest:
-        yield rest
+def too_large(place: str) -> InputError:
+    return InputError(f"{place}: a record is longer than {MAX_RECORD:,} characters; split it, or close what it opens")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     with opened(path) as file:
-        return "".join(lines(pieces(file, path), path))
+        return "".join(lines(file, path, encoding))

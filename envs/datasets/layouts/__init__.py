@@ -5,7 +5,23 @@ from dataclasses import dataclass
 
 from apex.core import Example
 from apex.core.reading import Record
-from envs.datasets.layouts import flashrag, globalrag, hotpotqa, ircot, musique, strategyqa, table, two_wiki, verl
+from envs.datasets.layouts import (
+    fanoutqa,
+    flashrag,
+    globalrag,
+    hotpotqa,
+    ircot,
+    kilt,
+    morehopqa,
+    musique,
+    qdmr,
+    squad,
+    strategyqa,
+    table,
+    triviaqa,
+    two_wiki,
+    verl,
+)
 
 
 @dataclass(frozen=True)
@@ -14,13 +30,21 @@ class Layout:
     recognises: Callable[[Record], bool]
     parse: Callable[[Record, str], Example | None]
     """Takes the id for a record that has none. Gives None for a question that is marked as having no answer."""
+    repeats: bool = False
+    """Whether its published files give a question more than once under one id."""
 
 
 LAYOUTS = (
     Layout("globalrag", globalrag.recognises, globalrag.parse),
     Layout("verl", verl.recognises, verl.parse),
+    Layout("morehopqa", morehopqa.recognises, morehopqa.parse),
     Layout("musique", musique.recognises, musique.parse),
     Layout("2wiki", two_wiki.recognises, two_wiki.parse),
+    Layout("squad", squad.recognises, squad.parse),
+    Layout("triviaqa", triviaqa.recognises, triviaqa.parse, repeats=True),
+    Layout("fanoutqa", fanoutqa.recognises, fanoutqa.parse),
+    Layout("kilt", kilt.recognises, kilt.parse),
+    Layout("break", qdmr.recognises, qdmr.parse),
     Layout("hotpotqa", hotpotqa.recognises, hotpotqa.parse),
     Layout("ircot", ircot.recognises, ircot.parse),
     Layout("strategyqa", strategyqa.recognises, strategyqa.parse),

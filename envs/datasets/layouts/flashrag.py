@@ -2,7 +2,7 @@
 
 from apex.core import Example
 from apex.core.reading import Record
-from envs.datasets.layouts import hotpotqa, musique, two_wiki
+from envs.datasets.layouts import hotpotqa, morehopqa, musique, two_wiki
 from envs.datasets.layouts.common import answers, has_table_labels, identifier
 
 
@@ -15,17 +15,19 @@ def parse(record: Record, number: str) -> Example | None:
 
 
 def metadata(record: Record) -> Record:
-    """It is sometimes nested twice."""
-    found = record.child("metadata")
-    return found.child("metadata") if "metadata" in found else found
+    """Returns the object under `metadata`, which is sometimes nested twice."""
+    found = record.child("metadata") if isinstance(record.value("metadata"), dict) else Record(record.place, {})
+    return found.child("metadata") if isinstance(found.value("metadata"), dict) else found
 
 
 def labelled(record: Record, example: Example) -> Example | None:
     labels = metadata(record)
     if not labels.flag("answerable", default=True):
         return None
-    if labels.value("question_decomposition"):
+    if morehopqa.has_steps(labels):
+        return morehopqa.labelled(labels, example)
+    if labels.item_keys("question_decomposition") and labels.value("question_decomposition"):
         return musique.labelled(labels, example)
-    if "supporting_facts" in labels or "context" in labels:
+    if hotpotqa.has_labels(labels):
         return two_wiki.planned(labels, hotpotqa.labelled(labels, example))
     return example

@@ -12,7 +12,7 @@ from envs.datasets.passages import parse_passage
 
 
 def recognises(record: Record) -> bool:
-    return isinstance(record.value("metadata"), dict) and isinstance(flashrag.metadata(record).value("plan"), dict)
+    return any(re.fullmatch(r"Q\d+", str(key)) for key in flashrag.metadata(record).item_keys("plan"))
 
 
 def parse(record: Record, number: str) -> Example:
@@ -27,7 +27,9 @@ def parse(record: Record, number: str) -> Example:
     if keys != [f"Q{n}" for n in range(1, len(keys) + 1)] or not all(any(plan.texts(key)[:1]) for key in keys):
         raise labels.error("plan", 'must read {"Q1": [text, "<A1>"], "Q2": ...}')
     texts = [step_text(re.sub(r"<A(\d+)>", r"#\1", plan.texts(key)[0])) for key in keys]
-    graphs = labels.children("graph")
+    graph = labels.value("graph")
+    one = isinstance(graph, dict) and not any(isinstance(node, list) for node in graph.values())
+    graphs = [labels.child("graph")] if one else labels.children("graph")
     nodes = [next((g.child(key) for g in graphs if key in g), Record(record.place, {})) for key in keys]
     steps = tuple(GoldStep(node.text("answer", ""), evidence=_supports(node)) for node in nodes)
     supports = tuple(dict.fromkeys(passage for step in steps for passage in step.evidence))

@@ -5,18 +5,34 @@ from dataclasses import replace
 from apex.core import Example, Passage
 from apex.core.reading import Record
 from envs.datasets.layouts.common import answers, has_table_labels, identifier
+from envs.datasets.passages import TEXTS
+
+_SENTENCES = ("sentences", "content", "paragraphs")
+_NOT_HOTPOTQA = ("golden_answers", "context", "passage", "paragraphs", "question_decomposition", "kind", "scoring")
 
 
 def recognises(record: Record) -> bool:
-    context = record.value("context")
-    paired = isinstance(context, dict) or (isinstance(context, list) and not all(isinstance(c, str) for c in context))
-    bare = "_id" in record and "golden_answers" not in record and context is None and not has_table_labels(record)
-    return "question" in record.fields and ("supporting_facts" in record or paired or bare or context == [])
+    """A row with HotpotQA's `_id` and no other layout's labels is HotpotQA's too, and is scored by its rule."""
+    foreign = any(key in record for key in _NOT_HOTPOTQA) or has_table_labels(record)
+    return "question" in record.fields and (has_labels(record) or ("_id" in record and not foreign))
+
+
+def has_labels(record: Record) -> bool:
+    """Tells whether it has supporting facts or context in HotpotQA's shapes, and not merely those names."""
+    facts, given = record.value("supporting_facts"), record.value("context")
+    paired = any(isinstance(v, list) and all(isinstance(row, list) for row in v) for v in (facts, given))
+    return paired or "title" in record.item_keys("supporting_facts") or has_context(record)
+
+
+def has_context(record: Record) -> bool:
+    given, names = record.value("context"), record.item_keys("context")
+    paired = isinstance(given, list) and any(isinstance(row, list) for row in given)
+    return paired or ("title" in names and not names.isdisjoint(_SENTENCES))
 
 
 def parse(record: Record, number: str) -> Example:
     key = identifier(record, number)
-    return labelled(record, Example(key, record.text("question"), answers(record, required=False)))
+    return labelled(record, Example(key, record.text("question"), answers(record)))
 
 
 def labelled(record: Record, example: Example) -> Example:
@@ -40,7 +56,8 @@ def context(record: Record) -> list[tuple[Passage, list[str]]]:
     """Each passage, with its sentences."""
     found = []
     for row in rows(record, "context", "title", "sentences"):
-        sentences = row.texts(row.first("sentences", "content"))
+        key = row.first(*_SENTENCES, *TEXTS)
+        sentences = row.texts(key) if isinstance(row.value(key), list) else [row.text(key, blank=True)]
         found.append((Passage.of(row.text("title", blank=True), " ".join(filter(None, sentences))), sentences))
     return found
 

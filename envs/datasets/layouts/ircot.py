@@ -3,9 +3,9 @@
 import re
 
 from apex.core import Example, GoldStep, Passage, Plan
-from apex.core.evidence import mentions
+from apex.core.plan import unfill
 from apex.core.reading import Record
-from envs.datasets.layouts.common import identifier
+from envs.datasets.layouts.common import identifier, spells_out
 from envs.datasets.layouts.musique import paragraph, step_text
 
 
@@ -40,9 +40,7 @@ def _answer(answer: Record) -> str:
 
 
 def _referring(step: str, earlier: list[tuple[str, str]]) -> str:
-    numbers = {answer: number for number, (_, answer) in enumerate(earlier, 1) if answer}
-    longest_first = "|".join(map(re.escape, sorted(numbers, key=len, reverse=True)))
-    return re.sub(rf"(?<!\w)(?:{longest_first})(?!\w)", lambda m: f"#{numbers[m[0]]}", step) if numbers else step
+    return unfill(step, {number: answer for number, (_, answer) in enumerate(earlier, 1)})
 
 
 def _evidence(asked: str, answer: str, supports: tuple[Passage, ...]) -> tuple[Passage, ...]:
@@ -50,7 +48,7 @@ def _evidence(asked: str, answer: str, supports: tuple[Passage, ...]) -> tuple[P
     words = set(re.findall(r"\w+", asked.casefold()))
 
     def fit(passage: Passage) -> tuple[bool, int]:
-        return mentions(passage, answer), len(
+        return spells_out(passage, answer), len(
             words & set(re.findall(r"\w+", f"{passage.title} {passage.text}".casefold()))
         )
 

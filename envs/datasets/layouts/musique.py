@@ -13,17 +13,18 @@ _KIND = re.compile(r"(\dhop\d?)__")
 
 
 def recognises(record: Record) -> bool:
-    listed = isinstance(paragraphs := record.value("paragraphs"), list) and all(isinstance(p, dict) for p in paragraphs)
-    return "question" in record.fields and (
-        "question_decomposition" in record or listed or isinstance(paragraphs, dict)
-    )
+    steps = record.value("question_decomposition")
+    planned = isinstance(steps, dict) or (isinstance(steps, list) and all(isinstance(step, dict) for step in steps))
+    names = record.item_keys("paragraphs")
+    own = "paragraph_text" in names or ("text" in names and not names.isdisjoint(("idx", "is_supporting")))
+    return "question" in record.fields and (planned or own or record.value("paragraphs") == [])
 
 
 def parse(record: Record, number: str) -> Example | None:
     if not record.flag("answerable", default=True):
         return None
     key = identifier(record, number)
-    return labelled(record, Example(key, record.text("question"), answers(record, required=False)))
+    return labelled(record, Example(key, record.text("question"), answers(record)))
 
 
 def labelled(record: Record, example: Example) -> Example:
@@ -55,7 +56,7 @@ def paragraphs(record: Record, key: str = "paragraphs") -> list[tuple[str, Passa
 
 
 def paragraph(row: Record) -> Passage:
-    return Passage.of(row.text("title", ""), row.text("paragraph_text", blank=True))
+    return Passage.of(row.text("title", ""), row.prose(row.first("paragraph_text", "text")))
 
 
 def step_text(text: str) -> str:

@@ -6,8 +6,12 @@ from envs.datasets.layouts.common import answers, identifier
 
 
 def recognises(record: Record) -> bool:
-    own = "decomposition" in record or "facts" in record or record.fields.keys() == {"qid", "question"}
-    return "question" in record.fields and "qid" in record and own
+    if "question" not in record.fields or "qid" not in record:
+        return False
+    listed = any(isinstance(record.value(key), list) for key in ("decomposition", "facts"))
+    closed = str(record.fields.get("answer")).casefold() in ("true", "false", "yes", "no", "none")
+    own = listed and (closed or "evidence" in record) and "step_answers" not in record
+    return own or record.fields.keys() == {"qid", "question"}
 
 
 def parse(record: Record, number: str) -> Example:
@@ -15,7 +19,7 @@ def parse(record: Record, number: str) -> Example:
     return Example(
         id=identifier(record, number),
         question=record.text("question"),
-        answers=answers(record, required=False),
+        answers=answers(record),
         plan=Plan(tuple(steps)) or None,
         steps=(GoldStep(""),) * len(steps),
         supports=tuple(dict.fromkeys(_paragraphs(record.items("evidence")[:1]))),

@@ -5,11 +5,15 @@ from apex.core.evidence import mentions
 from apex.core.reading import Record
 from envs.datasets.layouts.common import QUESTIONS, answers, identifier, one_or_many
 from envs.datasets.layouts.musique import scoring, step_text
+from envs.datasets.layouts.typed_lists import split_names, split_steps, split_values
+from envs.datasets.passages import TEXTS
 
 FIELDS = (
     "id", "question", "answer", "aliases", "kind", "scoring",
     "plan", "step_answers", "step_titles", "titles", "texts", "supporting", "supporting_titles",
 )  # fmt: skip
+_PLANS = ("plan", "decomposition", "question_decomposition")
+_PASSAGES = ("texts", "context", "passages", "passage", "paragraphs")
 
 
 def recognises(record: Record) -> bool:
@@ -18,18 +22,17 @@ def recognises(record: Record) -> bool:
 
 def parse(record: Record, number: str) -> Example:
     question = record.text(record.first(*QUESTIONS))
-    texts = one_or_many(record, record.first("texts", "context", "passages", "passage"))
-    titles = _beside(record, record.first("titles", "title"), len(texts), "text") if texts else []
-    passages = [Passage.of(title, text) for title, text in zip(titles, texts, strict=True)]
-    flags = _beside(record, "supporting", len(texts), "text")
+    passages, flags = _passages(record)
     marked = [p for p, flag in zip(passages, flags, strict=True) if record.as_flag("supporting", flag)]
 
     def titled(title: str) -> list[Passage]:
         return [passage for passage in passages if passage.title == title] or [Passage.of(title, "")] if title else []
 
-    marked += [passage for title in one_or_many(record, "supporting_titles") for passage in titled(title)]
-    plan = [line for step in one_or_many(record, record.first("plan", "decomposition")) for line in step.splitlines()]
-    plan = [step_text(step.strip()) for step in plan if step.strip()]
+    named = one_or_many(record, "supporting_titles")
+    if isinstance(record.value("supporting_titles"), str) and not any(p.title in named for p in passages):
+        named = split_names(named[0])
+    marked += [passage for title in named for passage in titled(title)]
+    plan = list(map(step_text, split_steps(one_or_many(record, record.first(*_PLANS)))))
     labels = zip(*(_beside(record, key, len(plan), "step") for key in ("step_answers", "step_titles")), strict=True)
     steps = [
         GoldStep(answer, evidence=tuple(titled(title) or (p for p in marked if answer and mentions(p, answer))))
@@ -48,8 +51,26 @@ def parse(record: Record, number: str) -> Example:
     )
 
 
+def _passages(record: Record) -> tuple[list[Passage], list[str]]:
+    """Returns the question's passages, and for each the text that says whether it is evidence."""
+    key = record.first(*_PASSAGES)
+    if not record.item_keys(key).isdisjoint(TEXTS):
+        given = record.value(key)
+        one = isinstance(given, dict) and not all(isinstance(column, list) for column in given.values())
+        rows = [record.child(key)] if one else record.children(key)
+        found = [Passage.of(row.text("title", ""), row.prose(row.first(*TEXTS))) for row in rows]
+        return found, [row.text(row.first("supporting", "is_supporting"), "") for row in rows]
+    if record.item_keys(key):
+        raise record.error(key, "holds objects with no `text`; give the path of their text as data.fields.texts=PATH")
+    texts = one_or_many(record, key)
+    titles = _beside(record, record.first("titles", "title"), len(texts), "text") if texts else []
+    return list(map(Passage.of, titles, texts)), _beside(record, "supporting", len(texts), "text")
+
+
 def _beside(record: Record, key: str, count: int, each: str) -> list[str]:
     found = one_or_many(record, key) or [""] * count
+    if len(found) == 1 < count:
+        found = split_values(found[0], count)
     if len(found) != count:
         raise record.error(key, f"has {len(found)} values, and there are {count} {each}s; give one for each {each}")
     return found

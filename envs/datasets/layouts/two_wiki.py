@@ -11,9 +11,9 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from apex.core import Example, GoldStep, Passage, Plan
-from apex.core.evidence import mentions
 from apex.core.reading import Record
 from envs.datasets.layouts import hotpotqa
+from envs.datasets.layouts.common import spells_out
 from envs.datasets.layouts.relations import asking
 
 _CHAINS = ("compositional", "inference")
@@ -27,7 +27,13 @@ class Triple(NamedTuple):
 
 
 def recognises(record: Record) -> bool:
-    return "question" in record.fields and "evidences" in record
+    return "question" in record.fields and _has_triples(record)
+
+
+def _has_triples(record: Record) -> bool:
+    given = record.value("evidences")
+    listed = isinstance(given, list) and (not given or any(isinstance(row, list) and len(row) == 3 for row in given))
+    return listed or "relation" in record.item_keys("evidences")
 
 
 def parse(record: Record, number: str) -> Example:
@@ -35,7 +41,7 @@ def parse(record: Record, number: str) -> Example:
 
 
 def planned(record: Record, example: Example) -> Example:
-    if not (triples := _triples(record)):
+    if not _has_triples(record) or not (triples := _triples(record)):
         return example
     parents = _parents(triples, example)
     pages = [_page(t, None if p is None else triples[p], example) for t, p in zip(triples, parents, strict=True)]
@@ -90,7 +96,7 @@ def _page(triple: Triple, parent: Triple | None, example: Example) -> tuple[Pass
 
     def fit(page: Passage) -> float:
         title = re.sub(r" \(.*\)$", "", page.title)
-        return max(_likeness(name, title) for name in names) + 0.3 * mentions(page, triple.object)
+        return max(_likeness(name, title) for name in names) + 0.3 * spells_out(page, triple.object)
 
     return (max(example.supports, key=fit),) if example.supports else ()
 

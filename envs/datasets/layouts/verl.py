@@ -11,7 +11,7 @@ _LEAD_IN = re.compile(r"(?:^|(?<=[.:!?>\n]) ?)Question:")
 
 
 def recognises(record: Record) -> bool:
-    return "reward_model" in record
+    return "ground_truth" in record.item_keys("reward_model")
 
 
 def parse(record: Record, number: str) -> Example | None:

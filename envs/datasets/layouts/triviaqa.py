@@ -1,0 +1,21 @@
+"""TriviaQA, in its own files and the hub's. Its documents may lack the answer, and are not read."""
+
+from apex.core import Example
+from apex.core.reading import Record, tidy
+from envs.datasets.layouts.common import identifier
+
+_WITHHELD = "<unk>"
+"""The hub's test split has this in place of an answer."""
+
+
+def recognises(record: Record) -> bool:
+    aliased = {"value", "aliases"} <= {tidy(str(key)) for key in record.item_keys("answer")}
+    test = "questionid" in record and "questionsource" in record and "answer" not in record
+    return "question" in record.fields and (aliased or test)
+
+
+def parse(record: Record, number: str) -> Example:
+    answer = Record(record.place, {tidy(str(k)): v for k, v in record.child("answer").fields.items()}, "answer.")
+    given = (answer.text("value", ""), *answer.texts("aliases"), *answer.texts("humananswers"))
+    key = record.identifier("questionid") if "questionid" in record else identifier(record, number)
+    return Example(key, record.text("question"), tuple(dict.fromkeys(a for a in given if a not in ("", _WITHHELD))))
