@@ -13,7 +13,7 @@ import pytest
 from conftest import apex, continuing, hotpot_row, indexed, musique_row, read_lines, results, serving, write_lines
 
 from apex.agents import Planner, PlannerSettings, SearchExecutor, execute
-from apex.core import Example
+from apex.core import Example, Passage
 from apex.core.evidence import source_of
 from apex.models import LanguageModel, TorchEngine
 from apex.runs.data import prepare
@@ -192,12 +192,12 @@ def test_only_a_plan_that_reaches_the_answer_by_the_evidence_is_kept(run, world,
     planner = Planner(TorchEngine(model), PlannerSettings("Steps: {question}", 40))
     episodes = execute(environment, planner.plan([example.question for example in world.train[:6]]))
     episode = next(e for e in episodes if e.answer and all(s.answer and source_of(s) for s in e.steps))
-    right = Example(
-        "1", episode.question, (episode.answer,), support_ids=(frozenset({source_of(episode.steps[0]).id}),)
-    )
-    others = [replace(right, answers=("Nowhere",)), replace(right, support_ids=(frozenset("?"),)), world.train[0]]
+    source = source_of(episode.steps[0])
+    right = Example("1", episode.question, (episode.answer,), supports=(source,), support_ids=(frozenset({source.id}),))
+    elsewhere = replace(right, supports=(Passage("?", "Elm", "A tree."),), support_ids=(frozenset("?"),))
+    others = [replace(right, answers=("Nowhere",)), elsewhere, world.train[0]]
     others.append(replace(right, support_ids=(frozenset(),), has_evidence=False))
-    bare = replace(right, support_ids=(), has_evidence=False)  # Answers alone, over a pooled corpus.
+    bare = replace(right, supports=(), support_ids=(), has_evidence=False)  # Answers alone, over a pooled corpus.
     kept, also, *rest = label([right, bare, *others], planner, environment, 1, 0.5, 0)
     assert also.model_labelled
     assert rest == others and (kept.plan, kept.model_labelled) == (episode.plan, True)

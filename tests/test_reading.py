@@ -70,6 +70,7 @@ SAME = {
     **{f"csv {code}": table([HEADER, *ROWS]).encode(code) for code in ("utf-8-sig", "utf-16")},
     **{f"separator {mark!r}": table(UNTIDY, delimiter=mark) for mark in ",;\t|"},
     "excel's hint": "sep=;\r\n" + table([HEADER, *ROWS], delimiter=";"),
+    "pasted from a chat": f"```csv\n{table([HEADER, *ROWS])}```\n",
     "old mac": table([HEADER, *ROWS], lineterminator="\r", quoting=csv.QUOTE_ALL),
     "index column": table([["", *HEADER], [0, *ROWS[0]], [1, *ROWS[1]]]),
     "xlsx": workbook([["Notes"]], [*UNTIDY[:5], [*ROWS[1][:2], 1960]]),

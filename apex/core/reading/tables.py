@@ -30,14 +30,14 @@ def find_header(rows: Sequence[Row], known: Set[str]) -> int | None:
 
 
 def table_records(header: Row, rows: Iterable[Row], same_length: bool = False) -> Iterator[Record]:
-    """Yields the rows that are neither empty nor the header said again."""
+    """Yields the rows that are not empty, the header said again, or the end of a Markdown fence."""
     names = ["" if is_blank(cell) else tidy(str(cell)) for cell in header[1]]
     twice = [name for name in names if name and names.count(name) > 1]
     require(not twice, f"{header[0]}: two columns are called `{''.join(twice[:1])}`; remove or rename one")
     named = [i for i, name in enumerate(names) if name]
     first: Row | None = None
     for place, cells in rows:
-        if all(map(is_blank, cells)) or list(cells) == list(header[1]):
+        if all(map(is_blank, cells)) or list(cells) in (list(header[1]), ["```"]):
             continue
         require(
             all(map(is_blank, (cell for i, cell in enumerate(cells) if i > named[0] and i not in named))),
