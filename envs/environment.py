@@ -28,11 +28,11 @@ class SearchEnvironment:
         return transition(states, actions, self._run)
 
     def snapshot(self) -> Any:
-        return [[key, astuple(reply)] for key, reply in self._memo.items()]
+        return [[key, astuple(reply)] for key, reply in self._memo.by_recency()]
 
     def restore(self, snapshot: Any) -> None:
         for key, (answer, rounds, cost, used_context, *_) in snapshot or ():
-            self._memo.update([(key, Reply(answer, rounds_from(rounds), Cost(*cost), used_context))])
+            self._memo[key] = Reply(answer, rounds_from(rounds), Cost(*cost), used_context)
 
     def _run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
         """A search that used only its text serves every task with that text, so one of each text goes first."""

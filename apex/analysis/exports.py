@@ -3,8 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+from tabulate import DataRow, Line, TableFormat, tabulate
 
 from apex.analysis.tables import Table, metrics_of
 
@@ -14,6 +16,9 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
 }  # fmt: skip
 _MARKUP = re.compile(r"[\\`*|<>&~$]|\](?=[(\[])|(?<![^\W_])_|_(?![^\W_])")
 _COLUMNS = ("set", "kind", "name", "metric", "seeds", "value", "low", "high", "p", "differs", "detectable")
+_PIPES = DataRow("| ", " | ", " |")
+_MARKDOWN = TableFormat(None, Line("|---", "", "|---", "|"), None, None, _PIPES, _PIPES, 0, None)
+"""Its cells are not padded, so a changed number changes one line of a file."""
 
 
 def markdown(tables: Sequence[Table]) -> str:
@@ -21,8 +26,7 @@ def markdown(tables: Sequence[Table]) -> str:
         return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
 
     def lines(table: Table) -> Iterator[str]:
-        header, *rows = ("| " + " | ".join(map(text, row)) + " |" for row in (table.header, *table.rows))
-        yield from (f"## {text(table.title)}", "", header, "|---" * len(table.header) + "|", *rows, "")
+        yield from (f"## {text(table.title)}", "", _grid(table, text, tablefmt=_MARKDOWN, stralign=None), "")
         yield from (text(table.note), "") if table.note else ()
 
     return "\n".join(line for table in tables for line in lines(table))
@@ -33,13 +37,21 @@ def latex(tables: Sequence[Table]) -> str:
         return cell.translate(str.maketrans(_LATEX))
 
     def lines(table: Table) -> Iterator[str]:
-        header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
         caption = text(f"{table.title}. {table.note}".strip())
         yield from (r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{caption}}}")
-        yield rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}"
-        yield from (r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", "")
+        # tabulate's booktabs format escapes by its own rules, which let a row that opens with [ or * break the table.
+        grid = _grid(table, text, tablefmt="latex_raw", stralign="right", colalign=["left"] if table.rows else None)
+        for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+            grid = grid.replace(r"\hline", rule, 1)
+        yield from (grid, r"\end{table}", "")
 
     return "\n".join([r"% Needs \usepackage{booktabs}.", *(line for table in tables for line in lines(table))])
+
+
+def _grid(table: Table, escape: Callable[[str], str], **style: Any) -> str:
+    """Cells are already formatted, so that a name such as 1e-4 or 007 is not read as a number."""
+    header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
+    return tabulate(rows, header, disable_numparse=True, **style)
 
 
 def spreadsheet(comparison: Mapping[str, Any]) -> str:

@@ -1,39 +1,32 @@
-"""A bounded store of results."""
+"""A table of recent results that is filled a batch at a time."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import TypeVar
+
+from cachetools import LRUCache
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Memo(Generic[K, V]):
-    """Keeps the `capacity` most recently used results."""
+class Memo(LRUCache[K, V]):
+    """A memo keeps the `maxsize` most recently used results. With a size of 0 it keeps none."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._values: OrderedDict[K, V] = OrderedDict()
-
-    def get(self, key: K) -> V | None:
-        if key in self._values:
-            self._values.move_to_end(key)
-        return self._values.get(key)
-
-    def update(self, items: Iterable[tuple[K, V]]) -> None:
-        self._values.update(items)
-        while len(self._values) > self._capacity:
-            self._values.popitem(last=False)
-
-    def items(self) -> list[tuple[K, V]]:
-        """Least recently used first."""
-        return list(self._values.items())
+    def __setitem__(self, key: K, value: V) -> None:
+        if self.maxsize:
+            super().__setitem__(key, value)
 
     def fetch(self, keys: Sequence[K], compute: Callable[[list[K]], Iterable[V]]) -> list[V]:
-        """A value per key. The distinct keys that are not held go to `compute` in one batch."""
-        found = {key: value for key in dict.fromkeys(keys) if (value := self.get(key)) is not None}
+        """Return a value for each key. The distinct keys that are not held go to `compute` in one batch."""
+        found = {key: self[key] for key in dict.fromkeys(keys) if key in self}
         if missing := [key for key in dict.fromkeys(keys) if key not in found]:
             fresh = dict(zip(missing, compute(missing), strict=True))
-            self.update(fresh.items())
+            self.update(fresh)
             found |= fresh
         return [found[key] for key in keys]
+
+    def by_recency(self) -> list[tuple[K, V]]:
+        """Return the items, least recently used first. A memo that is updated with them forgets in the same order."""
+        items = [self.popitem() for _ in range(len(self))]  # cachetools shows its order in no other way.
+        self.update(items)
+        return items

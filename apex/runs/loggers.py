@@ -1,8 +1,10 @@
 """Where a stage's metrics go besides `metrics.jsonl`: TensorBoard, and Weights & Biases."""
 
+import signal
+import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,22 +32,38 @@ def log_results(run: Run, stage: str, sets: Mapping[str, Any]) -> None:
 
 
 def tensorboard_logger(folder: Path, after_step: int, closing: ExitStack) -> Logger:
-    """Without `SummaryWriter`'s thread, whose queue hangs on closing if Ctrl-C lands inside it."""
-    from tensorboard.compat.proto.event_pb2 import Event
-    from tensorboard.summary.writer.record_writer import RecordWriter
+    """Whatever an earlier try logged past `after_step` is hidden."""
+    from torch.utils.tensorboard import SummaryWriter
 
-    folder.mkdir(parents=True, exist_ok=True)
-    writer = RecordWriter(closing.enter_context((folder / f"events.out.tfevents.{time.time_ns()}").open("wb")))
+    while any(folder.glob(f"events.out.tfevents.{int(time.time())}*")):
+        time.sleep(0.05)  # TensorBoard orders the tries by their files' names, which tell the time in whole seconds.
+    with _deferring_ctrl_c():
+        writer = SummaryWriter(str(folder), purge_step=after_step + 1)
+        closing.callback(_deferring_ctrl_c()(writer.close))
 
-    def write(step: int, **fields: object) -> None:
-        writer.write(Event(wall_time=time.time(), step=step, **fields).SerializeToString())
+    @_deferring_ctrl_c()
+    def record(step: int, metrics: Mapping[str, float]) -> None:
+        for key, value in metrics.items():
+            writer.add_scalar(key, value, step)
         writer.flush()
 
-    write(after_step + 1, file_version="brain.Event:2")
-    write(after_step + 1, session_log={"status": "START"})  # Hides what an earlier try logged from here on.
-    return lambda step, metrics: write(
-        step, summary={"value": [{"tag": key, "simple_value": value} for key, value in metrics.items()]}
-    )
+    return record
+
+
+@contextmanager
+def _deferring_ctrl_c() -> Iterator[None]:
+    """Ctrl-C takes effect after the block. If it landed inside the writer's queue, closing the writer could hang."""
+    usual, pressed = signal.getsignal(signal.SIGINT), list[int]()
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _wandb(run: Run, stage: str, closing: ExitStack) -> Logger:
