@@ -8,29 +8,30 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from apex.core.errors import require
 from apex.core.memo import Memo
 from apex.models.batching import length_batches
-from apex.models.loading import pick_device, pretrained
+from apex.models.loading import check_weights, load_network, pick_device, pretrained, read_config
 
 _GRID = 2.0**14
 _WIDTH = 8
 
 
 class _Network:
-    """The name is checked at once, and the weights load on first use."""
+    """The name and a folder's files are checked at once, and the weights load on first use."""
 
     def __init__(self, loader: Any, name: str, device: str, max_tokens: int, dtype: torch.dtype) -> None:
-        self.config = pretrained(AutoConfig, name)
+        self.config = read_config(name)
+        check_weights(loader, name)
         self._loader, self._name, self._max_tokens = loader, name, max_tokens
         self._device = pick_device(device)
         self._dtype = torch.float32 if dtype == torch.float64 and self._device.type != "cpu" else dtype
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        network = pretrained(self._loader, self._name, dtype=self._dtype, use_safetensors=True)
+        network = load_network(self._loader, self._name, dtype=self._dtype)
         return pretrained(AutoTokenizer, self._name), network.to(self._device).eval().requires_grad_(False)
 
     def run(self, *texts: Sequence[str], even_rows: int = 0) -> Iterator[tuple[list[int], Any, torch.Tensor]]:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoTokenizer
 
 from apex.core.errors import require
 from apex.core.storage import replacing
 from apex.models.attention import accept_layouts
 from apex.models.cpu_kernels import keep_freed_memory, use_fast_kernels
-from apex.models.loading import has_bfloat16, pick_device, pretrained
+from apex.models.loading import has_bfloat16, language_model_class, load_network, pick_device, pretrained, read_config
 from apex.models.text import TextCodec
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -58,9 +58,9 @@ class LanguageModel:
         if place.type == "cpu":
             keep_freed_memory()
         bfloat16 = has_bfloat16(place) if precision == "auto" else precision == "bfloat16"
-        loader = AutoModelForSeq2SeqLM if pretrained(AutoConfig, name).is_encoder_decoder else AutoModelForCausalLM
+        loader = language_model_class(read_config(name))
         dtype = torch.bfloat16 if bfloat16 and frozen else torch.float32
-        network = pretrained(loader, name, dtype=dtype, use_safetensors=True).to(place).requires_grad_(not frozen)
+        network = load_network(loader, name, dtype=dtype).to(place).requires_grad_(not frozen)
         return cls(network, pretrained(AutoTokenizer, name), bfloat16)
 
     @property

@@ -1,12 +1,21 @@
-"""Devices, and loading from the Hugging Face hub or a folder with a short error on failure."""
+"""Devices, and loading a model's parts by its name: that of a whole model, or of a LoRA adapter over one."""
 
 import gc
+import re
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
 from apex.core.errors import InputError, require
+from apex.models.adapters import ADAPTER_CONFIG, Adapter, find_adapter
+from apex.models.hub import fetch, find_file
+from apex.models.weights import require_all_weights
+
+_OWN_FILES = {AutoTokenizer: ("tokenizer_config.json", "tokenizer.json"), GenerationConfig: ("generation_config.json",)}
+"""An adapter that has one of these files brings that part itself. Otherwise the part is its base's."""
+_CLASSIFIER = re.compile(r"(classifier|classifier\.out_proj|score)\.weight")
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -29,23 +38,84 @@ def free_memory() -> None:
 
 
 def pretrained(loader: Any, name: str, **options: Any) -> Any:
-    """`loader.from_pretrained(name)`. The local cache is tried first, so a model once fetched needs no network."""
+    """Load a language model's config, tokenizer or generation config.
+
+    A stage asks for the config to check a name before anything is trained, so that also checks a folder's weights.
+    """
+    if loader is AutoConfig:
+        config = read_config(name, **options)
+        check_weights(language_model_class(config), name, **options)
+        return config
+    cache_dir = options.get("cache_dir")
+    adapters = _adapters(name, cache_dir)
+    for adapter in adapters:
+        if any(find_file(adapter.name, file, cache_dir=cache_dir) for file in _OWN_FILES[loader]):
+            # A tokenizer's class is chosen with the help of the config, which an adapter may lack.
+            more = {"config": read_config(name, **options)} if loader is AutoTokenizer else {}
+            return fetch(loader, adapter.name, **options | more)
+    return _fetch_base(loader, name, adapters, **options)
+
+
+def read_config(name: str, **options: Any) -> Any:
+    """Load the config of a model of any kind. An adapter has its base's, with the labels of its own head."""
+    adapters = _adapters(name, options.get("cache_dir"))
+    config = _fetch_base(AutoConfig, name, adapters, **options)
+    for adapter in reversed(adapters):
+        for head in filter(_CLASSIFIER.fullmatch, stored := adapter.whole_weights):
+            config.num_labels = len(stored[head])
+            if find_file(adapter.name, "config.json", cache_dir=options.get("cache_dir")):
+                own = fetch(AutoConfig, adapter.name, **options)
+                config.id2label, config.label2id = own.id2label, own.label2id
+    return config
+
+
+def language_model_class(config: Any) -> Any:
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+
+
+def load_network(loader: Any, name: str, **options: Any) -> Any:
+    """Load a network from safetensors, with any adapter merged in. One with a weight missing is refused."""
+    cache_dir = options.get("cache_dir")
+    adapters = _adapters(name, cache_dir)
+    options |= {"use_safetensors": True, "output_loading_info": True, "ignore_mismatched_sizes": True}
+    options["use_kernels"] = False  # Or transformers may fetch code for some layers from the hub.
+    if adapters:
+        options["config"] = read_config(name, cache_dir=cache_dir)
+    network, report = _fetch_base(loader, name, adapters, **options)
+    supplied = [key for adapter in adapters for key in adapter.whole_weights]
+    require_all_weights(adapters[-1].base if adapters else name, network, report, supplied)
+    for adapter in reversed(adapters):
+        network = adapter.merge_into(network)
+        if network.can_generate() and find_file(adapter.name, "generation_config.json", cache_dir=cache_dir):
+            network.generation_config = fetch(GenerationConfig, adapter.name, cache_dir=cache_dir)
+    return network
+
+
+def check_weights(loader: Any, name: str, download: bool = False, **options: Any) -> None:
+    """Refuse what `load_network` would, from the weights' names and shapes alone, which takes no memory.
+
+    Weights that are on the hub are checked only with `download`. Quantized ones are left to the engine that reads them.
+    """
+    adapters, config = _adapters(name, options.get("cache_dir")), read_config(name, **options)
+    folder = Path(adapters[-1].base if adapters else name)
+    at_hand = download or any(folder.glob("*.safetensors")) or any(folder.glob("pytorch_model*.bin"))
+    if at_hand and type(config) in loader._model_mapping and not getattr(config, "quantization_config", None):
+        load_network(loader, name, device_map="meta", **options)
+
+
+def _adapters(name: str, cache_dir: str | Path | None) -> list[Adapter]:
+    """The adapter of this name, then its base if that is an adapter too, and so on. A whole model has none."""
+    found: list[Adapter] = []
+    while adapter := find_adapter(found[-1].base if found else name, cache_dir):
+        require(adapter not in found, f"{adapter.name} is its own base; correct base_model_name_or_path in it")
+        found.append(adapter)
+    return found
+
+
+def _fetch_base(loader: Any, name: str, adapters: list[Adapter], **options: Any) -> Any:
+    if not adapters:
+        return fetch(loader, name, **options)
     try:
-        return _load(loader, name, local_files_only=True, **options)
-    except (OSError, ValueError):
-        try:
-            return _load(loader, name, **options)
-        except (OSError, ValueError) as error:
-            reason = str(error).strip().splitlines()[0]
-            raise InputError(
-                f"cannot load the model {name!r}: give a Hugging Face model name or a folder with safetensors "
-                f"weights ({reason})"
-            ) from error
-
-
-def _load(loader: Any, name: str, **options: Any) -> Any:
-    loaded = loader.from_pretrained(name, **options)
-    # Given a config and no tokenizer files, transformers makes a tokenizer of special tokens alone, and says nothing.
-    if isinstance(loaded, PreTrainedTokenizerBase) and len(loaded) <= len(loaded.all_special_ids) + 1:
-        raise OSError("its tokenizer's files are missing")
-    return loaded
+        return fetch(loader, adapters[-1].base, revision=adapters[-1].settings.get("revision"), **options)
+    except InputError as error:
+        raise InputError(f"{error}; it is base_model_name_or_path in {adapters[-1].name}/{ADAPTER_CONFIG}") from error

@@ -4,11 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers import AutoTokenizer, GenerationConfig
 
 from apex.core import Completion, InputError, Turn
 from apex.core.errors import require
-from apex.models.loading import pretrained
+from apex.core.memo import Memo
+from apex.models.loading import pretrained, read_config
 
 _SLOT = "\ue000"
 _PLAIN_FORMS = {"Đ": "D", "đ": "d", "Ł": "L", "ł": "l", "Ø": "O", "ø": "o", "æ": "ae", "ı": "i", "ð": "d", "ʻ": "'"}
@@ -21,8 +22,8 @@ class TextCodec:
         self.tokenizer = tokenizer
         self.stop_ids = tuple(stop_ids)
         self._special = {*tokenizer.all_special_ids, *stop_ids} - {tokenizer.unk_token_id} | set(stop_ids)
+        self._spellings: Memo[str, str] = Memo(65536)
         self._before, self._after = self._frame(encoder_decoder)
-        self._spellings: dict[str, str] = {}
 
     @classmethod
     def suiting(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
@@ -35,7 +36,7 @@ class TextCodec:
     @classmethod
     def load(cls, name: str) -> "TextCodec":
         """A model's, without its weights."""
-        config = pretrained(AutoConfig, name)
+        config = read_config(name)
         try:
             generation = pretrained(GenerationConfig, name)
         except InputError:
@@ -73,18 +74,20 @@ class TextCodec:
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         if not texts:
             return []
-        spelled = [text if text.isascii() else "".join(map(self._spell, text)) for text in texts]
+        characters = list({character for text in texts if not text.isascii() for character in text})
+        spellings = dict(zip(map(ord, characters), self._spellings.fetch(characters, self._spell), strict=True))
+        spelled = [text if text.isascii() else text.translate(spellings) for text in texts]
         rows = self.tokenizer(spelled, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
         # SentencePiece vocabularies hold `</s>` as an ordinary piece, which `split_special_tokens` does not reach.
         return [[token for token in row if token not in self._special] for row in rows]
 
-    def _spell(self, character: str) -> str:
-        """The character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
-        if character not in self._spellings:
-            lacking = self.tokenizer.unk_token_id in self.tokenizer(character, add_special_tokens=False).input_ids
-            plain = _PLAIN_FORMS.get(character, unicodedata.normalize("NFKD", character)[0])
-            self._spellings[character] = plain if lacking else character
-        return self._spellings[character]
+    def _spell(self, characters: list[str]) -> list[str]:
+        """Each character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
+        rows, unknown = self.tokenizer(characters, add_special_tokens=False).input_ids, self.tokenizer.unk_token_id
+        return [
+            _PLAIN_FORMS.get(character, unicodedata.normalize("NFKD", character)[0]) if unknown in ids else character
+            for character, ids in zip(characters, rows, strict=True)
+        ]
 
     def _frame(self, encoder_decoder: bool) -> tuple[list[int], list[int]]:
         """The ids that go before and after a prompt: a chat template, or the tokenizer's own marks."""

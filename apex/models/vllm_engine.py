@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from transformers import AutoConfig
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from apex.core import Completion, Sampling, Turn
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.models.loading import free_memory, pretrained
+from apex.models.adapters import find_adapter
+from apex.models.language_model import LanguageModel
+from apex.models.loading import check_weights, free_memory, pretrained
 from apex.models.text import TextCodec
 from apex.models.updates import is_adapter
 
@@ -29,6 +33,19 @@ class WorkerExtension:
         if self.model_config.hf_config.tie_word_embeddings and self.vllm_config.device_config.device_type == "cpu":
             output = self.get_model().lm_head
             output.quant_method.process_weights_after_loading(output)
+
+
+def whole_model(name: str, closing: ExitStack) -> str:
+    """Return what vLLM is given for a name: a model with all its weights, or an adapter's merged copy.
+
+    The copy lasts until `closing` closes. It leaves vLLM's own place for an adapter to those that RL trains.
+    """
+    if find_adapter(name) is None:
+        check_weights(AutoModelForCausalLM, name, download=True)
+        return name
+    merged = Path(closing.enter_context(TemporaryDirectory(prefix="apex-merged-")), "model")
+    LanguageModel.load(name, "cpu").save(merged)
+    return str(merged)
 
 
 class VllmEngine:
@@ -48,11 +65,12 @@ class VllmEngine:
         require(0 < gpu_memory <= 1 and max_tokens > 0, "gpu_memory must be in (0, 1], and max_tokens above 0")
         require(lora_rank <= _RANKS[-1], f"vLLM takes adapters of rank {_RANKS[-1]} at most; lower lora_rank")
         self._folder, self._max_tokens = folder, max_tokens
-        self._options = {"gpu_memory_utilization": gpu_memory / sharers, "enable_prefix_caching": True}
-        self._options |= options or {}
+        self._options: dict[str, Any] = {"gpu_memory_utilization": gpu_memory / sharers, "enable_prefix_caching": True}
+        self._options |= {"load_format": "safetensors"} | (options or {})
         if lora_rank:
             self._options |= {"enable_lora": True, "max_lora_rank": next(r for r in _RANKS if r >= lora_rank)}
         self._adapter: Any = None
+        self._closing = ExitStack()
 
     def check(self) -> None:
         require(find_spec("vllm"), "engine=vllm needs vLLM; run pip install 'apex-searcher[vllm]', or use engine=torch")
@@ -123,6 +141,7 @@ class VllmEngine:
             self._llm.llm_engine.engine_core.shutdown()
             del self._llm
             free_memory()
+        self._closing.close()
 
     @cached_property
     def _codec(self) -> TextCodec:
@@ -137,7 +156,8 @@ class VllmEngine:
 
         # A model's own generation config may hold top-k or a repetition penalty, which the trainer knows nothing of.
         fixed = {"logprobs_mode": "processed_logprobs", "generation_config": "vllm", "max_model_len": self._max_tokens}
-        return LLM(self._folder, worker_extension_cls=f"{__name__}.WorkerExtension", **self._options | fixed)
+        model = whole_model(self._folder, self._closing)
+        return LLM(model, worker_extension_cls=f"{__name__}.WorkerExtension", **self._options | fixed)
 
     def _check_length(self, needed: int) -> None:
         mend = "raise engine.max_tokens, and give another out"
