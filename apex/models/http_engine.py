@@ -1,6 +1,5 @@
 """`engine=http`: a model behind an OpenAI-style chat server, as executor, teacher or judge."""
 
-import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,6 +11,8 @@ from apex.core import Completion, InputError, Sampling, Turn
 from apex.core.endpoint import Endpoint, Patience
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
+from apex.core.redaction import strings_in
+from apex.models.chat_reply import ChatReply, parse_reply
 
 _CHARACTERS_PER_TOKEN = 4
 _ROUTE = "/chat/completions"
@@ -37,12 +38,16 @@ class HttpEngine:
         require("?" not in url, f"url has a query, which the run would store; put a key in {key_variable} instead")
         base = url.rstrip("/").removesuffix(_ROUTE)
         full = base + ("" if base.count("/") > 2 else "/v1") + _ROUTE
-        patience = Patience(timeout, retries, backoff)
-        self._server = Endpoint("model server", full, "/v1", key_variable, patience, "shorten the prompts")
+        patience, hidden = Patience(timeout, retries, backoff), strings_in(request)
+        self._server = Endpoint("model server", full, "/v1", key_variable, patience, "shorten the prompts", hidden)
         self._model, self._concurrency, self._request = model, concurrency, request or {}
 
     def check(self) -> None:
-        self.generate(["Say yes."], Sampling(4))
+        """Running out of these few tokens is no fault: the real requests may allow a model enough to reason."""
+        with self._server.connected() as post:
+            reply = self._ask(post, Sampling(4), ("Say yes.", 0))
+        if reply.finished:
+            self._require_answer(reply, may_be_empty=False)
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
         """A request per sample, since not every server takes `n`."""
@@ -66,6 +71,17 @@ class HttpEngine:
     def _complete(
         self, post: Callable[[object], bytes], sampling: Sampling, role: str, asked: tuple[str, int]
     ) -> Completion:
+        """An executor that ends its reply at once declines, as a local model may. A judge must give a verdict."""
+        reply = self._ask(post, sampling, asked)
+        self._require_answer(reply, may_be_empty=role != "judge")
+        return Completion(reply.text, Turn(role, (), (), reply.logprobs), reply.finished, reply.tokens)
+
+    def _require_answer(self, reply: ChatReply, may_be_empty: bool) -> None:
+        if reply.fault or not (reply.text or may_be_empty):
+            fault = reply.fault or "the reply is empty; check that the server's model is a chat model"
+            raise InputError(f"{self._server} gave no answer from {self._model}: {fault}")
+
+    def _ask(self, post: Callable[[object], bytes], sampling: Sampling, asked: tuple[str, int]) -> ChatReply:
         body = {
             "model": self._model,
             "messages": [{"role": "user", "content": asked[0]}],
@@ -75,10 +91,6 @@ class HttpEngine:
         }
         reply = post({key: value for key, value in (body | self._request).items() if value is not None})
         try:
-            found = json.loads(reply)
-            choice, tokens = found["choices"][0], int((found.get("usage") or {}).get("total_tokens") or 0)
-            logprobs = tuple(float(token["logprob"]) for token in (choice.get("logprobs") or {}).get("content") or ())
-            text = (choice["message"]["content"] or "").strip()
-            return Completion(text, Turn(role, (), (), logprobs), choice.get("finish_reason") != "length", tokens)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-            raise InputError(f"{self._server} did not reply with a chat completion; check its url") from error
+            return parse_reply(reply)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+            raise InputError(f"{self._server} did not reply with a chat completion; check its url") from None

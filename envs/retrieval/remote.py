@@ -61,9 +61,10 @@ class Http:
                 raise ValueError(f"{len(rows)} results for {count} queries")
             return [[self._hit(item, rank) for rank, item in enumerate(row)] for row in rows]
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            reason = self._server.redact(str(error))[:120]
             raise InputError(
-                f"{self._server} did not reply in Search-R1's protocol ({str(error)[:120]}); check retriever.url"
-            ) from error
+                f"{self._server} did not reply in Search-R1's protocol ({reason}); check retriever.url"
+            ) from None
 
     def _hit(self, item: dict[str, Any], rank: int) -> Hit:
         return Hit(as_passage(item.get("document", item), "a document", self._corpus), float(item.get("score", -rank)))
