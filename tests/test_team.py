@@ -86,9 +86,20 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
     cases.append(("llama", 0, "dpo"))
     halved = ("llama", 0, True, tmp_path / "halved", "bfloat16")
 
+    def resumed_steps(team):
+        """Each worker's, after the last worker's shard of the newest checkpoint is damaged."""
+        kept, shard = Checkpoints(tmp_path / "damaged", 1, team=team), tmp_path / "damaged/step-000002/__1_0.distcp"
+        for step in (1, 2):
+            kept.save(step, {name: torch.full((9000,), float(step)) for name in "ab"}, dict)
+        before, data = kept.latest()["step"], shard.read_bytes()
+        team.all_gather("read")
+        team.ask_leader(lambda: shard.write_bytes(data[:8192] + bytes(4096) + data[12288:]))
+        return team.all_gather([before, kept.latest()["step"]])
+
     def work():
         from apex.training.distributed import TorchTeam
 
+        assert resumed_steps(TorchTeam("ddp")) == [[2, 1], [2, 1]]
         return {
             (strategy, *case): trained(TorchTeam(strategy, bool(case[1])), *case, tmp_path / f"{strategy}{case}")
             for strategy in ("ddp", "fsdp")

@@ -1,13 +1,15 @@
 """A stage's checkpoints: a folder each, whole or absent. Tensors are in torch's distributed format, so every member of
-a team writes its own shard, and a team of any size can read them."""
+a team writes its own shard, and a team of any size can read them. `state.json` has a checksum of each file, and one of
+itself."""
 
 import json
 import logging
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import Tensor
 from torch.distributed.checkpoint.api import CheckpointException
@@ -15,9 +17,12 @@ from torch.distributed.checkpoint.state_dict_loader import load
 from torch.distributed.checkpoint.state_dict_saver import save
 
 from apex.core.errors import InputError, require
+from apex.core.hashing import digest, file_sha256
 from apex.core.storage import remove
+from apex.training.integrity import TensorReader, is_intact
 from apex.training.team import Team
 
+T = TypeVar("T")
 FORMAT = 1
 _STATE = "state.json"
 log = logging.getLogger(__name__)
@@ -26,36 +31,51 @@ log = logging.getLogger(__name__)
 class Checkpoints:
     def __init__(self, folder: Path, every: int, keep: int = 2, team: Team | None = None) -> None:
         self._folder, self.every, self._keep, self._team = folder, every, keep, team or Team()
+        self._just_checked: int | None = None
 
     def steps(self) -> list[int]:
         return sorted(int(path.name.removeprefix("step-")) for path in self._folder.glob("step-[0-9]*[0-9]"))
 
     def save(self, step: int, tensors: Mapping[str, Tensor], facts: Callable[[], Mapping[str, Any]]) -> None:
         """Only the leader is asked for `facts`, which are JSON data."""
-        partial = self._folder / ".partial"
-        self._team.ask_leader(lambda: remove(partial))
+        draft = self._folder / ".partial"
+        self._team.ask_leader(lambda: remove(draft))
         try:
-            self._run(save, tensors, partial)
+            self._run(save, tensors, draft)
         except CheckpointException as error:
             if self._team.leads:
-                remove(partial)
+                remove(draft)
             cause = next(iter(error.failures.values()))[0]
             raise InputError(
                 f"{self._path(step)}: cannot be written ({str(cause.__context__ or cause)[:120]}); free some disk "
                 "space, and the same command resumes"
             ) from cause
-        self._team.ask_leader(lambda: self._commit(partial, step, facts()))
+        names = self._team.ask_leader(lambda: os.listdir(draft))
+        checksums = self._for_each_file(names, lambda name: file_sha256(draft / name))
+        self._team.ask_leader(lambda: self._commit(draft, step, {"sha256": checksums, **facts()}))
 
     def latest(self) -> dict[str, Any] | None:
-        """The facts and the `step` of the newest checkpoint that is whole."""
-        return self._team.ask_leader(lambda: next(filter(None, map(self._facts, reversed(self.steps()))), None))
+        """Return the facts and the `step` of the newest checkpoint that is intact. Every member gets the same."""
+        steps = self._team.ask_leader(self.steps)
+        while steps:
+            state, damaged = self._check(step := steps.pop())
+            if not damaged:
+                self._just_checked = step
+                return state
+            if self._team.leads:
+                instead = f"going back to step {steps[-1]}" if steps else "none is left, so the stage starts again"
+                log.warning("%s is damaged; %s", self._path(step) / damaged, instead)
+        return None
 
     def load(self, step: int, tensors: Mapping[str, Tensor]) -> None:
-        """Fill the tensors."""
+        """Fill the tensors. A damaged checkpoint is refused."""
+        path, checked, self._just_checked = self._path(step), self._just_checked, None
+        if step != checked and (damaged := self._check(step)[1]):
+            raise InputError(f"{path / damaged}: is damaged; take another step, or restore it from a copy")
         try:
-            self._run(load, tensors, self._path(step))
+            self._run(partial(load, storage_reader=TensorReader(path)), tensors, path)
         except CheckpointException as error:
-            raise InputError(f"{self._path(step)}: is damaged; delete it to go back to the one before") from error
+            raise InputError(f"{path}: is damaged; delete it to go back to the one before") from error
 
     def _run(self, operation: Callable[..., Any], tensors: Mapping[str, Tensor], path: Path) -> None:
         group = self._team.group
@@ -67,35 +87,58 @@ class Checkpoints:
                 raise KeyboardInterrupt from error
             raise
 
-    def _commit(self, partial: Path, step: int, facts: Mapping[str, Any]) -> None:
-        sizes = {path.name: path.stat().st_size for path in partial.iterdir()}
-        with (partial / _STATE).open("w", encoding="utf-8") as file:
-            file.write(json.dumps({"format": FORMAT, "step": step, "sizes": sizes, **facts}))
+    def _commit(self, draft: Path, step: int, facts: Mapping[str, Any]) -> None:
+        sizes = {path.name: path.stat().st_size for path in draft.iterdir()}
+        state = {"format": FORMAT, "step": step, "sizes": sizes, **facts}
+        with (draft / _STATE).open("w", encoding="utf-8") as file:
+            file.write(json.dumps(state | {"state_sha256": _checksum(state)}))
             file.flush()
             os.fsync(file.fileno())
         remove(self._path(step))
-        partial.rename(self._path(step))
+        draft.rename(self._path(step))
         for old in [saved for saved in self.steps() if saved <= step][: -self._keep]:
             remove(self._path(old))
         for left in self._folder.glob(".step-*.old"):  # By a kill in the middle of a removal.
             remove(left)
 
-    def _facts(self, step: int) -> dict[str, Any] | None:
+    def _check(self, step: int) -> tuple[dict[str, Any] | None, str]:
+        """Return a checkpoint's state, and the name of a damaged file if it has one."""
         path = self._path(step)
-        try:
-            facts: dict[str, Any] = json.loads((path / _STATE).read_bytes())
-            require(facts["format"] == FORMAT, f"{path}: has format {facts['format']}; upgrade apex-searcher")
-            if all((path / name).stat().st_size == size for name, size in facts["sizes"].items()):
-                return facts
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError):
-            pass
-        log.warning("%s is damaged; going back to the checkpoint before it", path)
-        return None
+        state = self._team.ask_leader(lambda: _read_state(path))
+        if state is None:
+            return None, _STATE
+        sizes, checksums = state["sizes"], state.get("sha256", {})
+        intact = self._for_each_file(sizes, lambda name: is_intact(path / name, sizes[name], checksums.get(name)))
+        return state, min((name for name in intact if not intact[name]), default="")
+
+    def _for_each_file(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
+        """The members share out the reading, and all get every result. By this order each reads the shard it wrote."""
+        own = sorted(names, key=lambda name: (name.startswith("."), len(name), name))[
+            self._team.rank :: self._team.size
+        ]
+        shares = self._team.all_gather({name: read(name) for name in own})
+        return {name: result for share in shares for name, result in share.items()}
 
     def _path(self, step: int) -> Path:
         return self._folder / f"step-{step:06d}"
+
+
+def _read_state(folder: Path) -> dict[str, Any] | None:
+    """Return None if it is damaged. One that has no checksums at all is from release 0.1.0."""
+    try:
+        state: dict[str, Any] = json.loads((folder / _STATE).read_bytes())
+        require(state["format"] == FORMAT, f"{folder}: has format {state['format']}; upgrade apex-searcher")
+        if state.keys() & {"sha256", "state_sha256"} and state.pop("state_sha256") != _checksum(state):
+            return None
+        return state if state["sizes"] else None
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _checksum(state: Mapping[str, Any]) -> str:
+    return digest(json.dumps(state), 64)  # As text, since `digest` would sort keys that JSON then turns into strings.
 
 
 def _is_interrupt(error: BaseException | None) -> bool:

@@ -58,6 +58,11 @@ class TorchTeam(Team):
         dist.all_reduce(total, group=self.group)
         return total
 
+    def all_gather(self, value: T) -> list[T]:
+        values = [value] * self.size
+        dist.all_gather_object(values, value, self.group)
+        return values
+
     def ask_leader(self, compute: Callable[[], T]) -> T:
         held: list[Any] = [compute() if self.leads else None]
         dist.broadcast_object_list(held, 0, self.group)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 class Team:
     """A team of one. `TorchTeam` has more, all of whom must call the same methods in the same order."""
 
+    rank = 0
     size = 1
     leads = True
     """Whether this is the member that samples, logs and writes."""
@@ -39,6 +40,10 @@ class Team:
 
     def sum(self, values: Tensor) -> Tensor:
         return values
+
+    def all_gather(self, value: T) -> list[T]:
+        """Every member gives a value, and all get every one, in the order of their ranks."""
+        return [value]
 
     def ask_leader(self, compute: Callable[[], T]) -> T:
         """Only the leader computes, and all get its result."""
