@@ -1,9 +1,8 @@
 """BM25 over titles and texts, by bm25s."""
 
-import re
-import unicodedata
 from array import array
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import bm25s
@@ -15,10 +14,9 @@ from apex.core import Corpus, Hit
 from apex.core.errors import require
 from apex.core.hashing import hash64
 from apex.core.progress import counted
+from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of
 from envs.retrieval.header import opening, write_header
 
-_WORD = re.compile(r"\w+")
-_ACCENTS = re.compile("[\u0300-\u036f]")
 _STOPWORDS = frozenset({*STOPWORDS_EN, "s", "who", "what", "which", "when", "where", "did", "does", "do"})
 _SAMPLE_EVERY = 64
 
@@ -33,8 +31,8 @@ class BM25:
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         vocabulary: dict[str, int] = {}
-        passages = counted(corpus, "indexing", len(corpus))
-        documents = (self._terms(p.title) * self._title_weight + self._terms(p.text) for p in passages)
+        passages, terms_of = counted(corpus, "indexing", len(corpus)), partial(self._terms, analyzer=ANALYZER)
+        documents = (terms_of(p.title) * self._title_weight + terms_of(p.text) for p in passages)
         ids = [array("i", [vocabulary.setdefault(term, len(vocabulary)) for term in terms]) for terms in documents]
         # A dictionary of terms would be a copy in every process, so they are found by their sorted hashes.
         hashes = np.array(list(map(hash64, vocabulary)), dtype=np.uint64)
@@ -43,11 +41,11 @@ class BM25:
         # bm25s cannot index nothing, so an empty corpus gets one term that no query can hold.
         index.index((ids, vocabulary) if vocabulary else ([[0]], {" ": 0}), show_progress=False)
         index.save(folder, allow_pickle=False, show_progress=False)
-        write_header(folder, "bm25", corpus, self._settings)
+        write_header(folder, "bm25", corpus, self._settings, analyzer=ANALYZER)
 
     def open(self, corpus: Corpus, folder: Path) -> None:
-        with opening(folder, "bm25", corpus, self._settings):
-            self._corpus = corpus
+        with opening(folder, "bm25", corpus, self._settings) as header:
+            self._corpus, self._analyzer = corpus, analyzer_of(header, folder)
             self._hashes, self._ids = np.asarray(np.load(folder / "terms.npy", mmap_mode="r"))
             self._index = bm25s.BM25.load(folder, mmap=True, allow_pickle=False, load_vocab=False, show_progress=False)
 
@@ -58,7 +56,7 @@ class BM25:
         """Only passages that share a term with the query. Ties go to the earlier passage."""
         if k <= 0 or not len(self._hashes):
             return []
-        hashes = np.array(list(map(hash64, self._terms(query))), dtype=np.uint64)
+        hashes = np.array(list(map(hash64, self._terms(query, self._analyzer))), dtype=np.uint64)
         places = self._hashes.searchsorted(hashes) % len(self._hashes)
         if not len(terms := self._ids[places[self._hashes[places] == hashes]]):
             return []
@@ -71,8 +69,6 @@ class BM25:
         best = found[np.argsort(-scores[found], kind="stable")[:k]]
         return [Hit(self._corpus[int(position)], float(scores[position])) for position in best]
 
-    def _terms(self, text: str) -> list[str]:
-        """Accents are folded, since a small model's vocabulary cannot write them all."""
-        plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().replace("đ", "d")
-        stems: list[str] = self._stemmer.stemWords([word for word in _WORD.findall(plain) if word not in _STOPWORDS])
+    def _terms(self, text: str, analyzer: int) -> list[str]:
+        stems: list[str] = self._stemmer.stemWords([w for w in ANALYZERS[analyzer](text) if w not in _STOPWORDS])
         return stems

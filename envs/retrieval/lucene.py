@@ -13,15 +13,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from apex.core import Corpus, Hit, InputError, Passage
 from apex.core.errors import require
 from apex.core.progress import counted
+from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of
 from envs.retrieval.documents import as_passage
 from envs.retrieval.header import opening, write_header
 
 _JAVA = 21
 _LONGEST_QUERY = 1000
-"""In characters. Lucene fails a query of over 1,024 terms."""
+"""In characters, and again in words. Lucene fails a query of over 1,024 terms."""
+_EUROPEAN = r"\p{Latin}\p{Greek}\p{Cyrillic}"
+_OTHER_SCRIPTS = regex.compile(
+    rf"[[\p{{L}}\p{{Nd}}]--[{_EUROPEAN}\p{{Common}}]][[\p{{L}}\p{{M}}\p{{Nd}}\p{{Cf}}]--[{_EUROPEAN}0-9]]*", regex.V1
+)
 
 
 class Pyserini:
@@ -45,9 +52,11 @@ class Pyserini:
         if self._given:
             return
         indexer = _java("io.anserini.index.SimpleIndexer")(str(folder / "lucene"), False, 1)
+        passages = counted(corpus, "indexing", len(corpus))
+        texts = (f"{p.title}\n" * self._title_weight + p.text + " ." for p in passages)
         documents = (
-            json.dumps({"id": str(position), "contents": f"{p.title}\n" * self._title_weight + p.text + " ."})
-            for position, p in enumerate(counted(corpus, "indexing", len(corpus)))
+            json.dumps({"id": str(position), "contents": _for_lucene(text, ANALYZER)})
+            for position, text in enumerate(texts)
         )
         try:
             while batch := list(islice(documents, 1000)):
@@ -55,20 +64,26 @@ class Pyserini:
                     raise RuntimeError(f"{folder}: Lucene did not take every passage; is the disk full?")
         finally:
             indexer.close(False)
-        write_header(folder, "pyserini", corpus, {"title_weight": self._title_weight})
+        write_header(folder, "pyserini", corpus, {"title_weight": self._title_weight}, analyzer=ANALYZER)
 
     def open(self, corpus: Corpus, folder: Path) -> None:
-        self._corpus = corpus
+        self._corpus, self._analyzer = corpus, 1
         if self._given:
             self.check()
             self._open(self._given)
             return
-        with opening(folder, "pyserini", corpus, {"title_weight": self._title_weight}):
+        with opening(folder, "pyserini", corpus, {"title_weight": self._title_weight}) as header:
+            self._analyzer = analyzer_of(header, folder)
             self._open(folder / "lucene")
 
     def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
-        found = [self._searcher.search(query[:_LONGEST_QUERY], k) if k > 0 else () for query in queries]
+        found = [self._searcher.search(self._query(query), k) if k > 0 else () for query in queries]
         return [[Hit(self._passage(hit), hit.score) for hit in hits] for hits in found]
+
+    def _query(self, query: str) -> str:
+        text = _for_lucene(query[:_LONGEST_QUERY], self._analyzer)
+        past = next(islice(re.finditer(r"\w+", text), _LONGEST_QUERY, None), None)
+        return text[: past.start()] if past else text
 
     def _open(self, path: Path) -> None:
         searcher = _java("io.anserini.search.SimpleSearcher")
@@ -90,6 +105,16 @@ class Pyserini:
             known, f"{place}: the index stores no text; give its passages as data.corpus, or build it with --storeRaw"
         )
         return known[0]
+
+
+def _for_lucene(text: str, analyzer: int) -> str:
+    """Anserini's analyzer is for English. Words in other scripts are cut here, and spelled in digits that it keeps."""
+
+    def spelled(run: Any) -> str:
+        found = ANALYZERS[analyzer](run[0])
+        return "".join(f" {word} " if word.isascii() else f" u{int.from_bytes(word.encode())} " for word in found)
+
+    return text if analyzer == 1 or text.isascii() else _OTHER_SCRIPTS.sub(spelled, text)
 
 
 @cache
