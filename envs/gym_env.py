@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
-from apex.core import Action, Ask, Environment, Example, Finish, State, token_f1
+from apex.core import Action, Ask, Environment, Example, Finish, State, strict_f1
 from apex.core.errors import require
 from envs.spaces import AnyText
 
@@ -42,7 +42,7 @@ class SearchGym(gymnasium.Env[str, tuple[int, str]]):
         if truncated:
             (state,) = self._environment.step([state], [Finish()])
         self._state = state
-        f1 = token_f1(state.answer or "", example.answers, example.scoring) if state.done else 0.0
+        f1 = strict_f1(state.answer or "", example.answers, example.scoring) if state.done else 0.0
         reward = f1 - self._cost * (state.cost.searches - before.cost.searches)
         return self._observation(), reward, state.done and not truncated, truncated, {"answer": state.answer}
 

@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium import spaces
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-from apex.core import Episode, Example, Plan, Retriever, Reward, token_f1
+from apex.core import Episode, Example, Plan, Retriever, Reward, strict_f1
 from apex.core.errors import require
 from apex.core.plan import fill
 from envs.spaces import AnyText
@@ -65,7 +65,7 @@ class PlanAndSearch(MultiAgentEnv):  # type: ignore[misc]
         if kind == SEARCH and self._rounds < self._max_rounds:
             return self._search(text, {"executor": -self._cost})
         self._answers[len(self._answers) + 1] = text
-        scores = [token_f1(text, answers, self._example.scoring) for answers in self._unused]
+        scores = [strict_f1(text, answers, self._example.scoring) for answers in self._unused]
         if paid := max(scores, default=0.0):
             del self._unused[scores.index(paid)]
         return self._next_step({"executor": paid})

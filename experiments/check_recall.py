@@ -85,7 +85,7 @@ def _served(retriever: Retriever, corpus: Corpus, index: Path) -> Retriever:
 def _recall(retriever: Retriever, steps: Sequence[GoldTask]) -> dict[str, float]:
     found = retriever.search([gold.task.text for gold in steps], max(_DEPTHS))
     ranked = [(gold, [hit.passage for hit in hits]) for gold, hits in zip(steps, found, strict=True)]
-    return {str(k): fmean(gold.found_in(top[:k]) for gold, top in ranked) for k in _DEPTHS}
+    return {str(k): fmean(any(p.id in gold.evidence for p in top[:k]) for gold, top in ranked) for k in _DEPTHS}
 
 
 def show(result: dict[str, Any]) -> str:

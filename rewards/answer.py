@@ -1,10 +1,10 @@
-"""The final answer's F1 or exact match, by the data set's own rule."""
+"""The final answer's F1 or exact match, by the data set's own rule. An empty answer earns nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from apex.core import Episode, Example, Need, exact_match, token_f1
+from apex.core import Episode, Example, Need, strict_f1, strict_match
 
 
 @dataclass(frozen=True)
@@ -15,5 +15,5 @@ class Answer:
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         pairs = zip(examples, episodes, strict=True)
         if self.metric == "em":
-            return [exact_match(episode.answer, example.answers) for example, episode in pairs]
-        return [token_f1(episode.answer, example.answers, example.scoring) for example, episode in pairs]
+            return [strict_match(episode.answer, example.answers) for example, episode in pairs]
+        return [strict_f1(episode.answer, example.answers, example.scoring) for example, episode in pairs]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from apex.core import Engine, Episode, Example, InputError, Need, Sampling, exact_match
+from apex.core import Engine, Episode, Example, InputError, Need, Sampling, strict_match
 from apex.core.errors import require
 from apex.core.memo import Memo
 from apex.core.scoring import normalize
@@ -24,7 +24,7 @@ class Judge:
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         """An exact match and an empty answer need no judge."""
         pairs = list(zip(examples, episodes, strict=True))
-        scores = [exact_match(episode.answer, example.answers) for example, episode in pairs]
+        scores = [strict_match(episode.answer, example.answers) for example, episode in pairs]
         asked = {
             i: self._prompt.format(question=example.question, answer=episode.answer, gold=" or ".join(example.answers))
             for i, (example, episode) in enumerate(pairs)

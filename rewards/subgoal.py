@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from apex.core import Episode, Example, Need, token_f1
+from apex.core import Episode, Example, Need, strict_f1
 from rewards.matching import Matcher, Matching
 
 
@@ -25,7 +25,7 @@ def _earned(example: Example, episode: Episode, matching: Matching) -> list[floa
     answers = {step.number - 1: step.answer for step in episode.steps}
     return matching.by_step(
         lambda m: (
-            token_f1(answers[m.step], [example.steps[m.gold_step].answer], example.scoring)
+            strict_f1(answers[m.step], [example.steps[m.gold_step].answer], example.scoring)
             if m.step in answers
             else 0.0
         )

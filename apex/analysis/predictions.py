@@ -42,11 +42,14 @@ def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
 
 
 def prediction(example: Example, episode: Episode, executed: bool = True) -> Prediction:
+    seen = {passage.id for passage in episode.passages}  # A whole page may stand for a support, in many chunks.
     gold = {
         "gold": list(example.answers),
         "gold_plan": list(example.plan.steps) if example.plan else [],
         "gold_step_answers": [step.answer for step in example.steps],
-        "supports": sorted({passage for ids in example.support_ids for passage in ids}),
+        "supports": sorted(
+            {passage for ids in example.support_ids for passage in (ids & seen if len(ids) > 1 else ids)}
+        ),
     }
     head = {"id": example.id, "question": example.question, "kind": example.kind}
     scores = answer_scores(example, episode.answer) if executed and example.answers else {}

@@ -41,12 +41,13 @@ from apex.core.protocols import (
     UpdatableEngine,
     Vocabulary,
 )
-from apex.core.scoring import exact_match, token_f1
+from apex.core.scoring import exact_match, strict_f1, strict_match, token_f1
 
 __all__ = [
     "Action", "Ask", "Completion", "Contradictions", "Controller", "Corpus", "Cost", "Credit", "DataFile", "Dataset",
     "Encoder", "Engine", "Environment", "Episode", "Example", "Executor", "Fact", "Finish", "GoldStep", "Hit",
     "InputError", "Manner", "Move", "Need", "Passage", "Passages", "Plan", "QuestionJudge", "Reply", "Retriever",
     "Reward", "RewardTerm", "Round", "Sampling", "Score", "ScoringEngine", "Sieve", "Signals", "Source", "Splits",
-    "State", "StepJudge", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match", "token_f1",
+    "State", "StepJudge", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match", "strict_f1",
+    "strict_match", "token_f1",
 ]  # fmt: skip

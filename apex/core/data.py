@@ -9,6 +9,9 @@ from typing import Protocol
 from apex.core.hashing import digest
 from apex.core.plan import Plan
 
+MAX_QUESTION = 4000
+"""The most characters in a question, a step or an answer. A model's memory grows with the square of its prompt."""
+
 
 @dataclass(frozen=True)
 class Passage:

@@ -1,24 +1,45 @@
 """Questions that share a step are not independent. Splits and intervals both work on these groups."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from os.path import commonprefix
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from apex.core.data import Example
 from apex.core.hashing import derive_seed
-from apex.core.plan import fill
+from apex.core.plan import Plan, fill
 from apex.core.scoring import normalize
+
+_POSITION = re.compile(r"\D*\d{1,2}|[A-Za-z]")
 
 
 def step_keys(example: Example) -> set[str]:
-    """What two questions must not have in common to be independent: their wording, or a step."""
-    keys = {f"question {normalize(example.question)}"}
-    answers = {number: step.answer for number, step in enumerate(example.steps, 1)}
-    for text, step in zip(example.plan.steps if example.plan else (), example.steps, strict=False):
-        keys.add(f"id {step.id}" if step.id else f"text {normalize(fill(text, answers))}")
+    """What two questions must not have in common to be independent: their wording, or a step.
+
+    A step is known by its id or else by its text, with earlier answers filled in. Where one of those answers is
+    unknown, so is what the step asks, and it is shared with nothing.
+    """
+    keys, plan = {f"question {normalize(example.question)}"}, example.plan or Plan(())
+    answers = {number: step.answer for number, step in enumerate(example.steps, 1) if step.answer}
+    ids = {position: step.id for position, step in enumerate(example.steps) if step.id}
+    ids = {} if _count_steps(list(ids.values())) else ids
+    for position, (text, parents) in enumerate(zip(plan.steps, plan.parents, strict=True)):
+        if position in ids:
+            keys.add(f"id {ids[position]}")
+        elif all(parent + 1 in answers for parent in parents):
+            keys.add(f"text {normalize(fill(text, answers))}")
     return keys
+
+
+def _count_steps(ids: list[str]) -> bool:
+    """Whether the ids only number a question's own steps, as 1 and 2, a and b, or q17_1 and q17_2 do."""
+    counts = [name.removeprefix(commonprefix(ids)) for name in ids]
+    separated = not commonprefix(ids)[-1:].isdigit()
+    in_order = counts in ([str(n + first) for n in range(len(ids))] for first in (0, 1))
+    return all(map(_POSITION.fullmatch, ids)) or (separated and in_order)
 
 
 def question_groups(examples: Sequence[Example]) -> list[list[int]]:

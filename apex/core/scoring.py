@@ -29,6 +29,26 @@ def token_f1(prediction: str, answers: Sequence[str], rule: str = "musique") -> 
     return max((_f1(normalize(prediction), normalize(answer), rule) for answer in answers), default=0.0)
 
 
+def strict_match(prediction: str, answers: Sequence[str]) -> float:
+    """`exact_match` for training, in which an empty answer earns nothing. See `strict_f1`."""
+    return max(
+        (exact_match(prediction, [a]) if normalize(a) else _literal(prediction, a) for a in answers), default=0.0
+    )
+
+
+def strict_f1(prediction: str, answers: Sequence[str], rule: str = "musique") -> float:
+    """`token_f1` for training. The official rule makes nothing of an answer such as "The The" or "A", and then gives
+    full marks to an empty prediction. Here such an answer must be written out."""
+    return max(
+        (token_f1(prediction, [a], rule) if normalize(a) else _literal(prediction, a) for a in answers), default=0.0
+    )
+
+
+def _literal(prediction: str, answer: str) -> float:
+    ours, theirs = (text.lower().translate(_PUNCTUATION).split() or text.split() for text in (prediction, answer))
+    return float(bool(ours) and ours == theirs)
+
+
 def _f1(prediction: str, answer: str, rule: str) -> float:
     if rule == "hotpotqa" and prediction != answer and _CLOSED_ANSWERS & {prediction, answer}:
         return 0.0

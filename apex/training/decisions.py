@@ -6,7 +6,7 @@ from random import Random
 
 from apex.agents.decider import DeciderPrompts, Decision
 from apex.core import Example, Fact, Passage, Retriever, Vocabulary
-from apex.core.evidence import mentions
+from apex.core.evidence import found_supports, mentions
 from apex.core.plan import question_key
 from apex.training.gold_chains import OtherRelations, has_chain, subject
 from apex.training.trajectories import gold_facts, teaches_executor
@@ -44,8 +44,8 @@ class DecisionLabels:
         suffices = []
         own = retriever.search([example.question for example in examples], passages) if examples else []
         for example, hits in zip(examples, own, strict=True):
-            shown, ids = [h.passage for h in hits[: random.randint(1, passages)]], example.support_ids
-            suffices.append((example.question, shown, all(any(p.id in each for p in shown) for each in ids)))
+            shown = [hit.passage for hit in hits[: random.randint(1, passages)]]
+            suffices.append((example.question, shown, all(found_supports(example, shown))))
             fact, holds = random.choice([f for f in gold_facts(example) if f in steps]), random.random() < 0.7
             shown = [*steps[fact][:holds], *wrong[fact]][: random.randint(1, passages)]
             suffices.append((fact.question, random.sample(shown, len(shown)), holds))

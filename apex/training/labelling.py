@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from apex.agents import Planner, execute
-from apex.core import Environment, Episode, Example, GoldStep, Plan, exact_match
-from apex.core.evidence import source_of
+from apex.core import Environment, Episode, Example, GoldStep, Plan, strict_match
+from apex.core.evidence import is_yes_or_no, source_of, support_recall
 
 _LIST_MARK = re.compile(r"^(?:(?:Step )?\d{1,2}[.):]|[-*•]) +")
 
@@ -41,9 +41,11 @@ def _unmarked(plan: Plan) -> Plan:
 
 
 def _works(example: Example, episode: Episode) -> bool:
-    """A right answer with none of the known evidence behind it is luck."""
+    """A right answer with none of the known evidence behind it is luck. So is a yes or a no without all of it."""
+    if is_yes_or_no(example.answers[0]) and not (example.supports and _recall(example, episode) == 1):
+        return False
     answered = all(step.answer for step in episode.steps)
-    return answered and bool(exact_match(episode.answer, example.answers)) and _recall(example, episode) > 0
+    return answered and bool(strict_match(episode.answer, example.answers)) and _recall(example, episode) > 0
 
 
 def _merit(example: Example, episode: Episode) -> tuple[float, int]:
@@ -51,9 +53,7 @@ def _merit(example: Example, episode: Episode) -> tuple[float, int]:
 
 
 def _recall(example: Example, episode: Episode) -> float:
-    seen = {passage.id for step in episode.steps for round_ in step.rounds for passage in round_.passages}
-    known = [ids for ids in example.support_ids if ids]
-    return sum(not ids.isdisjoint(seen) for ids in known) / len(known) if known else 1.0
+    return support_recall(example, episode) if example.supports else 1.0
 
 
 def _labelled(example: Example, episode: Episode) -> Example:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from apex.agents import SearchExecutor
 from apex.agents.search import Search
-from apex.core import Retriever, token_f1
+from apex.core import Retriever, strict_f1
 from apex.core.control import Controller, Move, Outcome
 from apex.training.trajectories import GoldTask
 
@@ -19,7 +19,7 @@ def explore(executor: SearchExecutor, golds: Sequence[GoldTask], retriever: Retr
         read = executor.advance([search for _, search, _, _ in level], [move for _, _, move, _ in level], retriever)
         pairs, level = list(zip(level, read, strict=True)), []
         for (gold, _, move, place), (search, signals) in pairs:
-            place[move] = Outcome(signals, token_f1(search.answer, [gold.answer]), {})
+            place[move] = Outcome(signals, strict_f1(search.answer, [gold.answer]), {})
             if not search.is_last(executor.settings):
                 level += [(gold, search, further, place[move].after) for further in (Move.AGAIN, Move.WIDER)]
     return [root[Move.AGAIN] for root in roots]

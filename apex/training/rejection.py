@@ -8,7 +8,7 @@ from statistics import fmean
 
 from apex.agents.chains import Chain, walk
 from apex.agents.stepper import Stepper
-from apex.core import Environment, State, exact_match
+from apex.core import Environment, State, strict_match
 from apex.core.errors import require
 from apex.core.hashing import seed_stream
 
@@ -75,7 +75,7 @@ def _judge(stepper: Stepper, min_logprob: float, tries: Sequence[_Try]) -> list[
     return [
         (
             replace(each, likelihoods=(*each.likelihoods, sum(reply.turn.logprobs))),
-            bool(exact_match(each.state.steps[-1].answer, each.answers)) or fmean(reply.turn.logprobs) > min_logprob,
+            bool(strict_match(each.state.steps[-1].answer, each.answers)) or fmean(reply.turn.logprobs) > min_logprob,
         )
         for each, reply in zip(tries, replies, strict=True)
     ]

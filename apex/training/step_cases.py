@@ -9,7 +9,7 @@ from typing import Any, Literal
 from apex.agents.chains import Chain
 from apex.agents.prm import Verdict, states_of
 from apex.agents.stepwise import ChainPolicy
-from apex.core import Environment, Example, Manner, Round, State, StepResult, exact_match, token_f1
+from apex.core import Environment, Example, Manner, Round, State, StepResult, strict_f1, strict_match
 from apex.core.evidence import mentions
 from apex.core.names import NAME
 from apex.core.plan import fill
@@ -62,7 +62,7 @@ def built_cases(
 
 def _has_gold_answer(case: Case) -> bool:
     """A step that was meant to be wrong may then be the gold one in other words."""
-    return bool(exact_match(case.state.steps[-1].answer, [case.example.steps[len(case.state.steps) - 1].answer]))
+    return bool(strict_match(case.state.steps[-1].answer, [case.example.steps[len(case.state.steps) - 1].answer]))
 
 
 def _wrong_step(example: Example, done: int, other: OtherRelations, random: Random) -> str:
@@ -99,7 +99,7 @@ def _damaged(case: Case, random: Random) -> Iterator[Case]:
         yield as_("no_evidence", replace(step, answer=gold.answer, rounds=(Round(step.text, rest),)))
     elif draw > 0.7:
         names = [name for p in step.passages[:2] for sentence in p.text.split(". ") for name in NAME.findall(sentence)]
-        if names := [name for name in names if len(name) > 3 and token_f1(name, [gold.answer]) <= 0.5]:
+        if names := [name for name in names if len(name) > 3 and strict_f1(name, [gold.answer]) <= 0.5]:
             yield as_("wrong_answer", replace(step, answer=random.choice(names).rstrip(".")))
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from apex.agents.prm import PrmPrompts, Verdict
 from apex.agents.prompts import check_template
-from apex.core import Engine, Example, Passage, Sampling, State, StepResult, token_f1
+from apex.core import Engine, Example, Passage, Sampling, State, StepResult, strict_f1
 from apex.core.errors import require
-from apex.core.evidence import mentions
+from apex.core.evidence import mentions, states
 from apex.core.plan import question_key
 from apex.core.scoring import normalize
 from apex.training.trajectories import gold_facts
@@ -75,15 +75,16 @@ def _matched(example: Example, done: set[int], step: StepResult) -> int | None:
 
 def _has_evidence(example: Example, position: int, passages: Sequence[Passage]) -> bool:
     """A step that only compares earlier answers needs none."""
-    wanted = {passage.id for passage in example.steps[position].evidence}
-    return not wanted or any(passage.id in wanted for passage in passages)
+    fact, wanted = gold_facts(example)[position], example.steps[position].evidence
+    ids = {passage.id for passage in wanted}
+    return not wanted or any(p.id in ids or states(p, fact.question, fact.answer, wanted) for p in passages)
 
 
 def _same(answer: str, *golds: str) -> bool:
     """One may have a word more than the other, but no other word in its place."""
     words = set(normalize(answer).split())
     nested = [gold for gold in golds if words <= (own := set(normalize(gold).split())) or own <= words]
-    return bool(nested) and token_f1(answer, nested) >= _SAME_ANSWER
+    return bool(nested) and strict_f1(answer, nested) >= _SAME_ANSWER
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from apex.agents import ExecutorSettings, SearchExecutor
-from apex.core import Completion, Engine, Example, Retriever, Sampling, Task, Vocabulary, exact_match
+from apex.core import Completion, Engine, Example, Retriever, Sampling, Task, Vocabulary, strict_match
 from apex.core.solving import solve
 from apex.training.sft import Demonstration
 from apex.training.trajectories import gold_facts
@@ -45,7 +45,7 @@ def teach(
         steps, ends = ([each for each in chosen if each.composes == kind] for kind in (False, True))
         replies = solve([each.task for each in steps], executor.recall, lambda tasks: executor.search(tasks, retriever))
         answers = dict(zip(steps + ends, replies + executor.compose([each.task for each in ends]), strict=True))
-        return [bool(exact_match(answers[each].answer or "", each.answers)) for each in chosen]
+        return [bool(strict_match(answers[each].answer or "", each.answers)) for each in chosen]
 
     taught = []
     for lesson, kept in zip(given, right(given), strict=True):

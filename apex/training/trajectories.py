@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from apex.agents.prompts import spell_facts
+from apex.agents.prompts import spell_facts, spell_passages
 from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
 from apex.core import Example, Fact, Passage, Retriever, Task, Vocabulary
+from apex.core.evidence import is_copy, is_yes_or_no, mentions, states
 from apex.core.plan import fill
 from apex.training.sft import Demonstration
 
@@ -22,9 +23,31 @@ class GoldTask:
     evidence: frozenset[str]
     """Passage ids. Empty for a step that only compares earlier answers."""
     weight: float = 1.0
+    sources: tuple[Passage, ...] = ()
+    """The passages of `evidence`."""
+    marked: tuple[Passage, ...] = ()
+    """The question's supporting passages, as the data set gives them."""
 
     def found_in(self, passages: Sequence[Passage]) -> bool:
-        return any(passage.id in self.evidence for passage in passages)
+        """Whether one of the passages is the step's evidence, or gives its answer as well."""
+        return any(p.id in self.evidence or states(p, self.task.text, self.answer, self.sources) for p in passages)
+
+    def is_answered_by(self, passages: Sequence[Passage], shown: Sequence[str]) -> bool | None:
+        """Whether a reader can answer from `shown`, the passages as its prompt has them. None where neither an answer
+        nor a refusal is sure to be right: the answer's words stand in another context, or the page spells it otherwise.
+        """
+        unsure = False
+        for passage, text in zip(passages, shown, strict=True):
+            visible = replace(passage, text=text.removeprefix(f"{passage.title}: "))
+            said = not is_yes_or_no(self.answer) and mentions(visible, self.answer)
+            cut_off = not is_yes_or_no(self.answer) and not said and mentions(passage, self.answer)
+            is_evidence = not cut_off and any(is_copy(passage, source) for source in self.sources)
+            if is_evidence and (said or any(is_copy(passage, gold) for gold in self.marked)):
+                return True
+            if states(visible, self.task.text, self.answer, self.sources):
+                return True
+            unsure = unsure or said or is_evidence
+        return None if unsure else False
 
 
 @dataclass(frozen=True)
@@ -54,7 +77,8 @@ def gold_tasks(examples: Sequence[Example]) -> list[GoldTask]:
         facts = gold_facts(example)
         for fact, parents, step in zip(facts, example.plan.parents if example.plan else (), example.steps, strict=True):
             task = Task(fact.question, example.question, tuple(facts[parent] for parent in parents))
-            tasks.setdefault(fact, GoldTask(task, step.answer, frozenset(p.id for p in step.evidence), example.weight))
+            ids = frozenset(passage.id for passage in step.evidence)
+            tasks.setdefault(fact, GoldTask(task, step.answer, ids, example.weight, step.evidence, example.supports))
     return list(tasks.values())
 
 
@@ -85,14 +109,15 @@ def build_trajectories(
     steps, hits = len(active), []
     while active:
         missed = []
-        for gold, search, (prompt, _) in zip(
-            active, searches, reading_prompts(searches, vocabulary, settings), strict=True
+        texts = spell_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
+        for gold, search, (prompt, _), (visible, _) in zip(
+            active, searches, reading_prompts(searches, vocabulary, settings), texts, strict=True
         ):
-            if gold.found_in(search.shown(settings)):
+            if answered := gold.is_answered_by(search.shown(settings), visible):
                 shown.append(Demonstration(prompt, gold.answer, gold.weight))
                 hits.append(len(search.rounds))
             elif not search.is_last(settings):
-                shown.append(Demonstration(prompt, prompts.no_answer, gold.weight))
+                shown += [] if answered is None else [Demonstration(prompt, prompts.no_answer, gold.weight)]
                 missed.append((gold, search))
             # A last round with no evidence is left out: its gold answer would teach the model to make things up.
         retries = _best_retries(missed, retriever, settings.passages)

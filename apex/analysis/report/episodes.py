@@ -1,6 +1,8 @@
 """The data behind the report's episode browser."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from apex.analysis.comparison import Seeded
@@ -8,7 +10,7 @@ from apex.analysis.predictions import Prediction
 
 _MOST_EPISODES = 12_000
 """Of an eval set, over all arms and seeds. It keeps the page to some tens of megabytes."""
-_OF_QUESTION = ("id", "question", "kind", "gold", "gold_plan", "gold_step_answers", "supports")
+_OF_QUESTION = ("id", "question", "kind", "gold", "gold_plan", "gold_step_answers")
 _OF_EPISODE = ("answer", "plan", "invalid_plan", "em", "f1", "plan_f1", "blame", "reward", "terms", "step_rewards")
 
 
@@ -40,5 +42,9 @@ def browser_data(sets: Mapping[str, Mapping[str, Seeded]]) -> dict[str, Any]:
             label = f"{row}, seed {seed}" if len(rows[row]) > 1 else row
             shown.append({"row": row, "label": label, "episodes": [episode(by_id[line["id"]]) for line in asked]})
         questions = [{key: line[key] for key in _OF_QUESTION} for line in asked]
+        supports = defaultdict(set)  # Of a page in many chunks, a line lists only those that its episode saw.
+        for line in chain(*views.values()):
+            supports[line["id"]].update(line["supports"])
+        questions = [question | {"supports": sorted(supports[question["id"]])} for question in questions]
         found.append({"name": name, "total": len(first), "questions": questions, "views": shown})
     return {"sets": found, "passages": list(passages)}

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from apex.core import Example, Turn, token_f1
+from apex.core import Example, Turn, strict_f1
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.core.storage import read_jsonl, remove, write_jsonl
@@ -94,7 +94,7 @@ def _settings(run: Run) -> TreeConfig:
 
 
 def _f1(example: Example, answer: str) -> float:
-    return token_f1(answer, example.answers, example.scoring)
+    return strict_f1(answer, example.answers, example.scoring)
 
 
 def _line(settings: TreeConfig, example: Example, root: Node) -> dict[str, Any]:
