@@ -9,7 +9,7 @@ import pytest
 from conftest import indexed
 
 from apex.agents import SearchExecutor, execute
-from apex.core import Ask, Cost, Episode, InputError, Manner, Passage, Plan, Round, State
+from apex.core import Ask, Cost, Episode, InputError, Manner, Passage, Plan, Round, State, StepResult
 from apex.models import TorchEngine
 from apex.runs import local_ray
 from envs import InlinePool, SearchEnvironment
@@ -108,6 +108,32 @@ def test_only_the_judge_makes_a_semantic_hit_and_the_audit_counts_wrong_ones(cac
     assert counts["semantic"] == {"hits": 1, "saved_calls": 1, "wrong": 0}
     reused, counts = run("bad", (BORN, DIED))
     assert reused == ["", BORN, ""] and counts["semantic"]["wrong"] == 1
+
+
+class ByPlace:
+    """A judge that is sure of a rewording, and nearly as sure that born is died."""
+
+    def same(self, pairs):
+        alike = [(a.split("Person")[1].split()[0] == b.split("Person")[1].split()[0], "die" in a + b) for a, b in pairs]
+        return [(0.0 if not person else 0.9 if died else 0.99, Cost()) for person, died in alike]
+
+
+@pytest.mark.parametrize(
+    ("people", "expected"),
+    [(50, {"threshold": 0.99, "hits": 50, "wrong": 0}), (20, {"threshold": None, "hits": 40, "wrong": 20})],
+)
+def test_calibration_raises_the_threshold_past_wrong_hits_or_gives_none_on_too_few(people, expected, minilm):
+    asked = {
+        "Where was Person{} born ?": "Leeds",
+        "Person{} was born where ?": "Leeds",
+        "Where did Person{} die ?": "Paris",
+    }
+    steps = [
+        StepResult(1, text.format(n), answer, (Round("", (LIFE,)),))
+        for n in range(people)
+        for text, answer in asked.items()
+    ]
+    assert SemanticMatch(minilm, ByPlace(), nearest=150).calibrate(steps + steps[:3], 0.05) == expected
 
 
 def test_a_file_that_is_no_cache_or_a_newer_one_is_refused_and_left_whole(tmp_path):

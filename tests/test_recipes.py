@@ -54,6 +54,9 @@ def test_deft_calibrates_its_decider_and_lends_it_to_another_runs_cache(train, r
     assert max(stages(out)["decider"]["labels"].values()) == 6
     assert found["decider"].keys() == {"relevant", "suffices", "enough", "same"}
     assert {"single_shot", "deft"} <= found["sets"]["eval"]["rows"].keys() and found["sets"]["eval"]["cache"]["lookups"]
+    cache = found["sets"]["eval"]["cache"]  # So small a val cannot show that semantic hits are safe.
+    assert (out / "cache_calibration.json").is_file() and cache["calibration"]["threshold"] is None
+    assert cache["semantic"]["hits"] == cache["judge_calls"] == 0
     assert apex("ask", out, "Who directed Starborn?") == 0 and "Answer:" in capsys.readouterr().out
     assert apex("eval", f"run={out}", "method=planner", f"out={tmp_path / 'no'}") == 2
     assert "asks step by step" in capsys.readouterr().err

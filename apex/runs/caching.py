@@ -1,19 +1,24 @@
 """Putting the cache of sub-questions in front of a run's environment."""
 
+import logging
 import os
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from apex.core import Corpus, Environment
+from apex.core import Corpus, Environment, StepResult
 from apex.core.errors import require
 from apex.core.hashing import digest, file_sha256
-from apex.core.storage import model_folder
+from apex.core.storage import model_folder, read_versioned, write_json
 from apex.runs.compose import flatten
+from apex.runs.folder import FORMAT
 from apex.runs.parts import Parts
-from apex.runs.schema import Config
+from apex.runs.schema import Config, SemanticConfig
 from apex.runs.targets import factory, plugin_hashes, resolve
 from apex.runs.upgrades import as_first_released
+
+log = logging.getLogger(__name__)
 
 
 class Caching:
@@ -42,26 +47,60 @@ class Caching:
         """The environment behind the cache, if the config has one."""
         if not (settings := self._config.cache):
             return environment
-        match = None
-        if semantic := settings.semantic:
-            encoder, judge = (
-                factory("cache.semantic.encoder", semantic.encoder)(),
-                self._parts.decider(self._judge_folder()),
-            )
-            match = resolve("envs.cache.semantic.SemanticMatch")(encoder, judge, semantic.nearest, semantic.threshold)
+        threshold = settings.semantic.threshold if settings.semantic else None
+        if (calibration := self.calibration(sieve)) and (threshold := calibration["threshold"]) is None:
+            log.info("cache: no threshold is shown on val to make semantic hits safe, so only exact ones are served")
+        match = None if threshold is None else self._match(threshold)
         own = self._parts.own
         path, corpus = Path(settings.path) if settings.path else own.cache, Corpus(own.corpus)
-        sifting = [self._config.sieves[sieve], _contents(self._parts.models.model(sieve))] if sieve else []
         return resolve("envs.cache.environment.CachedEnvironment")(
             environment,
             path,
-            digest([self._executor_key, sifting, plugin_hashes(sifting[:1])], 64),
+            self._scope(sieve),
             lambda passage: passage in corpus.sharing("id", passage),
             match,
             audit and settings.audit,
             f"{own.path}/{writer}" if writer and settings.path else writer,
             settings.rewritten,
         )
+
+    def calibrate(self, sieve: str | None, run_val: Callable[[], Sequence[StepResult]]) -> None:
+        """Choose the semantic cache's threshold on the steps that `run_val` gives, and store it with the run."""
+        if (semantic := self._semantic) and semantic.max_wrong is not None and not self._stored(sieve):
+            found = self._match(semantic.threshold).calibrate(run_val(), semantic.max_wrong)
+            stored = {"format": FORMAT, "key": self._calibration_key(sieve), "calibration": found}
+            write_json(self._parts.models.cache_calibration, stored)
+
+    def calibration(self, sieve: str | None) -> dict[str, Any] | None:
+        """What val showed of semantic hits, where the config asks for that. Without it, there is no threshold."""
+        if not self._semantic or self._semantic.max_wrong is None:
+            return None
+        return self._stored(sieve) or {"threshold": None, "hits": 0, "wrong": 0}
+
+    @property
+    def _semantic(self) -> SemanticConfig | None:
+        return self._config.cache.semantic if self._config.cache else None
+
+    def _stored(self, sieve: str | None) -> dict[str, Any] | None:
+        path = self._parts.models.cache_calibration
+        stored = read_versioned(path, FORMAT) if path.is_file() else None
+        return stored["calibration"] if stored and stored["key"] == self._calibration_key(sieve) else None
+
+    def _calibration_key(self, sieve: str | None) -> str:
+        """A calibration holds for one method, executor, judge and set of the cache's own settings."""
+        assert self._semantic
+        settings = [self._semantic.model_dump(exclude={"decider"}), self._config.method.model_dump()]
+        return digest([self._scope(sieve), _contents(self._judge_folder()), settings])
+
+    def _match(self, threshold: float) -> Any:
+        assert self._semantic
+        encoder = factory("cache.semantic.encoder", self._semantic.encoder)()
+        judge = self._parts.decider(self._judge_folder())
+        return resolve("envs.cache.semantic.SemanticMatch")(encoder, judge, self._semantic.nearest, threshold)
+
+    def _scope(self, sieve: str | None) -> str:
+        sifting = [self._config.sieves[sieve], _contents(self._parts.models.model(sieve))] if sieve else []
+        return digest([self._executor_key, sifting, plugin_hashes(sifting[:1])], 64)
 
     @cached_property
     def _executor_key(self) -> str:
@@ -78,7 +117,7 @@ class Caching:
         )
 
     def _judge_folder(self) -> Path:
-        given = self._config.cache.semantic.decider if self._config.cache and self._config.cache.semantic else None
+        given = self._semantic.decider if self._semantic else None
         return model_folder(given, "decider") if given else self._parts.models.model("decider")
 
 

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from apex.agents import Method
 from apex.analysis.blame import blame
 from apex.analysis.predictions import Prediction, is_lucky, prediction
-from apex.core import Environment, RewardTerm
+from apex.core import Environment, RewardTerm, StepResult
 from apex.core.errors import require
 from apex.core.groups import group_numbers
 from apex.core.progress import progress
@@ -95,6 +96,9 @@ class Evaluation:
                 done, cache = (state["done"], state["cache"]) if name == stage else (done, cache)
                 break
         rows = [row for row in rows if [row.eval_set, row.name] not in done]
+        own = next((row for row in rows if row.name == run.config.method.name), None)
+        if own and run.data.val:
+            self._caching.calibrate(own.sieve, partial(self._val_steps, own, executor))
         cached = {  # All at once, since each drops what it wrote in an earlier try.
             row: self._caching.around(self._kits.sifted(environment, row.sieve), row.sieve, row.eval_set)
             for row in rows
@@ -105,11 +109,21 @@ class Evaluation:
             write_jsonl(
                 run.folder.predictions(row.eval_set, row.name), self._predict(row, cached.get(row, plain), plain)
             )
-            cache |= {row.eval_set: cached[row].summary()} if row in cached else {}
+            if row in cached:
+                calibration = self._caching.calibration(row.sieve)
+                cache[row.eval_set] = cached[row].summary() | ({"calibration": calibration} if calibration else {})
             done.append([row.eval_set, row.name])
             state = {"format": FORMAT, "key": run.keys[stage], "done": done, "cache": cache}
             write_text(progress_file(run, stage), json.dumps(state | {"memory": environment.snapshot()}))
         return cache
+
+    def _val_steps(self, row: Row, executor: str) -> list[StepResult]:
+        """The steps that a row's method takes on val, in an environment that evaluation does not share."""
+        val = [e for e in self._run.data.val if e.has_evidence and (e.plan or not row.method.needs_gold_plans)]
+        kit = self._kits.kit(self._kits.sifted(self._run.parts.environment(executor), row.sieve))
+        kit = replace(kit, gold_plans=[e.plan for e in val if e.plan and row.method.needs_gold_plans])
+        episodes = row.method.answer([example.question for example in val], kit) if val else []
+        return [step for episode in episodes for step in episode.steps]
 
     def _suits(self, row: Row) -> bool:
         if row.eval_set in self._config.plans_only:

@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from apex.core import Action, Ask, Cost, Environment, Finish, Passage, State, StepResult, token_f1
+from apex.core import Action, Ask, Cost, Environment, Finish, Passage, State, StepResult
 from apex.core.hashing import digest
 from apex.core.plan import question_key
-from envs.cache.semantic import SemanticMatch
+from envs.cache.semantic import SemanticMatch, is_wrong
 from envs.cache.store import Entry, Store
 
 _Step = tuple[State, Ask]
 _Result = tuple[StepResult, Cost]
-_AGREES = 0.5
 
 
 class CachedEnvironment:
@@ -134,7 +133,7 @@ class CachedEnvironment:
         for i, kind in hits.items():
             step, cost = results[i]
             own = afresh[i][0].answer if self._audit else step.answer
-            wrong = own != step.answer and token_f1(step.answer, [own]) <= _AGREES
+            wrong = is_wrong(step.answer, own)
             self.counts.update({kind: 1, f"{kind} saved": cost.calls - cost.sieve_calls, f"{kind} wrong": int(wrong)})
 
     def _run(self, steps: Sequence[_Step]) -> list[_Result]:

@@ -8,12 +8,13 @@ train() {
   apex train --config-dir "$(dirname "$0")/conf" runtime=inline "out=$runs/$1" "${@:2}" \
     "data.train=[$data/train.jsonl,$data/train_plans.jsonl]" "data.eval=$data/dev.jsonl" "${more[@]}"
 }
-train deft experiment=musique_deft retriever=bm25_rerank_alike
+uncalibrated=cache.semantic.max_wrong=null
+train deft experiment=musique_deft retriever=bm25_rerank_alike $uncalibrated
 train rank experiment=musique_rank
 train rank_pairs_only experiment=musique_rank ranking.on_policy_weight=0 ranking.cross_encoder=null \
   "ranking.teacher.model=$runs/rank" ranking.teacher.sft.epochs=0
-train cache_first_searches experiment=musique_cache cache.rewritten=false
-apex eval "run=$runs/cache_first_searches" cache=semantic "out=$runs/cache"
-apex eval "run=$runs/cache_first_searches" cache=semantic method=gold_plan "out=$runs/cache_gold"
+train cache_first_searches experiment=musique_cache cache.rewritten=false $uncalibrated
+apex eval "run=$runs/cache_first_searches" cache=semantic $uncalibrated "out=$runs/cache"
+apex eval "run=$runs/cache_first_searches" cache=semantic $uncalibrated method=gold_plan "out=$runs/cache_gold"
 apex eval "run=$runs/cache_first_searches" cache=null method=gold_plan "out=$runs/gold"
 python "$(dirname "$0")/../check_same_question.py" "$runs/cache_first_searches" >"$runs/same_question.json"
