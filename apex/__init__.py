@@ -1,3 +1,3 @@
 """APEX-Searcher: hierarchical reinforcement learning for multi-hop question answering."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"

@@ -21,7 +21,7 @@ defaults:
   - data: world
   - experiment: null
 
-name: world
+name: null  # null: that of the experiment or, with none, of the data
 seed: 0
 out: null  # null: runs/NAME-HASH, so the same command resumes and another gets a folder of its own
 
@@ -70,7 +70,12 @@ rl:  # `algorithm` adds the keys of the advantage and the loss
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   validate_every: 10  # 0 makes no choice on val
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-  optimizer: {learning_rate: 2.0e-4, warmup_steps: 2, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 512}
+  optimizer:
+    learning_rate: ${policy_rate:2.0e-4,${..tuning.lora_rank}}  # or the planner's `full_tuning_rate`, without LoRA
+    warmup_steps: 2
+    weight_decay: 0.0
+    max_grad_norm: 1.0
+    micro_batch_tokens: 512
 
 environment:
   _target_: envs.SearchEnvironment

@@ -1,7 +1,7 @@
 """Arms, each a few seeds of one recipe, set against each other question by question."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from statistics import fmean, median
 from typing import Any
@@ -30,6 +30,8 @@ class Finished:
     sets: Mapping[str, Mapping[str, Sequence[Prediction]]]
     """Predictions, by eval set and row."""
     metrics: Sequence[Mapping[str, Any]]
+    overlap: Mapping[str, int] = field(default_factory=dict)
+    """By eval set, the questions that overlap its training data."""
 
 
 Arms = Mapping[str, Sequence[Finished]]
@@ -52,6 +54,7 @@ def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
         sets[name] = {
             "n": len(lines),
             "groups": len(set(groups.values())),
+            "overlap": {arm: max(run.overlap.get(name, 0) for run in runs) for arm, runs in arms.items()},
             "rows": {label: _means(seeded, groups) for label, seeded in rows.items()},
             "differences": [
                 {"family": title} | entry

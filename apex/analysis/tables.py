@@ -37,7 +37,9 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
             for row, v in found["rows"].items()
         ]
         title = f"{name}: {found['n']} questions, in percent, with 95% intervals"
-        tables.append(Table(title, ("row", *map(label, metrics), "tokens"), rows))
+        tables.append(
+            Table(title, ("row", *map(label, metrics), "tokens"), rows, _overlap_note(found, found.get("overlap")))
+        )
         metrics = [metric for metric in metrics if metric != "em"]
         if rows := [(pair, *(estimate_text(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
             tables.append(Table(f"{name}: paired differences", ("rows", *map(label, metrics)), rows))
@@ -61,11 +63,17 @@ def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
             if metrics
         ]
         header = ("arm", *map(label, metrics), f"{label(metrics[0])} by seed" if metrics else "", "training, s")
-        note = " ".join(_cautions(comparison, found["rows"]))
+        overlaps = [f"{arm}: {_overlap_note(found, n)}" for arm, n in found.get("overlap", {}).items() if n]
+        note = " ".join([*overlaps, *_cautions(comparison, found["rows"])])
         tables.append(Table(f"{name}: {found['n']} questions, in percent, with 95% intervals", header, rows, note))
         for metric in metrics:
             tables += _difference_tables(name, metric, [d for d in found["differences"] if d["metric"] == metric])
     return tables
+
+
+def _overlap_note(eval_set: Mapping[str, Any], count: int | None) -> str:
+    shared = f"{count} of the {eval_set['n']} questions overlap the training data, in wording or in a step"
+    return f"{shared}, so the scores may be too high." if count else ""
 
 
 def _cautions(comparison: Mapping[str, Any], rows: Rows) -> Iterator[str]:
@@ -186,6 +194,13 @@ def _cache_table(name: str, counts: Mapping[str, Any]) -> Table:
     note = (
         f"The same-question judge made {counts['judge_calls']} calls. {counts['stale']} entries had a changed passage."
     )
+    if found := counts.get("calibration"):
+        note += (
+            f" Semantic hits need a probability of {found['threshold']:.3f}, at which {found['wrong']} of "
+            f"{found['hits']} were wrong on val."
+            if found["threshold"] is not None
+            else " Only exact hits were served: no threshold was shown on val to make semantic hits safe."
+        )
     return Table(title, ("", "hits", "wrong hits", "calls saved"), rows, note)
 
 

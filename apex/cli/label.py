@@ -8,16 +8,17 @@ The run's planner, or a teacher, proposes plans. One is kept if the run's execut
 
 from argparse import ArgumentParser, Namespace
 
-from apex.cli.options import add_overrides, trained_run
+from apex.cli.options import add_encoding, add_overrides, encoding_override, trained_run
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="questions with answers")
     add_overrides(parser)
+    add_encoding(parser)
 
 
 def run(options: Namespace) -> None:
-    trained, overrides = trained_run(options.overrides)
+    trained, overrides = trained_run([*options.overrides, *encoding_override(options)])
 
     from apex.runs.trained import label
 

@@ -34,10 +34,11 @@ def run(options: Namespace) -> int:
 
     from apex.runs.compose import compose
     from apex.runs.overrides import implying_files
+    from apex.runs.redaction import redacted
 
     values = compose(implying_files(options.overrides), options.config_dir)
     if options.cfg:
-        print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
+        print(yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True), end="")
         return 0
 
     from apex.cli.output import print_results

@@ -110,6 +110,15 @@ def model_folder(name: str | Path, role: str) -> Path:
     return path / "models" / role if (path / "manifest.json").is_file() else path
 
 
+def is_record(path: Path, *keys: str) -> bool:
+    """Whether a file is a JSON object of ours, with a format and these keys, and not another program's of that name."""
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(found, dict) and found.keys() >= {"format", *keys}
+
+
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
     """Read a JSON object that this package wrote, and refuse a format that it does not know."""
     try:

@@ -14,11 +14,12 @@ from apex.core import Corpus, Environment, Example, Reward, Splits
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.progress import progress
-from apex.runs.compose import Values, amend, compose, without_cluster
+from apex.runs.compose import Values, compose, without_cluster
 from apex.runs.folder import RunFolder
 from apex.runs.overrides import choices, implying_files
 from apex.runs.parts import Parts
 from apex.runs.schema import validate
+from apex.runs.stored_config import TRAINING_PARTS, amend_stored
 from apex.runs.targets import factory
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ def audit_reward(
     require(everything, "there is no question to audit; add data.train=FILE")
     examples = [example for example in everything if example.plan]
     require(examples, "the audit damages gold plans, and this data has none; give data with plans, such as MuSiQue")
-    wording = read_rewordings(rewordings, examples) if isinstance(rewordings, Path) else rewordings
+    encoding = config.data.get("encoding")
+    wording = read_rewordings(rewordings, examples, encoding) if isinstance(rewordings, Path) else rewordings
     if not isinstance(wording, str):
         examples = [example for example in examples if example.id in wording]
     if 0 < limit < len(examples):
@@ -67,11 +69,11 @@ def _values(overrides: Sequence[str], run: Path | None, config_dir: Path | None)
     swept = [text for text in overrides if len(choices(text)) > 1]
     require(not swept, f"{' '.join(swept)}: an audit takes one value of each key; run one audit for each")
     overrides = implying_files(overrides)
-    return (
-        amend(without_cluster(RunFolder(run).config()), overrides, config_dir)
-        if run
-        else compose(overrides, config_dir)
-    )
+    if run is None:
+        return compose(overrides, config_dir)
+    unused = {*TRAINING_PARTS, "stages", "teacher", "prm_judge", "logging", "evaluation", "method", "cache"}
+    stored = without_cluster(RunFolder(run).config())
+    return amend_stored(stored, run, overrides, config_dir, unused - {"reward", "schedule"})
 
 
 def _located(examples: Sequence[Example], corpus: Corpus) -> list[Example]:

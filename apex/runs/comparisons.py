@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ from apex.analysis.comparison import compare
 from apex.analysis.tables import comparison_tables
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.storage import json_text, read_versioned, write_json, write_text
+from apex.core.storage import is_record, json_text, read_versioned, write_json, write_text
 from apex.runs.finished import read_finished
-from apex.runs.folder import RunFolder, claimed, fixed_settings
+from apex.runs.folder import RunFolder, claimed, fixed_settings, result_settings
 from apex.runs.grid import Cell
 from apex.runs.sweep import Sweep
 
@@ -30,7 +31,7 @@ class ComparisonFolder:
 
     @property
     def exists(self) -> bool:
-        return self._record.is_file()
+        return is_record(self._record, "arms", "baseline", "failed", "sets")
 
     def read(self) -> dict[str, Any]:
         return read_versioned(self._record, FORMAT)
@@ -40,6 +41,11 @@ class ComparisonFolder:
 
     def locked(self) -> AbstractContextManager[None]:
         return claimed(self.path, self.exists, "a comparison")
+
+    def require_only(self, is_ours: Callable[[Path], bool]) -> None:
+        """Refuse a folder that holds a comparison of other runs, whose tables would be lost."""
+        for path in chain(*self.members().values()) if self.exists else ():
+            require(is_ours(path), f"out={self.path}: holds another comparison, with {path}; give another out")
 
     def begin(self) -> None:
         if not self.exists:
@@ -82,10 +88,11 @@ def compare_grid(
     shared: Path | None = None,
 ) -> ComparisonFolder:
     baseline = _find_arm(baseline, [cell.arm for cell in cells])
-    folder = ComparisonFolder(out or Path(f"runs/compare-{digest([fixed_settings(c.values) for c in cells], 8)}"))
+    folder = ComparisonFolder(out or Path(f"runs/compare-{digest([result_settings(c.values) for c in cells], 8)}"))
     sweep = Sweep(cells, folder.path)
     at_once = sweep.at_once(jobs)
     with folder.locked():
+        folder.require_only(lambda path: path.parent == folder.path.resolve())
         folder.begin()
         whole = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
         members: dict[str, list[Path]] = {}
@@ -110,6 +117,7 @@ def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: st
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
     files = folder.conclusions(members, baseline, {})
     with folder.locked():
+        folder.require_only(named.__contains__)
         folder.write(files)
     return folder
 

@@ -12,11 +12,12 @@ import hydra
 import yaml
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from apex.core.errors import InputError, require
 from apex.runs.overrides import key_of, parse, quote
+from apex.runs.redaction import redacted, redacted_override
 
 CONF = Path(__file__).parents[2] / "conf"
 """Found by its place beside this package: importing `conf` could find a user's folder of that name."""
@@ -36,18 +37,27 @@ _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 Values = dict[str, Any]
 
 
+def _policy_rate(rate: float, lora_rank: int, *, _root_: DictConfig) -> float:
+    """A recipe's learning rate for RL or DPO. A planner that is tuned in full takes its own, if its config has one."""
+    return rate if lora_rank else float(OmegaConf.select(_root_, "planner.full_tuning_rate", default=None) or rate)
+
+
 OmegaConf.register_new_resolver("times", operator.mul, replace=True)
+OmegaConf.register_new_resolver("policy_rate", _policy_rate, replace=True)
 
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
     mapped = [text for text in overrides if _FIELD.match(text)]
     values = _compose([parse(text) for text in overrides if text not in mapped], config_dir)
-    return _resolved(_with_fields(values, mapped))
+    values = _resolved(_with_fields(values, mapped))
+    values["planner"].pop("full_tuning_rate", None)  # It only gives other keys their defaults.
+    return values
 
 
 def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
-    """A stored config under new overrides. A group override replaces its own section, and no other."""
+    """A resolved config under new overrides. A group override replaces its own section, and no other. `runtime=`
+    chooses where the work is done, and keeps the precision, on which the results depend."""
     mapped = [text for text in overrides if _FIELD.match(text)]
     parsed = [parse(text) for text in overrides if text not in mapped]
     groups = [override for override in parsed if override.key_or_group in _GROUPS]
@@ -55,6 +65,8 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
     require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
     require("algorithm" not in names, "algorithm only acts in `apex train`; leave it out")
     fresh = _compose(groups, config_dir) if groups else {}
+    if "runtime" in names and "runtime" in stored:
+        fresh["runtime"]["precision"] = _escaped(stored["runtime"]["precision"])
     values = copy.deepcopy(_escaped(stored) | {name: fresh[name] for name in names})
     for override in parsed:
         if override.key_or_group not in names:
@@ -97,12 +109,14 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
         key = override.key_or_group
         require(key.split(".")[0] != "hydra", f"{key}: Hydra's own keys have no effect here; the run folder is `out`")
         named = key not in _GROUPS or isinstance(override.value(), str) or override.input_line in dropped
-        require(named, f"{override.input_line}: {key} is a group; give the name of one option")
+        require(named, f"{key} is a group; give the name of one option, and set its keys as {key}.KEY=VALUE")
     if (extra := config_dir or Path("conf")).is_dir():
         lines.append(f"hydra.searchpath=[{quote(f'file://{extra.resolve()}')}]")
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            values = cast(Values, OmegaConf.to_container(hydra.compose("config", lines)))
+            values = cast(Values, OmegaConf.to_container(hydra.compose("config", lines, return_hydra_config=True)))
+        chosen = values.pop("hydra")["runtime"]["choices"]
+        values["name"] = values["name"] or chosen.get("experiment") or chosen["data"]
         unset = {override.key_or_group for override in overrides if override.input_line in dropped}
         return values | dict.fromkeys(unset & values.keys())
     except MissingConfigException as error:
@@ -113,7 +127,12 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
             groups = [override for override in overrides if override.key_or_group in _GROUPS]
             known = _compose(groups, config_dir) if len(groups) < len(overrides) else {}
             raise _unknown_key(unknown[1], known) from error
-        raise InputError("config: " + " ".join(str(error).split())) from error
+        said = str(error)
+        for override in overrides:
+            line = override.input_line or ""
+            if (shown := redacted_override(line)) != line:
+                said = said.replace(line, shown).replace(str(override.value()), "<hidden>")
+        raise InputError("config: " + " ".join(said.split())) from None
 
 
 def _resolved(values: Values) -> Values:
@@ -127,12 +146,12 @@ def _resolved(values: Values) -> Values:
 
 
 def _escaped(value: Any) -> Any:
-    """A stored config is already resolved, so a `${` in it is text."""
+    """A stored config is already resolved, so a `${` in it is text. A backslash before one must not undo the escape."""
     if isinstance(value, dict):
         return {key: _escaped(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_escaped(inner) for inner in value]
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+    return re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", value) if isinstance(value, str) else value
 
 
 def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -145,8 +164,8 @@ def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def differences(before: Values, after: Values) -> str:
-    """The first few, in words. Empty if there is none."""
-    old, new = dict(flatten(before)), dict(flatten(after))
+    """The first few, in words, with secrets hidden. Empty if there is none."""
+    old, new = ({key: redacted(v, tuple(key.split("."))) for key, v in flatten(side)} for side in (before, after))
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
     return shown + ("; and more" if changed[3:] else "")

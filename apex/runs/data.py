@@ -1,11 +1,13 @@
 """A run's data: loaded, split, matched to the corpus, and checked."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from apex.core import Example, Passage, Splits
+from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import cut_val, step_keys
@@ -22,20 +24,32 @@ def file_reader(values: Values) -> Any:
 
 
 def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passages: bool = False) -> Splits:
-    """`own_passages` is for a retriever that does not search this corpus."""
+    """Cut val from train, and match the gold passages to the corpus.
+
+    `own_passages` is for a retriever that does not search this corpus. Unless its passages were given as the corpus,
+    there is nothing to match to, and they count as evidence by what they say.
+    """
+    for example in chain(splits.train, splits.val, *splits.evals.values()):
+        check_length(example.question, f"data: the question {example.id[:60]!r}")
     train, val = splits.train, splits.val
     if not val and (size := min(max_val, int(val_share * len(train)))):
         train, val = cut_val(train, size, seed)
     everything = [*train, *val, *(example for examples in splits.evals.values() for example in examples)]
-    finder = EvidenceFinder(splits.corpus, everything, splits.pooled and not own_passages)
+    unseen = own_passages and splits.pooled
+    finder = None if unseen else EvidenceFinder(splits.corpus, everything, splits.pooled)
 
     def located(examples: Sequence[Example]) -> tuple[Example, ...]:
-        return tuple(map(finder.locate, examples))
+        return tuple(map(finder.locate, examples) if finder else examples)
 
     ready = replace(
         splits, train=located(train), val=located(val), evals={n: located(e) for n, e in splits.evals.items()}
     )
     return replace(ready, warnings=(*splits.warnings, *_corpus_warnings(ready, own_passages), *_warnings(ready)))
+
+
+def check_length(question: str, name: str) -> None:
+    fits = len(question) <= MAX_QUESTION
+    require(fits, f"{name} has {len(question):,} characters, and the limit is {MAX_QUESTION:,}; shorten it")
 
 
 def counts(splits: Splits) -> dict[str, Any]:
@@ -57,12 +71,17 @@ def training_keys(splits: Splits) -> set[str]:
     return {digest(key) for example in (*splits.train, *splits.val) for key in step_keys(example)}
 
 
-def overlap_warnings(splits: Splits, trained: set[str]) -> list[str]:
+def overlap(examples: Sequence[Example], trained: Set[str]) -> int:
+    """How many of the questions share their wording or a step with those behind the `trained` hashes."""
+    return sum(not trained.isdisjoint(map(digest, step_keys(example))) for example in examples)
+
+
+def overlap_warnings(splits: Splits, trained: Set[str]) -> list[str]:
     return [
         f"{name}: {shared} of {len(examples)} questions overlap the training data, in wording or in a step; "
         "scores will be too high"
         for name, examples in splits.evals.items()
-        if (shared := sum(not trained.isdisjoint(map(digest, step_keys(example))) for example in examples))
+        if (shared := overlap(examples, trained))
     ]
 
 
@@ -70,12 +89,7 @@ def _corpus_warnings(splits: Splits, own_passages: bool) -> Iterator[str]:
     examples = [*splits.train, *splits.val, *(example for examples in splits.evals.values() for example in examples)]
     if not own_passages and not splits.corpus:
         yield "the data holds no passages, so only plan scores mean anything; add data.corpus=FILE to get answers"
-    if own_passages and splits.pooled and any(example.supports for example in examples):
-        yield (
-            "the retriever has passages of its own, and they count as evidence only where their text is the "
-            "questions' own; if they are cut otherwise, give them as data.corpus"
-        )
-    if missing := [gold for e in examples for gold, ids in zip(e.supports, e.support_ids, strict=True) if not ids]:
+    if missing := [gold for e in examples for gold, ids in zip(e.supports, e.support_ids, strict=False) if not ids]:
         yield missing_passages(missing)
 
 
@@ -97,7 +111,6 @@ def _warnings(splits: Splits) -> Iterator[str]:
             f"{lacking} training questions have no evidence in the corpus; "
             "execution rewards and executor training skip them"
         )
-    yield from overlap_warnings(splits, training_keys(splits))
     for name, examples in splits.evals.items():
         if lacking := sum(not example.has_evidence for example in examples):
             yield f"{name}: {lacking} of {len(examples)} questions have no evidence in the corpus; they still count"

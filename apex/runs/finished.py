@@ -19,7 +19,8 @@ def read_finished(folder: RunFolder) -> Finished:
         name: {row: _predictions(folder, name, row, found["n"]) for row in found["rows"]}
         for name, found in results["sets"].items()
     }
-    return Finished(str(folder.path), folder.config()["seed"], results["method"], sets, folder.read_metrics())
+    overlap = {name: found.get("overlap", 0) for name, found in results["sets"].items()}
+    return Finished(str(folder.path), folder.config()["seed"], results["method"], sets, folder.read_metrics(), overlap)
 
 
 def _predictions(folder: RunFolder, eval_set: str, row: str, count: int) -> Sequence[Prediction]:

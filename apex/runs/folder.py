@@ -14,8 +14,10 @@ from filelock import FileLock, Timeout
 from apex import __version__
 from apex.core import InputError, Source
 from apex.core.errors import require
-from apex.core.storage import read_jsonl, read_versioned, write_json, write_text
+from apex.core.hashing import digest
+from apex.core.storage import is_record, read_jsonl, read_versioned, write_json, write_text
 from apex.runs.compose import Values, differences, flatten
+from apex.runs.redaction import redacted
 from apex.runs.upgrades import as_first_released, upgraded
 
 FORMAT = 1
@@ -36,6 +38,7 @@ class RunFolder:
         self.chains = self.path / "chains.jsonl"
         self.pairs = self.path / "pairs.jsonl"
         self.cache = self.path / "cache.sqlite"
+        self.cache_calibration = self.path / "cache_calibration.json"
         self.trained_on = self.path / "trained_on.json"
         self.scratch = self.path / ".scratch"
         """What a run's workers hand each other. It lasts only while the run does."""
@@ -62,7 +65,9 @@ class RunFolder:
 
     def manifest(self) -> dict[str, Any]:
         require(self.exists, f"{self.path}: is not a run folder (no manifest.json); give the `out` of an `apex train`")
-        return read_versioned(self._manifest, FORMAT)
+        manifest = read_versioned(self._manifest, FORMAT)
+        require("stages" in manifest, f"{self._manifest}: is another program's; give the folder of a run, or a new one")
+        return manifest
 
     def config(self) -> Values:
         self.manifest()
@@ -79,15 +84,16 @@ class RunFolder:
         write_json(self._manifest, manifest)
 
     def locked(self) -> AbstractContextManager[None]:
-        return claimed(self.path, self.exists, "a run")
+        return claimed(self.path, is_record(self._manifest, "stages", "inputs"), "a run")
 
     def check_resume(self, values: Values, sources: Sequence[Source]) -> None:
         if not self._config.exists():
             return
-        if changed := differences(fixed_settings(self.config()), fixed_settings(values)):
+        free = {"name": None, "rl.steps": None}
+        if changed := differences(result_settings(self.config()) | free, result_settings(values) | free):
             raise InputError(
-                f"out={self.path} holds a run with another config: {changed}. Only runtime.*, logging.* and rl.steps "
-                "may change on resume: undo the change, or give another out"
+                f"out={self.path} holds a run with another config: {changed}. Only name, rl.steps, logging.* and "
+                "runtime.* but for its precision may change on resume: undo the change, or give another out"
             )
         hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
         for source in sources:
@@ -97,11 +103,20 @@ class RunFolder:
             )
 
     def begin(self, values: Values, sources: Sequence[Source], counts: dict[str, Any]) -> None:
-        """The manifest comes first: it is what marks the folder as a run."""
-        stages = self.manifest()["stages"] if self._config.exists() else {}
-        header = {"format": FORMAT, "version": __version__, "libraries": _versions(), "hardware": _hardware()}
-        write_json(self._manifest, header | {"inputs": list(map(asdict, sources)), "data": counts, "stages": stages})
-        write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+        """Record the config and its inputs. The version and hardware that the run began with stay, and others that
+        it goes on with are listed under `resumed_with`. The manifest comes first: it marks the folder as a run."""
+        here = {"version": __version__, "libraries": _versions(), "hardware": _hardware()}
+        fresh: dict[str, Any] = {"format": FORMAT, **here, "stages": {}}
+        manifest = self.manifest() if self._config.exists() else fresh
+        later = manifest.get("resumed_with", [])
+        if here != (later[-1] if later else {key: manifest.get(key) for key in here}):
+            manifest["resumed_with"] = [*later, here]
+        write_json(self._manifest, manifest | {"inputs": list(map(asdict, sources)), "data": counts})
+        write_text(self._config, yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True))
+
+    def trained_keys(self) -> frozenset[str]:
+        """Hashes of the questions and steps that the run's models were trained on."""
+        return frozenset(read_versioned(self.trained_on, FORMAT)["keys"])
 
 
 @contextmanager
@@ -126,6 +141,35 @@ def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
 def fixed_settings(values: Values) -> Values:
     settings = flatten(as_first_released(values))
     return {key: v for key, v in settings if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME}
+
+
+def result_settings(values: Values) -> Values:
+    """All that a result depends on: the fixed settings, RL's length, and the precision that is really used."""
+    return fixed_settings(values) | {"rl.steps": values["rl"]["steps"], "runtime.precision": precision(values)}
+
+
+def precision(values: Values) -> str:
+    """`runtime.precision`, with `auto` as this machine takes it."""
+    import torch
+
+    from apex.models.loading import has_bfloat16
+
+    runtime = values["runtime"]
+    if runtime["precision"] != "auto":
+        return str(runtime["precision"])
+    on_gpu = runtime["device"] != "cpu" and torch.cuda.is_available() and has_bfloat16(torch.device("cuda"))
+    return "bfloat16" if on_gpu else "float32"
+
+
+def default_folder(values: Values) -> RunFolder:
+    """The folder of a run with no `out`. Its name has a hash of all that the result depends on."""
+    wanted = result_settings(values)
+    for name in (values["name"], "world"):  # Format 1 also has folders whose hash leaves out steps and precision.
+        folder = RunFolder(Path(f"runs/{name}-{digest(fixed_settings(values | {'name': name}), 8)}"))
+        straight = folder.exists and not any(entry.get("spliced") for entry in folder.manifest()["stages"].values())
+        if straight and result_settings(folder.config()) == wanted | {"name": name}:
+            return folder
+    return RunFolder(Path(f"runs/{values['name']}-{digest(wanted, 8)}"))
 
 
 def _versions() -> dict[str, str]:

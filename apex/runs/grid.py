@@ -13,6 +13,7 @@ from apex.core.hashing import digest
 from apex.runs.compose import Values, compose
 from apex.runs.idle import idle_warnings
 from apex.runs.overrides import choices, implying_files, key_of
+from apex.runs.redaction import redacted_override
 from apex.runs.schema import validate
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def grid(
             swept = [
                 text for axis in axes if len(axis) > 1 for text in chosen if text in axis and key_of(text) != "seed"
             ]
-            arm = " ".join(filter(None, (title, *swept))) or str(values["name"])
+            arm = " ".join(filter(None, (title, *map(redacted_override, swept)))) or str(values["name"])
             config = validate(values)
             cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{config.seed}", values))
             warnings += (f"[{arm}] {warning}" for warning in idle_warnings(chosen, config))

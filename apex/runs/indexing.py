@@ -8,11 +8,13 @@ from apex.core import Corpus, DataFile, Retriever
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import check_part
-from apex.core.storage import link, read_versioned, remove, write_json
-from apex.runs.compose import Values, amend, compose, differences, flatten
+from apex.core.storage import is_record, link, read_versioned, remove, write_json
+from apex.runs.compose import Values, compose, differences, flatten
 from apex.runs.data import file_reader
 from apex.runs.folder import RunFolder, claimed
 from apex.runs.overrides import key_of, reading_files
+from apex.runs.redaction import redacted
+from apex.runs.stored_config import TRUST, amend_stored
 from apex.runs.targets import factory
 
 log = logging.getLogger(__name__)
@@ -41,9 +43,10 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
     require(not own, "this retriever has its index already; give it to `apex train` or `apex serve` as it is")
     check_part(retriever)
     found: DataFile = file_reader(values).read_corpus(source)
-    read = digest([found.sha256, values["data"].get("corpus_fields")], 64)
-    record = {"format": FORMAT, "retriever": values["retriever"], "source": read}
-    with claimed(out, (out / _RECORD).is_file(), "an index"):
+    encoding = values["data"].get("encoding")
+    read = digest([found.sha256, values["data"].get("corpus_fields"), *([encoding] if encoding else [])], 64)
+    record = {"format": FORMAT, "retriever": redacted(values["retriever"]), "source": read}
+    with claimed(out, is_record(out / _RECORD, "retriever", "source"), "an index"):
         if (out / _RECORD).is_file():
             _check_same(out, read_versioned(out / _RECORD, FORMAT), record)
         write_json(out / _RECORD, record)
@@ -61,11 +64,11 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
 
 def open_index(folder: Path, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Retriever:
     """The retriever of an `apex index` or of a run."""
-    _only(overrides, ("retriever",), "apex serve")
+    _only(overrides, ("retriever", TRUST), "apex serve")
     run = RunFolder(folder)
     require(run.index.is_dir(), f"{run.path}: holds no finished index; give the `out` of an `apex index` or of a run")
     stored = run.config() if run.exists else read_versioned(run.path / _RECORD, FORMAT)
-    values = amend({"retriever": stored.get("retriever")}, overrides, config_dir)
+    values = amend_stored({"retriever": stored.get("retriever")}, run.path, overrides, config_dir)
     retriever: Retriever = factory("retriever", values["retriever"] or {})()
     check_part(retriever)
     retriever.open(Corpus(run.corpus), run.index)

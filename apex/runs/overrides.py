@@ -8,6 +8,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from apex.core.errors import InputError, require
+from apex.runs.redaction import redacted_override
 
 
 def key_of(text: str) -> str:
@@ -41,7 +42,8 @@ def choices(text: str) -> list[str]:
 def parse(text: str, sweeps: bool = False) -> Override:
     """Hydra's grammar, except that a value which it cannot read, such as a path with brackets, is taken as text."""
     key, equals, value = text.partition("=")
-    require(equals or text.startswith("~"), f"{text!r} is not an override; write KEY=VALUE")
+    shown = redacted_override(text)
+    require(equals or text.startswith("~"), f"{shown!r} is not an override; write KEY=VALUE")
     items = [item.strip() for item in value[1:-1].split(",")] if value.startswith("[") and value.endswith("]") else None
     quoted = f"{key}={quote(value) if items is None else '[' + ','.join(map(quote, items)) + ']'}"
     for line in (quoted,) if key == "out" and value[:1] not in "'\"" else (text, quoted):
@@ -51,11 +53,11 @@ def parse(text: str, sweeps: bool = False) -> Override:
             continue
         require(
             sweeps or not override.is_sweep_override(),
-            f"{text}: a comma asks for several runs, which `apex compare` makes; for one, write a list as {key}=[A,B], "
-            "or quote the text",
+            f"{shown}: a comma asks for several runs, which `apex compare` makes; for one, write a list as "
+            f"{key}=[A,B], or quote the text",
         )
         return override
-    raise InputError(f"{text!r} is not an override; write KEY=VALUE")
+    raise InputError(f"{shown!r} is not an override; write KEY=VALUE")
 
 
 def quote(text: str) -> str:

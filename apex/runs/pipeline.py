@@ -18,7 +18,7 @@ from apex.core.storage import explaining_a_full_disk, model_folder, remove, writ
 from apex.models.loading import free_memory
 from apex.runs import data
 from apex.runs.compose import Values, flatten
-from apex.runs.folder import FORMAT, RunFolder, fixed_settings
+from apex.runs.folder import FORMAT, RunFolder, default_folder, precision
 from apex.runs.idle import in_place_of_rl
 from apex.runs.parts import Parts, starting_model
 from apex.runs.recovery import surviving
@@ -44,6 +44,8 @@ class Run:
     folder: RunFolder
     data: Splits
     parts: Parts
+    trained_on: frozenset[str] = frozenset()
+    """Hashes of the questions and steps that its models are trained on, here or in an earlier run."""
     keys: dict[str, str] = field(default_factory=dict)
     """Of every stage: a hash of all that its result depends on."""
     code: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -88,10 +90,18 @@ def train(values: Values, shared: SharedStages | None = None) -> RunFolder:
 
 def open_training(values: Values) -> AbstractContextManager[Run]:
     config = validate(values)
-    folder = RunFolder(Path(config.out or f"runs/{config.name}-{digest(fixed_settings(values), 8)}"))
+    folder = RunFolder(Path(config.out)) if config.out else default_folder(values)
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
-    return open_run(values, folder, replace(splits, sources=(*splits.sources, *_weights(values))), folder)
+    splits = replace(splits, sources=(*splits.sources, *_weights(values)))
+    return open_run(values, folder, splits, folder, _seen_before(values))
+
+
+def _seen_before(values: Values) -> frozenset[str]:
+    """What the earlier runs that the models start from were trained on."""
+    named = (Path(own["model"]) for section in _STARTING_MODELS if (own := _section(values, section)) and own["model"])
+    runs = [RunFolder(path.parents[1] if path.parent.name == "models" else path) for path in named]
+    return frozenset[str]().union(*(run.trained_keys() for run in runs if run.trained_on.is_file()))
 
 
 def _weights(values: Values) -> Iterator[Source]:
@@ -108,7 +118,10 @@ def _weights(values: Values) -> Iterator[Source]:
 
 
 @contextmanager
-def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolder) -> Iterator[Run]:
+def open_run(
+    values: Values, folder: RunFolder, splits: Splits, models: RunFolder, seen: frozenset[str] = frozenset()
+) -> Iterator[Run]:
+    """`seen` has the hashes of what the models were trained on before this run."""
     config = validate(values)
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
     usable = config.logging.wandb is None or find_spec("wandb")
@@ -116,7 +129,9 @@ def open_run(values: Values, folder: RunFolder, splits: Splits, models: RunFolde
     with ExitStack() as closing:
         parts = Parts(config, models, folder, closing)
         splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed, parts.own_passages)
-        yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts)
+        trained_on = seen | data.training_keys(splits)
+        splits = replace(splits, warnings=(*splits.warnings, *data.overlap_warnings(splits, trained_on)))
+        yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts, trained_on)
 
 
 def _config_key(config: Config, position: int) -> str:
@@ -164,8 +179,9 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
         remove(run.folder.scratch)
         closing.callback(remove, run.folder.scratch)
         run.folder.check_resume(run.values, run.data.sources)  # Another process may have got here first.
-        run.folder.begin(run.values, run.data.sources, data.counts(run.data))
-        write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(data.training_keys(run.data))})
+        if not run.is_finished:  # A finished run keeps the record of how it was made.
+            run.folder.begin(run.values, run.data.sources, data.counts(run.data))
+            write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(run.trained_on)})
         log.info("run folder: %s", run.folder.path)
         for warning in run.data.warnings:
             log.warning(warning)
@@ -173,7 +189,7 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
             if run.has_done(stage.name):
                 log.info("%s: already done", stage.name)
             elif shared and hasattr(stage, "outputs"):
-                key = digest([run.keys[stage.name], run.code[stage.name], run.config.runtime.precision, __version__])
+                key = digest([run.keys[stage.name], run.code[stage.name], precision(run.values), __version__])
                 shared.take_or_make(run.folder, stage.name, key, stage.outputs(run), partial(_run_stage, run, stage))
             else:
                 _run_stage(run, stage)

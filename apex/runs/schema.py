@@ -19,6 +19,7 @@ from apex.agents import DeciderPrompts, ExecutorSettings, ListFormat, PlannerSet
 from apex.agents.prompts import check_template
 from apex.core import InputError
 from apex.models.language_model import Precision
+from apex.runs.redaction import redacted
 from apex.training import DpoSettings, GrpoSettings, SftSettings
 from apex.training.chain_lessons import Lesson
 from apex.training.rejection import RejectionSettings
@@ -124,6 +125,7 @@ class SemanticConfig(_Section):
     decider: str | None
     nearest: PositiveInt
     threshold: Share
+    max_wrong: Share | None
 
 
 class CacheConfig(_Section):
@@ -251,5 +253,5 @@ def validate(values: Mapping[str, Any]) -> Config:
             raise InputError(f"unknown config key {key}; remove it. `apex train --cfg` lists the keys") from error
         if first["type"] == "value_error":
             raise InputError(f"{key}.{first['ctx']['error']}") from error
-        shown = "" if first["type"] == "missing" else f" is {first['input']!r}"
+        shown = "" if first["type"] == "missing" else f" is {redacted(first['input'], tuple(key.split('.')))!r}"
         raise InputError(f"{key}{shown}: {first['msg'].lower()}") from error

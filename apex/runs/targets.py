@@ -16,6 +16,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from apex.core.errors import InputError, require
 from apex.core.hashing import digest, file_sha256
 from apex.runs.compose import flatten
+from apex.runs.redaction import redacted
 
 Spec = Mapping[str, Any]
 """A config node with a `_target_`."""
@@ -39,9 +40,16 @@ def resolve(name: str) -> Callable[..., Any]:
 
 
 def plugin_hashes(nodes: Any) -> dict[str, str]:
-    """The hash of each file that config nodes name as `path/to/file.py:name`."""
-    paths = [str(value).rpartition(":")[0] for key, value in flatten(nodes) if key.endswith("_target_")]
+    """The hash of the file behind each part that config nodes name, and that is not this package's own."""
+    paths = [_source_file(str(value)) for key, value in flatten(nodes) if key.endswith("_target_")]
     return {path: file_sha256(Path(path)) for path in paths if Path(path).is_file()}
+
+
+def _source_file(name: str) -> str:
+    if ":" in name or name.partition(".")[0] in ("apex", "envs", "rewards"):
+        return name.rpartition(":")[0]
+    file = getattr(inspect.getmodule(resolve(name)), "__file__", None)
+    return str(Path(file).absolute()) if file else ""
 
 
 def _load_file(path: Path) -> ModuleType:
@@ -140,6 +148,7 @@ def _checked(key: str, value: Any, annotation: Any) -> Any:
     try:
         return TypeAdapter(annotation).validate_python(value)
     except ValidationError as error:
-        raise InputError(f"{key} is {value!r}: {error.errors()[0]['msg'].lower()}") from error
+        shown = redacted(value, tuple(key.split(".")))
+        raise InputError(f"{key} is {shown!r}: {error.errors()[0]['msg'].lower()}") from None
     except (PydanticUserError, NameError):  # A type that plain config values cannot be checked against.
         return value

@@ -1,6 +1,6 @@
 """Using a finished run: evaluating it on any data, labelling data with it, and asking it a question."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,16 +11,16 @@ from apex.core import Corpus, Episode, Source, Splits
 from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.storage import read_versioned
 from apex.runs.caching import Caching
-from apex.runs.compose import CONF, Values, amend, compose, without_cluster
-from apex.runs.data import overlap_warnings
-from apex.runs.folder import FORMAT, RunFolder, fixed_settings
+from apex.runs.compose import CONF, Values, amend, compose, flatten, without_cluster
+from apex.runs.data import check_length
+from apex.runs.folder import RunFolder, result_settings
 from apex.runs.kits import Kits
 from apex.runs.overrides import implying_files, key_of, quote
 from apex.runs.parts import Parts
 from apex.runs.pipeline import open_run, run_stages
 from apex.runs.schema import validate
+from apex.runs.stored_config import TRAINING_PARTS, amend_stored
 from apex.runs.targets import factory
 
 _TRAINING_ONLY = (
@@ -45,6 +45,14 @@ _TRAINING_ONLY = (
     "ranking",
     "replanner.sft",
 )
+LINKS = {
+    "executor.single_shot_passages": "${times:${.passages},${.max_rounds}}",
+    "stepwise.max_steps": "${planner.max_steps}",
+    "stepwise.max_passage_tokens": "${executor.max_passage_tokens}",
+    "method.agent.passages": "${executor.single_shot_passages}",
+    "retriever.seed": "${seed}",
+}
+"""The keys that follow others in `conf/`, and that answering reads. A stored config has only their values."""
 
 
 def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
@@ -69,12 +77,15 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     source, stored = _finished(run, overrides)
     if "data" not in map(key_of, overrides):  # New files are read as the run's own were.
         mapping = stored["data"].get("fields") or {}
-        overrides = [*(f"data.fields.{field}={path}" for field, path in mapping.items()), *overrides]
+        overrides = [
+            *(f"data.fields.{field}={path}" for field, path in mapping.items() if field.isidentifier()),
+            *overrides,
+        ]
     overrides = implying_files(overrides)
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
     stored["logging"]["wandb"] = stored["teacher"] = stored["prm_judge"] = None
-    values = _amended(stored, overrides, config_dir)
+    values = _amended(stored, source, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
         values["data"] |= {"train": None, "val": None, "weights": None}
@@ -88,17 +99,14 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
         splits = _joined(splits, corpus, values["data"].get("pool", False))
     if isinstance(splits.corpus, Corpus) and splits.corpus.folder == corpus.folder:
         splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
-    overlaps = overlap_warnings(splits, set(read_versioned(source.trained_on, FORMAT)["keys"]))
     keys = {stage: entry["key"] for stage, entry in source.manifest()["stages"].items()}
     models = Source(str(source.path), "run", digest(keys, 64), len(corpus))
-    splits = replace(
-        splits, train=(), val=(), sources=(*splits.sources, models), warnings=(*splits.warnings, *overlaps)
-    )
+    splits = replace(splits, train=(), val=(), sources=(*splits.sources, models))
 
-    default = f"runs/{name}-{digest([fixed_settings(values), models.sha256], 8)}"
+    default = f"runs/{name}-{digest([result_settings(values), models.name, models.sha256], 8)}"
     folder = RunFolder(Path(config.out or default))
     require(folder.path.resolve() != source.path.resolve(), "out is the run itself; give another folder")
-    with open_run(values, folder, splits, source) as opened:
+    with open_run(values, folder, splits, source, source.trained_keys()) as opened:
         run_stages(opened)
     return folder
 
@@ -111,9 +119,10 @@ def _joined(splits: Splits, stored: Corpus, pool: bool) -> Splits:
 
 def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Episode:
     require(question.strip(), "the question is empty; write one")
+    check_length(question, "the question")
     source, stored = _finished(run, overrides)
-    inline = ["runtime=inline", f"runtime.precision={stored['runtime']['precision']}"]
-    config = validate(_amended(stored, [*inline, *overrides], config_dir))
+    unused = ("data", "evaluation", "teacher", "prm_judge", "logging")
+    config = validate(_amended(stored, source, ["runtime=inline", *overrides], config_dir, unused))
     method = factory("method.agent", config.method.agent)()
     require(not method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another method")
     with ExitStack() as closing:
@@ -142,10 +151,22 @@ def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
     return source, stored
 
 
-def _amended(stored: Values, overrides: Sequence[str], config_dir: Path | None) -> Values:
-    executor, stored = stored["executor"], without_cluster(stored)
-    if executor["single_shot_passages"] == executor["passages"] * executor["max_rounds"]:  # Not set by hand.
-        overrides = ["executor.single_shot_passages=${times:${.passages},${.max_rounds}}", *overrides]
-    if stored["stepwise"] and "planner.max_steps" in map(key_of, overrides):
-        overrides = ["stepwise.max_steps=${planner.max_steps}", *overrides]
-    return amend(stored, overrides, config_dir)
+def _amended(
+    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Sequence[str] = ()
+) -> Values:
+    """The config that `apex train` would have had under these overrides too."""
+    own = f"method={stored['method']['name']}"  # Naming the run's own method keeps the settings that it ran with.
+    overrides = [text for text in overrides if text != own]
+    overrides = [*_links(stored, set(map(key_of, overrides))), *overrides]
+    return amend_stored(
+        without_cluster(stored), source.path, overrides, config_dir, (*TRAINING_PARTS, "stages", *unused)
+    )
+
+
+def _links(stored: Values, given: set[str]) -> Iterator[str]:
+    """An override for each of `LINKS` that the run did not set by hand, and whose section is not replaced."""
+    flat = dict(flatten(stored))
+    for key, link in LINKS.items():
+        applies = key in flat and key.partition(".")[0] not in given
+        if applies and dict(flatten(amend(stored, [f"{key}={link}"])))[key] == flat[key]:
+            yield f"{key}={link}"

@@ -5,17 +5,20 @@ from typing import Any
 
 from apex.runs.compose import Values
 
-ADDED_KEYS: dict[str, Any] = {}
-"""Each dotted key that the first release lacked, with the value at which a run behaves as it did without it."""
+ADDED_KEYS: dict[str, Any] = {"data.encoding": None, "cache.semantic.max_wrong": 0.05}
+"""Each dotted key that the first release lacked, with the value that a run stored without it is given."""
 ADDED_STAGES: set[str] = set()
 """The `_target_` of each such stage. With the keys at those values, it must not apply."""
+_ONLY_FOR = {"data.encoding": "envs.datasets.Files"}
+"""The `_target_` that takes an added key, where its section may also hold others."""
 
 
 def upgraded(stored: Values) -> Values:
     values = copy.deepcopy(stored)
     for key, value in ADDED_KEYS.items():
         section, leaf = _holder(values, key)
-        section.setdefault(leaf, value)
+        if section.get("_target_") == _ONLY_FOR.get(key):
+            section.setdefault(leaf, value)
     return values
 
 

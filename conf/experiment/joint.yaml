@@ -13,6 +13,7 @@ rl:  # three times the default's episodes: half of the groups are tied under rew
   questions: 30
   decay: true
   validate_every: 20
-  optimizer: {learning_rate: 1.0e-4}  # on the tuning world, 2e-4 gains nothing, and 4e-4 loses
+  optimizer:  # on the tuning world, 2e-4 gains nothing, and 4e-4 loses
+    learning_rate: ${policy_rate:1.0e-4,${..tuning.lora_rank}}
 evaluation:
   rows: {planner: null}

@@ -27,5 +27,5 @@ rl:
   temperature: 0.8
   validate_every: 20
   tuning: {lora_rank: 16}
-  optimizer: {learning_rate: 4.0e-4}
+  optimizer: {learning_rate: "${policy_rate:4.0e-4,${..tuning.lora_rank}}"}
 runtime: {checkpoint_every: 4, sft_checkpoint_every: 20}

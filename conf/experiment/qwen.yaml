@@ -36,5 +36,6 @@ rl:
   validate_every: 20
   tuning: {embeddings: true}
   optimizer: {micro_batch_tokens: 8192}
+runtime: {activation_checkpointing: true}  # here, so that it holds under any `runtime=`
 environment: {batch_size: 512}
 evaluation: {batch_questions: 2048}

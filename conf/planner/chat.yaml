@@ -7,5 +7,6 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 prompt: |-
   Break the question into simple steps, one per line. Write #1 for the answer of step 1, #2 for step 2, and so on.
   Question: {question}
+full_tuning_rate: 5.0e-6  # the default learning rate of RL and DPO without LoRA; it is APEX-Searcher's
 sft:
   optimizer: {learning_rate: 1.0e-4}

@@ -7,6 +7,7 @@ from typing import Any
 from apex.analysis.metrics import summarize
 from apex.analysis.predictions import Prediction, with_rewards
 from apex.core.storage import read_jsonl, remove, write_json, write_jsonl
+from apex.runs.data import overlap
 from apex.runs.evaluation import Evaluation, progress_file
 from apex.runs.folder import FORMAT
 from apex.runs.loggers import log_results
@@ -65,6 +66,8 @@ class Evaluate:
                 write_jsonl(path, with_rewards(run.data.evals[row.eval_set], found, reward))
         method = run.config.method.name
         sets = {name: summarize(examples, lines[name], method) for name, examples in run.data.evals.items()}
+        for name, examples in run.data.evals.items():
+            sets[name]["overlap"] = overlap(examples, run.trained_on)
         for name, counts in cache.items():
             sets[name]["cache"] = counts
         rest = {"executor": run.summary("executor_check"), "inputs": list(map(asdict, run.data.sources))}
