@@ -1,6 +1,8 @@
 """The benchmarks run, and compare like with like. No time is asserted."""
 
 import json
+import math
+import os
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,8 @@ from apex.training import OptimizerSettings
 from apex.training.advantages import group_advantages
 from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
+from benchmarks.comparison import search
+from benchmarks.processes import OUT_OF_MEMORY, Worker
 
 TINY = ("--shape", "tiny", "--steps", "1", "--questions", "2", "--samples", "4", "--max-new-tokens", "6")
 
@@ -79,3 +83,29 @@ def test_the_recall_check_gives_a_served_retriever_the_same_recall(world, tmp_pa
     assert done.returncode == 0, done.stderr
     local, served, hybrid = json.loads(done.stdout)["retrievers"].values()
     assert local == served and 0.5 < hybrid["alone"]["2"] <= hybrid["alone"]["10"]
+
+
+def test_the_search_takes_trls_fastest_setup_and_says_what_it_could_not_try():
+    def trial(setup):
+        if setup["micro_batch"] > 64:
+            raise torch.OutOfMemoryError
+        return 64 / setup["micro_batch"] - 0.5 * setup["cudnn"]
+
+    setups = [{"cudnn": False}, {"cudnn": True}]
+    best, trials = search(trial, setups, (32, 64, 128, 256), math.inf)
+    assert best == {"micro_batch": 64, "cudnn": True}
+    assert [each.get("seconds") or each["error"] for each in trials] == [2, 1, "out of memory", 0.5]
+
+    best, trials = search(trial, setups, (32, 64), 0)
+    assert best == {"micro_batch": 32, "cudnn": False}
+    assert [each["error"] for each in trials] == ["not tried: the search had used its time"] * 2
+
+
+@pytest.mark.slow
+def test_a_worker_keeps_its_process_until_a_call_fails():
+    with Worker() as worker:
+        first = worker.call(os.getpid)
+        assert worker.call(os.getpid) == first != os.getpid()
+        with pytest.raises(OUT_OF_MEMORY):
+            worker.call(os._exit, 1)
+        assert worker.call(os.getpid) != first

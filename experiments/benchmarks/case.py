@@ -1,8 +1,6 @@
 """What both trainers are given, and what is measured of each."""
 
 import random
-import resource
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,6 +10,7 @@ from typing import Any
 
 import torch
 
+from benchmarks.hardware import peak_bytes
 from benchmarks.processes import await_turn, end_turn
 
 PROMPT = (
@@ -44,7 +43,7 @@ class Meter:
     """Times the steps of a trainer, and counts the tokens that really pass through its network."""
 
     def __init__(self, network: Any, device: str) -> None:
-        self._cuda = device == "cuda"
+        self._device = device
         self._step: dict[str, float] = defaultdict(float)
         self.steps: list[dict[str, float]] = []
         self._tokens = torch.zeros(2, dtype=torch.long, device=device)  # On the device, so a CUDA graph counts too.
@@ -71,8 +70,7 @@ class Meter:
 
     def finish(self) -> "Measurement":
         await_turn()  # Cleaning up must not slow the other side's last step.
-        resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return Measurement(self.steps, torch.cuda.max_memory_allocated() if self._cuda else resident)
+        return Measurement(self.steps, peak_bytes(self._device))
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[None]:
@@ -84,7 +82,7 @@ class Meter:
         self._tokens[int(torch.is_grad_enabled())].add_(inputs[0].numel())
 
     def _now(self) -> float:
-        if self._cuda:
+        if self._device == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter()
 

@@ -1,20 +1,38 @@
-"""The machine: its name and its matrix-multiply rate."""
+"""The machine: its name, its memory and its matrix-multiply rate."""
 
 import platform
+import resource
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 from apex.models.loading import has_bfloat16
+
+
+def identify(device: str) -> dict[str, Any]:
+    """The name and the memory of the GPU, or of the processor."""
+    if device == "cpu":
+        return {"name": _processor(), "memory_gb": psutil.virtual_memory().total / 1e9}
+    card = torch.cuda.get_device_properties(0)
+    return {"name": card.name, "memory_gb": card.total_memory / 1e9, "cuda": torch.version.cuda}
+
+
+def peak_bytes(device: str) -> int:
+    """The most that this process has held: of tensors on the GPU, or of main memory."""
+    if device == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def describe(device: str) -> dict[str, Any]:
     cuda = device == "cuda"
     dtype = torch.bfloat16 if has_bfloat16(torch.device(device)) else torch.float32
     return {
-        "name": torch.cuda.get_device_name() if cuda else _processor(),
+        "name": identify(device)["name"],
         "threads": torch.get_num_threads(),
         "precision": str(dtype).removeprefix("torch."),
         "matmul_gflops": _matmul_gflops(torch.randn(2 * (8192 if cuda else 1536,), dtype=dtype, device=device)),

@@ -79,12 +79,13 @@ def measure(
 
 def _settings(case: Case, micro_batch: int) -> dict[str, Any]:
     loading = {"dtype": torch.float32, "device_map": None}
+    renamed = "activation_checkpointing" in GRPOConfig.__dataclass_fields__  # transformers 5.17 has the old name alone.
     return {
         # On a GPU transformers fetches kernels from the hub, and fails if it cannot.
         "model_init_kwargs": loading | {"use_kernels": False} if is_offline_mode() else loading,
         "use_cpu": case.device == "cpu",
         "bf16": has_bfloat16(torch.device(case.device)),
-        "activation_checkpointing": False,
+        "activation_checkpointing" if renamed else "gradient_checkpointing": False,
         "disable_dropout": True,
         "per_device_train_batch_size": micro_batch,
         "gradient_accumulation_steps": len(case.questions[0]) * case.samples // micro_batch,
