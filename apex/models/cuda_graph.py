@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import torch
@@ -52,14 +53,36 @@ class _Recorder:
 
     def _capture(self, step: Callable[[], None]) -> torch.cuda.CUDAGraph:
         graph, last, self._last = torch.cuda.CUDAGraph(), self._last, None
+        pool = last.pool() if last else torch.cuda.graph_pool_handle()
         with torch.cuda.stream(self._stream):
-            graph.capture_begin(pool=last.pool() if last else None)
+            # In torch's default mode, a trainer's thread could neither allocate nor wait for the GPU meanwhile.
+            graph.capture_begin(pool=pool, capture_error_mode="thread_local")
             try:
                 step()
             finally:
-                graph.capture_end()
+                try:
+                    graph.capture_end()
+                except RuntimeError:
+                    _leave_capture(pool)
+                    raise
         self._last = graph
         return graph
+
+
+def _leave_capture(pool: tuple[int, int]) -> None:
+    """Do what torch leaves undone when CUDA rejects a recording, as it does one that reads a value back to the host.
+
+    The allocator would go on recording, and so never free its cache. The random generator would too, and raise at every
+    draw; only the end of a sound recording stops it.
+    """
+    device = torch.cuda.current_device()
+    with suppress(RuntimeError):  # Raised if torch has done this itself.
+        torch._C._cuda_endAllocateToPool(device, pool)
+        torch._C._cuda_releasePool(device, pool)
+    graph, scratch = torch.cuda.CUDAGraph(), torch.zeros(1, device=device)
+    graph.capture_begin(capture_error_mode="thread_local")
+    scratch.add_(1)  # torch warns of an empty graph.
+    graph.capture_end()
 
 
 _recorder = cache(_Recorder)
