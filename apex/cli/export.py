@@ -2,8 +2,6 @@
 
   apex export runs/mine --out models/mine --dtype bfloat16
   apex export runs/mine --out models/early --role planner --step 40
-
---step reads one of RL's checkpoints, which unpickles: use it on your own runs only.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -13,6 +13,7 @@ from apex.core.hashing import digest
 from apex.runs.compose import flatten
 from apex.runs.folder import fixed_settings
 from apex.runs.pipeline import Run
+from apex.runs.redaction import redacted
 
 Logger = Callable[[int, Mapping[str, float]], None]
 
@@ -71,7 +72,12 @@ def _wandb(run: Run, stage: str, closing: ExitStack) -> Logger:
     import wandb
 
     path = run.folder.path
-    options: dict[str, Any] = {"project": "apex-searcher", "name": path.name, "dir": str(path), "config": run.values}
+    options: dict[str, Any] = {
+        "project": "apex-searcher",
+        "name": path.name,
+        "dir": str(path),
+        "config": redacted(run.values),
+    }
     options |= {"id": digest([str(path), fixed_settings(run.values)]), "resume": "allow"} | (
         run.config.logging.wandb or {}
     )
