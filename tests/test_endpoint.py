@@ -128,6 +128,8 @@ def test_a_key_is_sent_as_given_and_never_shown(server, caplog, monkeypatch, rep
     server.replies, query = [reply], f"?v=1&key={quote(KEY, safe='')}"
     said = shown(Http(server.url + query, retries=0).check, caplog)
     said += shown(HttpEngine(server.url, "m", retries=0, request={"auth": {"key": KEY}}).check, caplog)
+    said += shown(HttpEngine(server.url + query, "m", retries=0).check, caplog)
+    assert server.seen[2][0] == f"/v1/chat/completions{query}"
     monkeypatch.setenv("APEX_RETRIEVER_TOKEN", KEY)
     said += shown(Http(server.url, retries=0).check, caplog)
     assert server.seen[0][0] == f"/retrieve{query}" and server.seen[1][1]["auth"] == {"key": KEY}

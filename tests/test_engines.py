@@ -84,7 +84,7 @@ def test_http_times_out_and_takes_no_key_from_its_config(server):
     server.delay = 0.5
     with pytest.raises(InputError, match="timed out"):
         HttpEngine(server.url, "m", timeout=0.05, retries=0).check()
-    for url, variable in ((f"{server.url}?key=1", "APEX_A"), ("http://a:b@127.0.0.1", "APEX_A"), (server.url, "HOME")):
+    for url, variable in (("http://a:b@127.0.0.1", "APEX_A"), (server.url, "HOME")):
         with pytest.raises(InputError):
             HttpEngine(url, "m", key_variable=variable)
 
@@ -103,7 +103,8 @@ def test_a_server_is_the_executor_and_the_judge_and_its_key_is_not_stored(server
     assert any("Given answer" in asked["messages"][0]["content"] for *_, asked in server.seen)
     assert all(line["answer"] for line in read_lines(tmp_path / "predictions/eval/single_shot.jsonl"))
     assert not any(b"sesame" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert not (tmp_path / "models/executor").exists() and apex("ask", tmp_path, "Who?", "method=single_shot") == 0
+    assert not (tmp_path / "models/executor").exists()
+    assert apex("ask", tmp_path, "Who?", "method=single_shot", f"engine.url={server.url}") == 0
 
 
 def test_a_teacher_trains_the_executor(server, recipe, run, tmp_path):

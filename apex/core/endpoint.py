@@ -70,7 +70,7 @@ class Endpoint:
         except httpx.InvalidURL:
             raise InputError(f"url is not valid; write it as {form}") from None  # httpx would quote a part of it.
         require(address.scheme in ("http", "https") and address.host, f"write url as {form}")
-        require(not address.userinfo, f"url holds a password, which the run would store; set {variable} instead")
+        require(not address.userinfo, f"url holds a password; set {variable} instead")
         self._url = address.copy_with(path=path) if address.path == "/" else address
         self._name, self._variable, self._patience, self._smaller = name, variable, patience, smaller
         self._hidden = [*hidden, *query_secrets(address.query.decode())]

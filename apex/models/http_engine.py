@@ -35,9 +35,9 @@ class HttpEngine:
         """`request` adds fields to every request, and takes out those that it sets to None. See `Patience`."""
         # A run's config may be someone else's, and must not be able to send just any of your secrets to its url.
         require(key_variable.startswith("APEX_"), "key_variable names an environment variable; begin it with APEX_")
-        require("?" not in url, f"url has a query, which the run would store; put a key in {key_variable} instead")
-        base = url.rstrip("/").removesuffix(_ROUTE)
-        full = base + ("" if base.count("/") > 2 else "/v1") + _ROUTE
+        base, mark, query = url.partition("?")
+        base = base.rstrip("/").removesuffix(_ROUTE)
+        full = base + ("" if base.count("/") > 2 else "/v1") + _ROUTE + mark + query
         patience, hidden = Patience(timeout, retries, backoff), strings_in(request)
         self._server = Endpoint("model server", full, "/v1", key_variable, patience, "shorten the prompts", hidden)
         self._model, self._concurrency, self._request = model, concurrency, request or {}
