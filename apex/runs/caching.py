@@ -112,9 +112,10 @@ class Caching:
         nodes = [values["engine"], values["retriever"]]
         folders = [models.model("executor"), *([models.model("controller")] if config.controller else [])]
         folders += [Path(value) for key, value in flatten(nodes) if key.endswith(".model") and isinstance(value, str)]
-        return digest(
-            [settings, nodes, plugin_hashes(nodes), config.runtime.precision, list(map(_contents, folders))], 64
-        )
+        headers = (read_versioned(path, FORMAT) for path in sorted(self._parts.own.index.glob("**/index.json")))
+        analyzers = [header["analyzer"] for header in headers if "analyzer" in header]
+        contents = list(map(_contents, folders))
+        return digest([settings, nodes, plugin_hashes(nodes), config.runtime.precision, contents, *analyzers], 64)
 
     def _judge_folder(self) -> Path:
         given = self._semantic.decider if self._semantic else None

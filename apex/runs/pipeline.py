@@ -15,6 +15,7 @@ from apex.core import InputError, Source, Splits
 from apex.core.errors import require
 from apex.core.hashing import digest, file_sha256
 from apex.core.storage import explaining_a_full_disk, model_folder, remove, write_json
+from apex.models.adapters import find_adapter
 from apex.models.loading import free_memory
 from apex.runs import data
 from apex.runs.compose import Values, flatten
@@ -113,7 +114,8 @@ def _weights(values: Values) -> Iterator[Source]:
     ]
     named = (name for key, name in flatten(values["reward"]) if key.endswith(".model") and isinstance(name, str))
     folders += [("reward", model_folder(name, "prm")) for name in dict.fromkeys(named)]
-    for section, folder in folders:
+    adapters = [(section, find_adapter(str(folder))) for section, folder in folders if folder.is_dir()]
+    for section, folder in folders + [(section, Path(adapter.base)) for section, adapter in adapters if adapter]:
         yield from (Source(str(path), section, file_sha256(path), 0) for path in sorted(folder.glob("*.safetensors")))
 
 
