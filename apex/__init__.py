@@ -1,3 +1,9 @@
-"""APEX-Searcher: hierarchical reinforcement learning for multi-hop question answering."""
+"""APEX-Searcher: hierarchical reinforcement learning for multi-hop question answering.
 
+`train`, `load` and `evaluate` are the Python face of the commands. `docs/architecture.md` maps the packages.
+"""
+
+from apex.api import TrainedRun, evaluate, load, train
+
+__all__ = ["TrainedRun", "evaluate", "load", "train"]
 __version__ = "0.2.0.dev0"

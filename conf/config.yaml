@@ -13,55 +13,29 @@ defaults:
   - controller: null
   - stepwise: null
   - credit: decoupled
-  - prm: null
-  - prm_judge: null
-  - decider: null
   - cache: null
   - runtime: ray
   - data: world
+  - budget: null
   - experiment: null
 
 name: null  # null: that of the experiment or, with none, of the data
 seed: 0
 out: null  # null: runs/NAME-HASH, so the same command resumes and another gets a folder of its own
 
-planner_engine: null  # null: as `engine`, or torch if that is a server with a model of its own
-teacher: null  # writes the executor's trajectories; null: they are labelled by rule
-controller: null  # decides whether a step searches again; null: it does if the reader declines
-stepwise: null  # the planner asks one sub-question at a time; null: it writes whole plans
-chains: null  # CoRAG's rejection sampling
-prm: null  # PRO-Step's process reward model
-prm_judge: null  # labels the PRM's steps; null: they are labelled by rule
-tree: null  # PRO-Step's search
-dpo: null  # PRO-Step's training
-decider: null  # the decision model of DeFT-RAG and of the semantic cache
-ranking: null  # DecisionRank and its teacher
-sieves: {}  # what a method or a row may put between the retriever and the reader, by the name of its model
-cache: null  # of sub-questions' answers, for `method`
-
-replanner:  # trained only where `method=replan` is reported
-  prompt: "Question: {question}\nKnown: {facts}\nNo answer to: {failed}\nThe remaining steps:"
-  sft:
-    epochs: 1
-    share: 0.5
-    batch_size: 8
-    decay: true
-    validations_per_epoch: 0
-    patience: 2
-    tuning: ${planner.sft.tuning}
-    optimizer: ${planner.sft.optimizer}
-
 val:  # cut from train, with no shared step, where the data has no val of its own
   share: 0.1
   max_questions: 120
 
-rl:  # `algorithm` adds the keys of the advantage and the loss
+rl:  # `algorithm` adds the advantage and the loss
   steps: 20
   questions: 20
   samples: 6
   max_questions: 0  # RL draws from this many of the training questions; 0: from all
   balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0
+  updates_per_batch: 1  # the first update's ratio is 1, so a loss's clipping acts only from the second
+  average: token  # of the loss: token, sequence or constant
   decay: false  # true: the learning rate falls to 0 over `steps`
   kl_weight: 0.0
   overlap: false  # true: the next batch is sampled and run while this one trains, and is one step stale
@@ -117,24 +91,12 @@ warm_start_stage:
 planner_stage:
   _target_: apex.runs.stages.PlannerRl
 
-stages:  # one whose section is null is left out
+stages:  # a config section may bring more, or replace some of these
   - _target_: apex.runs.stages.Index
   - ${warm_start_stage}
   - _target_: apex.runs.stages.ExecutorSft
   - _target_: apex.runs.stages.ExecutorCheck
-  - _target_: apex.runs.stages.WarmReader
-  - _target_: apex.runs.stages.ChainSampling
-  - _target_: apex.runs.stages.ReaderChainSft
-  - _target_: apex.runs.stages.ControllerPpo
   - _target_: apex.runs.stages.Baselines
-  - _target_: apex.runs.stages.PrmSft
-  - _target_: apex.runs.stages.PrmCheck
-  - _target_: apex.runs.stages.TreeSampling
   - ${planner_stage}
-  - _target_: apex.runs.stages.ReplannerSft
-  - _target_: apex.runs.stages.DeciderSft
-  - _target_: apex.runs.stages.RankTeacherSft
-  - _target_: apex.runs.stages.RankerSft
-  - _target_: apex.runs.stages.RankerCheck
   - _target_: apex.runs.stages.Evaluate
   - _target_: apex.runs.stages.Report

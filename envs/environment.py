@@ -58,4 +58,4 @@ class SearchEnvironment:
 
 def _key(job: Job, task: Task, with_context: bool) -> str:
     context = [task.question, [(fact.question, fact.answer) for fact in task.known]] if with_context else None
-    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], task.manner.key, context])
+    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], task.options.key, context])

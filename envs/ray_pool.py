@@ -12,13 +12,13 @@ from pydantic import PositiveInt
 
 from apex.core import Executor, InputError, Reply, Retriever, Task
 from apex.core.errors import require
-from apex.core.place import RESTARTING, Place
 from apex.core.solving import Job
+from apex.core.worker_spec import RESTARTING, WorkerSpec
 from envs.pool import Worker
 
 
 class EnvironmentActor(Worker):
-    def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], place: Place) -> None:
+    def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], place: WorkerSpec) -> None:
         from apex.models.worker import enter
 
         enter(place)
@@ -31,7 +31,7 @@ class RayPool:
         executor: Callable[[], Executor],
         retriever: Callable[[], Retriever],
         actors: PositiveInt = 1,
-        places: Sequence[Place] = (),
+        places: Sequence[WorkerSpec] = (),
     ) -> None:
         """A run gives `places`. Without them, the actors split this process's threads, and get no GPU."""
         require(actors > 0, "actors must be above 0")
@@ -42,7 +42,7 @@ class RayPool:
         import torch
 
         remote: Any = ray.remote(num_cpus=0, **RESTARTING)(EnvironmentActor)
-        places = places or [Place(max(1, torch.get_num_threads() // actors))] * actors
+        places = places or [WorkerSpec(max(1, torch.get_num_threads() // actors))] * actors
         self._actors = [remote.options(**place.options).remote(executor, retriever, place) for place in places]
 
     def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:

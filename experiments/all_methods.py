@@ -17,15 +17,15 @@ from typing import Any
 
 from apex.analysis import exports
 from apex.analysis.tables import Table, estimate_text, percent
+from apex.config.compose import Values, compose
+from apex.config.overrides import quote
 from apex.core import InputError
 from apex.core.errors import require
 from apex.core.progress import log_to_stderr
-from apex.core.storage import read_versioned, write_json, write_text
+from apex.io.storage import read_versioned, write_json, write_text
 from apex.runs import folder
-from apex.runs.compose import Values, compose
-from apex.runs.grid import Cell
-from apex.runs.overrides import quote
-from apex.runs.sweep import Sweep
+from apex.runs.sweeps.grid import Cell
+from apex.runs.sweeps.sweep import Sweep
 
 FORMAT = 1
 HERE = Path(__file__).parent

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from apex.agents import execute
+from apex.config.compose import amend
+from apex.config.schema import validate
+from apex.config.targets import factory
 from apex.core import Episode
 from apex.models.loading import pick_device
-from apex.runs.compose import amend
 from apex.runs.folder import RunFolder
-from apex.runs.parts import Parts
-from apex.runs.schema import validate
-from apex.runs.targets import factory
+from apex.runs.resources import RunResources
 from benchmarks import hardware
 from benchmarks.options import positive, run
 
@@ -25,8 +25,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     examples = next(iter(factory("data", config.data)().load().evals.values()))
     questions = [example.question for example in examples[: options.questions]]
     with ExitStack() as closing:
-        parts = Parts(config, folder, folder, closing)
-        plans = parts.trained_planner(options.planner).plan(questions, size, config.rl.temperature)
+        parts = RunResources(config, folder, folder, closing)
+        plans = parts.planner(options.planner).plan(questions, size, config.rl.temperature)
         execute(parts.environment(), plans[:size])  # Loads the executor.
         serial = parts.environment(batch_size=1, remember=0)
         groups = [plans[start : start + size] for start in range(0, len(plans), size)]

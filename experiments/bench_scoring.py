@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from apex.config.compose import CONF, compose
+from apex.config.targets import factory
 from apex.core import Episode, Example, Plan, StepResult
-from apex.runs.compose import CONF, compose
-from apex.runs.targets import factory
 from benchmarks import hardware
 from benchmarks.options import positive, run
 from envs.datasets import World

@@ -15,12 +15,12 @@ from typing import Any
 from apex.agents import SearchExecutor, execute
 from apex.analysis.audit.scores import variants
 from apex.analysis.blame import CULPRITS, blame
+from apex.config.schema import validate
+from apex.config.targets import factory
 from apex.core import Episode, Example, Hit, InputError, Reply, Retriever, Task, exact_match
 from apex.runs import data
 from apex.runs.folder import RunFolder
-from apex.runs.parts import Parts
-from apex.runs.schema import validate
-from apex.runs.targets import factory
+from apex.runs.resources import RunResources
 from envs import InlinePool, SearchEnvironment
 
 _PLAN_FAULTS = ("wrong_relation", "wrong_entity", "wrong_reference", "last_step_missing")
@@ -54,14 +54,14 @@ def measure(run: RunFolder, limit: int) -> dict[str, Counter[str]]:
     config, random = validate(run.config()), Random(0)
     splits = data.prepare(factory("data", config.data)().load(), 0, 0, config.seed)
     asked = [e for examples in splits.evals.values() for e in examples if e.plan and e.has_evidence][:limit]
-    parts = Parts(config, run, run, ExitStack())
+    parts = RunResources(config, run, run, ExitStack())
     engine, retriever = parts.executor_engine(str(parts.trained("executor"))), parts.retriever()
     reader, careless = SearchExecutor(engine, config.executor), CarelessReader(engine, config.executor)
 
     def environment(executor: SearchExecutor, source: Any) -> SearchEnvironment:
         return SearchEnvironment(InlinePool(lambda: executor, lambda: source))
 
-    sound, plans = environment(reader, retriever), parts.trained_planner().plan([e.question for e in asked])
+    sound, plans = environment(reader, retriever), parts.planner().plan([e.question for e in asked])
     ended = zip(asked, plans, execute(sound, plans), strict=True)
     right = {example: plan for example, plan, episode in ended if exact_match(episode.answer, example.answers)}
     examples: list[Example] = list(right)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from apex.core.storage import json_text, write_json
+from apex.io.storage import json_text, write_json
 from benchmarks.models import save_random
 from envs.datasets import World
 from faults import scenarios

@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from apex.config.compose import compose
+from apex.config.targets import factory
 from apex.core import Corpus, Retriever
 from apex.core.hashing import digest
 from apex.core.memo import Memo
-from apex.core.storage import write_json
+from apex.io.corpus import StoredCorpus
+from apex.io.storage import write_json
 from apex.models import DualEncoder
-from apex.runs.compose import compose
 from apex.runs.data import prepare
 from apex.runs.indexing import build_index
-from apex.runs.targets import factory
 from apex.training.trajectories import GoldTask, gold_tasks
 from benchmarks import hardware
 from benchmarks.options import positive, run
@@ -52,7 +53,7 @@ class Encoder(DualEncoder):
 def measure(options: argparse.Namespace) -> dict[str, Any]:
     splits = prepare(Files(options.pool, options.questions).load(), 0, 0, 0)
     steps = [gold for gold in gold_tasks(splits.evals["eval"]) if gold.evidence]
-    corpus = Corpus.write(splits.corpus, options.folder / "corpus")
+    corpus = StoredCorpus.write(splits.corpus, options.folder / "corpus")
     judge = compose(["retriever=bm25_rerank", "retriever.reranker.remember=1000000"])["retriever"]["reranker"]
     reranker, rows = factory("reranker", judge)(), {}
     for name in options.retriever:

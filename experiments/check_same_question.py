@@ -10,8 +10,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from apex.agents import Decider
-from apex.core.storage import json_text
+from apex.io.storage import json_text
+from apex.methods.deft.decider import Decider
 from apex.models import TorchEngine
 
 _NAMES = ("Marie Curie", "Andrei Tarkovsky", "Chinua Achebe", "Frida Kahlo", "Li Bai")

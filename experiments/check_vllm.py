@@ -18,7 +18,7 @@ import torch
 
 from apex.agents import Planner, PlannerSettings
 from apex.core import Sampling, Turn
-from apex.core.storage import json_text
+from apex.io.storage import json_text
 from apex.models import LanguageModel, Tuning, VllmEngine
 from apex.models.logprobs import PlainScorer
 from apex.training import (
@@ -28,9 +28,9 @@ from apex.training import (
     GrpoTrainer,
     OptimizerSettings,
     Problem,
-    Publisher,
     SftSettings,
     SftTrainer,
+    WeightSync,
 )
 from benchmarks import hardware
 from benchmarks.case import PROMPT
@@ -58,11 +58,11 @@ def check(name: str, rank: int, options: dict[str, Any], folder: Path) -> dict[s
         return [reply.turn for group in groups for reply in group]
 
     found: dict[str, Any] = {"at_the_start": gap(old, sample()), "after_updates": []}
-    shown = [Demonstration(planner.prompt(e.question), planner.format.spell(e.plan)) for e in examples[3:] if e.plan]
+    shown = [Demonstration(planner.prompt(e.question), planner.format.render(e.plan)) for e in examples[3:] if e.plan]
     sft = SftTrainer(
         model, shown, [], SftSettings(OptimizerSettings(2e-3 if rank else 2e-4), Tuning(rank), batch_size=4)
     )
-    publish = Publisher(model, engine, folder)
+    publish = WeightSync(model, engine, folder)
     for steps in (range(1, 3), range(3, 9)):
         for step in steps:
             sft.step(step)

@@ -21,14 +21,14 @@ import pool_seeds
 from apex.analysis import exports
 from apex.analysis.comparison import Arms, Finished
 from apex.analysis.tables import Table, percent
+from apex.config.targets import factory
 from apex.core import InputError, Plan
 from apex.core.errors import require
 from apex.core.names import NAME
 from apex.core.plan import REFERENCE, fill, question_key
-from apex.core.storage import read_jsonl, write_text
-from apex.runs.comparisons import ComparisonFolder
+from apex.io.storage import read_jsonl, write_text
 from apex.runs.folder import RunFolder
-from apex.runs.targets import factory
+from apex.runs.sweeps.comparison import ComparisonFolder
 
 _WINDOW = 5
 """Steps of RL to a point of the lower plots."""

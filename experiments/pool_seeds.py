@@ -17,17 +17,18 @@ from pathlib import Path
 from typing import Any
 
 from apex.analysis import exports
-from apex.analysis.comparison import PLANNER_STAGES, Finished, compare
+from apex.analysis.comparison import Finished, compare
 from apex.analysis.metrics import metric_names
 from apex.analysis.predictions import Prediction
+from apex.config.migrations import PLANNER_STAGES
 from apex.analysis.tables import comparison_tables
 from apex.core import InputError, Plan
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.storage import replacing, write_text
-from apex.runs.comparisons import ComparisonFolder
+from apex.io.storage import replacing, write_text
 from apex.runs.finished import read_finished
 from apex.runs.folder import RunFolder
+from apex.runs.sweeps.comparison import ComparisonFolder
 
 FORMAT = 1
 
@@ -43,7 +44,7 @@ def keep(
             sets = {
                 name: {row: list(map(_wordless, ls)) for row, ls in rows.items()} for name, rows in run.sets.items()
             }
-            metrics = [line for line in run.metrics if line["stage"] in PLANNER_STAGES]
+            metrics = [line for line in run.metrics if line["stage"] in run.planner_stages]
             seeds[run.seed][arm] = asdict(replace(run, name=path.name, sets=sets, metrics=metrics))
     for seed, arms in seeds.items():
         path = results / f"seed-{seed}.json.xz"
@@ -58,7 +59,7 @@ def pooled(results: Path) -> dict[str, list[Finished]]:
     arms: dict[str, list[Finished]] = defaultdict(list)
     for path in sorted(results.glob("seed-*.json.xz")):
         for arm, run in _read(path).items():
-            arms[arm].append(Finished(**run))
+            arms[arm].append(Finished(**({"planner_stages": PLANNER_STAGES} | run)))
     require(arms, f"{results}: has no seed yet; give the `out` of an `apex compare` too")
     return arms
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from apex.core import Example, Fact, InputError
-from apex.core.storage import write_jsonl
+from apex.io.storage import write_jsonl
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files
 from envs.datasets.layouts.musique import musique_row

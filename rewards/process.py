@@ -10,6 +10,8 @@ from apex.core import Episode, Example, Need, StepJudge
 @dataclass(frozen=True)
 class Process:
     judge: StepJudge
+    judges_sub_answers = True
+    """It reads the steps' answers, so it must not be shown gold ones."""
     needs = frozenset({Need.EXECUTION})
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:

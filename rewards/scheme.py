@@ -40,6 +40,7 @@ class Scheme:
         self._content = {name: entry for name, entry in self.terms.items() if not isinstance(entry.term, Format)}
         # Format alone tells no valid plan from another, so it makes a question usable only if it is all there is.
         self._judging = self._content or self.terms
+        self.judges_sub_answers = any(getattr(entry.term, "judges_sub_answers", False) for entry in self.terms.values())
 
     def check(self, examples: Sequence[Example]) -> dict[str, int]:
         if not any(map(self.judges, examples)):

@@ -19,10 +19,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from apex.agents import ExecutorPrompts, ExecutorSettings
 from apex.cli.main import main
-from apex.core import Corpus
+from apex.config.compose import CONF, compose
+from apex.config.targets import factory
+from apex.io.corpus import StoredCorpus
 from apex.models import LanguageModel, SentenceEncoder
-from apex.runs.compose import CONF, compose
-from apex.runs.targets import factory
 from envs.datasets import World
 from envs.retrieval import BM25
 from envs.retrieval.server import application
@@ -114,7 +114,7 @@ def executor_settings():
 
 
 def indexed(passages, folder):
-    corpus, retriever = Corpus.write(passages, folder / "corpus"), BM25()
+    corpus, retriever = StoredCorpus.write(passages, folder / "corpus"), BM25()
     (folder / "index").mkdir()
     retriever.build(corpus, folder / "index")
     retriever.open(corpus, folder / "index")

@@ -9,12 +9,12 @@ import pytest
 from conftest import indexed
 
 from apex.agents import SearchExecutor, execute
-from apex.core import Ask, Cost, Episode, InputError, Manner, Passage, Plan, Round, State, StepResult
+from apex.core import Ask, Cost, Episode, InputError, Passage, Plan, Round, State, StepOptions, StepResult
+from apex.methods.deft.semantic_cache import SemanticMatch
 from apex.models import TorchEngine
 from apex.runs import local_ray
 from envs import InlinePool, SearchEnvironment
 from envs.cache.environment import CachedEnvironment
-from envs.cache.semantic import SemanticMatch
 from envs.cache.store import Entry, Store
 
 LIFE = Passage("1", "Ada Moor", "Ada Moor was born in Leeds. She died in Paris.")
@@ -61,7 +61,7 @@ def test_hits_change_no_episode_and_no_cost_and_outlive_the_process(cached):
 def test_an_entry_dies_with_its_passage_its_models_or_its_manner(cached):
     assert ask(cached(), BORN)[0].answer == "Leeds"
     assert not ask(cached(models="second"), BORN)[0].reused
-    assert not ask(cached(), BORN, manner=Manner(may_decline=True))[0].reused
+    assert not ask(cached(), BORN, options=StepOptions(may_decline=True))[0].reused
     assert not ask(cached(), BORN, evidence=(FILM,))[0].reused
     assert ask(cached((LIFE, replace(FILM, text="It is a film."))), BORN)[0].reused
     edited = cached((replace(LIFE, text="Ada Moor was born in York."), FILM))
@@ -82,8 +82,8 @@ def test_a_step_that_searched_again_is_kept_unless_that_is_turned_off(cached):
 
 
 def test_a_step_that_failed_is_not_kept(cached):
-    environment, declining = cached(), Manner(may_decline=True)
-    assert all(step.failed and not step.reused for step in ask(environment, "Zzz?", "Zzz?", manner=declining))
+    environment, declining = cached(), StepOptions(may_decline=True)
+    assert all(step.failed and not step.reused for step in ask(environment, "Zzz?", "Zzz?", options=declining))
 
 
 class Told:

@@ -17,24 +17,25 @@ from apex.agents import (
     DeFt,
     ExecutorPrompts,
     ExecutorSettings,
-    Kit,
+    MethodContext,
     PlanFirst,
     Planner,
     PlannerSettings,
     RelevanceSieve,
     Replan,
     SearchExecutor,
-    Stepper,
-    StepperPrompts,
-    StepperSettings,
     Stepwise,
+    StepwisePlanner,
+    StepwisePrompts,
+    StepwiseSettings,
 )
 from apex.agents.chains import Chain, look, walk
 from apex.agents.choosing import choose
 from apex.agents.plan_format import PlanFormat
 from apex.agents.sieves import Sifted
-from apex.core import Ask, Episode, Example, GoldStep, Manner, Passage, Plan, Round, State, StepResult
+from apex.core import Ask, Episode, Example, GoldStep, Passage, Plan, Round, State, StepOptions, StepResult
 from apex.core.plan import fill, unfill
+from apex.methods.corag.rejection import RejectionSettings, best_chains
 from apex.models import LanguageModel, TorchEngine
 from apex.models.logprobs import PlainScorer
 from apex.training import (
@@ -47,9 +48,8 @@ from apex.training import (
     SftTrainer,
     fit,
 )
-from apex.training.chain_lessons import gold_lessons, replanning_lessons, sub_answer_lessons
 from apex.training.gold_chains import gold_chain, prefix
-from apex.training.rejection import RejectionSettings, best_chains
+from apex.training.stepwise_examples import gold_examples, replanning_examples, sub_answer_examples
 from envs import InlinePool, SearchEnvironment
 from rewards import Answer, Scheme, Structure, Weighted
 
@@ -59,7 +59,7 @@ LOST, ASTRAY = "Town of the maker of Starborn?", "Who taught Redwood?"
 PLAN = Plan((FIRST, "Where was #1 born?"))
 STEPS = (GoldStep("Redwood", evidence=(FILM,)), GoldStep("Millwall", evidence=(BORN,)))
 EXAMPLE = Example("1", QUESTION, ("Millwall",), PLAN, STEPS)
-PROMPTS = StepperPrompts(
+PROMPTS = StepwisePrompts(
     "next {question} {facts} {failed}",
     "stop {question} {facts}",
     "guess {question} {facts}",
@@ -67,7 +67,7 @@ PROMPTS = StepperPrompts(
     "no {step}",
     "none",
 )
-SETTINGS = StepperSettings(PROMPTS, max_steps=4, max_new_tokens=16, passages=1)
+SETTINGS = StepwiseSettings(PROMPTS, max_steps=4, max_new_tokens=16, passages=1)
 READING = ExecutorPrompts(
     "{facts} {step}",
     "read {passages} {step}",
@@ -99,18 +99,18 @@ def lessons():
         (DECIDING.suffices.format(passages=FILM.text, question=QUESTION), "no"),
         (DECIDING.suffices.format(passages=FILM.text, question=FIRST), "yes"),
         (DECIDING.same.format(first=FIRST, second=SECOND), "no"),
-        (PROMPTS.spell(PROMPTS.answer, chain, FILM.text), "Millwall"),
-        (PROMPTS.spell(PROMPTS.next, chain), SECOND),
-        (PROMPTS.spell(PROMPTS.next, prefix(lost, 0)), FIRST),
-        (PROMPTS.spell(PROMPTS.next, prefix(lost, 1)), ASTRAY),
-        (PROMPTS.spell(PROMPTS.next, prefix(lost, 1, ASTRAY)), SECOND),
-        (PROMPTS.spell(PROMPTS.stop, prefix(lost, 1)), "no"),
-        (PROMPTS.spell(PROMPTS.stop, lost), "yes"),
+        (PROMPTS.render(PROMPTS.answer, chain, FILM.text), "Millwall"),
+        (PROMPTS.render(PROMPTS.next, chain), SECOND),
+        (PROMPTS.render(PROMPTS.next, prefix(lost, 0)), FIRST),
+        (PROMPTS.render(PROMPTS.next, prefix(lost, 1)), ASTRAY),
+        (PROMPTS.render(PROMPTS.next, prefix(lost, 1, ASTRAY)), SECOND),
+        (PROMPTS.render(PROMPTS.stop, prefix(lost, 1)), "no"),
+        (PROMPTS.render(PROMPTS.stop, lost), "yes"),
         (f"plan {QUESTION}", "\n".join(PLAN.steps)),
         (f"plan {LOST}", f"{FIRST}\nWho taught #1?\nWhere was #2 born?"),
         (REPLANNING.format(question=LOST, facts=f"{FIRST} Redwood.", failed=ASTRAY), SECOND),
     ]
-    return [Demonstration(*pair) for pair in pairs] + gold_lessons([EXAMPLE], PROMPTS, ["next", "stop", "guess"], 0, 0)
+    return [Demonstration(*pair) for pair in pairs] + gold_examples([EXAMPLE], PROMPTS, ["next", "stop", "guess"], 0, 0)
 
 
 @pytest.fixture(scope="module")
@@ -126,16 +126,16 @@ def engine(tiny_folder):
 
 
 @pytest.fixture
-def kit(engine, tmp_path):
+def context(engine, tmp_path):
     Decider(engine, DECIDING, {}).save(tmp_path)
     retriever, sieves = indexed([FILM, BORN], tmp_path), {"relevance": RelevanceSieve(engine, tmp_path)}
     settings = ExecutorSettings(READING, 1, 1, max_new_tokens=8, recall_from=0, compose=False)
     pool = InlinePool(partial(SearchExecutor, engine, settings, sieves=sieves.get), lambda: retriever)
     planner = Planner(engine, PlannerSettings("plan {question}", 48))
-    return Kit(
+    return MethodContext(
         SearchEnvironment(pool),
         lambda: planner,
-        stepper=partial(Stepper, engine, SETTINGS),
+        stepwise=partial(StepwisePlanner, engine, SETTINGS),
         decider=partial(Decider.load, engine, tmp_path),
         replanner=lambda: (planner, REPLANNING),
     )
@@ -169,28 +169,28 @@ def test_a_chain_is_read_as_a_plan_by_its_answers(text, answers, step):
 def test_a_number_that_the_question_quotes_stays_text():
     state = State("What was the first #1 hit of the maker of Starborn?", gold_chain(EXAMPLE).steps[:1])
     text = "What was the first #1 hit of Redwood?"
-    assert state.text_of(Chain(state, (FIRST,)).ask(text, Manner())) == text
+    assert state.text_of(Chain(state, (FIRST,)).ask(text, StepOptions())) == text
 
 
-def test_the_stepwise_planner_asks_until_it_knows_and_its_chain_is_a_plan(kit):
-    found, lost = Stepwise().answer([QUESTION, LOST], kit)
+def test_the_stepwise_planner_asks_until_it_knows_and_its_chain_is_a_plan(context):
+    found, lost = Stepwise().answer([QUESTION, LOST], context)
     assert (found.plan, found.answer, len(found.turns)) == (PLAN, "Millwall", 4)
     assert found.cost.calls == 6 and found.cost.searches == 2
     assert [(step.text, step.failed) for step in lost.steps] == [(FIRST, False), (ASTRAY, True), (SECOND, False)]
     assert lost.plan.steps[2] == "Where was #1 born?" and lost.answer == "Millwall"
 
 
-def test_a_stop_bias_ends_a_chain_early_and_a_repeat_is_drawn_again_once(kit):
-    (early,) = CoRag(stop_bias=100).answer([QUESTION], kit)
+def test_a_stop_bias_ends_a_chain_early_and_a_repeat_is_drawn_again_once(context):
+    (early,) = CoRag(stop_bias=100).answer([QUESTION], context)
     assert len(early.steps) == 1
-    stepper = kit.stepper()
-    never = partial(stepper.stops, bias=-100)
-    (chain,) = walk([Chain(State(QUESTION))], partial(stepper.propose, seeds=count()), never, kit.environment, 4)
+    stepwise = context.stepwise()
+    never = partial(stepwise.stops, bias=-100)
+    (chain,) = walk([Chain(State(QUESTION))], partial(stepwise.propose, seeds=count()), never, context.environment, 4)
     assert (chain.end, chain.asked, len(chain.turns)) == ("stuck", PLAN.steps, 4)
 
 
-def test_corags_decodings_agree_here_and_pay_for_all_that_they_try(kit):
-    episodes = [CoRag(decoding).answer([QUESTION, LOST], kit)[0] for decoding in ("greedy", "best_of_n", "tree")]
+def test_corags_decodings_agree_here_and_pay_for_all_that_they_try(context):
+    episodes = [CoRag(decoding).answer([QUESTION, LOST], context)[0] for decoding in ("greedy", "best_of_n", "tree")]
     assert [(episode.plan, episode.answer) for episode in episodes] == [(PLAN, "Millwall")] * 3
     greedy, best_of_4, tree = (episode.cost for episode in episodes)
     assert (greedy.calls, greedy.searches) == (7, 3)
@@ -199,31 +199,33 @@ def test_corags_decodings_agree_here_and_pay_for_all_that_they_try(kit):
 
 
 @pytest.mark.parametrize("decoding", ["best_of_n", "tree"])
-def test_a_search_over_wild_draws_keeps_the_chain_that_doubts_least(kit, decoding):
-    (episode,) = CoRag(decoding, temperature=2.5, rollout_steps=1).answer([QUESTION], kit)
+def test_a_search_over_wild_draws_keeps_the_chain_that_doubts_least(context, decoding):
+    (episode,) = CoRag(decoding, temperature=2.5, rollout_steps=1).answer([QUESTION], context)
     chains = [Chain(state) for state in (State(QUESTION, episode.steps), gold_chain(EXAMPLE))]
-    (kept, _), (greedy, _), (halfway, _) = kit.stepper().doubts([*chains, Chain(prefix(gold_chain(EXAMPLE), 1))])
+    (kept, _), (greedy, _), (halfway, _) = context.stepwise().doubts([*chains, Chain(prefix(gold_chain(EXAMPLE), 1))])
     assert episode.cost.searches > 3 and kept < halfway
     assert decoding == "tree" or kept <= greedy + 1e-4  # A tree chooses step by step, and may end above that.
 
 
-class Contrary(Stepper):
+class Contrary(StepwisePlanner):
     def doubts(self, chains):
         return [(-doubt, cost) for doubt, cost in super().doubts(chains)]
 
 
 @pytest.mark.parametrize("decoding", ["best_of_n", "tree"])
-def test_a_search_leaves_the_greedy_chain_where_another_doubts_less(kit, engine, decoding):
-    contrary = replace(kit, stepper=partial(Contrary, engine, SETTINGS))
+def test_a_search_leaves_the_greedy_chain_where_another_doubts_less(context, engine, decoding):
+    contrary = replace(context, stepwise=partial(Contrary, engine, SETTINGS))
     (episode,) = CoRag(decoding, temperature=2.5, rollout_steps=0).answer([QUESTION], contrary)
-    (kept, _), (greedy, _) = kit.stepper().doubts([Chain(State(QUESTION, episode.steps)), Chain(gold_chain(EXAMPLE))])
+    (kept, _), (greedy, _) = context.stepwise().doubts(
+        [Chain(State(QUESTION, episode.steps)), Chain(gold_chain(EXAMPLE))]
+    )
     assert kept > greedy + 0.1
 
 
-def test_more_samples_never_keep_a_less_likely_chain(kit):
+def test_more_samples_never_keep_a_less_likely_chain(context):
     def kept(samples):
         settings = RejectionSettings(samples, wave=1, max_steps=2, temperature=1.2)
-        return best_chains([(QUESTION, ("Nowhere",))] * 8, kit.stepper(), kit.environment, settings, seed=0)
+        return best_chains([(QUESTION, ("Nowhere",))] * 8, context.stepwise(), context.environment, settings, seed=0)
 
     gains = [more.likelihood - one.likelihood for one, more in zip(kept(1), kept(5), strict=True) if one]
     assert min(gains) >= 0 < max(gains)
@@ -231,37 +233,40 @@ def test_more_samples_never_keep_a_less_likely_chain(kit):
 
 def test_a_sub_answer_is_taught_from_all_that_the_reader_saw(engine):
     step = StepResult(1, FIRST, "Redwood", (Round(FIRST, (FILM,)), Round("again", (BORN,))))
-    (shown,) = sub_answer_lessons([(EXAMPLE, step)], Manner(may_decline=True), ExecutorSettings(READING, 1, 2), engine)
+    (shown,) = sub_answer_examples(
+        [(EXAMPLE, step)], StepOptions(may_decline=True), ExecutorSettings(READING, 1, 2), engine
+    )
     assert (shown.prompt, shown.target) == (f"read {FILM.text}\n{BORN.text} {FIRST}", "Redwood")
 
 
-def test_rejection_sampling_finds_the_chain_from_the_answer_alone(kit):
+def test_rejection_sampling_finds_the_chain_from_the_answer_alone(context):
     known = [(QUESTION, ("Millwall",)), (QUESTION, ("Nowhere",))]
-    found, missed = best_chains(known, kit.stepper(), kit.environment, RejectionSettings(8), seed=0)
+    found, missed = best_chains(known, context.stepwise(), context.environment, RejectionSettings(8), seed=0)
     assert found.reached and found.state.facts == gold_chain(EXAMPLE).facts and found.best_prefix == 2
     assert not missed.reached and missed.likelihood < found.likelihood
 
 
-def test_deft_reads_only_relevant_passages_and_answers_at_once_where_they_suffice(kit):
-    sifted = replace(kit, environment=Sifted(kit.environment, "relevance"))
+def test_deft_reads_only_relevant_passages_and_answers_at_once_where_they_suffice(context):
+    sifted = replace(context, environment=Sifted(context.environment, "relevance"))
     hard, easy = DeFt().answer([QUESTION, FIRST], sifted)
     assert (hard.plan, hard.answer) == (PLAN, "Millwall")
     assert [step.passages for step in hard.steps] == [(FILM,), (BORN,)]
     assert (easy.plan.steps, easy.answer, easy.turns) == ((FIRST,), "Redwood", ())
     (capped,) = DeFt(enough=1).answer(
-        [QUESTION], replace(sifted, stepper=partial(Stepper, kit.stepper()._engine, replace(SETTINGS, max_steps=2)))
+        [QUESTION],
+        replace(sifted, stepwise=partial(StepwisePlanner, context.stepwise()._engine, replace(SETTINGS, max_steps=2))),
     )
     assert capped.answer == look([QUESTION], 1, sifted.environment, reads=True)[0].steps[0].answer
 
 
-def test_deft_does_not_ask_what_the_judge_finds_the_same_as_an_answered_step(kit):
-    (episode,) = DeFt(same=0).answer([QUESTION], kit)
+def test_deft_does_not_ask_what_the_judge_finds_the_same_as_an_answered_step(context):
+    (episode,) = DeFt(same=0).answer([QUESTION], context)
     assert episode.plan.steps == (FIRST,)
 
 
-def test_with_no_relevant_passage_the_sieve_searches_deeper_once_and_the_reader_is_not_asked(kit):
-    ask = Ask(1, ASTRAY, manner=Manner(may_decline=True, sieve="relevance"))
-    (state,) = kit.environment.step([State(LOST)], [(ask,)])
+def test_with_no_relevant_passage_the_sieve_searches_deeper_once_and_the_reader_is_not_asked(context):
+    ask = Ask(1, ASTRAY, options=StepOptions(may_decline=True, sieve="relevance"))
+    (state,) = context.environment.step([State(LOST)], [(ask,)])
     assert state.steps[0].failed and not state.steps[0].passages and not state.facts
     assert (state.cost.searches, state.cost.calls) == (2, 2)
 
@@ -269,47 +274,50 @@ def test_with_no_relevant_passage_the_sieve_searches_deeper_once_and_the_reader_
 @pytest.mark.parametrize(
     ("declines", "sieve", "answer"), [(True, "", ""), (False, "", "Redwood"), (False, "relevance", "")]
 )
-def test_a_reader_that_may_not_decline_fails_a_step_only_for_want_of_a_passage(kit, declines, sieve, answer):
-    sifted = replace(kit, environment=Sifted(kit.environment, sieve))
+def test_a_reader_that_may_not_decline_fails_a_step_only_for_want_of_a_passage(context, declines, sieve, answer):
+    sifted = replace(context, environment=Sifted(context.environment, sieve))
     (episode,) = DeFt(suffices=1, enough=1, same=1, reader_declines=declines).answer([LOST], sifted)
     step = episode.steps[1]
     assert (step.text, step.answer, step.failed) == (ASTRAY, answer, not answer)
 
 
-def test_replanning_rewrites_the_rest_after_a_failure_and_otherwise_changes_nothing(kit):
-    planned, replanned = (method.answer([QUESTION, LOST], kit) for method in (PlanFirst(), Replan()))
+def test_replanning_rewrites_the_rest_after_a_failure_and_otherwise_changes_nothing(context):
+    planned, replanned = (method.answer([QUESTION, LOST], context) for method in (PlanFirst(), Replan()))
     assert replanned[0].steps == planned[0].steps and replanned[0].cost.calls == planned[0].cost.calls
     assert replanned[1].plan.steps == (FIRST, "Who taught #1?", "Where was #1 born?")
     assert replanned[1].answer == "Millwall" and replanned[1].steps[1].failed
-    assert Replan(rewrites=0).answer([QUESTION, LOST], kit)[1].steps == planned[1].steps
+    assert Replan(rewrites=0).answer([QUESTION, LOST], context)[1].steps == planned[1].steps
 
 
-def test_a_rewrite_that_is_no_plan_asks_the_failed_step_again(kit, engine):
+def test_a_rewrite_that_is_no_plan_asks_the_failed_step_again(context, engine):
     cut_off = Planner(engine, PlannerSettings("{question}", 1))
-    (episode,) = Replan().answer([LOST], replace(kit, replanner=lambda: (cut_off, REPLANNING)))
+    (episode,) = Replan().answer([LOST], replace(context, replanner=lambda: (cut_off, REPLANNING)))
     assert episode.plan.steps == (FIRST, "Who taught #1?", "Who taught #1?", "Where was #3 born?")
 
 
-def test_a_number_that_a_rewrite_quotes_stays_text(kit):
+def test_a_number_that_a_rewrite_quotes_stays_text(context):
     steps = ("What was the first #1 hit of Redwood?", "Where was #1 born?")
     quoting = SimpleNamespace(write=lambda prompts, questions: [Episode(q, Plan(steps)) for q in questions])
-    (episode,) = Replan().answer([LOST], replace(kit, replanner=lambda: (quoting, REPLANNING)))
+    (episode,) = Replan().answer([LOST], replace(context, replanner=lambda: (quoting, REPLANNING)))
     quoted, last = episode.steps[2:]
     assert (quoted.text, last.text) == (steps[0], f"Where was {quoted.answer} born?")
 
 
 def test_the_replanner_is_shown_the_rest_of_the_plan_with_known_answers_filled_in(world):
     spelling = PlanFormat("\n", 6)
-    for example, shown in zip(world.train, replanning_lessons(world.train, REPLANNING, spelling, 0), strict=True):
+    for example, shown in zip(world.train, replanning_examples(world.train, REPLANNING, spelling, 0), strict=True):
         rest, chain = spelling.parse(shown.target, ""), gold_chain(example).steps
         answers = {number: step.answer for number, step in enumerate(chain[-len(rest) :], 1)}
         assert [fill(step, answers) for step in rest.steps] == [step.text for step in chain[-len(rest) :]]
 
 
-def test_every_turn_of_a_chain_gets_its_advantage_and_is_trained_as_sampled(kit, engine):
+def test_every_turn_of_a_chain_gets_its_advantage_and_is_trained_as_sampled(context, engine):
     reward = Scheme({"structure": Weighted(Structure()), "answer": Weighted(Answer())})
     settings, seen = GrpoSettings(OptimizerSettings(1e-3), questions=1, samples=8, temperature=1.8), []
-    policy, problem = ChainPolicy(kit.stepper(), kit.environment), Problem([EXAMPLE], [], reward, kit.environment)
+    policy, problem = (
+        ChainPolicy(context.stepwise(), context.environment),
+        Problem([EXAMPLE], [], reward, context.environment),
+    )
     batch = Collector(policy, problem, settings, on_rollouts=lambda _, rollouts: seen.extend(rollouts)).collect(1)
     assert list(zip(batch.turns, batch.advantages, strict=True)) == [
         (t, r.advantage) for r in seen for t in r.episode.turns

@@ -8,11 +8,11 @@ import sys
 import pytest
 from conftest import write_lines
 
-from apex.agents.prm import PrmPrompts, ProcessRewardModel
 from apex.cli.main import main
-from apex.runs.compose import CONF, amend, compose
-from apex.runs.schema import validate
-from apex.runs.targets import factory
+from apex.config.compose import CONF, amend, compose
+from apex.config.schema import validate
+from apex.config.targets import factory
+from apex.methods.pro_step.prm import PrmPrompts, ProcessRewardModel
 
 OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
 GIVEN = {"environment": ("pool",), "pool": ("executor", "retriever")}
@@ -134,7 +134,7 @@ def test_the_wheel_holds_the_configs_and_works_from_any_folder(tmp_path):
     subprocess.run([*install, tmp_path / "source"], check=True, capture_output=True)
     for path in (*CONF.rglob("*.yaml"), *(CONF.parent / "apex").rglob("*.j2")):
         assert (tmp_path / "site" / path.relative_to(CONF.parent)).is_file()
-    code = "from apex.runs.compose import *; print(CONF, compose(['experiment=smoke'])['name'])"
+    code = "from apex.config.compose import *; print(CONF, compose(['experiment=smoke'])['name'])"
     shown = subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True)
     assert shown.stdout.split() == [str(tmp_path / "site" / "conf"), "smoke"]
 

@@ -16,7 +16,7 @@ from conftest import APEX, apex, apex_process, continuing, read_lines, results, 
 
 import pool_seeds
 from apex.runs.folder import RunFolder
-from apex.runs.grid import grid
+from apex.runs.sweeps.grid import grid
 
 PAGE = (Path(__file__).parents[1] / "docs" / "walkthrough.md").read_text()
 SHARED = ("warm_start", "executor", "executor_check", "baselines")

@@ -13,7 +13,7 @@ from apex.core import Example, GoldStep, InputError, Passage, Plan, exact_match,
 from apex.core.evidence import EvidenceFinder
 from apex.core.memo import Memo
 from apex.core.plan import fill
-from apex.core.storage import read_versioned, replacing, write_json
+from apex.io.storage import read_versioned, replacing, write_json
 
 
 @pytest.mark.parametrize("case", read_lines(Path(__file__).parent / "data" / "scoring_cases.jsonl"))
@@ -52,7 +52,7 @@ def test_a_model_may_copy_a_number_from_the_question():
 def test_any_text_parses_to_none_or_a_plan_that_spells_back(text, separator):
     spelling = PlanFormat(separator, 6)
     plan = spelling.parse(text, "Q?")
-    assert plan is None or spelling.parse(spelling.spell(plan), "Q?").parents == plan.parents
+    assert plan is None or spelling.parse(spelling.render(plan), "Q?").parents == plan.parents
 
 
 def test_evidence_is_matched_by_id_then_text_then_title_and_answer():

@@ -6,9 +6,10 @@ from conftest import musique_row, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apex.core import Corpus, InputError, Passage
+from apex.core import InputError, Passage
 from apex.core.evidence import EvidenceFinder
-from apex.training.order import Order
+from apex.io.corpus import StoredCorpus
+from apex.training.epoch_sampler import EpochSampler
 from envs.datasets import Files
 from envs.datasets.documents import chunks
 
@@ -85,7 +86,7 @@ def test_chunks_lose_no_text_and_keep_their_bound(text, words):
 
 def test_a_stored_corpus_finds_the_evidence_that_a_pass_over_it_finds(world, tmp_path):
     recut = [Passage(str(i), p.title.upper(), p.text + " More." * (i % 2)) for i, p in enumerate(world.corpus) if i % 9]
-    finders = [EvidenceFinder(c, world.train, pooled=False) for c in (recut, Corpus.write(recut, tmp_path / "c"))]
+    finders = [EvidenceFinder(c, world.train, pooled=False) for c in (recut, StoredCorpus.write(recut, tmp_path / "c"))]
     by_pass, by_hash = ([finder.locate(example) for example in world.train] for finder in finders)
     assert by_pass == by_hash and {example.has_evidence for example in by_pass} == {True, False}
 
@@ -105,7 +106,7 @@ def test_weights_give_each_file_its_share_whatever_its_size(world, tmp_path):
         for name, part in (("a", world.train[:50]), ("b", world.train[50:]))
     ]
     train = Files(paths, weights=[1, 3]).load().train
-    drawn = Counter(Order(60, 0, weights=[example.weight for example in train]).batch(1, 600))
+    drawn = Counter(EpochSampler(60, 0, weights=[example.weight for example in train]).batch(1, 600))
     assert sum(drawn[i] for i in range(50, 60)) == 450 and len(drawn) > 55
     with pytest.raises(InputError, match="one number for each of the 2"):
         Files(paths, weights=[1])

@@ -8,17 +8,17 @@ import pytest
 import torch
 from conftest import FAMILIES, stopping_anywhere
 
+from apex.config.compose import CONF, compose
+from apex.config.schema import validate
 from apex.core import Sampling
 from apex.core.background import in_background
 from apex.models import LanguageModel, TorchEngine, Tuning
-from apex.models.cuda_graph import GraphedStep
+from apex.models.fast.cuda_graph import GraphedStep
+from apex.models.fast.paged_decoder import PagedDecoder
+from apex.models.fast.probe import packs
+from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.logprobs import PlainScorer
-from apex.models.paged_decoder import PagedDecoder
-from apex.models.probe import packs
 from apex.models.sampling import Draw, sample_in_lockstep
-from apex.models.tree_scorer import TreeScorer
-from apex.runs.compose import CONF, compose
-from apex.runs.schema import validate
 from apex.training import (
     Checkpoints,
     Demonstration,
@@ -31,9 +31,9 @@ from apex.training import (
     fit,
 )
 from apex.training.advantages import group_advantages
+from apex.training.distributed_context import DistributedContext
 from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from apex.training.team import Team
 
 DEVICE = os.environ.get("APEX_TEST_DEVICE", "cuda")
 pytestmark = pytest.mark.skipif(DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a GPU")
@@ -149,8 +149,10 @@ def rl_settings(algorithm):
 
 def policy_update(settings, model, turns, plain, lora_rank=0, as_on_a_cluster=False):
     model.tune(Tuning(lora_rank))
-    team = Team(activation_checkpointing=as_on_a_cluster and not plain)
-    update = PolicyUpdate(model, settings, PlainScorer() if plain else None, team=team, off_policy=as_on_a_cluster)
+    workers = DistributedContext(activation_checkpointing=as_on_a_cluster and not plain)
+    update = PolicyUpdate(
+        model, settings, PlainScorer() if plain else None, workers=workers, off_policy=as_on_a_cluster
+    )
     return partial(update, turns, group_advantages(REWARDS, 4, settings.scale_advantages, settings.baseline), 1, 20)
 
 

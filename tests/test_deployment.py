@@ -8,11 +8,11 @@ import torch
 import transformers as hf
 from conftest import apex, continuing, results, same_weights
 
+from apex.config.compose import CONF, compose
+from apex.config.schema import validate
 from apex.models import VllmEngine
-from apex.runs.compose import CONF, compose
 from apex.runs.folder import RunFolder
-from apex.runs.parts import Parts
-from apex.runs.schema import validate
+from apex.runs.resources import RunResources
 
 RECIPES = sorted(path.stem for path in (CONF / "experiment").glob("*_[0-9]b.yaml"))
 
@@ -22,8 +22,8 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
     full = compose([f"experiment={name}", "retriever.encoder.model=intfloat/e5-small-v2"])
     assert full["planner"]["model"] == full["executor"]["model"] == f"Qwen/Qwen2.5-{name[-2]}B-Instruct"
     with ExitStack() as closing:
-        parts = Parts(validate(full), RunFolder(tmp_path), RunFolder(tmp_path), closing)
-        assert parts.cluster.demand.least == 8 and isinstance(parts.planner_engine("unread"), VllmEngine)
+        parts = RunResources(validate(full), RunFolder(tmp_path), RunFolder(tmp_path), closing)
+        assert parts.cluster.request.least == 8 and isinstance(parts.planner_engine("unread"), VllmEngine)
     small = [
         f"{role}.{key}"
         for role in ("planner", "executor")

@@ -15,7 +15,7 @@ from test_training import LONG, QUESTIONS, SCHEME, Lines, undecided, weights
 from apex.agents import Planner, PlannerSettings
 from apex.core import Episode, Example, GoldStep, InputError, Sampling
 from apex.models import HttpEngine, LanguageModel, TorchEngine, Tuning
-from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, OptimizerSettings, Problem, Publisher, fit
+from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, OptimizerSettings, Problem, WeightSync, fit
 from apex.training.losses import importance_weights
 from apex.training.teaching import lessons, teach
 from rewards import Judge
@@ -138,7 +138,7 @@ def on_a_copy(tiny, folder, **changes):
     settings = GrpoSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
     settings, planner = replace(settings, **changes), Planner(engine, PlannerSettings("{question}", max_new_tokens=16))
     collector = Collector(planner, Problem(QUESTIONS, QUESTIONS, SCHEME), settings)
-    return model, planner, GrpoTrainer(model, collector, settings, publish=Publisher(model, engine, folder / "new"))
+    return model, planner, GrpoTrainer(model, collector, settings, publish=WeightSync(model, engine, folder / "new"))
 
 
 @pytest.mark.parametrize(("lora_rank", "overlap"), [(0, False), (8, False), (0, True)])

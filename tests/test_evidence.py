@@ -7,7 +7,6 @@ import pytest
 from conftest import indexed
 
 from apex.core import (
-    Corpus,
     Episode,
     Example,
     GoldStep,
@@ -25,6 +24,7 @@ from apex.core import (
 from apex.core.errors import InputError
 from apex.core.evidence import EvidenceFinder, mentions, support_recall
 from apex.core.groups import cut_val, question_groups
+from apex.io.corpus import StoredCorpus
 from apex.runs.data import prepare
 from apex.training.labelling import _works
 from apex.training.trajectories import build_trajectories
@@ -77,6 +77,11 @@ def test_steps_are_not_shared_for_their_position_or_for_an_unknown_answer(ids, a
     assert len(question_groups(examples)) == 40 and len(cut_val(examples, 4, 0)[1]) == 4
     sequel = replace(examples[0], question="Another?", plan=Plan(("Who wrote Book0?", "When did #1 die?")))
     assert [0, 40] in question_groups([*examples, sequel])
+
+
+def test_a_step_that_points_back_in_words_is_not_shared():
+    examples = [replace(e, plan=Plan((e.plan.steps[0], "Where was that person born?"))) for e in books(("", ""), False)]
+    assert len(question_groups(examples)) == 40
 
 
 def test_a_data_sets_own_step_ids_join_questions_in_other_words():
@@ -132,7 +137,7 @@ def test_doubled_quotes_and_clashing_ids_do_not_mislead_matching(stored, tmp_pat
     passages = [same, chunk, Passage("3", '""Weird"" Ida', "She retired."), Passage("7", "Other", "Ashford.")]
     golds = [Passage.of("Song", 'She sang "Help" in Ashford.'), Passage("7", '"Weird" Ida', "She is from Ashford.")]
     examples = list(map(question, golds))
-    finder = EvidenceFinder(Corpus.write(passages, tmp_path / "c") if stored else passages, examples, False)
+    finder = EvidenceFinder(StoredCorpus.write(passages, tmp_path / "c") if stored else passages, examples, False)
     located = list(map(finder.locate, examples))
     assert [e.steps[0].evidence for e in located] == [(same,), (chunk,)]
     assert [e.support_ids for e in located] == [({"1"},), ({"2"},)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from conftest import indexed
 
-from apex.agents import Kit, Overrides, SearchExecutor, SingleShot, execute
+from apex.agents import MethodContext, Overrides, SearchExecutor, SingleShot, execute
 from apex.agents.search import Search, reading_prompts, retrieve
 from apex.analysis.blame import blame
 from apex.core import Ask, Episode, Example, Finish, GoldStep, Passage, Plan, State, Task
@@ -112,7 +112,7 @@ def test_a_state_forks_and_a_finished_one_takes_no_action(pool):
 
 @pytest.mark.parametrize("passages", [0, 2])
 def test_single_shot_searches_once_and_closed_book_never(pool, passages):
-    (episode,) = SingleShot(passages).answer(["Where was Ivan born?"], Kit(SearchEnvironment(pool), None))
+    (episode,) = SingleShot(passages).answer(["Where was Ivan born?"], MethodContext(SearchEnvironment(pool), None))
     assert (episode.cost.searches, episode.cost.calls) == (passages // 2, 1)
     assert sum(len(round_.passages) for round_ in episode.steps[0].rounds) == passages
 

@@ -10,8 +10,9 @@ from test_training import weights
 
 from apex.agents import ExecutorPrompts, ExecutorSettings, JointPolicy, PlannerSettings, SearchExecutor
 from apex.agents.grouped import Grouped
-from apex.core import Corpus, Example, Fact, InputError, Passage, Sampling, Task, Turn
+from apex.core import Example, Fact, InputError, Passage, Sampling, Task, Turn
 from apex.core.solving import perform
+from apex.io.corpus import StoredCorpus
 from apex.models import LanguageModel, TorchEngine
 from apex.models.logprobs import PlainScorer
 from apex.training import (
@@ -116,7 +117,7 @@ def test_a_share_of_queries_fails_and_always_the_same_ones(world, tmp_path):
 
     def found(failures, k=1, seed=0):
         retriever = Unreliable(BM25(), failures, seed)
-        retriever.open(Corpus(tmp_path / "corpus"), tmp_path / "index")
+        retriever.open(StoredCorpus(tmp_path / "corpus"), tmp_path / "index")
         return [hits[0].passage for hits in retriever.search(queries, k)]
 
     right = [hits[0].passage for hits in plain.search(queries, 1)]

@@ -11,9 +11,9 @@ from conftest import apex_process, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from apex.config.compose import compose
+from apex.config.targets import factory
 from apex.core import Episode, InputError
-from apex.runs.compose import compose
-from apex.runs.targets import factory
 from envs.datasets import Files
 from envs.datasets.layouts.musique import musique_row
 

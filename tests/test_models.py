@@ -10,11 +10,11 @@ from transformers import AutoConfig, AutoTokenizer
 from apex.agents.plan_format import PlanFormat
 from apex.core import InputError, Plan, Sampling, Turn
 from apex.models import CrossEncoder, LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
+from apex.models.fast.probe import best_scorer
+from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.loading import pretrained
 from apex.models.logprobs import PlainScorer
-from apex.models.probe import best_scorer
 from apex.models.text import TextCodec
-from apex.models.tree_scorer import TreeScorer
 
 PROMPTS = ["Who directed it?", "Where was the director of the long film born?", "Who wrote it?"]
 TURNS = [
@@ -123,7 +123,7 @@ def test_flan_t5_keeps_its_own_output_layer_and_spells_plans_without_newlines(tm
     torch.testing.assert_close(PlainScorer()(model, TURNS).logprobs, before)
 
     spelling, plan = PlanFormat.suiting(TorchEngine(model), 6), Plan(("Who directed Solaris?", "Where was #1 born?"))
-    assert spelling.parse(model.codec.decode(model.codec.targets([spelling.spell(plan)])[0]), "") == plan
+    assert spelling.parse(model.codec.decode(model.codec.targets([spelling.render(plan)])[0]), "") == plan
     assert model.codec.decode(model.codec.targets(["Châu Đức"])[0]) == "Châu Duc"
 
 

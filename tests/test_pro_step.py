@@ -13,17 +13,20 @@ from test_training import weights
 from apex.agents import (
     BestOfN,
     ExecutorSettings,
-    Kit,
+    MethodContext,
     PrmPrompts,
     ProcessRewardModel,
     SearchExecutor,
-    Stepper,
     Stepwise,
+    StepwisePlanner,
 )
 from apex.agents.chains import Chain
-from apex.agents.prm import Verdict
 from apex.analysis.predictions import is_lucky
 from apex.core import Completion, Episode, InputError, Plan, Round, State, StepResult, Turn, token_f1
+from apex.methods.pro_step.prm import Verdict
+from apex.methods.pro_step.step_cases import agreement, built_cases
+from apex.methods.pro_step.step_labels import Critique, Judging, by_judge, by_rule
+from apex.methods.pro_step.tree_search import Node, TreeSearch, TreeSettings, sibling_pairs
 from apex.models import LanguageModel, TorchEngine
 from apex.training import (
     Checkpoints,
@@ -39,9 +42,6 @@ from apex.training import (
 )
 from apex.training.gold_chains import OtherRelations
 from apex.training.losses import dpo_loss
-from apex.training.step_cases import agreement, built_cases
-from apex.training.step_labels import Critique, Judging, by_judge, by_rule
-from apex.training.tree_search import Node, TreeSearch, TreeSettings, sibling_pairs
 from envs import InlinePool, SearchEnvironment
 from rewards import Process
 
@@ -128,14 +128,14 @@ def test_a_right_answer_is_lucky_unless_all_its_evidence_was_seen():
 @pytest.fixture(scope="module")
 def engine(tiny_folder):
     """Planner, reader and PRM in one. After the first step it mostly goes astray, and is then right by luck."""
-    model, spell = LanguageModel.load(str(tiny_folder("llama")), "cpu"), PROMPTS.spell
-    pairs = [(spell(PROMPTS.next, state()), FIRST), (spell(PROMPTS.stop, state(ONE)), "no")]
-    pairs += [(spell(PROMPTS.next, state(ONE)), text) for text in (SECOND, SECOND, ASTRAY, ASTRAY, ASTRAY)]
-    pairs += [(spell(PROMPTS.stop, state(ONE, second)), "yes") for second in (TWO, LUCKY)]
+    model, render = LanguageModel.load(str(tiny_folder("llama")), "cpu"), PROMPTS.render
+    pairs = [(render(PROMPTS.next, state()), FIRST), (render(PROMPTS.stop, state(ONE)), "no")]
+    pairs += [(render(PROMPTS.next, state(ONE)), text) for text in (SECOND, SECOND, ASTRAY, ASTRAY, ASTRAY)]
+    pairs += [(render(PROMPTS.stop, state(ONE, second)), "yes") for second in (TWO, LUCKY)]
     pairs += [(READING.read.format(passages=s.passages[0].text, step=s.text), s.answer) for s in (ONE, TWO, LUCKY)]
-    prompts = FORMAT.spell(WALKED, model.codec)
+    prompts = FORMAT.render(WALKED, model.codec)
     pairs += [
-        (p, by_rule(EXAMPLE, case, CRITIQUE, FORMAT).spell()) for (p, _), case in zip(prompts, WALKED, strict=True)
+        (p, by_rule(EXAMPLE, case, CRITIQUE, FORMAT).render()) for (p, _), case in zip(prompts, WALKED, strict=True)
     ]
     settings = SftSettings(
         OptimizerSettings(8e-3, 10, micro_batch_tokens=4096), epochs=220, batch_size=len(pairs), decay=True
@@ -146,15 +146,19 @@ def engine(tiny_folder):
 
 
 @pytest.fixture
-def kit(engine, tmp_path):
+def context(engine, tmp_path):
     retriever = indexed([FILM, BORN], tmp_path)
     settings = ExecutorSettings(READING, 1, 1, max_new_tokens=8, recall_from=0, compose=False)
     environment = SearchEnvironment(InlinePool(partial(SearchExecutor, engine, settings), lambda: retriever))
-    return Kit(environment, stepper=partial(Stepper, engine, SETTINGS), prm=partial(ProcessRewardModel, engine, FORMAT))
+    return MethodContext(
+        environment,
+        stepwise=partial(StepwisePlanner, engine, SETTINGS),
+        prm=partial(ProcessRewardModel, engine, FORMAT),
+    )
 
 
-def test_the_prm_rejects_a_right_answer_that_has_no_evidence(kit):
-    verdicts = [verdict for verdict, _ in kit.prm().review(WALKED)]
+def test_the_prm_rejects_a_right_answer_that_has_no_evidence(context):
+    verdicts = [verdict for verdict, _ in context.prm().review(WALKED)]
     assert [verdict.good for verdict in verdicts] == [True, True, False, False, True, False]
     assert verdicts[3] == Verdict("nothing", valid=True, grounded=False)
 
@@ -167,9 +171,11 @@ def test_no_prompt_of_the_prm_or_the_judge_holds_a_gold_answer(engine, monkeypat
     assert len(seen) == 4 and not any("Millwall" in prompt for prompt in seen)
 
 
-def test_built_cases_get_the_labels_that_they_were_made_for(kit):
+def test_built_cases_get_the_labels_that_they_were_made_for(context):
     other = OtherRelations([replace(EXAMPLE, plan=Plan((FIRST, "Who taught #1?")))])
-    cases = [c for seed in range(40) for c in built_cases([EXAMPLE], other, kit.environment, SETTINGS.manner, seed)]
+    cases = [
+        c for seed in range(40) for c in built_cases([EXAMPLE], other, context.environment, SETTINGS.options, seed)
+    ]
     labelled = [(case, by_rule(EXAMPLE, case.state, CRITIQUE, FORMAT)) for case in cases]
     assert {case.kind for case in cases} == {
         "gold",
@@ -184,32 +190,34 @@ def test_built_cases_get_the_labels_that_they_were_made_for(kit):
     assert (found["all"]["balanced_accuracy"], found["gold"]["passed"], found["no_evidence"]["rejected"]) == (0.5, 1, 0)
 
 
-def grown(kit, prm, **changes):
+def grown(context, prm, **changes):
     settings = TreeSettings(12, 2, 16, 4, 0.7, **changes)
-    search = TreeSearch(kit.stepper(), kit.environment, prm, settings)
+    search = TreeSearch(context.stepwise(), context.environment, prm, settings)
     (root,) = search.grow([QUESTION], [lambda answer: token_f1(answer, ["Millwall"])], seed=0)
     return root, settings
 
 
-def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_cannot(kit):
-    root, settings = grown(kit, kit.prm())
+def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_cannot(context):
+    root, settings = grown(context, context.prm())
     ((chosen, rejected),) = sibling_pairs(root, settings)
     assert (chosen.chain.state.steps, rejected.chain.state.steps) == ((ONE, TWO), (ONE, LUCKY))
     assert (chosen.value(settings), rejected.value(settings)) == pytest.approx((0.9**3 + 0.3, 0.9**3))
     assert [turn.prompt_ids for turn in chosen.turns] == [turn.prompt_ids for turn in rejected.turns]
     assert len(chosen.turns) == 2 and root.visits == 13
     assert not sibling_pairs(root, replace(settings, min_f1_gap=0.2))
-    assert not sibling_pairs(*grown(kit, None))
+    assert not sibling_pairs(*grown(context, None))
 
 
-def test_a_sub_question_that_is_cut_off_is_no_step_of_a_tree(kit, engine):
-    stepper = Stepper(engine, replace(SETTINGS, max_new_tokens=2))
-    (root,) = TreeSearch(stepper, kit.environment, None, TreeSettings(2, 2)).grow([QUESTION], [lambda _: 1.0], seed=0)
+def test_a_sub_question_that_is_cut_off_is_no_step_of_a_tree(context, engine):
+    stepwise = StepwisePlanner(engine, replace(SETTINGS, max_new_tokens=2))
+    (root,) = TreeSearch(stepwise, context.environment, None, TreeSettings(2, 2)).grow(
+        [QUESTION], [lambda _: 1.0], seed=0
+    )
     assert root.children and not any(node.turns for node in root.walk())
 
 
-def test_a_solved_question_may_be_passed_over_and_a_rejected_step_never_chosen(kit):
-    search = TreeSearch(kit.stepper(), kit.environment, None, TreeSettings(2, 2, solved_share=0))
+def test_a_solved_question_may_be_passed_over_and_a_rejected_step_never_chosen(context):
+    search = TreeSearch(context.stepwise(), context.environment, None, TreeSettings(2, 2, solved_share=0))
     solved, failed = search.grow([QUESTION] * 2, [lambda _: 1.0, lambda _: 0.0], seed=0)
     assert not solved.children and failed.children
     for good, pairs in ((True, 1), (None, 1), (False, 0)):
@@ -222,16 +230,16 @@ def test_a_value_weighs_outcomes_by_their_visits_and_leaves_inner_labels_out():
     assert node.value(TreeSettings()) == pytest.approx((2 * 0.81 + 0.5 * 0.729) / 3 + 0.3)
 
 
-def test_best_of_n_takes_the_chain_with_evidence_and_pays_for_all(kit):
-    (greedy,), (best,) = (method.answer([QUESTION], kit) for method in (Stepwise(), BestOfN(8)))
+def test_best_of_n_takes_the_chain_with_evidence_and_pays_for_all(context):
+    (greedy,), (best,) = (method.answer([QUESTION], context) for method in (Stepwise(), BestOfN(8)))
     assert (greedy.steps, best.steps) == ((ONE, LUCKY), (ONE, TWO)) and best.cost.calls > 8 * greedy.cost.calls
 
 
-def test_a_stored_prm_is_a_reward_term(kit, engine, tmp_path):
+def test_a_stored_prm_is_a_reward_term(context, engine, tmp_path):
     with pytest.raises(InputError, match="holds no PRM"):
         StoredPrm(str(tmp_path))
     engine.model.save(folder := tmp_path / "prm")
-    kit.prm().save(folder)
+    context.prm().save(folder)
     episodes = [Episode(QUESTION, EXAMPLE.plan, steps=(ONE, second), answer="Millwall") for second in (TWO, LUCKY)]
     term = Process(StoredPrm(str(folder), "cpu"))
     assert term.score([EXAMPLE] * 3, [*episodes, Episode(QUESTION, None)]) == pytest.approx([1, 1 / 3, 0])

@@ -14,14 +14,14 @@ from apex.agents import Decider, DeciderPrompts, DecisionRank, GenerativeRank, L
 from apex.agents.choosing import choose
 from apex.core import Passage
 from apex.core.evidence import EvidenceFinder
+from apex.methods.decision_rank.training import GoldList, Ranked, RankTrainer, for_training
+from apex.methods.deft.calibration import platt, quality
+from apex.methods.deft.labels import DecisionLabels
+from apex.methods.deft.stage import WORDING
 from apex.models import TorchEngine
-from apex.runs.stages.decider import WORDING
 from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
-from apex.training.calibration import platt, quality
-from apex.training.decisions import DecisionLabels
 from apex.training.gold_chains import gold_chain
 from apex.training.losses import on_policy_loss, ranknet_loss
-from apex.training.ranking import GoldList, Ranked, RankTrainer, for_training
 
 LISTS = ListFormat("{passages}\n{query}", "{id} {passage}", depth=3)
 PASSAGES = [Passage(str(n), "", text) for n, text in enumerate(("red town", "red river", "red road", "red film"))]
@@ -65,7 +65,7 @@ def test_the_student_learns_the_teachers_order_in_one_pass(tiny, tmp_path, famil
     prompts = [p for p, _ in LISTS.prompts([(query, passages[:3]) for query, passages in lists], teacher)]
     settings = SftSettings(OptimizerSettings(3e-3), epochs=80, batch_size=2)
     ranked = list(map(Ranked, prompts, orders.values()))
-    shown = [Demonstration(each.prompt, LISTS.spell(each.order, LISTS.separator(teacher))) for each in ranked]
+    shown = [Demonstration(each.prompt, LISTS.render(each.order, LISTS.separator(teacher))) for each in ranked]
     fit(trainer := SftTrainer(teacher.model, shown, [], settings), trainer.schedule)
     fit(trainer := RankTrainer(student.model, teacher, ranked, LISTS, settings, weight), trainer.schedule)
     expected = [[passages[i] for i in (*orders[query], 3)] for query, passages in lists]
@@ -89,7 +89,7 @@ def test_the_teacher_is_forced_along_the_students_own_order(tiny):
     ((scores, _),) = choose(student, [prompt], [LISTS.ids])
     order, kls = sorted(range(3), key=scores.__getitem__, reverse=True), []
     for t in range(3):
-        texts = [LISTS.spell([*order[:t], last], LISTS.separator(teacher)) for last in order[t:]]
+        texts = [LISTS.render([*order[:t], last], LISTS.separator(teacher)) for last in order[t:]]
         forced = [reply.turn.logprobs[t] for reply in teacher.score([prompt] * len(texts), texts)]
         own, taught = (torch.tensor(side).log_softmax(0) for side in ([scores[i] for i in order[t:]], forced))
         kls.append((own.exp() * (own - taught)).sum().item())

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apex.core import InputError
-from apex.core.reading import json_rows, read_records, text
+from apex.io.reading import json_rows, read_records, text
 from envs.datasets import Files
 
 HEADER = ["id", "question", "answer"]

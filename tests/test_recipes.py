@@ -1,14 +1,14 @@
 """The recipes of the stepwise methods and of DecisionRank, end to end on tiny models."""
 
 import pytest
+from apex.runs.idle import idle_warnings
 from conftest import apex, continuing, read_lines, results, same_weights
 from safetensors.torch import load_file, save_file
 
-from apex.runs.compose import CONF, compose
+from apex.config.compose import CONF, compose
+from apex.config.schema import validate
 from apex.runs.folder import RunFolder
-from apex.runs.grid import grid
-from apex.runs.idle import idle_warnings
-from apex.runs.schema import validate
+from apex.runs.sweeps.grid import grid
 
 SMALL = (
     *("data=small_world", "data.train_size=16", "data.eval_size=4", "runtime=inline", "planner.max_steps=2"),
@@ -125,7 +125,7 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, 
     assert rows["best_of_n"]["tokens"] > rows["pro_step"]["tokens"]
     assert apex("export", out, "--out", tmp_path / "models") == 0
     term = {"_target_": "rewards.Weighted", "term._target_": "rewards.Process"}
-    term |= {"term.judge._target_": "apex.training.StoredPrm", "term.judge.model": tmp_path / "models/prm"}
+    term |= {"term.judge._target_": "apex.methods.pro_step.StoredPrm", "term.judge.model": tmp_path / "models/prm"}
     rl = ("rl.steps=1", "rl.questions=2", "rl.samples=2", "rl.validate_every=0", "evaluation.blame=false")
     lent = train("stepwise", *continuing(out), *rl, *(f"+reward.terms.process.{k}={v}" for k, v in term.items()))
     assert "reward/process" in RunFolder(lent).read_metrics()[-1]

@@ -10,11 +10,12 @@ import pytest
 import transformers as hf
 from conftest import indexed, serving
 
-from apex.core import Corpus, Hit, InputError, Passage
+from apex.config.compose import compose
+from apex.config.targets import factory
+from apex.core import Hit, InputError, Passage
+from apex.io.corpus import StoredCorpus
 from apex.models import CrossEncoder, DualEncoder
-from apex.runs.compose import compose
 from apex.runs.indexing import build_index
-from apex.runs.targets import factory
 from envs.datasets import World
 from envs.retrieval import BM25, Dense, Hybrid, Pyserini, Reranked, lucene
 
@@ -53,7 +54,7 @@ def new(*overrides):
 @pytest.fixture(scope="module")
 def corpus(tmp_path_factory):
     filler = World(240, 4, 4).load().corpus[:260]
-    return Corpus.write([*filler, *PASSAGES], tmp_path_factory.mktemp("corpus") / "corpus")
+    return StoredCorpus.write([*filler, *PASSAGES], tmp_path_factory.mktemp("corpus") / "corpus")
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -101,7 +102,7 @@ def test_an_index_refuses_another_corpus_of_the_same_size_and_is_mapped(built, r
         assert not list(folder.iterdir())
         return
     with pytest.raises(InputError, match="another corpus"):
-        new(*overrides).open(Corpus.write(list(corpus)[::-1], tmp_path / "other"), folder)
+        new(*overrides).open(StoredCorpus.write(list(corpus)[::-1], tmp_path / "other"), folder)
     if Path("/proc/self/maps").exists():
         mapped = Path("/proc/self/maps").read_text()
         largest = max((p for p in folder.rglob("*") if p.suffix != ".json"), key=lambda path: path.stat().st_size)
@@ -130,7 +131,7 @@ def test_bm25_ranks_as_bm25s_does(tmp_path):
 
 
 def test_a_dense_index_knows_its_encoder_by_its_weights_and_its_prefixes(tmp_path):
-    corpus = Corpus.write(PASSAGES, tmp_path / "corpus")
+    corpus = StoredCorpus.write(PASSAGES, tmp_path / "corpus")
     build_index(Dense(DualEncoder(E5)), corpus, tmp_path / "index", "key")
     for loader in (hf.AutoModel, hf.AutoTokenizer):
         loader.from_pretrained(E5).save_pretrained(tmp_path / "moved")
@@ -156,7 +157,7 @@ def test_dense_encoding_goes_on_where_it_stopped(tmp_path, monkeypatch):
             return super().passages(texts)
 
     monkeypatch.setattr("envs.retrieval.vectors._BLOCK", 4)
-    corpus, encoder = Corpus.write(World(8, 1, 1).load().corpus[:14], tmp_path / "corpus"), Counting(E5)
+    corpus, encoder = StoredCorpus.write(World(8, 1, 1).load().corpus[:14], tmp_path / "corpus"), Counting(E5)
     build_index(Dense(encoder), corpus, tmp_path / "straight", "key")
     encoder.budget = 1 + 8
     with pytest.raises(KeyboardInterrupt):
@@ -171,7 +172,7 @@ def test_dense_encoding_goes_on_where_it_stopped(tmp_path, monkeypatch):
 
 def test_fusion_adds_reciprocal_ranks(tmp_path):
     corpus, parts = (
-        Corpus.write(PASSAGES, tmp_path / "corpus"),
+        StoredCorpus.write(PASSAGES, tmp_path / "corpus"),
         {"texts": BM25(title_weight=0), "titles": BM25(title_weight=9)},
     )
     build_index(hybrid := Hybrid(parts, offset=1), corpus, tmp_path / "index", "key")
@@ -188,7 +189,7 @@ def test_a_lucene_index_from_elsewhere_gives_its_own_passages_or_the_corpus_copy
         indexer.addRawDocument(json.dumps({"id": f"doc{p.id}", "contents": f'"{p.title}"\n{p.text}'}))
     indexer.close()
     opened = Pyserini(str(tmp_path / "theirs"))
-    opened.open(Corpus.write(PASSAGES[:1], tmp_path / "corpus"), tmp_path)
+    opened.open(StoredCorpus.write(PASSAGES[:1], tmp_path / "corpus"), tmp_path)
     assert [hit.passage for hit in opened.search(["Norway"], 5)[0]] == [
         Passage("doc1", *list(vars(PASSAGES[1]).values())[1:]),
         PASSAGES[0],

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from apex.config.compose import compose
+from apex.config.targets import factory
 from apex.core import Cost, Episode, Example, GoldStep, InputError, Passage, Plan, Round, StepResult
 from apex.core.evidence import EvidenceFinder
-from apex.runs.compose import compose
-from apex.runs.targets import factory
 from rewards import (
     Answer,
     Cosine,

@@ -10,10 +10,10 @@ from test_executor import DECOY, EXAMPLE, IVAN, PLAN, engine, pool, retriever  #
 
 from apex.agents import SearchExecutor
 from apex.agents.controller import FixedRule, LearnedController
+from apex.config.schema import ControllerConfig
 from apex.core import Task
 from apex.core.control import Move, Outcome, Signals
 from apex.runs import local_ray
-from apex.runs.schema import ControllerConfig
 from apex.training.outcomes import explore, follow
 from apex.training.trajectories import gold_tasks
 from envs import SearchEnvironment
@@ -74,7 +74,7 @@ def test_the_recorded_outcomes_are_what_the_executor_does(engine, retriever, exe
 
 
 def test_ppo_learns_when_to_accept_search_again_and_search_wider(ray):
-    from apex.runs.ppo import train_controller
+    from apex.cluster.ppo import train_controller
 
     def tree(best, noise):
         signals = Signals(best == Move.AGAIN, noise, noise, best == Move.ACCEPT, noise, 0, 0, 0.5)

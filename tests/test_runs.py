@@ -24,7 +24,7 @@ from conftest import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from apex.core import Corpus
+from apex.io.corpus import StoredCorpus
 from apex.runs.folder import RunFolder
 from apex.runs.loggers import tensorboard_logger
 from envs.datasets import World
@@ -253,7 +253,7 @@ def test_eval_warns_of_training_questions_and_another_world_brings_its_own_corpu
         )
         == 0
     )
-    assert tuple(Corpus(tmp_path / "new/corpus")) == World(48, 4, 8, seed=1).load().corpus
+    assert tuple(StoredCorpus(tmp_path / "new/corpus")) == World(48, 4, 8, seed=1).load().corpus
     lines = read_lines(tmp_path / "new/predictions/eval/single_shot.jsonl")
     assert len(lines[0]["steps"][0]["rounds"][0]["passages"]) == 6
 

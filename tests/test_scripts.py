@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_retrieval import ids, new
 
-from apex.core import Corpus, InputError, Passage
+from apex.core import InputError, Passage
+from apex.io.corpus import StoredCorpus
 from envs.retrieval import BM25
 from envs.retrieval.analysis import plain_words, words
 
@@ -37,7 +38,7 @@ PASSAGES = [Passage(f"{name} {n}", "", case[n]) for name, case in CASES.items() 
 
 @pytest.mark.parametrize("kind", ["bm25", "pyserini"])
 def test_a_query_finds_its_passage_in_every_script(kind, tmp_path):
-    retriever, corpus = new(f"retriever={kind}"), Corpus.write(PASSAGES, tmp_path / "corpus")
+    retriever, corpus = new(f"retriever={kind}"), StoredCorpus.write(PASSAGES, tmp_path / "corpus")
     retriever.build(corpus, tmp_path)
     retriever.open(corpus, tmp_path)
     assert ids(retriever.search([query for query, *_ in CASES.values()], 1)) == [[f"{name} 1"] for name in CASES]
@@ -66,7 +67,7 @@ def test_english_is_cut_as_the_first_analyzer_cuts_it_even_beside_another_script
 
 @pytest.mark.parametrize("kind", ["bm25", "pyserini"])
 def test_an_index_that_names_no_analyzer_is_searched_by_the_first(kind, tmp_path, monkeypatch):
-    retriever, corpus = new(f"retriever={kind}"), Corpus.write(PASSAGES, tmp_path / "corpus")
+    retriever, corpus = new(f"retriever={kind}"), StoredCorpus.write(PASSAGES, tmp_path / "corpus")
     monkeypatch.setattr(f"{type(retriever).__module__}.ANALYZER", 1)
     retriever.build(corpus, tmp_path)
     monkeypatch.undo()
@@ -81,7 +82,10 @@ def test_an_index_that_names_no_analyzer_is_searched_by_the_first(kind, tmp_path
 
 
 def test_english_scores_are_those_of_the_first_analyzer(world, tmp_path, monkeypatch):
-    questions, corpus = [example.question for example in world.train], Corpus.write(world.corpus, tmp_path / "first")
+    questions, corpus = (
+        [example.question for example in world.train],
+        StoredCorpus.write(world.corpus, tmp_path / "first"),
+    )
     found = indexed(world.corpus, tmp_path).search(questions, 5)
     monkeypatch.setattr("envs.retrieval.bm25.ANALYZER", 1)
     (first := BM25()).build(corpus, tmp_path)

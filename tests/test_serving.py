@@ -13,7 +13,8 @@ import httpx
 import pytest
 from conftest import APEX, apex, indexed, serving, write_lines
 
-from apex.core import Corpus, InputError, Passage
+from apex.core import InputError, Passage
+from apex.io.corpus import StoredCorpus
 from envs.retrieval import BM25, Http
 
 OSLO, BERGEN = Passage("0", "Oslo", "The capital of Norway."), Passage("1", '"Bergen"', "A port of Norway.\nIt rains.")
@@ -107,7 +108,7 @@ def test_a_servers_ids_never_pass_for_the_corpus_own(tmp_path):
     documents = [DOCUMENT | {"id": "77"}, {"id": "1", "contents": '"Lima"\nA city.'}]
     with scripted((200, {"result": [documents]})) as (url, _):
         remote = Http(url)
-        remote.open(Corpus.write([OSLO, BERGEN], tmp_path / "corpus"), tmp_path)
+        remote.open(StoredCorpus.write([OSLO, BERGEN], tmp_path / "corpus"), tmp_path)
         assert [hit.passage for hit in remote.search(["x"], 2)[0]] == [OSLO, Passage.of("Lima", "A city.")]
 
 

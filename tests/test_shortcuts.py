@@ -10,10 +10,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from apex.core import Sampling
 from apex.models import TorchEngine, Tuning, packed, tree_scorer
 from apex.models.decoding import PlainDecoder, UncachedDecoder
-from apex.models.paged_decoder import PagedDecoder
-from apex.models.probe import packs
+from apex.models.fast.paged_decoder import PagedDecoder
+from apex.models.fast.probe import packs
+from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
-from apex.models.tree_scorer import TreeScorer
 from apex.training import OptimizerSettings
 from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings

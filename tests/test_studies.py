@@ -8,9 +8,9 @@ from conftest import apex, continuing, results
 import all_methods
 import credit_study
 from apex.analysis import exports
+from apex.config.compose import compose
+from apex.config.schema import validate
 from apex.core import Plan
-from apex.runs.compose import compose
-from apex.runs.schema import validate
 
 CONF = all_methods.HERE / "studies" / "conf"
 

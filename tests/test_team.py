@@ -10,14 +10,15 @@ import torch
 from conftest import indexed
 
 from apex.agents import SearchExecutor, execute
-from apex.core import Corpus, Episode, InputError, Sampling, Turn
+from apex.cluster.engines import EngineMaker, RayEngine
+from apex.cluster.placement import Cluster
+from apex.cluster.ray_runtime import loopback_cluster
+from apex.cluster.resource_request import ResourceRequest
+from apex.config.compose import compose
+from apex.config.schema import validate
+from apex.core import Episode, InputError, Sampling, Turn
+from apex.io.corpus import StoredCorpus
 from apex.models import LanguageModel, TorchEngine, Tuning
-from apex.runs.cluster import Cluster
-from apex.runs.compose import compose
-from apex.runs.demand import Demand
-from apex.runs.engines import EngineMaker, RayEngine
-from apex.runs.ray_runtime import loopback_cluster
-from apex.runs.schema import validate
 from apex.training import (
     Checkpoints,
     Demonstration,
@@ -25,9 +26,9 @@ from apex.training import (
     DpoTrainer,
     OptimizerSettings,
     Preference,
-    Publisher,
     SftSettings,
     SftTrainer,
+    WeightSync,
 )
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from envs import InlinePool, RayPool, SearchEnvironment
@@ -44,8 +45,8 @@ def address():
 def cluster(address):
     with ExitStack() as closing:
 
-        def new(demand, *overrides):
-            return Cluster(validate(compose([f"runtime.address={address}", *overrides])).runtime, demand, closing)
+        def new(request, *overrides):
+            return Cluster(validate(compose([f"runtime.address={address}", *overrides])).runtime, request, closing)
 
         yield new
 
@@ -55,7 +56,7 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
     folders = {family: str(tiny_folder(family)) for family in ("llama", "t5")}
     optimizer = OptimizerSettings(1e-4, micro_batch_tokens=24)
 
-    def trained(team, family, rank, rl, checkpoints, precision="float32"):
+    def trained(workers, family, rank, rl, checkpoints, precision="float32"):
         from apex.training.shards import whole
 
         model, tuning = LanguageModel.load(folders[family], "cpu", False, precision), Tuning(rank)
@@ -64,55 +65,60 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
                 Preference((Turn("", (5, n), (9,)), Turn("", (6, n), (20, 0))), (Turn("", (5, n), (8,)),))
                 for n in (1, 2, 3)
             ]
-            trainer = DpoTrainer(model, pairs, DpoSettings(optimizer, tuning, 2, batch_size=2), team=team)
+            trainer = DpoTrainer(model, pairs, DpoSettings(optimizer, tuning, 2, batch_size=2), workers=workers)
             for step in (1, 2):
                 trainer.step(step)
         elif rl:
             turns = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + 2 * n), 0)) for n in range(7)]
             model.tune(tuning)
-            trainer = PolicyUpdate(model, UpdateSettings(optimizer, kl_weight=0.1, updates_per_batch=2), team=team)
+            trainer = PolicyUpdate(
+                model, UpdateSettings(optimizer, kl_weight=0.1, updates_per_batch=2), workers=workers
+            )
             for step, batch in enumerate((turns, turns[:1]), 1):
                 trainer(batch, [1.0, -0.5, -0.5, 0.0, 2.0, -2.0, 0.3][: len(batch)], step)
         else:
             shown = [Demonstration(f"Question {n}?", "Who directed it? " * n) for n in range(1, 6)]
-            trainer = SftTrainer(model, shown, shown[:1], SftSettings(optimizer, tuning, batch_size=3), team=team)
+            trainer = SftTrainer(model, shown, shown[:1], SftSettings(optimizer, tuning, batch_size=3), workers=workers)
             for step in (1, 2):
                 trainer.step(step)
                 trainer.validate()
-        Checkpoints(checkpoints, 1, team=team).save(2, trainer.optimizer.state(), dict)
+        Checkpoints(checkpoints, 1, workers=workers).save(2, trainer.optimizer.state(), dict)
         return {name: whole(tensor).clone().numpy() for name, tensor in trainer.optimizer.state().items()}
 
     cases = [("llama", 0, False), ("llama", 0, True), ("llama", 4, True), ("t5", 4, False), ("t5", 0, True)]
     cases.append(("llama", 0, "dpo"))
     halved = ("llama", 0, True, tmp_path / "halved", "bfloat16")
 
-    def resumed_steps(team):
+    def resumed_steps(workers):
         """Each worker's, after the last worker's shard of the newest checkpoint is damaged."""
-        kept, shard = Checkpoints(tmp_path / "damaged", 1, team=team), tmp_path / "damaged/step-000002/__1_0.distcp"
+        kept, shard = (
+            Checkpoints(tmp_path / "damaged", 1, workers=workers),
+            tmp_path / "damaged/step-000002/__1_0.distcp",
+        )
         for step in (1, 2):
             kept.save(step, {name: torch.full((9000,), float(step)) for name in "ab"}, dict)
         before, data = kept.latest()["step"], shard.read_bytes()
-        team.all_gather("read")
-        team.ask_leader(lambda: shard.write_bytes(data[:8192] + bytes(4096) + data[12288:]))
-        return team.all_gather([before, kept.latest()["step"]])
+        workers.all_gather("read")
+        workers.from_main(lambda: shard.write_bytes(data[:8192] + bytes(4096) + data[12288:]))
+        return workers.all_gather([before, kept.latest()["step"]])
 
     def work():
-        from apex.training.distributed import TorchTeam
+        from apex.training.torch_distributed import TorchDistributed
 
-        assert resumed_steps(TorchTeam("ddp")) == [[2, 1], [2, 1]]
+        assert resumed_steps(TorchDistributed("ddp")) == [[2, 1], [2, 1]]
         return {
-            (strategy, *case): trained(TorchTeam(strategy, bool(case[1])), *case, tmp_path / f"{strategy}{case}")
+            (strategy, *case): trained(TorchDistributed(strategy, bool(case[1])), *case, tmp_path / f"{strategy}{case}")
             for strategy in ("ddp", "fsdp")
             for case in cases
-        } | {strategy: trained(TorchTeam(strategy, True), *halved) for strategy in ("ddp", "fsdp")}
+        } | {strategy: trained(TorchDistributed(strategy, True), *halved) for strategy in ("ddp", "fsdp")}
 
-    seats = cluster(Demand(2, 0, 0, False), "runtime.device=cpu").seats()
-    from apex.runs.ray_train import on_workers
+    placement = cluster(ResourceRequest(2, 0, 0, False), "runtime.device=cpu").placement()
+    from apex.cluster.ray_train import on_workers
 
     def tensors(arrays):
         return {name: torch.tensor(array) for name, array in arrays.items()}
 
-    found = {key: tensors(arrays) for key, arrays in on_workers(work, {}, seats, tmp_path / "scratch").items()}
+    found = {key: tensors(arrays) for key, arrays in on_workers(work, {}, placement, tmp_path / "scratch").items()}
     for name, tensor in tensors(trained(None, *halved)).items():
         for strategy in ("ddp", "fsdp") if name.startswith("exp_avg/") else ():
             assert (found[strategy][name] - tensor).norm() <= 0.05 * tensor.norm()
@@ -133,7 +139,7 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
 
 @pytest.mark.parametrize(("count", "apart"), [(3, True), (3, False), (6, False)])
 def test_each_process_lands_on_the_gpu_that_was_meant_for_it(cluster, count, apart):
-    seats = cluster(Demand(count, 1, 2, apart)).seats()
+    placement = cluster(ResourceRequest(count, 1, 2, apart)).placement()
     import ray
     from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -141,28 +147,28 @@ def test_each_process_lands_on_the_gpu_that_was_meant_for_it(cluster, count, apa
     def gpu():
         return ray.get_runtime_context().get_node_id(), *ray.get_gpu_ids()
 
-    scaling = seats.trainer.options  # Reserved as Ray Train does it.
+    scaling = placement.trainer.options  # Reserved as Ray Train does it.
     bundles = [scaling["resources_per_worker"]] * count
     group = ray.util.placement_group(bundles, bundle_label_selector=scaling["label_selector"])
     inside = [PlacementGroupSchedulingStrategy(group, i) for i in range(count)]
     trainers = set(
         ray.get([gpu.options(num_gpus=0.01, scheduling_strategy=way).remote() for way in inside], timeout=120)
     )
-    others = set(ray.get([gpu.options(**place.options).remote() for place in seats.engines + seats.actors]))
+    others = set(ray.get([gpu.options(**place.options).remote() for place in placement.engines + placement.actors]))
     assert (len(trainers), len(others), len(trainers | others)) == (count, 3, 6 if apart else count)
 
 
 def test_a_request_that_cannot_be_met_fails_with_the_arithmetic(cluster):
     with pytest.raises(InputError, match=r"4 for training \+ 1 for engines \+ 3 for actors = 8 GPUs, and Ray has 6"):
-        cluster(Demand(4, 1, 3, True)).seats()
+        cluster(ResourceRequest(4, 1, 3, True)).placement()
     with pytest.raises(InputError, match="so 4 runs at once need 8, and Ray has 6; lower --jobs"):
-        cluster(Demand(2, 1, 1, False)).check(runs=4)
-    cluster(Demand(0, 5, 0, True)).seats()
+        cluster(ResourceRequest(2, 1, 1, False)).check(runs=4)
+    cluster(ResourceRequest(0, 5, 0, True)).placement()
     with pytest.raises(InputError, match="= 2 GPUs, and after 0.5 s other jobs still leave"):
-        cluster(Demand(2, 0, 0, False), "runtime.wait_seconds=0.5").seats()
-    assert Demand(4, 1, 3, True).within(5) == Demand(2, 1, 2, True)
-    assert [Demand(*d).sharers for d in ((4, 1, 3, True), (0, 0, 0, False), (2, 1, 4, False))] == [1, 3, 4]
-    assert Demand(0, 0, 2, False).arithmetic("CPU") == "runtime needs 1 CPU"
+        cluster(ResourceRequest(2, 0, 0, False), "runtime.wait_seconds=0.5").placement()
+    assert ResourceRequest(4, 1, 3, True).within(5) == ResourceRequest(2, 1, 2, True)
+    assert [ResourceRequest(*d).sharers for d in ((4, 1, 3, True), (0, 0, 0, False), (2, 1, 4, False))] == [1, 3, 4]
+    assert ResourceRequest(0, 0, 2, False).arithmetic("CPU") == "runtime needs 1 CPU"
 
 
 def test_an_actor_killed_mid_batch_restarts_and_changes_nothing(
@@ -174,7 +180,7 @@ def test_an_actor_killed_mid_batch_restarts_and_changes_nothing(
     class Dying(BM25):
         def __init__(self):
             super().__init__()
-            self.open(Corpus(tmp_path / "corpus"), tmp_path / "index")
+            self.open(StoredCorpus(tmp_path / "corpus"), tmp_path / "index")
 
         def search(self, queries, k):
             if not died.exists():
@@ -185,8 +191,8 @@ def test_an_actor_killed_mid_batch_restarts_and_changes_nothing(
     def executor():
         return SearchExecutor(maker(folder), executor_settings)
 
-    seats = cluster(Demand(0, 0, 1, False), "runtime.device=cpu").seats()
-    pools = RayPool(executor, Dying, places=seats.actors), InlinePool(executor, lambda: retriever)
+    placement = cluster(ResourceRequest(0, 0, 1, False), "runtime.device=cpu").placement()
+    pools = RayPool(executor, Dying, places=placement.actors), InlinePool(executor, lambda: retriever)
     found = [
         execute(SearchEnvironment(pool, 2), [Episode(e.question, e.plan) for e in world.val[:3]]) for pool in pools
     ]
@@ -194,9 +200,9 @@ def test_an_actor_killed_mid_batch_restarts_and_changes_nothing(
 
 
 def test_engines_split_a_batch_and_one_that_restarts_has_the_new_weights(cluster, tiny, tiny_folder, tmp_path):
-    model, seats = tiny("llama"), cluster(Demand(0, 2, 0, False), "runtime.device=cpu").seats()
+    model, placement = tiny("llama"), cluster(ResourceRequest(0, 2, 0, False), "runtime.device=cpu").placement()
     maker = EngineMaker.of("engine", compose([])["engine"], "cpu", "auto")
-    engine = RayEngine(partial(maker, str(tiny_folder("llama"))), model.codec, seats.engines)
+    engine = RayEngine(partial(maker, str(tiny_folder("llama"))), model.codec, placement.engines)
     asked = ["Who?", "Where was he born?", "When?"], Sampling(6, 1.0, samples=2, seed=3)
 
     def ids(source):
@@ -207,7 +213,7 @@ def test_engines_split_a_batch_and_one_that_restarts_has_the_new_weights(cluster
     with torch.no_grad():
         for weight in model.trainable().values():
             weight.normal_()
-    Publisher(model, engine, tmp_path)()
+    WeightSync(model, engine, tmp_path)()
     assert ids(engine) == ids(TorchEngine(model)) != old
     import ray
 

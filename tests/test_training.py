@@ -9,10 +9,10 @@ import torch
 import yaml
 
 from apex.agents import Planner, PlannerSettings
+from apex.config.compose import CONF, compose
 from apex.core import Example, Plan, Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.logprobs import PlainScorer
-from apex.runs.compose import CONF, compose
 from apex.training import (
     Checkpoints,
     Collector,
@@ -25,8 +25,8 @@ from apex.training import (
     SftTrainer,
     fit,
 )
+from apex.training.epoch_sampler import EpochSampler
 from apex.training.optimizer import Optimizer
-from apex.training.order import Order
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from apex.training.rollouts import Questions
 from rewards import Answer, Format, Scheme, Structure, Weighted
@@ -161,13 +161,13 @@ def test_a_batch_of_ties_and_a_gradient_that_is_not_finite_change_nothing(tiny):
 
 
 def test_every_item_comes_once_an_epoch():
-    order = [position for step in range(1, 6) for position in Order(10, seed=1).batch(step, 4)]
+    order = [position for step in range(1, 6) for position in EpochSampler(10, seed=1).batch(step, 4)]
     assert sorted(order[:10]) == sorted(order[10:]) == list(range(10))
     assert order[:10] != order[10:]
 
 
 def test_a_balanced_epoch_draws_the_square_root_of_each_group():
-    order = Order(11, seed=1, groups=[range(9), [9], [10]])
+    order = EpochSampler(11, seed=1, groups=[range(9), [9], [10]])
     epochs = [sorted(order.batch(step, 5)) for step in range(1, 30)]
     assert all(len(set(epoch)) == 5 and epoch[3:] == [9, 10] for epoch in epochs)
     assert set().union(*epochs) == set(range(11))

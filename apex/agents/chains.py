@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeVar
 
-from apex.core import Ask, Cost, Environment, Episode, Finish, Manner, Plan, State, Turn
+from apex.core import Ask, Cost, Environment, Episode, Finish, Plan, State, StepOptions, Turn
 from apex.core.plan import references, unfill
 
 
@@ -26,11 +26,11 @@ class Chain:
         """A branch, whose cost counts from here."""
         return replace(self, state=replace(self.state, cost=Cost()))
 
-    def ask(self, text: str, manner: Manner) -> Ask:
+    def ask(self, text: str, options: StepOptions) -> Ask:
         """The next step. Where the text names an earlier answer, it depends on that step."""
         step = unfill(text, {s.number: s.answer for s in self.state.steps})
         quoted = set(references(text)) & set(references(self.state.question))  # As in "the first #1 hit".
-        return Ask(len(self.asked) + 1, step, manner=manner, literal=text if quoted else "")
+        return Ask(len(self.asked) + 1, step, options=options, literal=text if quoted else "")
 
 
 C = TypeVar("C", bound=Chain)
@@ -78,5 +78,5 @@ def finish(chains: Sequence[Chain], environment: Environment, answers: Sequence[
 
 def look(questions: Sequence[str], passages: int, environment: Environment, reads: bool = False) -> list[State]:
     """One search for each main question itself, apart from its chain."""
-    asks = [(Ask(1, question, passages, manner=Manner(reads=reads, direct=True)),) for question in questions]
+    asks = [(Ask(1, question, passages, options=StepOptions(reads=reads, direct=True)),) for question in questions]
     return environment.step([State(question) for question in questions], asks)

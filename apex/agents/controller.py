@@ -8,7 +8,7 @@ import numpy as np
 
 from apex.core.control import Move, Signals
 from apex.core.errors import InputError
-from apex.core.storage import read_versioned, write_json
+from apex.io.storage import read_versioned, write_json
 
 FORMAT = 1
 _FILE = "controller.json"

@@ -7,7 +7,7 @@ from functools import cache
 from statistics import fmean
 
 from apex.agents.controller import FixedRule
-from apex.agents.prompts import spell_facts
+from apex.agents.prompts import render_facts
 from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
 from apex.core import Completion, Cost, Engine, Reply, Retriever, Sampling, Sieve, Task, Turn
 from apex.core.control import Controller, Move, Signals
@@ -35,7 +35,7 @@ class SearchExecutor:
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
         tried = {i: task for i, task in enumerate(tasks) if self.settings.may_recall(task)}
-        prompts = [self._prompts.recall.format(step=t.text, facts=spell_facts(t.known)) for t in tried.values()]
+        prompts = [self._prompts.recall.format(step=t.text, facts=render_facts(t.known)) for t in tried.values()]
         found = {
             i: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost, turns=self._kept(reply))
             for i, reply in zip(tried, self._ask(prompts), strict=True)
@@ -79,12 +79,12 @@ class SearchExecutor:
         if not self.settings.compose:
             return [Reply(task.known[-1].answer if task.known else "") for task in tasks]
         replies = self._ask(
-            [self._prompts.compose.format(question=t.question, facts=spell_facts(t.known)) for t in tasks]
+            [self._prompts.compose.format(question=t.question, facts=render_facts(t.known)) for t in tasks]
         )
         return [Reply(reply.text, cost=reply.cost, turns=self._kept(reply)) for reply in replies]
 
     def _reply(self, search: Search) -> Reply:
-        failed = not search.task.manner.reads or (search.task.manner.may_decline and self._declines(search.answer))
+        failed = not search.task.options.reads or (search.task.options.may_decline and self._declines(search.answer))
         return Reply(
             None if failed else search.answer, search.rounds, search.cost, len(search.rounds) > 1, search.turns
         )

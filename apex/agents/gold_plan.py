@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from apex.agents.execution import execute
-from apex.agents.method import Kit
+from apex.agents.method import MethodContext
 from apex.core import Episode
 
 
 class GoldPlan:
     needs_gold_plans = True
 
-    def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
-        return execute(kit.environment, [Episode(*pair) for pair in zip(questions, kit.gold_plans, strict=True)])
+    def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
+        return execute(
+            context.environment, [Episode(*pair) for pair in zip(questions, context.gold_plans, strict=True)]
+        )

@@ -2,40 +2,42 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn, Protocol
 
-from apex.agents.decider import Decider
 from apex.agents.planner import Planner
-from apex.agents.stepper import Stepper
-from apex.core import Environment, Episode, InputError, Plan, StepJudge
+from apex.agents.stepwise_planner import StepwisePlanner
+from apex.core import Environment, Episode, InputError, Plan, ScoringEngine
 
 
-def _lacking() -> NoReturn:
-    raise InputError("this method uses a model that its Kit was not given; give it one")
+def _lacking(*_: str) -> NoReturn:
+    raise InputError("this method uses a model that its MethodContext was not given; give it one")
 
 
 @dataclass(frozen=True)
-class Kit:
-    """Models are given as their loaders, so that a method pays only for those it uses."""
+class MethodContext:
+    """The environment and the models of a run. Models come as loaders, so a method pays only for those it uses."""
 
     environment: Environment
-    planner: Callable[[], Planner] = _lacking
+    planner: Callable[..., Planner] = _lacking
+    """Loads the planner or, given a role, that model as a planner. Loading one closes the one before."""
     gold_plans: Sequence[Plan] = ()
     """One per question. Only a method that declares `needs_gold_plans` gets them."""
-    stepper: Callable[[], Stepper] = _lacking
-    decider: Callable[[], Decider] = _lacking
-    replanner: Callable[[], tuple[Planner, str]] = _lacking
-    """With its prompt. Loading it closes `planner`."""
-    prm: Callable[[], StepJudge] = _lacking
+    stepwise: Callable[[], StepwisePlanner] = _lacking
+    """Loads the planner as one that asks step by step."""
+    model: Callable[[str], tuple[ScoringEngine, Path]] = _lacking
+    """Loads any other model of the run by its role, once, and gives it with its folder."""
+    has_model: Callable[[str], bool] = lambda role: False
     seed: int = 0
     """For a method that samples."""
 
 
 class Method(Protocol):
-    """It may also have `uses`: the names of the models that it takes from the kit, and `lessons`: the prompts of a
-    stepwise planner that it relies on. A run that lacks one is then refused before it begins."""
+    """A way to answer questions. `docs/python.md` lists the optional members `uses`, `lessons` and `recipe`."""
 
     @property
-    def needs_gold_plans(self) -> bool: ...
+    def needs_gold_plans(self) -> bool:
+        """Whether it runs the data set's own plans."""
 
-    def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]: ...
+    def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
+        """Return an episode for each question."""

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from apex.agents.execution import execute
-from apex.agents.method import Kit
+from apex.agents.method import MethodContext
 from apex.core import Episode
 
 
 class PlanFirst:
     needs_gold_plans = False
-    uses = ("planner",)
+    uses: tuple[str, ...] = ("planner",)
 
-    def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
-        return execute(kit.environment, kit.planner().plan(questions))
+    def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
+        return execute(context.environment, context.planner().plan(questions))

@@ -16,7 +16,7 @@ class PlanFormat:
         """A step per line or, for a tokenizer with no newline such as T5's, steps between bars."""
         return cls("\n" if vocabulary.can_write("a\nb") else " | ", max_steps)
 
-    def spell(self, plan: Plan) -> str:
+    def render(self, plan: Plan) -> str:
         mark = self.separator.strip(" ")
         return self.separator.join(" ".join(step.replace(mark, " ").split()) for step in plan.steps)
 

@@ -18,11 +18,11 @@ def check_template(name: str, template: str, required: set[str], optional: froze
     require(required <= used, f"{name} must contain " + " and ".join(f"{{{f}}}" for f in sorted(required - used)))
 
 
-def spell_facts(facts: Sequence[Fact]) -> str:
+def render_facts(facts: Sequence[Fact]) -> str:
     return "\n".join(f"{fact.question} {fact.answer}." for fact in facts)
 
 
-def spell_passages(
+def render_passages(
     rows: Sequence[Sequence[Passage]], vocabulary: Vocabulary, tokens: int
 ) -> list[tuple[list[str], int]]:
     """For each row, its passages under their titles and cut to `tokens`, and how many were cut."""

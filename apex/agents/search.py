@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from apex.agents.prompts import ExecutorPrompts, spell_facts, spell_passages
+from apex.agents.prompts import ExecutorPrompts, render_facts, render_passages
 from apex.core import Cost, Hit, Passage, Retriever, Round, Sieve, Task, Turn, Vocabulary
 from apex.core.errors import InputError, require
 
@@ -50,12 +50,12 @@ class Search:
         return replace(self, cost=self.cost + cost, turns=self.turns + turns)
 
     def is_last(self, settings: ExecutorSettings) -> bool:
-        most = min(settings.max_rounds, self.task.manner.rounds or settings.max_rounds)
-        return self.task.passages is not None or not self.task.manner.reads or len(self.rounds) >= most
+        most = min(settings.max_rounds, self.task.options.rounds or settings.max_rounds)
+        return self.task.passages is not None or not self.task.options.reads or len(self.rounds) >= most
 
     def is_read(self, settings: ExecutorSettings) -> bool:
         """A step that may fail is not put to the reader without a passage."""
-        return self.task.manner.reads and bool(self.shown(settings) if self.task.manner.may_decline else True)
+        return self.task.options.reads and bool(self.shown(settings) if self.task.options.may_decline else True)
 
     def shown(self, settings: ExecutorSettings) -> list[Passage]:
         """The latest round's passages. The last round adds the step's first, in case passing it over was a slip."""
@@ -66,7 +66,7 @@ class Search:
         return prompts.rewrite.format(
             step=self.task.text,
             question=self.task.question,
-            facts=spell_facts(self.task.known),
+            facts=render_facts(self.task.known),
             query=self.rounds[-1].query,
             titles="; ".join(passage.title for passage in self.seen),
         )
@@ -88,8 +88,8 @@ def retrieve(
     counts = [n if s.task.passages is None else s.task.passages for s, n in zip(searches, widths, strict=True)]
     asked = [i for i, search in enumerate(searches) if counts[i] and not search.task.evidence]
     results: dict[int, tuple[list[Hit], Cost]] = {}
-    for name in dict.fromkeys(searches[i].task.manner.sieve for i in asked):
-        own = [i for i in asked if searches[i].task.manner.sieve == name]
+    for name in dict.fromkeys(searches[i].task.options.sieve for i in asked):
+        own = [i for i in asked if searches[i].task.options.sieve == name]
         request = [queries[i] for i in own], max(counts[i] + len(searches[i].seen) for i in own)
         replies = (
             sieves(name).search(*request, retriever) if name else [(h, Cost()) for h in retriever.search(*request)]
@@ -113,10 +113,10 @@ def reading_prompts(
     searches: Sequence[Search], vocabulary: Vocabulary, settings: ExecutorSettings
 ) -> list[tuple[str, int]]:
     """For each search, the prompt that reads its latest round, and how many passages were cut to fit."""
-    shown = spell_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
+    shown = render_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
     prompts, result = settings.prompts, []
     for search, (texts, cuts) in zip(searches, shown, strict=True):
-        template = prompts.answer if search.is_last(settings) and search.task.manner.must_answer else prompts.read
+        template = prompts.answer if search.is_last(settings) and search.task.options.must_answer else prompts.read
         template = template if search.rounds else prompts.closed_book
         result.append((template.format(step=search.task.text, passages="\n".join(texts)), cuts))
     return result

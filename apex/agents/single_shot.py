@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from apex.agents.method import Kit
+from apex.agents.method import MethodContext
 from apex.core import Ask, Episode, Finish, Plan, State
 from apex.core.errors import require
 
@@ -14,8 +14,8 @@ class SingleShot:
         require(passages >= 0, "passages must be 0 or more")
         self._passages = passages
 
-    def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
+    def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
         asks = [(Ask(1, question, self._passages),) for question in questions]
-        states = kit.environment.step([State(question) for question in questions], asks)
-        states = kit.environment.step(states, [Finish(state.steps[0].answer) for state in states])
+        states = context.environment.step([State(question) for question in questions], asks)
+        states = context.environment.step(states, [Finish(state.steps[0].answer) for state in states])
         return [Episode(state.question, Plan((state.question,))).ended_in(state) for state in states]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from apex.agents.chains import Chain, finish, walk
-from apex.agents.method import Kit
-from apex.agents.stepper import Stepper
+from apex.agents.method import MethodContext
+from apex.agents.stepwise_planner import StepwisePlanner
 from apex.core import Environment, Episode, State
 from apex.core.hashing import seed_stream
 
@@ -15,28 +15,29 @@ class ChainPolicy:
 
     runs_its_plans = True
 
-    def __init__(self, stepper: Stepper, environment: Environment) -> None:
-        self._stepper, self._environment = stepper, environment
-        self.max_new_tokens = stepper.settings.max_new_tokens
+    def __init__(self, stepwise: StepwisePlanner, environment: Environment) -> None:
+        self._planner, self._environment = stepwise, environment
+        self.max_new_tokens = stepwise.settings.max_new_tokens
 
     def plan(
         self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
     ) -> list[Episode]:
-        stepper, seeds = self._stepper, seed_stream(seed)
+        stepwise, seeds = self._planner, seed_stream(seed)
         chains = walk(
             [Chain(State(question)) for question in questions for _ in range(samples)],
-            partial(stepper.propose, seeds=seeds, temperature=temperature, repeats=None),
-            partial(stepper.draw_stops, seeds=seeds, temperature=temperature),
+            partial(stepwise.propose, seeds=seeds, temperature=temperature, repeats=None),
+            partial(stepwise.draw_stops, seeds=seeds, temperature=temperature),
             self._environment,
-            stepper.settings.max_steps,
+            stepwise.settings.max_steps,
         )
         return finish(chains, self._environment)
 
 
 class Stepwise:
     needs_gold_plans = False
-    uses = ("stepper",)
+    recipe = "experiment=stepwise"
+    uses: tuple[str, ...] = ("stepwise",)
     lessons = ("next", "stop")
 
-    def answer(self, questions: Sequence[str], kit: Kit) -> list[Episode]:
-        return ChainPolicy(kit.stepper(), kit.environment).plan(questions)
+    def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
+        return ChainPolicy(context.stepwise(), context.environment).plan(questions)

@@ -15,7 +15,6 @@ from apex.core.errors import InputError
 
 Seeded = dict[int, Sequence[Prediction]]
 """One row's predictions, by seed."""
-PLANNER_STAGES = ("rl", "more_sft", "chains", "chain_sft", "dpo")
 _REFERENCES = ("warm_start", "gold_plan")
 
 
@@ -32,6 +31,8 @@ class Finished:
     metrics: Sequence[Mapping[str, Any]]
     overlap: Mapping[str, int] = field(default_factory=dict)
     """By eval set, the questions that overlap its training data."""
+    planner_stages: Sequence[str] = ("rl",)
+    """The stages that may have trained its planner after the warm start."""
 
 
 Arms = Mapping[str, Sequence[Finished]]
@@ -145,5 +146,5 @@ def _bounded(interval: Sequence[float], values: np.ndarray, least: float) -> lis
 
 def _training_seconds(run: Finished) -> float:
     """Of the planner's stage after its warm start: the median step, times the steps. Pauses do not move that."""
-    seconds = [line["seconds"] for line in run.metrics if line["stage"] in PLANNER_STAGES and line["step"]]
+    seconds = [line["seconds"] for line in run.metrics if line["stage"] in run.planner_stages and line["step"]]
     return float(median(seconds) * len(seconds)) if seconds else 0.0

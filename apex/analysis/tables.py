@@ -7,6 +7,8 @@ from typing import Any
 from apex.analysis.blame import CULPRITS
 
 Rows = Mapping[str, Mapping[str, Any]]
+_SHARED = ("format", "method", "sets", "executor", "inputs", "planner_stage")
+"""The keys of `results.json` that no method's stage has added."""
 _SLICES = {"by_hops": "hop count", "by_shape": "the gold plan's shape", "by_kind": "the data set's kinds"}
 
 
@@ -21,11 +23,7 @@ class Table:
 def result_tables(results: Mapping[str, Any]) -> list[Table]:
     """Of one run."""
     tables = [_executor_table(results["executor"])] if results.get("executor") else []
-    tables += [
-        draw(results[key])
-        for key, draw in (("decider", _decider_table), ("prm", _prm_table), ("rerankers", _reranker_table))
-        if key in results
-    ]
+    tables += [_stage_table(key, found) for key, found in results.items() if key not in _SHARED and found]
     for name, found in results["sets"].items():
         metrics = metrics_of(found["rows"])
         rows = [
@@ -148,33 +146,22 @@ def _executor_table(check: Mapping[str, Any]) -> Table:
     return Table(f"executor: {check['steps']} gold steps of eval", ("executor", "F1", "misses", "recovered %"), rows)
 
 
-def _decider_table(decisions: Rows) -> Table:
-    keys = ("yes", "accuracy", "calibration_error", "raw_calibration_error")
-    rows = [(name, str(found["n"]), *(percent(found[key]) for key in keys)) for name, found in decisions.items()]
-    header = ("decision", "cases", "yes", "accuracy", "calibration error", "before calibration")
-    return Table("decision model: cases made from eval, in percent", header, rows)
+def _stage_table(name: str, found: Mapping[str, Any]) -> Table:
+    """Lay out what a stage has measured: numbers, and rows of numbers, which may stand together under one key."""
+    groups = [value for value in found.values() if isinstance(value, Mapping)]
+    nested = len(groups) == 1 and all(isinstance(row, Mapping) for row in groups[0].values())
+    rows = groups[0] if nested else {key: value for key, value in found.items() if isinstance(value, Mapping)}
+    columns = list(dict.fromkeys(key for row in rows.values() for key in row if not key.endswith("_ci")))
+    cells = [(label(key), *(_cell(row, column) for column in columns)) for key, row in rows.items()]
+    totals = [f"{label(key)} {_cell(found, key)}" for key, value in found.items() if not isinstance(value, Mapping)]
+    return Table(f"{name}: {', '.join([*totals, 'shares in percent'])}", ("", *map(label, columns)), cells)
 
 
-def _prm_table(check: Mapping[str, Any]) -> Table:
-    rows: list[tuple[str, ...]] = [
-        (label(kind), str(v["good"]), percent(v["passed"]), str(v["bad"]), percent(v["rejected"]))
-        + (percent(v["balanced_accuracy"]),)
-        for kind, v in check["cases"].items()
-    ]
-    header = ("steps", "good", "passed, %", "bad", "rejected, %", "balanced accuracy")
-    return Table(f"process reward model: steps of {check['questions']} questions of eval", header, rows)
-
-
-def _reranker_table(check: Mapping[str, Any]) -> Table:
-    rows: list[tuple[str, ...]] = [
-        (name, percent(found["ndcg"]), "-", "-")
-        if name == "retriever"
-        else (name, percent(found["ndcg"]), estimate_text(found, "gain", "+"), f"{1000 * found['seconds']:.0f}")
-        for name, found in check["rows"].items()
-    ]
-    note = f"With the evidence always first, nDCG@10 would be {percent(check['ceiling'])}."
-    header = ("order", "nDCG@10", "less the retriever's", "ms a list")
-    return Table(f"rerankers: {check['steps']} gold steps of eval", header, rows, note)
+def _cell(row: Mapping[str, Any], key: str) -> str:
+    value = row.get(key)
+    if key == "seconds" and isinstance(value, float):
+        return f"{value:.3g}"
+    return estimate_text(row, key) if value is None or isinstance(value, float) else str(value)
 
 
 def _cache_table(name: str, counts: Mapping[str, Any]) -> Table:

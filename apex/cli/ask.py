@@ -17,9 +17,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from apex.runs.trained import ask
+    import apex
 
-    episode = ask(options.run, options.question, options.overrides, options.config_dir)
+    with apex.load(options.run, *options.overrides, config_dir=options.config_dir) as trained:
+        (episode,) = trained.ask([options.question])
     print("Plan:" if episode.plan else f"Plan: none. The planner wrote no valid plan: {episode.text!r}")
     for number, text in enumerate(episode.plan.steps if episode.plan else (), 1):
         print(f"  {number}. {text}")

@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
 
     from apex.analysis.audit.tables import audit_tables
     from apex.cli.output import print_tables
-    from apex.runs.audit import audit_reward
+    from apex.runs.commands.audit import audit_reward
 
     found = audit_reward(overrides, trained, options.rewordings or options.templates, options.limit, options.config_dir)
     if options.json:

@@ -24,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from apex.runs.checking import check
+    from apex.runs.commands.check import check
 
     overrides = [text for text in options.files if re.match(r"[+~]*[\w.@]+=", text) and not Path(text).exists()]
     sources = [text for text in options.files if text not in overrides]

@@ -38,8 +38,8 @@ def run(options: Namespace) -> int:
     out = Path(outs[-1]) if outs else None
 
     from apex.cli.output import print_comparison
-    from apex.runs.comparisons import compare_folders, compare_grid
-    from apex.runs.grid import grid
+    from apex.runs.sweeps.comparison import compare_folders, compare_grid
+    from apex.runs.sweeps.grid import grid
 
     if folders:
         require(

@@ -19,9 +19,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from apex.runs.compose import compose
-    from apex.runs.doctor import examine
-    from apex.runs.overrides import implying_files
+    from apex.config.compose import compose
+    from apex.config.overrides import implying_files
+    from apex.runs.commands.doctor import examine
 
     findings = []
     for finding in examine(compose(implying_files(options.overrides), options.config_dir)):

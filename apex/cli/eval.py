@@ -3,8 +3,8 @@
   apex eval run=DIR data.eval=FILE out=DIR
   apex eval run=DIR method=single_shot       on the run's own eval set
 
-Methods: planner, replan, single_shot, gold_plan, closed_book; and stepwise, corag, deft and decision_rank for a run of
-that experiment. The file's passages join the run's pooled corpus.
+The method may be planner, single_shot, gold_plan, closed_book, or any other whose models the run has.
+The file's passages join the run's pooled corpus.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -1,7 +1,7 @@
 """Write a run's models as plain Hugging Face folders, with adapters merged in and shards put together.
 
-  apex export runs/mine --out models/mine --dtype bfloat16
-  apex export runs/mine --out models/early --role planner --step 40
+apex export runs/mine --out models/mine --dtype bfloat16
+apex export runs/mine --out models/early --role planner --step 40
 """
 
 from argparse import ArgumentParser, Namespace
@@ -26,6 +26,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from apex.runs.export import export
+    from apex.runs.commands.export import export
 
     print(*export(options.folder, options.out, options.role, options.dtype, options.step), sep="\n")

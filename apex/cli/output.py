@@ -10,9 +10,9 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from apex.analysis.tables import Table, blame_tables, comparison_tables, result_tables
-from apex.core.storage import read_versioned
-from apex.runs.comparisons import ComparisonFolder
+from apex.io.storage import read_versioned
 from apex.runs.folder import FORMAT, RunFolder
+from apex.runs.sweeps.comparison import ComparisonFolder
 
 
 def print_tables(tables: Sequence[Table]) -> None:

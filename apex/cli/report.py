@@ -12,9 +12,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from apex.runs.comparisons import ComparisonFolder
     from apex.runs.finished import write_report
     from apex.runs.folder import RunFolder
+    from apex.runs.sweeps.comparison import ComparisonFolder
 
     comparison = ComparisonFolder(options.folder)
     if comparison.exists:

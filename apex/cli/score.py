@@ -24,10 +24,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from apex.analysis.prediction_files import read_predictions
     from apex.analysis.scoring import score_predictions
+    from apex.config.compose import compose
+    from apex.config.targets import factory
     from apex.core.errors import require
-    from apex.runs.compose import compose
     from apex.runs.data import file_reader
-    from apex.runs.targets import factory
 
     scheme = [f"reward={options.reward}"] if options.reward else []
     values = compose([f"data={options.data}", *encoding_override(options), *scheme], options.config_dir)

@@ -24,9 +24,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from apex.config.targets import resolve
     from apex.core.errors import require
     from apex.runs.indexing import open_index
-    from apex.runs.targets import resolve
 
     limits = {name: getattr(options, name) for name in ("max_bytes", "max_queries", "max_topk")}
     for name, limit in limits.items():

@@ -24,9 +24,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from apex.analysis.prediction_files import read_predictions
+    from apex.config.compose import compose
     from apex.core.errors import InputError, require
-    from apex.core.storage import write_text
-    from apex.runs.compose import compose
+    from apex.io.storage import write_text
     from apex.runs.data import file_reader
 
     values = compose([f"data={options.data}", *encoding_override(options)], options.config_dir)

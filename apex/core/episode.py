@@ -63,7 +63,7 @@ class Fact:
 
 
 @dataclass(frozen=True)
-class Manner:
+class StepOptions:
     """How a method wants a step to be run, where that is not the executor's usual way."""
 
     rounds: int | None = None
@@ -103,7 +103,7 @@ class Task:
     """If given, one search for this many passages replaces the executor's loop. 0 answers from memory."""
     evidence: tuple[Passage, ...] = ()
     """If given, every search finds these, and the retriever is not asked. Blame swaps gold passages in this way."""
-    manner: Manner = Manner()
+    options: StepOptions = StepOptions()
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class StepResult:
     answer: str
     rounds: tuple[Round, ...] = ()
     failed: bool = False
-    """Whether it ended with no answer, as its `Manner` allowed."""
+    """Whether it ended with no answer, as its `StepOptions` allowed."""
     reused: str = ""
     """The question whose answer it was given from the cache."""
 
@@ -159,7 +159,7 @@ class Ask:
     """See `Task.passages`."""
     evidence: tuple[Passage, ...] = ()
     """See `Task.evidence`."""
-    manner: Manner = Manner()
+    options: StepOptions = StepOptions()
     literal: str = ""
     """If given, it is run as these words, in which a `#k` is text."""
 

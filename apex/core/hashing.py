@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
 
 
 def digest(value: object, length: int = 16) -> str:
@@ -24,8 +23,3 @@ def seed_stream(*parts: object) -> Iterator[int]:
 
 def hash64(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""A live bar on a terminal, and plain lines in a log. Both go to standard error."""
+"""A live bar on a terminal or in a notebook, and plain lines in a log. Both go to standard error."""
 
 import logging
 import sys
@@ -41,7 +41,9 @@ def log_to_stderr(prefix: str = "") -> None:
 @contextmanager
 def progress(label: str) -> Iterator[Report]:
     console = Console(stderr=True)
-    if console.is_terminal and not any(getattr(h, "prefix", "") for h in logging.getLogger("apex").handlers):
+    if (console.is_terminal or console.is_jupyter) and not any(
+        getattr(h, "prefix", "") for h in logging.getLogger("apex").handlers
+    ):
         texts = [TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[note]}")]
         with Progress(
             texts[0], BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), texts[1], console=console

@@ -44,6 +44,11 @@ def strict_f1(prediction: str, answers: Sequence[str], rule: str = "musique") ->
     )
 
 
+def disagrees(answer: str, other: str) -> bool:
+    """Whether two answers to one question differ by more than their wording: their F1 is at most a half."""
+    return answer != other and token_f1(answer, [other]) <= 0.5
+
+
 def _literal(prediction: str, answer: str) -> float:
     ours, theirs = (text.lower().translate(_PUNCTUATION).split() or text.split() for text in (prediction, answer))
     return float(bool(ours) and ours == theirs)

@@ -64,4 +64,4 @@ def _task(state: State, ask: Ask) -> Task:
     earlier = {step.number: step for step in state.steps if step.number < ask.number}
     used = [earlier[number] for number in sorted(set(references(ask.text))) if number in earlier]
     known = tuple(Fact(step.text, step.answer) for step in used)
-    return Task(state.text_of(ask), state.question, known, ask.passages, ask.evidence, ask.manner)
+    return Task(state.text_of(ask), state.question, known, ask.passages, ask.evidence, ask.options)

@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from apex.core import Completion, InputError, Sampling, Turn
-from apex.core.endpoint import Endpoint, Patience
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.core.redaction import strings_in
+from apex.io.endpoint import Endpoint, Patience
+from apex.io.masking import strings_in
 from apex.models.chat_reply import ChatReply, parse_reply
 
 _CHARACTERS_PER_TOKEN = 4

@@ -13,9 +13,9 @@ import torch
 from transformers import AutoTokenizer
 
 from apex.core.errors import require
-from apex.core.storage import replacing
-from apex.models.attention import accept_layouts
-from apex.models.cpu_kernels import keep_freed_memory, use_fast_kernels
+from apex.io.storage import replacing
+from apex.models.fast.attention import accept_layouts
+from apex.models.fast.cpu_kernels import keep_freed_memory, use_fast_kernels
 from apex.models.loading import has_bfloat16, language_model_class, load_network, pick_device, pretrained, read_config
 from apex.models.text import TextCodec
 

@@ -75,13 +75,13 @@ class TextCodec:
         if not texts:
             return []
         characters = list({character for text in texts if not text.isascii() for character in text})
-        spellings = dict(zip(map(ord, characters), self._spellings.fetch(characters, self._spell), strict=True))
+        spellings = dict(zip(map(ord, characters), self._spellings.fetch(characters, self._render), strict=True))
         spelled = [text if text.isascii() else text.translate(spellings) for text in texts]
         rows = self.tokenizer(spelled, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
         # SentencePiece vocabularies hold `</s>` as an ordinary piece, which `split_special_tokens` does not reach.
         return [[token for token in row if token not in self._special] for row in rows]
 
-    def _spell(self, characters: list[str]) -> list[str]:
+    def _render(self, characters: list[str]) -> list[str]:
         """Each character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
         rows, unknown = self.tokenizer(characters, add_special_tokens=False).input_ids, self.tokenizer.unk_token_id
         return [

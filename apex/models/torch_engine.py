@@ -10,9 +10,9 @@ from torch import Tensor
 
 from apex.core import Completion, Sampling, Turn
 from apex.models.batching import length_batches
-from apex.models.cuda_graph import GraphedStep
+from apex.models.fast.cuda_graph import GraphedStep
+from apex.models.fast.probe import best_decoder, best_scorer, packs
 from apex.models.language_model import LanguageModel
-from apex.models.probe import best_decoder, best_scorer, packs
 from apex.models.sampling import Draw, Sample, sample_forking, sample_in_lockstep
 from apex.models.updates import read_update
 

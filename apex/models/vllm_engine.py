@@ -160,8 +160,8 @@ class VllmEngine:
         return LLM(model, worker_extension_cls=f"{__name__}.WorkerExtension", **self._options | fixed)
 
     def _check_length(self, needed: int) -> None:
-        mend = "raise engine.max_tokens, and give another out"
-        require(needed <= self._max_tokens, f"a prompt with its reply needs {needed} tokens; {mend}")
+        fix = "raise engine.max_tokens, and give another out"
+        require(needed <= self._max_tokens, f"a prompt with its reply needs {needed} tokens; {fix}")
 
     def _completion(self, role: str, prompt: tuple[int, ...], output: Any) -> Completion:
         logprobs = (found[token].logprob for token, found in zip(output.token_ids, output.logprobs, strict=True))

@@ -5,10 +5,10 @@ import os
 import torch
 from transformers.utils import logging
 
-from apex.core.place import Place
+from apex.core.worker_spec import WorkerSpec
 
 
-def enter(place: Place) -> None:
+def enter(place: WorkerSpec) -> None:
     os.environ.update(place.variables)
     logging.disable_progress_bar()
     logging.set_verbosity_error()

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from apex.core.progress import progress
-from apex.core.storage import read_jsonl, write_jsonl
+from apex.io.storage import read_jsonl, write_jsonl
 
 T = TypeVar("T")
 
 
-def kept_batches(
+def resumable_batches(
     folder: Path,
     title: str,
     items: Sequence[T],

@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from apex.config.compose import Values
+from apex.config.targets import factory
 from apex.core import Example, Passage, Splits
 from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import cut_val, step_keys
 from apex.core.hashing import digest
-from apex.runs.compose import Values
-from apex.runs.targets import factory
 
 
 def file_reader(values: Values) -> Any:
@@ -94,10 +94,8 @@ def _corpus_warnings(splits: Splits, own_passages: bool) -> Iterator[str]:
 
 
 def missing_passages(missing: Sequence[Passage]) -> str:
-    mend = (
-        "data.pool=true adds those that the questions bring" if any(p.text for p in missing) else "give one with them"
-    )
-    return f"{len(set(missing))} gold passages are missing from the corpus, such as {missing[0].title!r}; {mend}"
+    fix = "data.pool=true adds those that the questions bring" if any(p.text for p in missing) else "give one with them"
+    return f"{len(set(missing))} gold passages are missing from the corpus, such as {missing[0].title!r}; {fix}"
 
 
 def _warnings(splits: Splits) -> Iterator[str]:

@@ -8,18 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from apex.agents import Method
+from apex.agents.sieves import sifted
 from apex.analysis.blame import blame
 from apex.analysis.predictions import Prediction, is_lucky, prediction
+from apex.config.targets import factory
 from apex.core import Environment, RewardTerm, StepResult
 from apex.core.errors import require
 from apex.core.groups import group_numbers
 from apex.core.progress import progress
-from apex.core.storage import read_versioned, write_jsonl, write_text
+from apex.io.storage import read_versioned, write_jsonl, write_text
 from apex.runs.caching import Caching
 from apex.runs.folder import FORMAT
-from apex.runs.kits import Kits
-from apex.runs.pipeline import Run
-from apex.runs.targets import factory
+from apex.runs.method_context import PLANNERS, check_method, method_context
+from apex.runs.stage import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,7 @@ class Row:
     @property
     def is_baseline(self) -> bool:
         """Whether its models are all there before the planner is trained."""
-        later = {"decider", "replanner", "prm"}.intersection(getattr(self.method, "uses", ()))
-        return self.planner != "planner" and not self.sieve and not later
+        return self.planner != "planner" and not self.sieve and PLANNERS.issuperset(getattr(self.method, "uses", ()))
 
 
 def progress_file(run: Run, stage: str) -> Path:
@@ -43,8 +43,8 @@ def progress_file(run: Run, stage: str) -> Path:
 
 class Evaluation:
     def __init__(self, run: Run) -> None:
-        self._run, self._config, self._kits = run, run.config.evaluation, Kits(run.config, run.parts)
-        self._caching = Caching(run.config, run.parts)
+        self._run, self._config = run, run.config.evaluation
+        self._caching = Caching(run.config.cache, run.config, run.resources) if run.config.cache else None
         methods = {
             name: (factory(f"evaluation.rows.{name}.agent", row.agent)(), row.planner, row.sieve)
             for name, row in self._config.rows.items()
@@ -68,10 +68,10 @@ class Evaluation:
             require(
                 not self._run.config.stepwise, "evaluation.plans_only: a stepwise planner must run its steps; drop it"
             )
-        if not self._run.is_finished:
-            self._caching.check("decider" in self._run.keys)
+        if self._caching and self._run.pending:
+            self._caching.check()
         for row in self._all:
-            self._kits.check(row.name, row.method, row.sieve)
+            check_method(row.name, row.method, row.sieve, self._run.config, self._run.resources)
             known = row.planner in (None, "planner", *self._run.keys)
             require(known, f"evaluation.rows.{row.name}.planner is {row.planner!r}; use planner, warm_start or null")
             require(
@@ -88,7 +88,7 @@ class Evaluation:
         if not rows:
             return {}
         run, done, cache = self._run, list[list[str]](), dict[str, Any]()
-        environment = run.parts.environment(executor)
+        environment = run.resources.environment(executor)
         for name in (stage, after):
             path = progress_file(run, name)
             if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.keys.get(name):
@@ -96,22 +96,19 @@ class Evaluation:
                 done, cache = (state["done"], state["cache"]) if name == stage else (done, cache)
                 break
         rows = [row for row in rows if [row.eval_set, row.name] not in done]
-        own = next((row for row in rows if row.name == run.config.method.name), None)
-        if own and run.data.val:
-            self._caching.calibrate(own.sieve, partial(self._val_steps, own, executor))
-        cached = {  # All at once, since each drops what it wrote in an earlier try.
-            row: self._caching.around(self._kits.sifted(environment, row.sieve), row.sieve, row.eval_set)
-            for row in rows
-            if run.config.cache and row.name == run.config.method.name
-        }
+        own, cached = [row for row in rows if row.name == run.config.method.name], {}
+        if self._caching and own:
+            if run.data.val:
+                self._caching.calibrate(partial(self._val_steps, own[0], executor))
+            # All are made at once, since each drops what it wrote in an earlier try.
+            cached = {row: self._caching.around(sifted(environment, row.sieve), row.eval_set) for row in own}
         for row in rows:
-            plain = self._kits.sifted(environment, row.sieve)
+            plain = sifted(environment, row.sieve)
             write_jsonl(
                 run.folder.predictions(row.eval_set, row.name), self._predict(row, cached.get(row, plain), plain)
             )
-            if row in cached:
-                calibration = self._caching.calibration(row.sieve)
-                cache[row.eval_set] = cached[row].summary() | ({"calibration": calibration} if calibration else {})
+            if self._caching and row in cached:
+                cache[row.eval_set] = cached[row].summary() | self._caching.report
             done.append([row.eval_set, row.name])
             state = {"format": FORMAT, "key": run.keys[stage], "done": done, "cache": cache}
             write_text(progress_file(run, stage), json.dumps(state | {"memory": environment.snapshot()}))
@@ -120,9 +117,10 @@ class Evaluation:
     def _val_steps(self, row: Row, executor: str) -> list[StepResult]:
         """The steps that a row's method takes on val, in an environment that evaluation does not share."""
         val = [e for e in self._run.data.val if e.has_evidence and (e.plan or not row.method.needs_gold_plans)]
-        kit = self._kits.kit(self._kits.sifted(self._run.parts.environment(executor), row.sieve))
-        kit = replace(kit, gold_plans=[e.plan for e in val if e.plan and row.method.needs_gold_plans])
-        episodes = row.method.answer([example.question for example in val], kit) if val else []
+        environment = sifted(self._run.resources.environment(executor), row.sieve)
+        context = method_context(self._run.resources, environment, self._run.config.seed)
+        context = replace(context, gold_plans=[e.plan for e in val if e.plan and row.method.needs_gold_plans])
+        episodes = row.method.answer([example.question for example in val], context) if val else []
         return [step for episode in episodes for step in episode.steps]
 
     def _suits(self, row: Row) -> bool:
@@ -132,17 +130,17 @@ class Evaluation:
 
     def _predict(self, row: Row, environment: Environment, uncached: Environment) -> Iterator[Prediction]:
         examples, size = self._run.data.evals[row.eval_set], self._config.batch_questions
-        kit = self._kits.kit(environment, row.planner or "planner")
+        context = method_context(self._run.resources, environment, self._run.config.seed, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
         metrics = {name: m for name, m in self._plan_metrics.items() if all(e.meets(m.needs) for e in examples)}
         # A server's own passages have ids that no support has.
-        traced = executed and not self._run.parts.own_passages and all(e.answers and e.supports for e in examples)
+        traced = executed and not self._run.resources.own_passages and all(e.answers and e.supports for e in examples)
         with progress(f"{row.eval_set} {row.name}") as report:
             for start in range(0, len(examples), size):
                 batch = examples[start : start + size]
                 questions = [example.question for example in batch]
-                kit = replace(kit, gold_plans=[e.plan for e in batch if e.plan and row.method.needs_gold_plans])
-                episodes = row.method.answer(questions, kit) if executed else kit.planner().plan(questions)
+                context = replace(context, gold_plans=[e.plan for e in batch if e.plan and row.method.needs_gold_plans])
+                episodes = row.method.answer(questions, context) if executed else context.planner().plan(questions)
                 columns: dict[str, Sequence[object]] = {"group": groups[start : start + size]}
                 columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
                 if traced:

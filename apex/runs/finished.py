@@ -1,26 +1,37 @@
 """Reading finished runs, and drawing a run's report. Only JSON and YAML are read: nothing is built or unpickled."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from apex.analysis.comparison import Finished
 from apex.analysis.predictions import FIELDS, Prediction
+from apex.config.migrations import PLANNER_STAGES
 from apex.core.errors import require
-from apex.core.storage import read_jsonl, read_versioned, write_text
+from apex.io.storage import read_jsonl, read_versioned, write_text
 from apex.runs.folder import FORMAT, RunFolder
 
 
-def read_finished(folder: RunFolder) -> Finished:
+def read_results(folder: RunFolder) -> dict[str, Any]:
+    """Return a run's `results.json`. A run that is not finished is refused."""
     stages = folder.manifest()["stages"]
     # A stage that is under way may have outdated the results of an earlier, shorter run.
     done = "evaluate" in stages and all(entry["done"] for name, entry in stages.items() if name != "report")
     require(done, f"{folder.path}: is not finished; run its command again to finish it")
-    results = read_versioned(folder.results, FORMAT)
+    return read_versioned(folder.results, FORMAT)
+
+
+def read_finished(folder: RunFolder) -> Finished:
+    """Return a finished run's predictions and metrics."""
+    results = read_results(folder)
     sets = {
         name: {row: _predictions(folder, name, row, found["n"]) for row in found["rows"]}
         for name, found in results["sets"].items()
     }
     overlap = {name: found.get("overlap", 0) for name, found in results["sets"].items()}
-    return Finished(str(folder.path), folder.config()["seed"], results["method"], sets, folder.read_metrics(), overlap)
+    stages = (results["planner_stage"],) if "planner_stage" in results else PLANNER_STAGES
+    return Finished(
+        str(folder.path), folder.config()["seed"], results["method"], sets, folder.read_metrics(), overlap, stages
+    )
 
 
 def _predictions(folder: RunFolder, eval_set: str, row: str, count: int) -> Sequence[Prediction]:

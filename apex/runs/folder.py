@@ -2,8 +2,9 @@
 
 import platform
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
+from glob import escape
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,13 @@ import yaml
 from filelock import FileLock, Timeout
 
 from apex import __version__
+from apex.config.compose import Values, differences, flatten
+from apex.config.migrations import migrated
+from apex.config.redaction import redacted
 from apex.core import InputError, Source
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.storage import is_record, read_jsonl, read_versioned, write_json, write_text
-from apex.runs.compose import Values, differences, flatten
-from apex.runs.redaction import redacted
-from apex.runs.upgrades import as_first_released, upgraded
+from apex.io.storage import is_record, read_jsonl, read_versioned, write_json, write_text
 
 FORMAT = 1
 _FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
@@ -35,10 +36,7 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.rollouts = self.path / "rollouts"
         self.labelled = self.path / "labelled.jsonl"
-        self.chains = self.path / "chains.jsonl"
-        self.pairs = self.path / "pairs.jsonl"
         self.cache = self.path / "cache.sqlite"
-        self.cache_calibration = self.path / "cache_calibration.json"
         self.trained_on = self.path / "trained_on.json"
         self.scratch = self.path / ".scratch"
         """What a run's workers hand each other. It lasts only while the run does."""
@@ -72,11 +70,9 @@ class RunFolder:
     def config(self) -> Values:
         self.manifest()
         try:
-            values = yaml.safe_load(self._config.read_text(encoding="utf-8"))
-        except (OSError, ValueError, yaml.YAMLError) as error:
+            return migrated(yaml.safe_load(self._config.read_text(encoding="utf-8")))
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
             raise InputError(f"{self._config}: missing or damaged; restore it from a copy") from error
-        require(isinstance(values, dict), f"{self._config}: is damaged; restore it from a copy")
-        return upgraded(values)
 
     def record_stage(self, name: str, entry: dict[str, Any]) -> None:
         manifest = self.manifest()
@@ -98,9 +94,17 @@ class RunFolder:
         hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
         for source in sources:
             require(
-                hashes.get(source.name) == source.sha256,
+                hashes.get(source.name, source.sha256 if not source.rows else None) == source.sha256,
                 f"{source.name}: has changed since the run in {self.path} began; restore it, or give another out",
             )
+
+    def check_split(self, counts: dict[str, Any]) -> None:
+        """Refuse to go on with a run whose train and val are not those that it began with."""
+        require(
+            not self._config.exists() or all(counts[n]["questions"] == size for n, size in self.split_sizes().items()),
+            f"out={self.path}: this version cuts val from its data otherwise than the version that began it, so val "
+            "would hold questions that it was trained on; give another out",
+        )
 
     def begin(self, values: Values, sources: Sequence[Source], counts: dict[str, Any]) -> None:
         """Record the config and its inputs. The version and hardware that the run began with stay, and others that
@@ -113,6 +117,17 @@ class RunFolder:
             manifest["resumed_with"] = [*later, here]
         write_json(self._manifest, manifest | {"inputs": list(map(asdict, sources)), "data": counts})
         write_text(self._config, yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True))
+
+    def holds(self, settings: Values | None) -> bool:
+        """Whether it is a run with these `result_settings`, whatever its name, that was never extended."""
+        with suppress(InputError):
+            straight = not any(entry.get("spliced") for entry in self.manifest()["stages"].values())
+            return straight and result_settings(self.config()) | {"name": None} == (settings or {}) | {"name": None}
+        return False
+
+    def split_sizes(self) -> dict[str, int]:
+        """Return how many questions the run's train and val had when it began."""
+        return {name: self.manifest()["data"][name]["questions"] for name in ("train", "val")}
 
     def trained_keys(self) -> frozenset[str]:
         """Hashes of the questions and steps that the run's models were trained on."""
@@ -139,7 +154,7 @@ def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
 
 
 def fixed_settings(values: Values) -> Values:
-    settings = flatten(as_first_released(values))
+    settings = ((key, value) for key, value in flatten(values) if value is not None)
     return {key: v for key, v in settings if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME}
 
 
@@ -164,12 +179,13 @@ def precision(values: Values) -> str:
 def default_folder(values: Values) -> RunFolder:
     """The folder of a run with no `out`. Its name has a hash of all that the result depends on."""
     wanted = result_settings(values)
-    for name in (values["name"], "world"):  # Format 1 also has folders whose hash leaves out steps and precision.
-        folder = RunFolder(Path(f"runs/{name}-{digest(fixed_settings(values | {'name': name}), 8)}"))
-        straight = folder.exists and not any(entry.get("spliced") for entry in folder.manifest()["stages"].values())
-        if straight and result_settings(folder.config()) == wanted | {"name": name}:
-            return folder
-    return RunFolder(Path(f"runs/{values['name']}-{digest(wanted, 8)}"))
+    own = RunFolder(Path(f"runs/{values['name']}-{digest(wanted, 8)}"))
+    earlier = (
+        RunFolder(path)
+        for name in (values["name"], "world")
+        for path in Path("runs").glob(f"{escape(name)}-{'[0-9a-f]' * 8}")
+    )
+    return own if own.exists else next((folder for folder in earlier if folder.holds(wanted)), own)
 
 
 def _versions() -> dict[str, str]:

@@ -4,18 +4,19 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from apex.config.compose import Values, compose, differences, flatten
+from apex.config.overrides import key_of, reading_files
+from apex.config.redaction import redacted
+from apex.config.targets import factory
+from apex.config.trust import TRUST, amend_stored
 from apex.core import Corpus, DataFile, Retriever
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import check_part
-from apex.core.storage import is_record, link, read_versioned, remove, write_json
-from apex.runs.compose import Values, compose, differences, flatten
+from apex.io.corpus import StoredCorpus
+from apex.io.storage import is_record, link, read_versioned, remove, write_json
 from apex.runs.data import file_reader
 from apex.runs.folder import RunFolder, claimed
-from apex.runs.overrides import key_of, reading_files
-from apex.runs.redaction import redacted
-from apex.runs.stored_config import TRUST, amend_stored
-from apex.runs.targets import factory
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -52,9 +53,13 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
         write_json(out / _RECORD, record)
         for warning in found.warnings:
             log.warning("%s: %s", source, warning)
-        if isinstance(found.passages, Corpus) and not (out / "corpus").is_dir():
+        if isinstance(found.passages, StoredCorpus) and not (out / "corpus").is_dir():
             link(found.passages.folder, out / "corpus", copy=False)
-        corpus = Corpus(out / "corpus") if (out / "corpus").is_dir() else Corpus.write(found.passages, out / "corpus")
+        corpus = (
+            StoredCorpus(out / "corpus")
+            if (out / "corpus").is_dir()
+            else StoredCorpus.write(found.passages, out / "corpus")
+        )
         if not (out / "index").is_dir():
             build_index(retriever, corpus, out / "index", "own")
         retriever.open(corpus, out / "index")
@@ -71,7 +76,7 @@ def open_index(folder: Path, overrides: Sequence[str] = (), config_dir: Path | N
     values = amend_stored({"retriever": stored.get("retriever")}, run.path, overrides, config_dir)
     retriever: Retriever = factory("retriever", values["retriever"] or {})()
     check_part(retriever)
-    retriever.open(Corpus(run.corpus), run.index)
+    retriever.open(StoredCorpus(run.corpus), run.index)
     return retriever
 
 

@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from apex.config.compose import flatten
+from apex.config.redaction import redacted
 from apex.core import InputError
 from apex.core.hashing import digest
-from apex.runs.compose import flatten
 from apex.runs.folder import fixed_settings
-from apex.runs.pipeline import Run
-from apex.runs.redaction import redacted
+from apex.runs.stage import Run
 
 Logger = Callable[[int, Mapping[str, float]], None]
 

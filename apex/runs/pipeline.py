@@ -1,210 +1,169 @@
-"""A recipe is a list of stages. Each is keyed by its config and inputs, and runs unless that key is already done."""
+"""Running a recipe: every stage is checked first, and then those that are not yet done run in order."""
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from apex import __version__
-from apex.core import InputError, Source, Splits
+from apex.cluster.recovery import surviving
+from apex.config.compose import Values
+from apex.config.schema import validate
+from apex.config.targets import factory, plugin_hashes
+from apex.core import Splits
 from apex.core.errors import require
-from apex.core.hashing import digest, file_sha256
-from apex.core.storage import explaining_a_full_disk, model_folder, remove, write_json
-from apex.models.adapters import find_adapter
+from apex.core.hashing import digest
+from apex.io.storage import explaining_a_full_disk, remove, write_json
 from apex.models.loading import free_memory
-from apex.runs import data
-from apex.runs.compose import Values, flatten
+from apex.runs import data, inputs
 from apex.runs.folder import FORMAT, RunFolder, default_folder, precision
-from apex.runs.idle import in_place_of_rl
-from apex.runs.parts import Parts, starting_model
-from apex.runs.recovery import surviving
-from apex.runs.schema import Config, validate
+from apex.runs.recipe import Listed, list_stages
+from apex.runs.resources import RunResources
 from apex.runs.sharing import SharedStages
-from apex.runs.targets import factory, plugin_hashes
-from apex.runs.upgrades import as_first_released
+from apex.runs.stage import EARLIER_STAGES, Run, Stage
 
 log = logging.getLogger(__name__)
-_STARTING_MODELS = {role: role for role in ("planner", "executor", "decider", "prm")}
-_STARTING_MODELS |= {"ranking.teacher": "rank_teacher", "ranking.student": "ranker"}
-"""The role of each config section's `model`."""
-_WEIGHTED = {*_STARTING_MODELS, "reward"}
-
-
-@dataclass(frozen=True)
-class Run:
-    """What a stage works with. `values`, `data`, `folder.path` and `folder.model(role)` are its public part."""
-
-    config: Config
-    values: Values
-    """The config as plain data."""
-    folder: RunFolder
-    data: Splits
-    parts: Parts
-    trained_on: frozenset[str] = frozenset()
-    """Hashes of the questions and steps that its models are trained on, here or in an earlier run."""
-    keys: dict[str, str] = field(default_factory=dict)
-    """Of every stage: a hash of all that its result depends on."""
-    code: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Of every stage: the hashes of the user's own files behind it."""
-
-    @property
-    def is_finished(self) -> bool:
-        return all(map(self.has_done, self.keys))
-
-    def has_done(self, stage: str) -> bool:
-        entry = self.entry(stage)
-        return bool(entry.get("key") == self.keys[stage] and entry["done"])
-
-    def entry(self, stage: str) -> dict[str, Any]:
-        """The stage's part of the manifest."""
-        return dict(self.folder.manifest()["stages"].get(stage, {})) if self.folder.exists else {}
-
-    def summary(self, stage: str) -> dict[str, Any]:
-        return dict(self.entry(stage).get("summary", {}))
-
-
-class Stage(Protocol):
-    """One that also has `outputs(run)`, the paths that it writes, is computed once for the runs of a comparison.
-    One that has `applies(run)` is left out where that is false."""
-
-    name: str
-    reads: tuple[str, ...]
-    """The config sections (or `section.key`) and earlier stages that its result depends on, besides the data."""
-
-    def check(self, run: Run) -> None:
-        """Refuse bad input. All stages are checked before any model loads or anything is written."""
-
-    def run(self, run: Run) -> Mapping[str, Any]:
-        """Do the work, going on from where an earlier try stopped. Returns a summary for the manifest."""
 
 
 def train(values: Values, shared: SharedStages | None = None) -> RunFolder:
+    """Run a config's stages, or resume them, and return the run's folder."""
     with open_training(values) as run:
         run_stages(run, shared)
     return run.folder
 
 
 def open_training(values: Values) -> AbstractContextManager[Run]:
+    """Load a config's data, and open the run that trains on it."""
     config = validate(values)
-    folder = RunFolder(Path(config.out)) if config.out else default_folder(values)
+    stages, folder = list_stages(config), RunFolder(Path(config.out)) if config.out else default_folder(values)
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
-    splits = replace(splits, sources=(*splits.sources, *_weights(values)))
-    return open_run(values, folder, splits, folder, _seen_before(values))
-
-
-def _seen_before(values: Values) -> frozenset[str]:
-    """What the earlier runs that the models start from were trained on."""
-    named = (Path(own["model"]) for section in _STARTING_MODELS if (own := _section(values, section)) and own["model"])
-    runs = [RunFolder(path.parents[1] if path.parent.name == "models" else path) for path in named]
-    return frozenset[str]().union(*(run.trained_keys() for run in runs if run.trained_on.is_file()))
-
-
-def _weights(values: Values) -> Iterator[Source]:
-    """The files of the models that a run starts from, and of those behind its reward."""
-    folders = [
-        (section, Path(starting_model(own["model"], role)))
-        for section, role in _STARTING_MODELS.items()
-        if (own := _section(values, section)) and own["model"]
-    ]
-    named = (name for key, name in flatten(values["reward"]) if key.endswith(".model") and isinstance(name, str))
-    folders += [("reward", model_folder(name, "prm")) for name in dict.fromkeys(named)]
-    adapters = [(section, find_adapter(str(folder))) for section, folder in folders if folder.is_dir()]
-    for section, folder in folders + [(section, Path(adapter.base)) for section, adapter in adapters if adapter]:
-        yield from (Source(str(path), section, file_sha256(path), 0) for path in sorted(folder.glob("*.safetensors")))
+    models = inputs.starting_models(config, stages)
+    splits = replace(splits, sources=(*splits.sources, *inputs.weight_files(config, models)))
+    return open_run(values, stages, folder, splits, folder, inputs.seen_before(models))
 
 
 @contextmanager
 def open_run(
-    values: Values, folder: RunFolder, splits: Splits, models: RunFolder, seen: frozenset[str] = frozenset()
+    values: Values, stages: Sequence[Listed], folder: RunFolder, splits: Splits, models: RunFolder, seen: frozenset[str]
 ) -> Iterator[Run]:
-    """`seen` has the hashes of what the models were trained on before this run."""
+    """Check a run, and refuse bad input. Nothing is written.
+
+    `models` is the run that holds its models, and `seen` has the hashes of what those were trained on before.
+    """
     config = validate(values)
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
     usable = config.logging.wandb is None or find_spec("wandb")
     require(usable, "logging.wandb is set, and wandb is not installed; run pip install wandb, or set it to null")
+    began_without_val = folder.exists and not folder.split_sizes()["val"]  # Its stages have trained on all of train.
+    val_size = 0 if began_without_val else config.val.max_questions
     with ExitStack() as closing:
-        parts = Parts(config, models, folder, closing)
-        splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed, parts.own_passages)
+        resources = RunResources(config, models, folder, closing)
+        resources.trained_with |= {entry.stage.name for entry in stages}
+        splits = data.prepare(splits, config.val.share, val_size, config.seed, resources.own_passages)
         trained_on = seen | data.training_keys(splits)
         splits = replace(splits, warnings=(*splits.warnings, *data.overlap_warnings(splits, trained_on)))
-        yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts, trained_on)
-
-
-def _config_key(config: Config, position: int) -> str:
-    """The key that an error in a stage names: the one that users set, where the stage has one."""
-    named = {"warm_start_stage": config.warm_start_stage, "planner_stage": config.planner_stage}
-    return next((name for name, node in named.items() if node == config.stages[position]), f"stages.{position}")
-
-
-def checked_stages(run: Run) -> list[Stage]:
-    """Give each stage its key, and refuse bad input. Nothing is written."""
-    # A recipe's own planner_stage replaces the class of algorithm=more_sft, and leaves its key behind.
-    require(
-        not (in_place_of_rl(run.config) and "epochs" in run.config.planner_stage),
-        "algorithm=more_sft and planner_stage.epochs stand in for RL, and this recipe has none; drop them",
-    )
-    stages, values = list[Stage](), as_first_released(run.values)
-    for i, spec in enumerate(run.config.stages):
-        if hasattr(stage := factory(_config_key(run.config, i), spec)(), "applies") and not stage.applies(run):
-            continue
-        stages.append(stage)
-        # What is null or does not apply is left out, so that a stage may come to read more and keep its key.
-        sections = {name: found for name in stage.reads if (found := _section(values, name)) is not None}
-        nodes, earlier = [spec, values["data"], sections], {n: run.keys[n] for n in stage.reads if n in run.keys}
-        # A starting model counts only for the stages that read its section.
-        files = [s.sha256 for s in run.data.sources if s.role in stage.reads or s.role not in _WEIGHTED]
-        run.keys[stage.name] = digest([stage.name, nodes, files, earlier])
-        inherited = {path: sha for name in stage.reads for path, sha in run.code.get(name, {}).items()}
-        run.code[stage.name] = inherited | plugin_hashes(nodes)
-    run.folder.check_resume(run.values, run.data.sources)
-    for stage in stages:
-        if (edited := _edited(run, stage)) and run.has_done(stage.name):
-            raise InputError(
-                f"{edited}: has changed since the {stage.name} stage in {run.folder.path} ran with it; restore it, or "
-                "give another out"
+        run = Run(config, values | {"out": str(folder.path)}, folder, splits, resources, trained_on)
+        for entry in stages:
+            if not hasattr(entry.stage, "applies") or entry.stage.applies(run):
+                _add(run, entry)
+        _find_pending(run)
+        for stage in run.stages.values():
+            require(
+                stage.name in run.pending or not _edited(run, stage),
+                f"{_edited(run, stage)}: has changed since the {stage.name} stage in {folder.path} ran with it; "
+                "restore it, or give another out",
             )
-        stage.check(run)
-    return stages
+            stage.check(run)
+        yield run
+
+
+def _add(run: Run, entry: Listed) -> None:
+    """Append a stage, and give it its key."""
+    stage, earlier = entry.stage, _earlier(run, entry.stage)
+    require(stage.name not in run.stages, f"two stages are named {stage.name}; rename one, or let it replace the other")
+    nodes = [entry.node, run.values["data"], {name: _value(run.values, name) for name in stage.reads}]
+    roles = {entry.section, *stage.reads}  # A starting model counts for the stages that read its section.
+    weights = {"planner", "executor", "reward", *run.config.sections}
+    files = [source.sha256 for source in run.data.sources if source.role in roles or source.role not in weights]
+    run.keys[stage.name] = digest([stage.name, nodes, files, [run.keys[name] for name in earlier]])
+    run.code[stage.name] = {path: sha for name in earlier for path, sha in run.code[name].items()} | plugin_hashes(
+        nodes
+    )
+    run.stages[stage.name] = stage
+
+
+def _earlier(run: Run, stage: Stage) -> list[str]:
+    """Return the stages before this one that it reads."""
+    before = takewhile(lambda name: name != stage.name, run.stages)
+    return [name for name in before if name in stage.reads or EARLIER_STAGES in stage.reads]
+
+
+def _find_pending(run: Run) -> None:
+    """A stage is pending if it is not done, if it reads one that is pending, or if `rl.steps` changed under it.
+
+    No other setting can have changed, since a resume refuses that.
+    """
+    run.folder.check_resume(run.values, run.data.sources)
+    run.pending.clear()
+    for name, stage in run.stages.items():
+        if not run.entry(name).get("done") or _is_outdated(run, stage) or run.pending & {*_earlier(run, stage)}:
+            run.pending.add(name)
+
+
+def _is_outdated(run: Run, stage: Stage) -> bool:
+    reads_steps = run.entry(stage.name) and {"rl", "rl.steps"} & {*stage.reads}
+    return bool(reads_steps) and run.folder.config()["rl"]["steps"] != run.config.rl.steps
 
 
 def run_stages(run: Run, shared: SharedStages | None = None) -> None:
-    stages = checked_stages(run)
-    if not run.is_finished and (run.parts.cluster.demand.trainers or run.parts.cluster.demand.engines):
-        run.parts.cluster.check()
+    """Run the pending stages. With `shared`, one that another run has computed is taken from there."""
+    if run.pending and (run.resources.cluster.request.trainers or run.resources.cluster.request.engines):
+        run.resources.cluster.check()
     with explaining_a_full_disk(run.folder.path), run.folder.locked(), ExitStack() as closing:
         remove(run.folder.scratch)
         closing.callback(remove, run.folder.scratch)
-        run.folder.check_resume(run.values, run.data.sources)  # Another process may have got here first.
-        if not run.is_finished:  # A finished run keeps the record of how it was made.
-            run.folder.begin(run.values, run.data.sources, data.counts(run.data))
-            write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(run.trained_on)})
+        _find_pending(run)  # Another process may have got here first.
+        if run.pending:  # A finished run keeps the record of how it was made.
+            _begin(run)
         log.info("run folder: %s", run.folder.path)
         for warning in run.data.warnings:
             log.warning(warning)
-        for stage in stages:
-            if run.has_done(stage.name):
-                log.info("%s: already done", stage.name)
+        for name, stage in run.stages.items():
+            if name not in run.pending:
+                log.info("%s: already done", name)
             elif shared and hasattr(stage, "outputs"):
-                key = digest([run.keys[stage.name], run.code[stage.name], precision(run.values), __version__])
-                shared.take_or_make(run.folder, stage.name, key, stage.outputs(run), partial(_run_stage, run, stage))
+                key = digest([run.keys[name], run.code[name], precision(run.values), __version__])
+                shared.take_or_make(run.folder, name, key, stage.outputs(run), partial(_run_stage, run, stage))
             else:
                 _run_stage(run, stage)
             free_memory()
 
 
-def _section(values: Values, name: str) -> Any:
-    section, dot, key = name.partition(".")
-    return (values.get(section) or {}).get(key) if dot else values.get(section)
+def _begin(run: Run) -> None:
+    """A stage is `spliced` if it began under other settings or code. No other run may then take it for its key."""
+    run.folder.check_split(data.counts(run.data))
+    for name in run.pending:
+        if (entry := run.entry(name)).get("done") or _is_outdated(run, run.stages[name]):
+            run.folder.record_stage(name, entry | {"done": False, "spliced": True})
+    run.folder.begin(run.values, run.data.sources, data.counts(run.data))
+    write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(run.trained_on)})
+
+
+def _value(node: Any, key: str) -> Any:
+    for name in key.split("."):
+        node = node.get(name) if isinstance(node, dict) else None
+    return node
 
 
 def _edited(run: Run, stage: Stage) -> str | None:
-    """One of the user's files that is not as it was when the stage last ran."""
+    """Return one of the user's files that is not as it was when the stage last ran."""
     before = run.entry(stage.name).get("code", {})
     return next((path for path, sha in run.code[stage.name].items() if before.get(path, sha) != sha), None)
 
@@ -215,14 +174,10 @@ def _run_stage(run: Run, stage: Stage) -> None:
     if edited := _edited(run, stage):
         log.warning("%s has changed; %s goes on from its last checkpoint with the new code", edited, stage.name)
     entry = {"key": run.keys[stage.name], "code": run.code[stage.name], "seconds": before.get("seconds", 0.0)}
-    # Begun under other settings or code, it is not what its key describes, and no other run may take it.
-    entry |= {
-        "done": False,
-        "spliced": bool(before and (before.get("spliced") or edited or before["key"] != entry["key"])),
-    }
+    entry |= {"done": False, "spliced": bool(before.get("spliced") or edited)}
     run.folder.record_stage(stage.name, entry)
     try:
-        summary = surviving(run.parts, run.config.runtime.restarts, stage.name, partial(stage.run, run))
+        summary = surviving(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
         entry |= {"summary": dict(summary), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)

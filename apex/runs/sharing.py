@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from apex.core.storage import link, read_versioned, remove, replacing, write_json, write_jsonl
+from apex.io.storage import link, read_versioned, remove, replacing, write_json, write_jsonl
 from apex.runs.folder import RunFolder
 
 FORMAT = 1

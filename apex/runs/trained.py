@@ -1,27 +1,30 @@
-"""Using a finished run: evaluating it on any data, labelling data with it, and asking it a question."""
+"""Using a finished run: evaluating it on any data, labelling data with it, and asking it questions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from apex.core import Corpus, Episode, Source, Splits
+from apex.agents.sieves import sifted
+from apex.config.compose import CONF, GROUPS, Values, amend, compose, flatten, without_cluster
+from apex.config.overrides import implying_files, key_of, quote
+from apex.config.schema import Config, own_sections, validate
+from apex.config.targets import factory
+from apex.config.trust import TRAINING_PARTS, amend_stored
+from apex.core import Episode, Source, Splits
 from apex.core.corpus import Extended
 from apex.core.errors import require
 from apex.core.hashing import digest
+from apex.io.corpus import StoredCorpus
 from apex.runs.caching import Caching
-from apex.runs.compose import CONF, Values, amend, compose, flatten, without_cluster
 from apex.runs.data import check_length
 from apex.runs.folder import RunFolder, result_settings
-from apex.runs.kits import Kits
-from apex.runs.overrides import implying_files, key_of, quote
-from apex.runs.parts import Parts
+from apex.runs.method_context import check_method, method_context
 from apex.runs.pipeline import open_run, run_stages
-from apex.runs.schema import validate
-from apex.runs.stored_config import TRAINING_PARTS, amend_stored
-from apex.runs.targets import factory
+from apex.runs.recipe import list_stages
+from apex.runs.resources import RunResources
 
 _TRAINING_ONLY = (
     "data.train",
@@ -36,14 +39,6 @@ _TRAINING_ONLY = (
     "schedule",
     "algorithm",
     "credit",
-    "chains",
-    "prm",
-    "prm_judge",
-    "tree",
-    "dpo",
-    "decider",
-    "ranking",
-    "replanner.sft",
 )
 LINKS = {
     "executor.single_shot_passages": "${times:${.passages},${.max_rounds}}",
@@ -84,7 +79,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     overrides = implying_files(overrides)
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
-    stored["logging"]["wandb"] = stored["teacher"] = stored["prm_judge"] = None
+    stored["logging"]["wandb"] = None
     values = _amended(stored, source, overrides, config_dir)
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
@@ -94,10 +89,10 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     config = validate(values)
 
     splits: Splits = factory("data", config.data)().load()
-    corpus = Corpus(source.corpus)
+    corpus = StoredCorpus(source.corpus)
     if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
         splits = _joined(splits, corpus, values["data"].get("pool", False))
-    if isinstance(splits.corpus, Corpus) and splits.corpus.folder == corpus.folder:
+    if isinstance(splits.corpus, StoredCorpus) and splits.corpus.folder == corpus.folder:
         splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
     keys = {stage: entry["key"] for stage, entry in source.manifest()["stages"].items()}
     models = Source(str(source.path), "run", digest(keys, 64), len(corpus))
@@ -106,61 +101,82 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     default = f"runs/{name}-{digest([result_settings(values), models.name, models.sha256], 8)}"
     folder = RunFolder(Path(config.out or default))
     require(folder.path.resolve() != source.path.resolve(), "out is the run itself; give another folder")
-    with open_run(values, folder, splits, source, source.trained_keys()) as opened:
+    with open_run(values, list_stages(config, training=False), folder, splits, source, source.trained_keys()) as opened:
         run_stages(opened)
     return folder
 
 
-def _joined(splits: Splits, stored: Corpus, pool: bool) -> Splits:
+def _joined(splits: Splits, stored: StoredCorpus, pool: bool) -> Splits:
     """With the run's corpus, to which the questions' passages are added if it was pooled, or `pool` says so."""
     added = [p for p in splits.corpus if not stored.sharing("id", p)] if stored.pooled or pool else []
     return replace(splits, corpus=Extended(stored, added) if added else stored, pooled=stored.pooled)
 
 
-def ask(run: Path, question: str, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Episode:
-    require(question.strip(), "the question is empty; write one")
-    check_length(question, "the question")
-    source, stored = _finished(run, overrides)
-    unused = ("data", "evaluation", "teacher", "prm_judge", "logging")
-    config = validate(_amended(stored, source, ["runtime=inline", *overrides], config_dir, unused))
-    method = factory("method.agent", config.method.agent)()
-    require(not method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another method")
-    with ExitStack() as closing:
-        parts = Parts(config, source, source, closing)
-        kits, caching, sieve = Kits(config, parts), Caching(config, parts), config.method.sieve
-        kits.check(config.method.name, method, sieve)
-        caching.check(False)
-        environment = caching.around(kits.sifted(parts.environment(), sieve), sieve, audit=False)
-        episode: Episode = method.answer([question], kits.kit(environment))[0]
-    return episode
+class Answerer:
+    """A finished run's method with its models, which load at the first question and stay until `closing` ends."""
+
+    def __init__(self, run: Path, overrides: Sequence[str], config_dir: Path | None, closing: ExitStack) -> None:
+        source, stored = _finished(run, overrides)
+        unused = ("data", "evaluation", "logging")
+        config = validate(_amended(stored, source, ["runtime=inline", *overrides], config_dir, unused))
+        self._method, sieve = factory("method.agent", config.method.agent)(), config.method.sieve
+        require(not self._method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another")
+        resources = RunResources(config, source, source, closing)
+        check_method(config.method.name, self._method, sieve, config, resources)
+        caching = Caching(config.cache, config, resources) if config.cache else None
+        if caching:
+            caching.check()
+        environment = sifted(resources.environment(), sieve)
+        environment = caching.around(environment, audit=False) if caching else environment
+        self._context, self._size = (
+            method_context(resources, environment, config.seed),
+            config.evaluation.batch_questions,
+        )
+
+    def __call__(self, questions: Sequence[str]) -> list[Episode]:
+        """Answer the questions, a batch at a time."""
+        episodes: list[Episode] = []
+        for start in range(0, len(questions), self._size):
+            episodes += self._method.answer(questions[start : start + self._size], self._context)
+        return episodes
+
+
+def check_questions(questions: Sequence[str]) -> None:
+    """Refuse a question that is empty or too long, before any model loads."""
+    for number, question in enumerate(questions, 1):
+        name = f"question {number}" if len(questions) > 1 else "the question"
+        require(isinstance(question, str) and question.strip(), f"{name} is empty, or is not text; write one")
+        check_length(question, name)
 
 
 def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
+    """Return a finished run's folder, and its config without the sections that only training uses."""
+    source = RunFolder(run)
+    stored = source.config()
+    require(source.model("planner").is_dir(), f"{source.path}: has no models/planner; give a finished `apex train` run")
+    training_only = (*_TRAINING_ONLY, *own_sections(stored), *GROUPS.difference(Config.model_fields, ["experiment"]))
     for key in map(key_of, overrides):
         require(
             key not in ("planner", "executor", "stepwise"),
             f"{key}= would replace the prompts it was trained on; leave it out",
         )
         require(
-            not f"{key}.".startswith(tuple(f"{name}." for name in _TRAINING_ONLY)),
+            not f"{key}.".startswith(tuple(f"{name}." for name in training_only)),
             f"{key} only acts in `apex train`; leave it out",
         )
-    source = RunFolder(run)
-    stored = source.config()
-    require(source.model("planner").is_dir(), f"{source.path}: has no models/planner; give a finished `apex train` run")
-    return source, stored
+    return source, {name: node for name, node in stored.items() if name in Config.model_fields and name != "teacher"}
 
 
 def _amended(
-    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Sequence[str] = ()
+    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Collection[str] = ()
 ) -> Values:
     """The config that `apex train` would have had under these overrides too."""
     own = f"method={stored['method']['name']}"  # Naming the run's own method keeps the settings that it ran with.
     overrides = [text for text in overrides if text != own]
     overrides = [*_links(stored, set(map(key_of, overrides))), *overrides]
-    return amend_stored(
-        without_cluster(stored), source.path, overrides, config_dir, (*TRAINING_PARTS, "stages", *unused)
-    )
+    scores = any(key_of(text) in ("evaluation", "evaluation.rewards") for text in overrides)  # That builds the reward.
+    unused = {*TRAINING_PARTS, "stages", *unused} - ({"reward"} if scores else set())
+    return amend_stored(without_cluster(stored), source.path, overrides, config_dir, unused)
 
 
 def _links(stored: Values, given: set[str]) -> Iterator[str]:

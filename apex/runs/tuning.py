@@ -11,11 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from apex.core import Example
-from apex.core.hashing import derive_seed
-from apex.core.storage import remove
+from apex.io.storage import remove
 from apex.models import Tuning
-from apex.runs.fitting import Fitting, keep_as_it_is
-from apex.runs.pipeline import Run
+from apex.runs.stage import Run
+from apex.runs.train_job import TrainJob, copy_model
 from apex.training import Demonstration, SftSettings, SftTrainer
 
 log = logging.getLogger(__name__)
@@ -23,15 +22,15 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Lessons:
+class SftData:
     train: list[Demonstration]
     val: list[Demonstration]
     counts: dict[str, int]
     """For the manifest."""
 
 
-def share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
-    order = np.random.default_rng(derive_seed(run.config.seed, stage, "share")).permutation(len(examples))
+def training_share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
+    order = np.random.default_rng(run.seed(stage, "share")).permutation(len(examples))
     chosen = order[: math.ceil(settings.share * len(examples)) if settings.epochs else 0]
     if settings.epochs and not examples:
         log.warning("%s: no training question has the labels that it needs, so the model is kept as it is", stage)
@@ -47,7 +46,7 @@ def fixed_sample(items: Sequence[T], most: int) -> list[T]:
     return Random(0).sample(items, min(len(items), most))
 
 
-def tune(
+def fine_tune(
     run: Run,
     stage: str,
     start: str,
@@ -58,17 +57,17 @@ def tune(
 ) -> dict[str, Any]:
     """SFT of the model `start`, which is saved as `role`."""
     trainer = partial(SftTrainer, train=train, val=val, settings=settings) if train else None
-    return {"demonstrations": len(train)} | fit_once(run, stage, start, role, settings.tuning, trainer)
+    return {"demonstrations": len(train)} | train_model(run, stage, start, role, settings.tuning, trainer)
 
 
-def fit_once(
+def train_model(
     run: Run, stage: str, start: str, role: str, tuning: Tuning, trainer: Callable[..., Any] | None
 ) -> dict[str, Any]:
     """`trainer` takes `model`, `team` and `seed`. With none, the model is saved as it is. No checkpoint is left."""
     if trainer is None:
         remove(run.folder.checkpoints(stage))
-        return keep_as_it_is(run, start, role)
-    seeded = partial(trainer, seed=derive_seed(run.config.seed, stage))
-    summary = Fitting(stage, start, role, tuning, run.config.runtime.sft_checkpoint_every, seeded).train(run)
+        return copy_model(run, start, role)
+    seeded = partial(trainer, seed=run.seed(stage))
+    summary = TrainJob(stage, start, role, tuning, run.config.runtime.sft_checkpoint_every, seeded).train(run)
     remove(run.folder.checkpoints(stage))
     return summary

@@ -1,37 +1,60 @@
-"""From rewards to advantages."""
+"""From a group's rewards to its advantages: the record that an advantage function reads, and the built-in function."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from apex.core import Score
+from apex.core import Episode, Example, Score
 
 Baseline = Literal["mean", "leave_one_out"]
 _TIE = 1e-9
 
 
+@dataclass(frozen=True)
+class Rollout:
+    """One sampled episode, with what the reward makes of it."""
+
+    example: Example
+    episode: Episode
+    score: Score
+    """`score.total` is the reward, and `score.terms` has each term's unweighted value."""
+    weights: Mapping[str, float]
+    """Each term's weight at this step of training."""
+    step_rewards: Callable[[], list[dict[str, float]]] = field(repr=False)
+    """Gives, for each step of the plan, the values of the terms that judge single steps."""
+    token_steps: Callable[[], list[int | None]] = field(repr=False)
+    """Gives, for each sampled token, the position of the step that it writes, or None if it writes no step."""
+
+
+Advantages = Sequence[float | Sequence[float]]
+"""For each rollout, one number, or one for each of its sampled tokens."""
+AdvantageFunction = Callable[[Sequence[Rollout]], Advantages]
+"""Takes the rollouts of one question."""
+
+
 def group_advantages(
-    rewards: Sequence[float], group_size: int, scale: bool = True, baseline: Baseline = "mean"
+    group: Sequence[Rollout], baseline: Baseline = "mean", scale_advantages: bool = True, normalize_terms: bool = False
 ) -> list[float]:
-    """Each reward less its group's baseline and, with `scale`, in standard deviations. A tied group gets exactly 0.
+    """Measure each reward from its group's baseline, as GRPO does.
 
-    Groups are consecutive runs of `group_size`, so questions with equal ids never share one.
+    With `normalize_terms`, each term is first put in its own standard deviations, so that its weight is its say.
     """
-    groups = np.asarray(rewards, dtype=np.float64).reshape(-1, group_size)
-    if not np.isfinite(groups).all():
+    rewards = [rollout.score.total for rollout in group]
+    if normalize_terms:
+        weights = group[0].weights
+        columns = [centred([rollout.score.terms[name] or 0.0 for rollout in group]) for name in weights]
+        rewards = list(np.array(list(weights.values())) @ np.array(columns))
+    return centred(rewards, scale_advantages, baseline)
+
+
+def centred(rewards: Sequence[float], scale: bool = True, baseline: Baseline = "mean") -> list[float]:
+    """Return each reward less the baseline and, with `scale`, in standard deviations. Equal rewards give exactly 0."""
+    values = np.asarray(rewards, dtype=np.float64)
+    if not np.isfinite(values).all():
         raise FloatingPointError("a reward is not finite")
-    spread = groups.std(axis=1, ddof=min(1, group_size - 1), keepdims=True)
-    centred = groups - groups.mean(axis=1, keepdims=True)
+    spread, gaps = values.std(ddof=min(1, len(values) - 1)), values - values.mean()
     if baseline == "leave_one_out":
-        centred *= group_size / max(group_size - 1, 1)
-    return [float(value) for value in np.where(spread > _TIE, centred / (spread + 1e-4 if scale else 1), 0.0).ravel()]
-
-
-def mix_normalized(scores: Sequence[Score], weights: Mapping[str, float], group_size: int) -> list[float]:
-    """The weighted sum of the terms, each first put in its own standard deviations within the group.
-
-    A term's weight is then its say, however small or large its differences are.
-    """
-    columns = [group_advantages([s.terms[name] or 0.0 for s in scores], group_size) for name in weights]
-    return [float(total) for total in np.array(list(weights.values())) @ np.array(columns)]
+        gaps *= len(values) / max(len(values) - 1, 1)
+    return [float(gap) for gap in (gaps / (spread + 1e-4 if scale else 1) if spread > _TIE else np.zeros_like(gaps))]

@@ -17,10 +17,10 @@ from torch.distributed.checkpoint.state_dict_loader import load
 from torch.distributed.checkpoint.state_dict_saver import save
 
 from apex.core.errors import InputError, require
-from apex.core.hashing import digest, file_sha256
-from apex.core.storage import remove
+from apex.core.hashing import digest
+from apex.io.storage import file_sha256, remove
+from apex.training.distributed_context import DistributedContext
 from apex.training.integrity import TensorReader, is_intact
-from apex.training.team import Team
 
 T = TypeVar("T")
 FORMAT = 1
@@ -29,8 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, every: int, keep: int = 2, team: Team | None = None) -> None:
-        self._folder, self.every, self._keep, self._team = folder, every, keep, team or Team()
+    def __init__(self, folder: Path, every: int, keep: int = 2, workers: DistributedContext | None = None) -> None:
+        self._folder, self.every, self._keep, self._workers = folder, every, keep, workers or DistributedContext()
         self._just_checked: int | None = None
 
     def steps(self) -> list[int]:
@@ -39,30 +39,30 @@ class Checkpoints:
     def save(self, step: int, tensors: Mapping[str, Tensor], facts: Callable[[], Mapping[str, Any]]) -> None:
         """Only the leader is asked for `facts`, which are JSON data."""
         draft = self._folder / ".partial"
-        self._team.ask_leader(lambda: remove(draft))
+        self._workers.from_main(lambda: remove(draft))
         try:
             self._run(save, tensors, draft)
         except CheckpointException as error:
-            if self._team.leads:
+            if self._workers.is_main:
                 remove(draft)
             cause = next(iter(error.failures.values()))[0]
             raise InputError(
                 f"{self._path(step)}: cannot be written ({str(cause.__context__ or cause)[:120]}); free some disk "
                 "space, and the same command resumes"
             ) from cause
-        names = self._team.ask_leader(lambda: os.listdir(draft))
+        names = self._workers.from_main(lambda: os.listdir(draft))
         checksums = self._for_each_file(names, lambda name: file_sha256(draft / name))
-        self._team.ask_leader(lambda: self._commit(draft, step, {"sha256": checksums, **facts()}))
+        self._workers.from_main(lambda: self._commit(draft, step, {"sha256": checksums, **facts()}))
 
     def latest(self) -> dict[str, Any] | None:
         """Return the facts and the `step` of the newest checkpoint that is intact. Every member gets the same."""
-        steps = self._team.ask_leader(self.steps)
+        steps = self._workers.from_main(self.steps)
         while steps:
             state, damaged = self._check(step := steps.pop())
             if not damaged:
                 self._just_checked = step
                 return state
-            if self._team.leads:
+            if self._workers.is_main:
                 instead = f"going back to step {steps[-1]}" if steps else "none is left, so the stage starts again"
                 log.warning("%s is damaged; %s", self._path(step) / damaged, instead)
         return None
@@ -78,7 +78,7 @@ class Checkpoints:
             raise InputError(f"{path}: is damaged; delete it to go back to the one before") from error
 
     def _run(self, operation: Callable[..., Any], tensors: Mapping[str, Tensor], path: Path) -> None:
-        group = self._team.group
+        group = self._workers.group
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # It warns of running alone.
                 operation(dict(tensors), checkpoint_id=path, process_group=group, no_dist=group is None)
@@ -104,7 +104,7 @@ class Checkpoints:
     def _check(self, step: int) -> tuple[dict[str, Any] | None, str]:
         """Return a checkpoint's state, and the name of a damaged file if it has one."""
         path = self._path(step)
-        state = self._team.ask_leader(lambda: _read_state(path))
+        state = self._workers.from_main(lambda: _read_state(path))
         if state is None:
             return None, _STATE
         sizes, checksums = state["sizes"], state.get("sha256", {})
@@ -114,9 +114,9 @@ class Checkpoints:
     def _for_each_file(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
         """The members share out the reading, and all get every result. By this order each reads the shard it wrote."""
         own = sorted(names, key=lambda name: (name.startswith("."), len(name), name))[
-            self._team.rank :: self._team.size
+            self._workers.rank :: self._workers.size
         ]
-        shares = self._team.all_gather({name: read(name) for name in own})
+        shares = self._workers.all_gather({name: read(name) for name in own})
         return {name: result for share in shares for name, result in share.items()}
 
     def _path(self, step: int) -> Path:

@@ -10,9 +10,9 @@ from torch import Tensor
 from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel
+from apex.training.distributed_context import DistributedContext
 from apex.training.losses import dpo_loss
 from apex.training.offline import OfflineSettings, OfflineTrainer
-from apex.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class DpoTrainer(OfflineTrainer):
         train: Sequence[Preference],
         settings: DpoSettings,
         seed: int = 0,
-        team: Team | None = None,
+        workers: DistributedContext | None = None,
     ) -> None:
         """The reference is `model` as it is now. Its log-probs are taken once, so no copy of it is kept."""
-        super().__init__(model, [pair.weight for pair in train], settings, seed, team)
+        super().__init__(model, [pair.weight for pair in train], settings, seed, workers)
         self._train, self._settings = train, settings
         turns, sides = _laid_out(train)
         self._reference = self._logprobs(turns).cpu()[sides].sum(-1)
@@ -75,7 +75,7 @@ class DpoTrainer(OfflineTrainer):
         sums = torch.zeros(len(turns) + 1, device=self._model.device)
         for owners, tokens in self._score(turns):
             sums.index_add_(0, owners, tokens)
-        return self._team.sum(sums)
+        return self._workers.sum(sums)
 
     def _score(self, turns: Sequence[Turn]) -> Iterator[tuple[Tensor, Tensor]]:
         """For each micro-batch, [tokens] twice: each token's turn, and its log-prob."""

@@ -1,4 +1,4 @@
-"""GRPO and its variants, for the planner: collect a batch of scored plans, and update on it."""
+"""The RL trainer, for GRPO and any other advantage and loss: collect a batch of scored plans, and update on it."""
 
 import math
 import time
@@ -11,11 +11,12 @@ from typing import Any
 from apex.core import Example
 from apex.core.background import in_background
 from apex.models import LanguageModel
+from apex.training.distributed_context import DistributedContext
 from apex.training.grpo_settings import GrpoSettings
 from apex.training.loop import Schedule
+from apex.training.losses import PolicyLoss, clipped_loss
 from apex.training.policy_update import PolicyUpdate
 from apex.training.rollouts import Batch, Collector
-from apex.training.team import Team
 
 
 class GrpoTrainer:
@@ -27,18 +28,24 @@ class GrpoTrainer:
         collector: Collector,
         settings: GrpoSettings,
         seed: int = 0,
-        team: Team | None = None,
+        workers: DistributedContext | None = None,
         publish: Callable[[], None] | None = None,
+        loss: PolicyLoss = clipped_loss,
     ) -> None:
         """The collector's planner must sample from `model`, or from a copy of it that `publish` brings up to date."""
-        self._collector, self._settings, self._team, self._publish = collector, settings, team or Team(), publish
-        if not publish and (settings.overlap or self._team.group):
+        self._collector, self._settings, self._workers, self._publish = (
+            collector,
+            settings,
+            workers or DistributedContext(),
+            publish,
+        )
+        if not publish and (settings.overlap or self._workers.group):
             raise ValueError("with overlap or in a team, the planner samples from a copy; give a Publisher")
-        validates = self._team.ask_leader(collector.can_validate)
+        validates = self._workers.from_main(collector.can_validate)
         self.schedule = Schedule(settings.steps, settings.validate_every if validates else 0)
         model.tune(settings.tuning, seed)
         decay_steps = settings.steps if settings.decay else math.inf
-        self._update = PolicyUpdate(model, settings, None, decay_steps, self._team, off_policy=publish is not None)
+        self._update = PolicyUpdate(model, settings, None, decay_steps, self._workers, publish is not None, loss)
         self.optimizer = self._update.optimizer
         self._published = False
         self._ahead: Future[Batch] | None = None
@@ -47,7 +54,7 @@ class GrpoTrainer:
         """`questions` take the place of the step's own, unless its batch was collected ahead."""
         waits = self._refresh()
         with self._update.sampling():
-            batch = self._team.ask_leader(partial(self._take, step, questions))
+            batch = self._workers.from_main(partial(self._take, step, questions))
         started = time.perf_counter()
         metrics = self._update(batch.turns, batch.advantages, step, batch.longest)
         self._published = False
@@ -55,7 +62,7 @@ class GrpoTrainer:
 
     def validate(self) -> dict[str, float]:
         self._refresh()
-        return self._team.ask_leader(self._collector.validate)
+        return self._workers.from_main(self._collector.validate)
 
     def snapshot(self) -> Any:
         """A batch that is ahead came from weights that no checkpoint holds, so it is kept itself."""
@@ -64,7 +71,7 @@ class GrpoTrainer:
     def restore(self, snapshot: Any) -> None:
         if snapshot["ahead"]:
             self._ahead = in_background(partial(Batch.from_json, **snapshot["ahead"]))
-        self._team.ask_leader(partial(self._collector.restore, snapshot["memory"]))
+        self._workers.from_main(partial(self._collector.restore, snapshot["memory"]))
 
     def _take(self, step: int, questions: Sequence[Example]) -> Batch:
         batch = self._ahead.result() if self._ahead else self._collector.collect(step, questions)
@@ -77,7 +84,7 @@ class GrpoTrainer:
         if not self._publish or self._published:
             return {}
         started = time.perf_counter()
-        self._team.ask_leader(lambda: bool(self._ahead and self._ahead.result()))
+        self._workers.from_main(lambda: bool(self._ahead and self._ahead.result()))
         idle = time.perf_counter()
         self._publish()
         self._published = True

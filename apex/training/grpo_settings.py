@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from apex.core.errors import require
 from apex.models import Tuning
-from apex.training.advantages import Baseline
 from apex.training.policy_update import UpdateSettings
 
 
@@ -21,12 +20,6 @@ class GrpoSettings(UpdateSettings):
     """RL draws from this many of the training questions, chosen at random. 0: from all."""
     balance_groups: bool = False
     """Whether n questions that share steps are drawn as often as √n that do not, so that RL cannot live off them."""
-    baseline: Baseline = "mean"
-    """What a reward is measured from: its group's mean, or that of the others in its group."""
-    normalize_terms: bool = False
-    """Whether each term is put in its own standard deviations within the group, before the terms are mixed."""
-    scale_advantages: bool = True
-    """Whether advantages are divided by their group's spread, which makes a small difference count like a large one."""
     decay: bool = False
     """Whether the learning rate falls to 0 over `steps`."""
     execute_share: float = 1.0

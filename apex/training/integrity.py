@@ -10,7 +10,7 @@ import torch
 from torch.distributed.checkpoint import metadata
 from torch.distributed.checkpoint.filesystem import FileSystemReader
 
-from apex.core.hashing import file_sha256
+from apex.io.storage import file_sha256
 
 _RECORDS = {
     ("torch", "Size"),

@@ -1,11 +1,12 @@
 """Losses, as pure functions. Each is a weighted sum over tokens, with weights set by the whole batch, so that
 micro-batches add up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import torch
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 Average = Literal["token", "sequence", "constant"]
@@ -14,26 +15,33 @@ Ratio = Literal["token", "sequence"]
 
 @dataclass(frozen=True)
 class PolicyTokens:
-    """Each field is [tokens], for the sampled tokens of whole turns."""
+    """What a policy loss reads: the sampled tokens of some whole turns, end to end. Each field is [tokens]."""
 
     logprobs: Tensor
+    """Under the present weights. This is the one field with a gradient."""
     old_logprobs: Tensor
     """Under the weights that sampled them."""
     advantages: Tensor
     weights: Tensor
-    """See `token_weights`."""
+    """What each token counts in the whole batch's loss. Sum with these, and take no mean, so that micro-batches add."""
     turns: Tensor
     """The number of each token's turn, from 0."""
     reference_logprobs: Tensor | None = None
+    """Under the weights that RL began with, if `rl.kl_weight` is above 0."""
 
 
-@dataclass(frozen=True)
-class PolicyLoss:
-    """Scalars."""
+PolicyLoss = Callable[[PolicyTokens], tuple[Tensor, Mapping[str, Tensor]]]
+"""Gives the scalar loss, and scalar metrics by name. Both are summed over the micro-batches and the workers."""
+F = TypeVar("F", bound=Callable[..., Any])
 
-    loss: Tensor
-    kl: Tensor
-    clipped: Tensor
+
+def linear_in_advantage(loss: F) -> F:
+    """Declare that, while the ratio is 1, a loss's gradient is linear in each token's advantage.
+
+    The update then computes the copies of a turn once, and skips the turns that have no advantage.
+    """
+    vars(loss)["linear_in_advantage"] = True
+    return loss
 
 
 def token_weights(lengths: Sequence[int], average: Average, longest: int) -> list[float]:
@@ -46,19 +54,29 @@ def token_weights(lengths: Sequence[int], average: Average, longest: int) -> lis
     return [1 / max(divisor, 1) for divisor in divisors[average]]
 
 
-def policy_loss(
-    tokens: PolicyTokens, clip: tuple[float, float], kl_weight: float, ratio: Ratio = "token"
-) -> PolicyLoss:
-    """The surrogate, clipped `clip[0]` below 1 and `clip[1]` above, plus the k3 estimate of the KL divergence."""
+@linear_in_advantage
+def clipped_loss(
+    tokens: PolicyTokens,
+    ratio: Ratio = "token",
+    clip: Annotated[float, Field(gt=0, lt=1)] = 0.2,
+    clip_high: PositiveFloat | None = None,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Return PPO's surrogate loss, with the ratio clipped `clip` below 1 and `clip_high` above.
+
+    With `ratio="sequence"`, a turn's tokens share the geometric mean of their ratios, as in GSPO.
+    """
     change = tokens.logprobs - tokens.old_logprobs
     ratios = (_turn_means(change, tokens.turns) if ratio == "sequence" else change).exp()
-    free, bounded = ratios * tokens.advantages, ratios.clamp(1 - clip[0], 1 + clip[1]) * tokens.advantages
-    kl = torch.zeros_like(ratios)
-    if tokens.reference_logprobs is not None:
-        gap = (tokens.reference_logprobs - tokens.logprobs).clamp(max=20)
-        kl = gap.exp() - gap - 1
-    parts = (kl_weight * kl - torch.minimum(free, bounded), kl.detach(), bounded < free)
-    return PolicyLoss(*((part * tokens.weights).sum() for part in parts))
+    free, bounded = ratios * tokens.advantages, ratios.clamp(1 - clip, 1 + (clip_high or clip)) * tokens.advantages
+    return (-torch.minimum(free, bounded) * tokens.weights).sum(), {
+        "clipped": ((bounded < free) * tokens.weights).sum()
+    }
+
+
+def kl_estimate(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:
+    """Return the k3 estimate of the KL divergence from the reference, as [tokens]."""
+    gap = (reference_logprobs - logprobs).clamp(max=20)
+    return gap.exp() - gap - 1
 
 
 def importance_weights(trainer_logprobs: Tensor, engine_logprobs: Tensor, cap: float) -> Tensor:
@@ -80,24 +98,3 @@ def dpo_loss(logprobs: Tensor, reference: Tensor, beta: float, imitation: float 
     """[pairs], from [pairs, 2] log-probs of the chosen and the rejected step, under the policy and its reference."""
     chosen, rejected = (logprobs - reference).T
     return torch.nn.functional.softplus(beta * (rejected - chosen)) - imitation * logprobs[:, 0]
-
-
-def ranknet_loss(scores: Tensor, ranks: Tensor) -> Tensor:
-    """[lists], from [lists, depth] scores and the teacher's ranks, from 1. A weighted mean over each list's pairs."""
-    gains = 1 / torch.log2(1.0 + ranks)
-    weights = (gains[:, :, None] - gains[:, None, :]).clamp(min=0)
-    losses = torch.nn.functional.softplus(scores[:, None, :] - scores[:, :, None])
-    return (weights * losses).sum((1, 2)) / weights.sum((1, 2))
-
-
-def on_policy_loss(scores: Tensor, teacher: Tensor) -> Tensor:
-    """[lists]: the mean over ranks of KL(student, teacher), among the passages not yet picked.
-
-    `scores` [lists, depth] are in the student's own order. `teacher` [lists, depth, depth] has, for each rank, the
-    teacher's logits for those same passages, once it has been made to pick the student's earlier ones.
-    """
-    left = torch.ones_like(teacher, dtype=torch.bool).triu()
-    own, other = (
-        side.masked_fill(~left, -1e9).log_softmax(-1) for side in (scores[:, None].expand_as(teacher), teacher)
-    )
-    return (own.exp() * (own - other)).sum(-1).mean(-1)

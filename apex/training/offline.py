@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel, Tuning
-from apex.models.probe import best_scorer
+from apex.models.fast.probe import best_scorer
+from apex.training.distributed_context import DistributedContext
+from apex.training.epoch_sampler import EpochSampler
 from apex.training.loop import Schedule
 from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.order import Order
-from apex.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,21 @@ class OfflineTrainer:
     schedule: Schedule
 
     def __init__(
-        self, model: LanguageModel, weights: Sequence[float], settings: OfflineSettings, seed: int, team: Team | None
+        self,
+        model: LanguageModel,
+        weights: Sequence[float],
+        settings: OfflineSettings,
+        seed: int,
+        workers: DistributedContext | None,
     ) -> None:
         """`weights` say how often each item is drawn."""
         require(weights, "there is nothing to train on; give at least one item")
-        self._model, self._team, self._offline = model, team or Team(), settings
-        self._order = Order(len(weights), seed, weights=weights)
+        self._model, self._workers, self._offline = model, workers or DistributedContext(), settings
+        self._order = EpochSampler(len(weights), seed, weights=weights)
         self.schedule = Schedule(math.ceil(settings.epochs * (len(weights) / settings.batch_size)))
         model.tune(settings.tuning, seed)
-        self._scorer = self._team.scorer(best_scorer(model))
-        self._team.adopt(model)
+        self._scorer = self._workers.scorer(best_scorer(model))
+        self._workers.prepare(model)
         self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
 
     def validate(self) -> dict[str, float]:
@@ -59,4 +64,4 @@ class OfflineTrainer:
 
     def _passes(self, turns: Sequence[Turn]) -> Iterator[list[int]]:
         """The positions of this member's turns, a micro-batch at a time."""
-        return self._team.passes(self._scorer.split(turns, self._offline.optimizer.micro_batch_tokens))
+        return self._workers.passes(self._scorer.split(turns, self._offline.optimizer.micro_batch_tokens))

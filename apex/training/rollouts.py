@@ -2,23 +2,27 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import Any, Protocol
+
+import numpy as np
 
 from apex.agents import Overrides, execute
 from apex.core import Credit, Environment, Episode, Example, Reward, Score, Turn
 from apex.core.errors import require
 from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
-from apex.training.advantages import group_advantages, mix_normalized
+from apex.training.advantages import AdvantageFunction, Advantages, Rollout, group_advantages
+from apex.training.epoch_sampler import EpochSampler
 from apex.training.grpo_settings import GrpoSettings
-from apex.training.order import Order
 
 
 class Policy(Protocol):
-    """A `Planner`, a `ChainPolicy` or a `JointPolicy`. Every turn of an episode gets the episode's advantage."""
+    """Whatever samples the episodes that RL trains on, such as a `Planner` or a `ChainPolicy`."""
 
     max_new_tokens: int
     runs_its_plans: bool
@@ -29,19 +33,12 @@ class Policy(Protocol):
 
 
 @dataclass(frozen=True)
-class Rollout:
-    example: Example
-    episode: Episode
-    score: Score
-    advantage: float
-
-
-@dataclass(frozen=True)
 class Batch:
     """All that an update needs of a step's rollouts."""
 
     turns: list[Turn]
-    advantages: list[float]
+    advantages: Advantages
+    """For each turn, one number, or one for each of its tokens."""
     longest: int
     """The cap on a turn's tokens."""
     metrics: dict[str, float]
@@ -77,10 +74,10 @@ class Questions:
     def __init__(self, examples: Sequence[Example], reward: Reward, settings: GrpoSettings, seed: int) -> None:
         self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
         if settings.max_questions:  # A smaller pool is part of a larger one.
-            pool = Order(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
+            pool = EpochSampler(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
             self._usable = [self._usable[position] for position in sorted(pool)]
         groups = question_groups(self._usable) if settings.balance_groups else None
-        self._order = Order(len(self._usable), seed, groups, [example.weight for example in self._usable])
+        self._order = EpochSampler(len(self._usable), seed, groups, [example.weight for example in self._usable])
 
     def batch(self, step: int) -> list[Example]:
         return [self._usable[i] for i in self._order.batch(step, self._size)]
@@ -95,8 +92,12 @@ class Collector:
         problem: Problem,
         settings: GrpoSettings,
         seed: int = 0,
-        on_rollouts: Callable[[int, Sequence[Rollout]], None] | None = None,
+        on_rollouts: Callable[[int, Sequence[Rollout], Advantages], None] | None = None,
+        advantage: AdvantageFunction = group_advantages,
+        decode: Callable[[Sequence[int]], str] | None = None,
     ) -> None:
+        """`decode` turns token ids into text. An advantage function that asks for `token_steps` needs it."""
+        self._advantage, self._decode = advantage, decode
         problem = problem.with_evidence() if planner.runs_its_plans else problem
         problem.reward.check(problem.train)
         self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
@@ -115,12 +116,18 @@ class Collector:
         clock.append(time.perf_counter())
         scores = self._reward.score(examples, episodes, step, settings.steps)
         weights = self._reward.weights(step, settings.steps)
-        advantages = _advantages(scores, weights, settings)
+        by_step = cache(partial(self._reward.score_steps, examples, episodes))
+        rollouts = [
+            Rollout(*row, weights, partial(lambda at: by_step()[at], i), partial(_token_steps, row[1], self._decode))
+            for i, row in enumerate(zip(examples, episodes, scores, strict=True))
+        ]
+        size = settings.samples
+        advantages = [own for at in range(0, len(rollouts), size) for own in self._checked(rollouts[at : at + size])]
         clock.append(time.perf_counter())
 
         if self._on_rollouts:
-            self._on_rollouts(step, [Rollout(*row) for row in zip(examples, episodes, scores, advantages, strict=True)])
-        turns, size = [turn for episode in episodes for turn in episode.turns], settings.samples
+            self._on_rollouts(step, rollouts, advantages)
+        turns = [turn for episode in episodes for turn in episode.turns]
         logprobs = [logprob for turn in turns for logprob in turn.logprobs]
         metrics = {
             **_summary(episodes, scores),
@@ -128,10 +135,10 @@ class Collector:
             **{f"left_out/{name}": sum(s.terms[name] is None for s in scores) / size for name in scores[0].terms},
             "entropy": -fmean(logprobs),
             "tokens": len(logprobs),
-            "tied_groups": fmean(not any(advantages[i : i + size]) for i in range(0, len(scores), size)),
+            "tied_groups": fmean(not any(map(np.any, advantages[i : i + size])) for i in range(0, len(scores), size)),
             **{f"time/{name}": clock[i + 1] - clock[i] for i, name in enumerate(("sample", "execute", "score"))},
         }
-        by_turn = [value for episode, value in zip(episodes, advantages, strict=True) for _ in episode.turns]
+        by_turn = [own for episode, value in zip(episodes, advantages, strict=True) for own in _by_turn(episode, value)]
         return Batch(turns, by_turn, self._planner.max_new_tokens, metrics)
 
     def can_validate(self) -> bool:
@@ -149,6 +156,17 @@ class Collector:
     def restore(self, snapshot: Any) -> None:
         if self._environment:
             self._environment.restore(snapshot)
+
+    def _checked(self, group: Sequence[Rollout]) -> Advantages:
+        """Return the advantages of one question's rollouts, as plain finite numbers."""
+        found = [np.asarray(own, dtype=np.float64) for own in self._advantage(group)]
+        shapes = [((), (sum(len(turn.ids) for turn in rollout.episode.turns),)) for rollout in group]
+        require(
+            len(found) == len(group)
+            and all(a.shape in s and np.isfinite(a).all() for a, s in zip(found, shapes, strict=True)),
+            "rl.advantage must give each rollout one finite number, or one for each of its sampled tokens",
+        )
+        return [own.tolist() for own in found]
 
     def _ration(self, examples: Sequence[Example]) -> list[Example]:
         """Past `execute_share`, a question is treated as one with no evidence."""
@@ -175,10 +193,31 @@ class Collector:
         return [executed.get(position, episode) for position, episode in enumerate(episodes)]
 
 
-def _advantages(scores: Sequence[Score], weights: Mapping[str, float], settings: GrpoSettings) -> list[float]:
-    size = settings.samples
-    totals = mix_normalized(scores, weights, size) if settings.normalize_terms else [score.total for score in scores]
-    return group_advantages(totals, size, settings.scale_advantages, settings.baseline)
+def _by_turn(episode: Episode, advantage: float | Sequence[float]) -> Advantages:
+    if not isinstance(advantage, Sequence):
+        return [advantage] * len(episode.turns)
+    return [advantage[a:b] for a, b in pairwise(accumulate((len(turn.ids) for turn in episode.turns), initial=0))]
+
+
+def _token_steps(episode: Episode, decode: Callable[[Sequence[int]], str] | None) -> list[int | None]:
+    """A whole plan is one turn, whose separators end its steps. A stepwise planner has two turns for each step: it
+    asks, and then says whether to stop. The executor's tokens, and those of an invalid plan, write no step."""
+    planning, steps, last = (
+        [turn for turn in episode.turns if turn.role == "planner"],
+        list[int | None](),
+        len(episode.plan or ()) - 1,
+    )
+    separator = "\n" if "\n" in episode.text.strip() else "|"
+    for number, turn in enumerate(episode.turns):
+        if turn.role != "planner" or last < 0:
+            steps += [None] * len(turn.ids)
+        elif len(planning) > 1:
+            steps += [number // 2 if number // 2 <= last else None] * len(turn.ids)
+        elif decode:
+            steps += [min(decode(turn.ids[:at]).lstrip().count(separator), last) for at in range(len(turn.ids))]
+        else:
+            raise ValueError("token_steps needs the Collector's `decode`; give it one")
+    return steps
 
 
 def _summary(episodes: Sequence[Episode], scores: Sequence[Score]) -> dict[str, float]:

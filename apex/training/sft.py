@@ -10,10 +10,10 @@ from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel
 from apex.models.logprobs import TokenScores
+from apex.training.distributed_context import DistributedContext
 from apex.training.loop import Schedule
 from apex.training.losses import imitation_loss
 from apex.training.offline import OfflineSettings, OfflineTrainer
-from apex.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class SftTrainer(OfflineTrainer):
         val: Sequence[Demonstration],
         settings: SftSettings,
         seed: int = 0,
-        team: Team | None = None,
+        workers: DistributedContext | None = None,
     ) -> None:
-        super().__init__(model, [shown.weight for shown in train], settings, seed, team)
+        super().__init__(model, [shown.weight for shown in train], settings, seed, workers)
         self._train, self._val = self._encode(train), self._encode(val)
         checks = settings.validations_per_epoch if val else 0
         every = math.ceil(len(train) / settings.batch_size / checks) if checks else 0
@@ -63,13 +63,13 @@ class SftTrainer(OfflineTrainer):
             loss = imitation_loss(scores.logprobs, tokens)
             torch.autograd.backward(loss)
             total += loss.detach()
-        return {"loss": self._team.sum(total).item(), "tokens": tokens} | self.optimizer.apply(step)
+        return {"loss": self._workers.sum(total).item(), "tokens": tokens} | self.optimizer.apply(step)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         """Chooses on token accuracy: the loss turns up from overconfidence while greedy outputs still improve."""
         sums = [torch.stack([-scores.logprobs.sum(), scores.is_top.sum()]) for scores in self._score(self._val)]
-        means = self._team.sum(torch.stack(sums).sum(0)) / sum(len(turn.ids) for turn in self._val)
+        means = self._workers.sum(torch.stack(sums).sum(0)) / sum(len(turn.ids) for turn in self._val)
         return dict(zip(("val_loss", "val_score"), means.tolist(), strict=True))
 
     def _score(self, turns: Sequence[Turn]) -> Iterator[TokenScores]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from apex.agents.prompts import spell_facts, spell_passages
+from apex.agents.prompts import render_facts, render_passages
 from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
 from apex.core import Example, Fact, Passage, Retriever, Task, Vocabulary
 from apex.core.evidence import is_copy, is_yes_or_no, mentions, states
@@ -89,7 +89,7 @@ def build_trajectories(
     prompts, tasks = settings.prompts, gold_tasks(examples)
     shown = [
         Demonstration(
-            prompts.recall.format(step=gold.task.text, facts=spell_facts(gold.task.known)),
+            prompts.recall.format(step=gold.task.text, facts=render_facts(gold.task.known)),
             prompts.no_answer if gold.evidence else gold.answer,
             gold.weight,
         )
@@ -98,7 +98,7 @@ def build_trajectories(
     ]
     shown += [
         Demonstration(
-            prompts.compose.format(question=e.question, facts=spell_facts(gold_facts(e))), e.answers[0], e.weight
+            prompts.compose.format(question=e.question, facts=render_facts(gold_facts(e))), e.answers[0], e.weight
         )
         for e in examples
         if teaches_executor(e) and e.answers and settings.compose
@@ -109,7 +109,9 @@ def build_trajectories(
     steps, hits = len(active), []
     while active:
         missed = []
-        texts = spell_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
+        texts = render_passages(
+            [search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens
+        )
         for gold, search, (prompt, _), (visible, _) in zip(
             active, searches, reading_prompts(searches, vocabulary, settings), texts, strict=True
         ):

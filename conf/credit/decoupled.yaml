@@ -1,4 +1,3 @@
 # The executor learns by SFT under gold plans, and is frozen and greedy while the planner learns.
 name: decoupled
 gold_answers: null
-joint: false

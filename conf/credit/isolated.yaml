@@ -1,6 +1,5 @@
 # As decoupled, but in training a step that matches a gold step well hands the gold answer on to later steps.
 name: isolated
-joint: false
 gold_answers:
   _target_: rewards.IsolatedCredit
   threshold: 0.7

@@ -11,7 +11,10 @@ planner:
 executor: {passages: 3}
 stepwise:
   lessons: [next, stop, guess]
+warm_start_stage:
+  held_out: ${chains.questions}
 chains:
+  _target_: apex.methods.corag.CoRagTraining
   questions: 300  # that the warm start does not see
   samples: 16  # for a question, at most
   wave: 4  # drawn at once; a question gets no more once one has reached its answer
@@ -36,9 +39,7 @@ chains:
 evaluation:
   rows:
     corag_best_of_4:
-      agent: {_target_: apex.agents.CoRag, decoding: best_of_n, samples: 4}
+      agent: {_target_: apex.methods.corag.CoRag, decoding: best_of_n, samples: 4}
     corag_tree:
-      agent: {_target_: apex.agents.CoRag, decoding: tree, samples: 4}
+      agent: {_target_: apex.methods.corag.CoRag, decoding: tree, samples: 4}
 
-planner_stage:
-  _target_: apex.runs.stages.ChainSft

@@ -6,6 +6,7 @@ defaults:
 
 name: decision_rank
 ranking:
+  _target_: apex.methods.decision_rank.RankerTraining
   lists:
     depth: 5
     max_passage_tokens: 100
@@ -34,8 +35,8 @@ ranking:
   check_steps: 400  # gold steps of eval on which the rerankers are measured; 0 skips that
   cross_encoder: {_target_: apex.models.CrossEncoder, model: cross-encoder/ms-marco-MiniLM-L6-v2}
 sieves:
-  ranker: {_target_: apex.agents.DecisionRank, lists: "${ranking.lists}"}
-  rank_teacher: {_target_: apex.agents.GenerativeRank, lists: "${ranking.lists}"}
+  ranker: {_target_: apex.methods.decision_rank.DecisionRank, lists: "${ranking.lists}"}
+  rank_teacher: {_target_: apex.methods.decision_rank.GenerativeRank, lists: "${ranking.lists}"}
 rl: {steps: 0}  # the time goes to the rerankers
 evaluation:
   rows: {warm_start: null}

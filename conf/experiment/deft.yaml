@@ -15,7 +15,7 @@ stepwise:
   lessons: [next]
 sieves:
   decider:
-    _target_: apex.agents.RelevanceSieve
+    _target_: apex.methods.deft.RelevanceSieve
     threshold: 0.5
     depth: 10
     retry: 20  # where none of the first is relevant

@@ -10,7 +10,5 @@ rl:
   steps: 200
   questions: 256
   samples: 5
-  temperature: 1.0
-  clip: 0.2
   kl_weight: 0.001
   optimizer: {learning_rate: 1.0e-6}

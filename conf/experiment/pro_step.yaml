@@ -10,7 +10,10 @@ name: pro_step
 planner:
   sft: {epochs: 3, share: 0.2, batch_size: 16, decay: true, validations_per_epoch: 0}
 executor: {passages: 3}
+warm_start_stage:
+  held_out: ${tree.questions}
 tree:
+  _target_: apex.methods.pro_step.TreeSampling
   questions: 600  # that neither the warm start nor the PRM sees
   solved_share: 0.4  # of those that the greedy chain already answers, the share that get a tree; all the others do
   iterations: 16
@@ -26,6 +29,7 @@ tree:
   min_f1_gap: 0.0  # by which that passes the rejected step's; 0: no bound
   good_only: true  # a step that the PRM rejects is never the chosen one
 dpo:
+  _target_: apex.methods.pro_step.StepDpo
   epochs: 2
   batch_size: 16
   decay: true
@@ -34,5 +38,3 @@ dpo:
   tuning: ${planner.sft.tuning}
   optimizer: {learning_rate: "${policy_rate:1.0e-4,${..tuning.lora_rank}}", warmup_steps: 3, micro_batch_tokens: 1024}
 
-planner_stage:
-  _target_: apex.runs.stages.StepDpo

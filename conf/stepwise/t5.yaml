@@ -6,7 +6,7 @@ stepwise:
   max_rounds: 1  # searches for a sub-question; null: as many as the executor makes
   passages: 2  # of the question's own, for a method that answers from them
   max_passage_tokens: ${executor.max_passage_tokens}
-  lessons: [next, stop]  # of the warm start. CoRAG adds guess
+  lessons: [next, stop]  # the prompts that the warm start teaches; `guess` may be added
   setbacks: 0.15  # the share of gold steps that are also shown after a wrong one has failed
   prompts:
     no_answer: unanswerable

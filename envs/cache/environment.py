@@ -9,9 +9,11 @@ from typing import Any
 from apex.core import Action, Ask, Cost, Environment, Finish, Passage, State, StepResult
 from apex.core.hashing import digest
 from apex.core.plan import question_key
-from envs.cache.semantic import SemanticMatch, is_wrong
+from apex.core.scoring import disagrees
 from envs.cache.store import Entry, Store
 
+Match = Callable[[Sequence[str], Sequence[str]], tuple[list[list[str]], int]]
+"""Takes new questions and earlier ones. Gives for each new one those that ask the same, and its judge's calls."""
 _Step = tuple[State, Ask]
 _Result = tuple[StepResult, Cost]
 
@@ -25,7 +27,7 @@ class CachedEnvironment:
         path: Path,
         models: str,
         holds: Callable[[Passage], bool],
-        match: SemanticMatch | None = None,
+        match: Match | None = None,
         audit: bool = False,
         writer: str = "",
         rewritten: bool = True,
@@ -46,8 +48,8 @@ class CachedEnvironment:
         scopes: dict[str, list[tuple[int, Ask]]] = defaultdict(list)
         for i, action in enumerate(actions):
             for ask in () if isinstance(action, Finish) else action:
-                plain = ask.manner.reads and not ask.manner.direct and not ask.evidence and ask.passages != 0
-                scope = digest([self._models, self._rewritten, ask.passages, ask.manner.key]) if plain else ""
+                plain = ask.options.reads and not ask.options.direct and not ask.evidence and ask.passages != 0
+                scope = digest([self._models, self._rewritten, ask.passages, ask.options.key]) if plain else ""
                 scopes[scope].append((i, ask))
         for scope, asks in scopes.items():
             steps = [(states[i], ask) for i, ask in asks]
@@ -133,7 +135,7 @@ class CachedEnvironment:
         for i, kind in hits.items():
             step, cost = results[i]
             own = afresh[i][0].answer if self._audit else step.answer
-            wrong = is_wrong(step.answer, own)
+            wrong = disagrees(step.answer, own)
             self.counts.update({kind: 1, f"{kind} saved": cost.calls - cost.sieve_calls, f"{kind} wrong": int(wrong)})
 
     def _run(self, steps: Sequence[_Step]) -> list[_Result]:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from apex.core import Passage
 from apex.core.errors import require
-from apex.core.hashing import digest, file_sha256
+from apex.core.hashing import digest
 from apex.core.progress import counted
-from apex.core.reading import read_text
+from apex.io.reading import read_text
+from apex.io.storage import file_sha256
 from envs.datasets.sources import DOCUMENT_SUFFIXES, visible_files
 
 _FRONT_MATTER = re.compile(r"\A---\n\w[^\n]*:(?s:.*?)\n---\n")

@@ -8,11 +8,12 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from apex.core import Corpus, DataFile, Episode, Example, Source, Splits
+from apex.core import DataFile, Episode, Example, Source, Splits
 from apex.core.corpus import Extended
 from apex.core.errors import require
-from apex.core.reading import check_encoding
 from apex.core.scoring import normalize
+from apex.io.corpus import StoredCorpus
+from apex.io.reading import check_encoding
 from envs.datasets import hub
 from envs.datasets.documents import Documents
 from envs.datasets.passages import PassageFile, is_passage, passage_map
@@ -108,7 +109,7 @@ class Files:
         """Reads files of passages, a folder of documents, or the folder of an `apex index` or a run."""
         path = Path(source)
         if _is_index(path):
-            stored, index = Corpus(path / "corpus"), path / "index"
+            stored, index = StoredCorpus(path / "corpus"), path / "index"
             require(index.is_dir(), f"{path}: its index is not finished; run its `apex index` again")
             return DataFile(source, "index", stored.fingerprint, passages=stored, index=index)
         if holds_documents(path):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from apex.core import InputError
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.reading import Record
+from apex.io.reading import Record
 
 PREFIX = "hub:"
 

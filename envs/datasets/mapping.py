@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from apex.core.errors import require
-from apex.core.reading import Record, tidy
+from apex.io.reading import Record, tidy
 
 
 class FieldMap:
@@ -14,8 +14,8 @@ class FieldMap:
     def __init__(self, paths: Mapping[str, str], key: str, allowed: Sequence[str], needed: str) -> None:
         for name in paths:
             close = difflib.get_close_matches(name, allowed, n=1)
-            mend = f"did you mean {close[0]}?" if close else f"use: {', '.join(allowed)}"
-            require(name in allowed, f"{key}.{name} is not a field; {mend}")
+            fix = f"did you mean {close[0]}?" if close else f"use: {', '.join(allowed)}"
+            require(name in allowed, f"{key}.{name} is not a field; {fix}")
         require(needed in paths, f"{key}.{needed} is missing; give the path of the {needed}")
         self._paths, self._key, self._needed = dict(paths), key, needed
         self.columns = {tidy(name) for path in paths.values() for name in (path, path.partition(".")[0])}

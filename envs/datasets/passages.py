@@ -11,7 +11,7 @@ from apex.core import InputError, Passage
 from apex.core.errors import require
 from apex.core.hashing import hash64
 from apex.core.progress import counted
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.mapping import FieldMap
 from envs.datasets.sources import DataFiles
 

@@ -8,8 +8,8 @@ from apex.core import DataFile, Example, InputError
 from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.progress import counted
-from apex.core.reading import Record
 from apex.core.scoring import normalize
+from apex.io.reading import Record
 from envs.datasets import hub
 from envs.datasets.layouts import LAYOUTS, Layout, common, squad, table
 from envs.datasets.mapping import FieldMap

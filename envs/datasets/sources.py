@@ -6,8 +6,9 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 
 from apex.core.errors import require
-from apex.core.hashing import digest, file_sha256
-from apex.core.reading import Record, read_records
+from apex.core.hashing import digest
+from apex.io.reading import Record, read_records
+from apex.io.storage import file_sha256
 
 DOCUMENT_SUFFIXES = (".txt", ".md", ".markdown")
 _DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".csv", ".tsv", ".xlsx")

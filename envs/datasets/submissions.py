@@ -6,7 +6,7 @@ from typing import Any
 
 from apex.core import Episode, Passage
 from apex.core.evidence import mentions, source_of
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import flashrag, hotpotqa, musique
 from envs.datasets.layouts.relations import relation_asked
 

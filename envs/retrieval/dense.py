@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 from apex.core import Corpus, Hit
 from apex.core.errors import require
 from apex.core.progress import progress
-from apex.core.storage import read_versioned, remove, write_json
+from apex.io.storage import read_versioned, remove, write_json
 from apex.models import DualEncoder
 from envs.retrieval.header import FORMAT, opening, write_header
 from envs.retrieval.vectors import encode

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from apex.core import Corpus, Passage
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.passages import parse_passage
 
 

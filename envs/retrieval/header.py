@@ -7,7 +7,7 @@ from typing import Any
 
 from apex.core import Corpus, InputError
 from apex.core.errors import require
-from apex.core.storage import read_versioned, write_json
+from apex.io.storage import read_versioned, write_json
 
 FORMAT = 1
 

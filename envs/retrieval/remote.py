@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from apex.core import Corpus, Hit, InputError
-from apex.core.endpoint import Endpoint, Patience
+from apex.io.endpoint import Endpoint, Patience
 from envs.retrieval.documents import as_passage
 
 TOKEN_VARIABLE = "APEX_RETRIEVER_TOKEN"
@@ -27,8 +27,8 @@ class Http:
         batch_size: PositiveInt = 64,
     ) -> None:
         """See `Patience`."""
-        patience, mend = Patience(timeout, retries, backoff), "lower retriever.batch_size"
-        self._server = Endpoint("retriever", url, "/retrieve", TOKEN_VARIABLE, patience, mend)
+        patience, fix = Patience(timeout, retries, backoff), "lower retriever.batch_size"
+        self._server = Endpoint("retriever", url, "/retrieve", TOKEN_VARIABLE, patience, fix)
         self._batch_size = batch_size
         self._corpus: Corpus | None = None
 

@@ -13,7 +13,8 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, ValidationError
 
-from apex.core import InputError, Retriever, endpoint
+from apex.core import InputError, Retriever
+from apex.io import endpoint
 from envs.retrieval.documents import document
 from envs.retrieval.remote import LONGEST_QUERY, TOKEN_VARIABLE
 

@@ -85,7 +85,7 @@ def save_warm_started(name: str, device: str, examples: Sequence[Example], folde
     """One epoch of SFT on the gold plans."""
     model = LanguageModel.load(name, device)
     planner = Planner(TorchEngine(model), PlannerSettings(PROMPT))
-    shown = [Demonstration(planner.prompt(e.question), planner.format.spell(e.plan)) for e in examples if e.plan]
+    shown = [Demonstration(planner.prompt(e.question), planner.format.render(e.plan)) for e in examples if e.plan]
     trainer = SftTrainer(model, shown, [], SftSettings(OptimizerSettings(2e-4, warmup_steps=2), decay=True))
     fit(trainer, trainer.schedule)
     model.save(folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from apex.core.storage import replacing
+from apex.io.storage import replacing
 
 _VOCABULARY = 2_000_000
 _WORDS = 100

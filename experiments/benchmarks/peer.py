@@ -12,7 +12,7 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from apex.core.errors import require
-from apex.models.cpu_kernels import keep_freed_memory
+from apex.models.fast.cpu_kernels import keep_freed_memory
 from apex.models.loading import has_bfloat16
 from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
 

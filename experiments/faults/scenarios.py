@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from apex.runs.ray_runtime import loopback_cluster
+from apex.cluster.ray_runtime import loopback_cluster
 from apex.training import Checkpoints
 from faults.watching import APEX, Watched, ray_workers, untimed
 

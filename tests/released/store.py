@@ -18,8 +18,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from apex import __version__
 from apex.agents.controller import LearnedController
 from apex.cli.main import main
+from apex.config.compose import compose
 from apex.core.control import Move, Signals
-from apex.runs.compose import compose
 from apex.runs.pipeline import train
 
 HOME = "@HOME@"

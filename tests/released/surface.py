@@ -14,9 +14,9 @@ from pathlib import Path
 import yaml
 
 from apex.cli.main import COMMANDS
-from apex.runs.compose import CONF, flatten
+from apex.config.compose import CONF, flatten
+from apex.config.schema import Config
 from apex.runs.folder import RunFolder
-from apex.runs.schema import Config
 from envs.retrieval.server import application
 
 LISTED = Path(__file__).with_name("surface.txt")

@@ -16,7 +16,7 @@ from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.groups import step_keys
 from apex.core.hashing import derive_seed
-from apex.core.reading import read_by_id
+from apex.io.reading import read_by_id
 
 SCHEME = "(scheme)"
 HARMLESS = ("reworded", "reordered")

@@ -41,19 +41,11 @@ _CURVES = (
     ("more_sft", "loss", "More SFT: loss"),
     ("warm_start", "loss", "Warm start: loss"),
     ("warm_start", "val_score", "Warm start: token accuracy on val"),
-    ("warm_reader", "loss", "Reader's warm start: loss"),
     ("executor", "loss", "Executor: loss"),
-    ("chain_sft", "loss", "SFT on sampled chains: loss"),
-    ("prm", "loss", "Process reward model: loss"),
-    ("dpo", "loss", "Step DPO: loss"),
-    ("dpo", "chosen", "Step DPO: change in a chosen step's log-probability"),
     ("controller", "reward", "Search controller: reward"),
-    ("replanner", "loss", "Replanner: loss"),
-    ("decider", "loss", "Decision model: loss"),
-    ("rank_teacher", "loss", "Generative reranker: loss"),
-    ("ranker", "ranknet", "DecisionRank: RankNet term"),
-    ("ranker", "on_policy", "DecisionRank: on-policy term"),
 )
+_BOOKKEEPING = ("stage", "step", "seconds", "tokens", "learning_rate", "grad_norm", "skipped_updates")
+"""Every other metric of a stage that `_CURVES` does not list gets a curve."""
 _SWEPT_NUMBER = re.compile(r"(\S+)=(-?\d+(?:\.\d+)?(?:e-?\d+)?)(?!\S)")
 _BLAME_COLOURS = ("#b4532a", "#d9a032", "#4a78b0", "#b0b6bf")
 Curve = dict[int, list[float]]
@@ -71,7 +63,12 @@ def training(arms: Arms) -> list[Plot]:
     keys = (key for runs in arms.values() for run in runs for line in run.metrics for key in line)
     terms = [key.removeprefix("reward/") for key in dict.fromkeys(keys) if key.startswith("reward/")]
     panels = [_panel(arms, "rl", f"reward/{term}", f"Reward term: {term}", f"weight/{term}") for term in terms]
-    return list(filter(None, (*panels, *(_panel(arms, *curve) for curve in _CURVES))))
+    logged = dict.fromkeys(
+        (line["stage"], key) for runs in arms.values() for r in runs for line in r.metrics for key in line
+    )
+    known = {stage for stage, _, _ in _CURVES}
+    others = [(s, key, f"{label(s)}: {label(key)}") for s, key in logged if s not in known and key not in _BOOKKEEPING]
+    return list(filter(None, (*panels, *(_panel(arms, *curve) for curve in (*_CURVES, *others)))))
 
 
 def _panel(arms: Arms, stage: str, key: str, title: str, weight: str = "") -> Plot | None:

@@ -1,27 +1,30 @@
-"""The built-in stages, and what one of your own must meet."""
+"""The stages that the methods share, and all that a stage of your own needs.
 
-from apex.runs.pipeline import Run, Stage
+A stage gets a `Run`. It makes its training data from `run.data` and `run.resources`, and hands that to `fine_tune` or
+`train_model`, which bring checkpoints, resuming, metrics and Ray Train with them.
+"""
+
+from apex.cluster.engines import check_teacher
+from apex.config.targets import factory
+from apex.runs.batches import resumable_batches
+from apex.runs.caching import folder_hashes
+from apex.runs.resources import RunResources, starting_model
+from apex.runs.stage import EARLIER_STAGES, CheckStage, ModelStage, Run, Stage
 from apex.runs.stages.controller import ControllerPpo
-from apex.runs.stages.corag import ChainSampling, ChainSft, ReaderChainSft, WarmReader
-from apex.runs.stages.decider import DeciderSft
 from apex.runs.stages.evaluate import Baselines, Evaluate
 from apex.runs.stages.executor import ExecutorSft
 from apex.runs.stages.executor_check import ExecutorCheck
 from apex.runs.stages.index import Index
-from apex.runs.stages.joint import JointWarmStart
 from apex.runs.stages.label import Label
-from apex.runs.stages.prm import PrmCheck, PrmSft
-from apex.runs.stages.pro_step import StepDpo, TreeSampling
-from apex.runs.stages.ranking import RankerCheck, RankerSft, RankTeacherSft
-from apex.runs.stages.replanner import ReplannerSft
 from apex.runs.stages.report import Report
 from apex.runs.stages.rl import PlannerRl
-from apex.runs.stages.stepwise import StepwiseWarmStart
-from apex.runs.stages.warm_start import MoreSft, WarmStart
+from apex.runs.stages.stepwise import StepwiseWarmStart, held_out_questions
+from apex.runs.stages.warm_start import MoreSft, WarmStart, plan_demonstrations
+from apex.runs.tuning import eval_questions, fine_tune, fixed_sample, train_model, training_share
 
 __all__ = [
-    "Baselines", "ChainSampling", "ChainSft", "ControllerPpo", "DeciderSft", "Evaluate", "ExecutorCheck", "ExecutorSft",
-    "Index", "JointWarmStart", "Label", "MoreSft", "PlannerRl", "PrmCheck", "PrmSft", "RankTeacherSft", "RankerCheck",
-    "RankerSft", "ReaderChainSft", "ReplannerSft", "Report", "Run", "Stage", "StepDpo", "StepwiseWarmStart",
-    "TreeSampling", "WarmReader", "WarmStart",
+    "EARLIER_STAGES", "Baselines", "CheckStage", "ControllerPpo", "Evaluate", "ExecutorCheck", "ExecutorSft", "Index",
+    "Label", "ModelStage", "MoreSft", "PlannerRl", "Report", "Run", "RunResources", "Stage", "StepwiseWarmStart",
+    "WarmStart", "check_teacher", "eval_questions", "factory", "fine_tune", "fixed_sample", "folder_hashes",
+    "held_out_questions", "plan_demonstrations", "resumable_batches", "starting_model", "train_model", "training_share",
 ]  # fmt: skip

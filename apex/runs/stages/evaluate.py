@@ -6,31 +6,32 @@ from typing import Any
 
 from apex.analysis.metrics import summarize
 from apex.analysis.predictions import Prediction, with_rewards
-from apex.core.storage import read_jsonl, remove, write_json, write_jsonl
+from apex.config.targets import factory
+from apex.io.storage import read_jsonl, remove, write_json, write_jsonl
 from apex.runs.data import overlap
 from apex.runs.evaluation import Evaluation, progress_file
 from apex.runs.folder import FORMAT
 from apex.runs.loggers import log_results
-from apex.runs.pipeline import Run
-from apex.runs.targets import factory
+from apex.runs.stage import EARLIER_STAGES, Run
 
-_LATER_STAGES = ("rl", "more_sft", "chain_sft", "prm_check", "dpo", "replanner", "decider", "ranker", "ranker_check")
+_ANSWERING = (
+    "evaluation",
+    "method",
+    "engine",
+    "planner_engine",
+    "environment",
+    "index",
+    "stepwise",
+    "executor",
+    "controller",
+)
 
 
 class Baselines:
+    """Answers the eval sets with the rows whose models are all there before the planner is trained."""
+
     name = "baselines"
-    reads = (
-        "evaluation",
-        "method",
-        "engine",
-        "planner_engine",
-        "environment",
-        "index",
-        "warm_start",
-        "stepwise",
-        "executor",
-        "controller",
-    )
+    reads = (*_ANSWERING, "warm_start")
 
     def check(self, run: Run) -> None:
         Evaluation(run).check()
@@ -40,14 +41,16 @@ class Baselines:
         return [*paths, progress_file(run, self.name)]
 
     def run(self, run: Run) -> dict[str, Any]:
-        evaluation, executor = Evaluation(run), "warm_start" if run.config.credit.joint else "executor"
+        evaluation, executor = Evaluation(run), "executor" if "executor" in run.stages else "warm_start"
         evaluation.predict([row for row in evaluation.rows if row.is_baseline], self.name, executor=executor)
         return {}
 
 
 class Evaluate:
+    """Answers the eval sets with the remaining rows, and writes `results.json`."""
+
     name = "evaluate"
-    reads = (*Baselines.reads, "baselines", "executor_check", "reward", "seed", "cache", "sieves", *_LATER_STAGES)
+    reads = (*_ANSWERING, "reward", "seed", "cache", "sieves", EARLIER_STAGES)
 
     def check(self, run: Run) -> None:
         Evaluation(run).check()
@@ -55,8 +58,8 @@ class Evaluate:
     def run(self, run: Run) -> dict[str, Any]:
         evaluation = Evaluation(run)
         rows = [row for row in evaluation.rows if not (row.is_baseline and Baselines.name in run.keys)]
-        # Joint RL has changed the executor, so what the baselines' remembered no longer holds.
-        cache = evaluation.predict(rows, self.name, after="" if run.config.credit.joint else Baselines.name)
+        # With no stage of its own, the executor is the planner's model, and has changed since the baselines.
+        cache = evaluation.predict(rows, self.name, after=Baselines.name if "executor" in run.stages else "")
         reward = factory("reward", run.config.reward)() if run.config.evaluation.rewards else None
         lines: dict[str, dict[str, list[Prediction]]] = {name: {} for name in run.data.evals}
         for row in evaluation.rows:
@@ -70,11 +73,20 @@ class Evaluate:
             sets[name]["overlap"] = overlap(examples, run.trained_on)
         for name, counts in cache.items():
             sets[name]["cache"] = counts
-        rest = {"executor": run.summary("executor_check"), "inputs": list(map(asdict, run.data.sources))}
-        checks = {"decider": run.summary("decider").get("eval"), "rerankers": run.summary("ranker_check")}
-        checks["prm"] = run.summary("prm_check")
-        rest |= {name: found for name, found in checks.items() if found}
+        rest: dict[str, Any] = {
+            "executor": {},
+            "planner_stage": _planner_stage(run),
+            "inputs": list(map(asdict, run.data.sources)),
+        }
+        for name, stage in run.stages.items():
+            rest |= stage.results(run.summary(name)) if hasattr(stage, "results") and run.summary(name) else {}
         write_json(run.folder.results, {"format": FORMAT, "method": method, "sets": sets} | rest)
         log_results(run, self.name, sets)
         remove(run.folder.checkpoints(self.name))
         return {}
+
+
+def _planner_stage(run: Run) -> str | None:
+    """Return the name of the stage that writes `models/planner`."""
+    outputs = ((name, stage.outputs(run)) for name, stage in run.stages.items() if hasattr(stage, "outputs"))
+    return next((name for name, paths in outputs if run.folder.model("planner") in paths), None)

@@ -3,21 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig
 
+from apex.cluster.engines import check_teacher
+from apex.config.targets import factory
 from apex.core import Engine, Example, Vocabulary
 from apex.core.errors import require
 from apex.models.loading import free_memory, pretrained
 from apex.models.text import TextCodec
-from apex.runs.batches import kept_batches
-from apex.runs.engines import check_teacher
-from apex.runs.parts import starting_model
-from apex.runs.pipeline import Run
-from apex.runs.targets import factory
-from apex.runs.tuning import Lessons, share, tune
+from apex.runs.batches import resumable_batches
+from apex.runs.resources import starting_model
+from apex.runs.stage import ModelStage, Run
+from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
 from apex.training.teaching import lessons, teach
 from apex.training.trajectories import build_trajectories, teaches_executor
@@ -27,43 +26,40 @@ Shown = tuple[list[Demonstration], dict[str, int]]
 """With counts for the manifest."""
 
 
-class ExecutorSft:
+class ExecutorSft(ModelStage):
+    """Fine-tunes the executor on gold steps, as the real retriever answers them."""
+
     name = "executor"
     reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
 
-    def applies(self, run: Run) -> bool:
-        """Joint RL and CoRAG train it in stages of their own."""
-        return not run.config.credit.joint and not run.config.chains
-
     def check(self, run: Run) -> None:
-        start, engine = starting_model(run.config.executor.model, "executor"), run.parts.executor_engine
+        start, engine = starting_model(run.config.executor.model, "executor"), run.resources.executor_engine
         if engine.runs_our_weights:
             pretrained(AutoConfig, start)
-        if not run.is_finished:
+        if run.pending:
             engine.check(start)
         trained = engine.runs_our_weights or not run.config.teacher
         require(trained, "teacher: an executor behind engine=http is not trained; drop one of them")
         self.check_teacher(run, self.name)
 
     def check_teacher(self, run: Run, stage: str) -> None:
-        if run.config.teacher and not run.has_done(stage):
+        if run.config.teacher and stage in run.pending:
             check_teacher(run.config.teacher)
 
-    def outputs(self, run: Run) -> list[Path]:
-        return [run.folder.model(self.name)]
-
     def run(self, run: Run) -> dict[str, Any]:
-        if not run.parts.executor_engine.runs_our_weights:
+        if not run.resources.executor_engine.runs_our_weights:
             return {"steps": 0}
         start = starting_model(run.config.executor.model, "executor")
-        shown = self.lessons(run, TextCodec.load(start), self.name)
-        return shown.counts | tune(run, self.name, start, self.name, shown.train, shown.val, run.config.executor.sft)
+        shown = self.examples(run, TextCodec.load(start), self.name)
+        return shown.counts | fine_tune(
+            run, self.name, start, self.name, shown.train, shown.val, run.config.executor.sft
+        )
 
-    def lessons(self, run: Run, student: Vocabulary, stage: str) -> Lessons:
+    def examples(self, run: Run, student: Vocabulary, stage: str) -> SftData:
         """A teacher's are kept among the checkpoints of `stage`."""
         config, teacher = run.config.executor, run.config.teacher
         usable = [e for e in run.data.train if (e.has_evidence and e.answers if teacher else teaches_executor(e))]
-        examples = share(run, self.name, usable, config.sft)
+        examples = training_share(run, self.name, usable, config.sft)
         splits = {"train": examples, "val": run.data.val if examples and config.sft.validations_per_epoch else ()}
         if teacher:
             engine = cache(factory("teacher", teacher))
@@ -74,14 +70,14 @@ class ExecutorSft:
         else:
             (train, counts), (val, _) = (_by_rule(run, chosen, student) for chosen in splits.values())
         summary = {"questions": len(examples), "skipped_questions": len(run.data.train) - len(usable)} | counts
-        return Lessons(train, val, summary)
+        return SftData(train, val, summary)
 
 
 def _taught(
     run: Run, stage: str, split: str, examples: Sequence[Example], student: Vocabulary, teacher: Callable[[], Engine]
 ) -> Shown:
-    settings, retriever = run.config.executor, run.parts.retriever()
-    rows, kept = kept_batches(
+    settings, retriever = run.config.executor, run.resources.retriever()
+    rows, kept = resumable_batches(
         run.folder.checkpoints(stage) / f"teacher-{split}",
         f"teacher on {split}",
         lessons(examples, settings),
@@ -96,5 +92,5 @@ def _taught(
 
 
 def _by_rule(run: Run, examples: Sequence[Example], student: Vocabulary) -> Shown:
-    built = build_trajectories(examples, run.parts.retriever(), student, run.config.executor)
+    built = build_trajectories(examples, run.resources.retriever(), student, run.config.executor)
     return built.demonstrations, {"gold_steps": built.steps, "misses": built.misses, "mended_misses": built.mended}

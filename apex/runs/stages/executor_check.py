@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -11,26 +10,21 @@ from apex.agents import SearchExecutor
 from apex.core import Reply, token_f1
 from apex.core.progress import progress
 from apex.core.solving import solve
-from apex.runs.parts import starting_model
-from apex.runs.pipeline import Run
-from apex.runs.stages.executor import ExecutorSft
+from apex.runs.resources import starting_model
+from apex.runs.stage import CheckStage, Run
 from apex.runs.tuning import eval_questions, fixed_sample
 from apex.training.trajectories import GoldTask, gold_tasks
 
 
-class ExecutorCheck:
+class ExecutorCheck(CheckStage):
+    """Measures the executor on gold steps of eval, before and after its fine-tuning."""
+
     name = "executor_check"
     reads = ("executor", "engine")
 
-    def applies(self, run: Run) -> bool:
-        return ExecutorSft().applies(run)
-
-    def check(self, run: Run) -> None:
-        """It has no settings of its own."""
-
-    def outputs(self, run: Run) -> list[Path]:
-        """Its summary is all there is."""
-        return []
+    def results(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """Return its part of `results.json`."""
+        return {"executor": summary}
 
     def run(self, run: Run) -> dict[str, Any]:
         config = run.config.executor
@@ -43,10 +37,13 @@ class ExecutorCheck:
         arms = {
             "before_one_search": (base, one_search),
             "before": (base, tasks),
-            "after": (str(run.parts.trained("executor")), tasks),
+            "after": (str(run.resources.trained("executor")), tasks),
         }
         summary: dict[str, Any] = {"steps": len(tasks)}
-        retriever, engine = run.parts.retriever(), lru_cache(1)(partial(run.parts.engine, run.parts.executor_engine))
+        retriever, engine = (
+            run.resources.retriever(),
+            lru_cache(1)(partial(run.resources.engine, run.resources.executor_engine)),
+        )
         with progress(self.name) as report:
             for done, (arm, (model, steps)) in enumerate(arms.items(), 1):
                 executor = SearchExecutor(engine(model), config)

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from apex.core import Corpus
 from apex.core.hashing import digest
 from apex.core.protocols import check_part
-from apex.core.storage import link
+from apex.io.corpus import StoredCorpus
+from apex.io.storage import link
 from apex.runs.indexing import build_index
-from apex.runs.pipeline import Run
+from apex.runs.stage import Run
 
 
 class Index:
@@ -17,22 +17,22 @@ class Index:
 
     def check(self, run: Run) -> None:
         """A finished run needs no retriever."""
-        if not run.is_finished:
-            check_part(retriever := run.parts.new_retriever())
-            if run.data.index and isinstance(run.data.corpus, Corpus):
+        if run.pending:
+            check_part(retriever := run.resources.new_retriever())
+            if run.data.index and isinstance(run.data.corpus, StoredCorpus):
                 retriever.open(run.data.corpus, run.data.index)
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.corpus, run.folder.index]
 
     def run(self, run: Run) -> dict[str, Any]:
-        if isinstance(corpus := run.data.corpus, Corpus):
+        if isinstance(corpus := run.data.corpus, StoredCorpus):
             link(corpus.folder, run.folder.corpus, copy=False)
         else:
-            corpus = Corpus.write(corpus, run.folder.corpus, run.data.pooled)
+            corpus = StoredCorpus.write(corpus, run.folder.corpus, run.data.pooled)
         if run.data.index:
             link(run.data.index, run.folder.index, copy=False)
         else:
             key = digest([run.keys[self.name], run.code[self.name]])
-            build_index(run.parts.new_retriever(), corpus, run.folder.index, key)
+            build_index(run.resources.new_retriever(), corpus, run.folder.index, key)
         return {"passages": len(corpus)}

@@ -8,14 +8,13 @@ from pydantic import NonNegativeInt, PositiveFloat
 
 from apex.agents import Planner
 from apex.agents.prompts import check_template
+from apex.cluster.engines import check_teacher
+from apex.config.targets import factory, resolve
 from apex.core import Example
 from apex.core.errors import require
-from apex.core.hashing import derive_seed
-from apex.core.storage import remove, write_jsonl
-from apex.runs.batches import kept_batches
-from apex.runs.engines import check_teacher
-from apex.runs.pipeline import Run
-from apex.runs.targets import factory, resolve
+from apex.io.storage import remove, write_jsonl
+from apex.runs.batches import resumable_batches
+from apex.runs.stage import Run
 from apex.training.labelling import label, lacks_evidence
 
 _BATCH = 32
@@ -39,7 +38,7 @@ class Label:
         require(not all(map(lacks_evidence, examples)), lacking)
         whole = run.config.teacher or not run.config.stepwise
         require(whole, "this run's planner asks step by step, and writes no whole plan; give another run, or a teacher")
-        if run.config.teacher and not run.is_finished:
+        if run.config.teacher and run.pending:
             check_teacher(run.config.teacher)
 
     def run(self, run: Run) -> dict[str, Any]:
@@ -47,18 +46,18 @@ class Label:
 
         def labelled(start: int, batch: Sequence[Example]) -> Iterable[object]:
             # A new environment remembers nothing, so a resumed run labels as a straight one does.
-            settings = (self._samples, self._temperature, derive_seed(run.config.seed, self.name, start))
-            return map(self._row, label(batch, planner, run.parts.environment(), *settings))
+            settings = (self._samples, self._temperature, run.seed(self.name, start))
+            return map(self._row, label(batch, planner, run.resources.environment(), *settings))
 
         folder, counted = run.folder.checkpoints(self.name), ("model_labelled", "have a model-labelled plan")
-        rows, kept = kept_batches(folder, self.name, _examples(run), _BATCH, labelled, counted)
+        rows, kept = resumable_batches(folder, self.name, _examples(run), _BATCH, labelled, counted)
         write_jsonl(run.folder.labelled, rows)
         remove(run.folder.checkpoints(self.name))
         return {"questions": len(rows), "labelled": kept}
 
     def _planner(self, run: Run) -> Planner:
         if not run.config.teacher:
-            return run.parts.trained_planner()
+            return run.resources.planner()
         return Planner(factory("teacher", run.config.teacher)(), replace(run.config.planner, prompt=self._prompt))
 
 

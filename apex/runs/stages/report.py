@@ -3,7 +3,7 @@
 from typing import Any
 
 from apex.runs.finished import write_report
-from apex.runs.pipeline import Run
+from apex.runs.stage import Run
 
 
 class Report:

@@ -1,4 +1,4 @@
-"""RL. Unless credit is joint, the executor is frozen and greedy, so a group's rewards differ by the plan alone."""
+"""The stage of RL. The executor is frozen and greedy, so a group's rewards differ by the plan alone."""
 
 import logging
 from collections.abc import Sequence
@@ -6,43 +6,64 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from apex.agents import ChainPolicy, JointPolicy, Planner, Stepper
+from apex.agents import ChainPolicy, Planner, StepwisePlanner
 from apex.analysis.predictions import episode_record
+from apex.config.targets import Factory, build_together, factory
 from apex.core import Credit, Engine, Environment, Reward, ScoringEngine, UpdatableEngine
 from apex.core.errors import require
-from apex.core.hashing import derive_seed
-from apex.core.storage import link, write_jsonl
+from apex.io.storage import write_jsonl
 from apex.models import LanguageModel
-from apex.runs.compose import flatten
-from apex.runs.fitting import Fitting, keep_as_it_is
-from apex.runs.pipeline import Run
-from apex.runs.targets import build_together, factory
-from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, Problem, Publisher
-from apex.training.rollouts import Policy, Rollout
-from apex.training.team import Team
+from apex.models.text import TextCodec
+from apex.runs.stage import Run
+from apex.runs.train_job import TrainJob, copy_model
+from apex.training import (
+    Advantages,
+    Checkpoints,
+    Collector,
+    GrpoSettings,
+    GrpoTrainer,
+    Policy,
+    Problem,
+    Rollout,
+    WeightSync,
+)
+from apex.training.distributed_context import DistributedContext
 
 log = logging.getLogger(__name__)
 
 
 class PlannerRl:
+    """Trains the planner by policy gradient, from its warm start. A subclass may give it another `policy`."""
+
     name = "rl"
-    reads = ("rl", "reward", "credit", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
+    reads: tuple[str, ...] = (
+        "rl",
+        "reward",
+        "credit",
+        "planner_engine",
+        "environment",
+        "seed",
+        "warm_start",
+        "executor",
+        "controller",
+    )
 
     def check(self, run: Run) -> None:
         reward, steps = _reward_and_credit(run)[0], run.config.rl.steps
         if steps:
             problem = Problem(run.data.train, run.data.val, reward)
-            reward.check((problem.with_evidence() if run.config.stepwise or run.config.credit.joint else problem).train)
+            reward.check((problem.with_evidence() if self.runs_every_plan(run) else problem).train)
+        _algorithm(run)
         planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
         require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
         whole = not (run.config.credit.gold_answers and run.config.stepwise)
         require(
             whole, f"credit={run.config.credit.name} needs whole plans; use credit=decoupled with a stepwise planner"
         )
-        judged = any(str(name).endswith(".Process") for _, name in flatten(run.values["reward"]))
+        judged = getattr(reward, "judges_sub_answers", False)
         require(
             not (steps and run.config.credit.gold_answers and judged),
-            f"credit={run.config.credit.name} puts gold answers in the steps, and the reward's PRM must not see them; "
+            f"credit={run.config.credit.name} puts gold answers in the steps, which the reward's judge must not see; "
             "use credit=decoupled",
         )
         stops = not steps or not run.config.stepwise or "stop" in run.config.stepwise.lessons
@@ -54,62 +75,72 @@ class PlannerRl:
         )
 
     def outputs(self, run: Run) -> list[Path]:
-        roles = ["planner", "executor"] if run.config.credit.joint else ["planner"]
-        return [*map(run.folder.model, roles), run.folder.rollouts]
+        return [run.folder.model("planner"), run.folder.rollouts]
+
+    def runs_every_plan(self, run: Run) -> bool:
+        """Whether its policy runs its plans as it writes them, and so needs questions with evidence."""
+        return run.config.stepwise is not None
+
+    def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[Policy, Environment | None]:
+        """Return what samples the episodes, and the environment that runs them, if any are run."""
+        if run.config.stepwise:
+            planner, environment = (
+                StepwisePlanner(cast(ScoringEngine, engine), run.config.stepwise),
+                run.resources.environment(),
+            )
+            return ChainPolicy(planner, environment), environment
+        executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
+        return Planner(engine, run.config.planner), run.resources.environment() if executes else None
 
     def run(self, run: Run) -> dict[str, Any]:
-        settings, seed = run.config.rl, derive_seed(run.config.seed, self.name)
-        trainer = partial(_trainer, settings, seed, run.folder.scratch / "weights")
-        start = str(run.parts.trained("warm_start"))
-        fitting = Fitting(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer)
-        summary = _train(run, fitting, seed) if settings.steps else keep_as_it_is(run, start, "planner")
-        if run.config.credit.joint:
-            link(run.folder.model("planner"), run.folder.model("executor"))
+        settings, seed = run.config.rl, run.seed(self.name)
+        trainer = partial(_trainer, settings, _algorithm(run)[1], seed, run.folder.scratch / "weights")
+        start = str(run.resources.trained("warm_start"))
+        job = TrainJob(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer)
+        summary = _train(self, run, job, seed) if settings.steps else copy_model(run, start, "planner")
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > settings.steps:
                 path.unlink()
         return summary
 
 
-def _train(run: Run, fitting: Fitting, seed: int) -> dict[str, Any]:
-    parts, (reward, credit) = run.parts, _reward_and_credit(run)
+def _train(stage: PlannerRl, run: Run, job: TrainJob, seed: int) -> dict[str, Any]:
+    resources, (reward, credit) = run.resources, _reward_and_credit(run)
     left_out = reward.check(run.data.train)
     for term, count in left_out.items():
         if count:
             log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
-    executes = run.config.stepwise or any(map(reward.executes, (*run.data.train, *run.data.val)))
-    environment = parts.environment() if executes and not run.config.credit.joint else None
-    problem = Problem(run.data.train, run.data.val, reward, environment, credit)
-    if parts.samples_in_place:
-        model = parts.load(fitting.start)
-        engine, copy = parts.planner_engine.node(model=model), {}
+    if resources.samples_in_place:
+        model = resources.load(job.start)
+        engine, copy = resources.planner_engine.node(model=model), {}
     else:
-        model, engine = None, parts.engine(parts.planner_engine, fitting.start, fitting.tuning.lora_rank)
+        model, engine = None, resources.engine(resources.planner_engine, job.start, job.tuning.lora_rank)
         copy = {"engine": engine}
-    collector = Collector(_policy(run, engine, problem.environment), problem, run.config.rl, seed, partial(_save, run))
-    return {"left_out": left_out} | fitting.train(run, model, collector=collector, **copy)
-
-
-def _policy(run: Run, engine: Engine, environment: Environment | None) -> Policy:
-    config, scoring = run.config, cast(ScoringEngine, engine)
-    if config.credit.joint:
-        return JointPolicy(scoring, config.stepwise or config.planner, config.executor, run.parts.retriever())
-    if config.stepwise and environment:
-        return ChainPolicy(Stepper(scoring, config.stepwise), environment)
-    return Planner(engine, config.planner)
+    policy, environment = stage.policy(run, engine, reward)
+    problem = Problem(run.data.train, run.data.val, reward, environment, credit)
+    advantage, decode = _algorithm(run)[0].bound(), TextCodec.load(job.start).decode
+    collector = Collector(policy, problem, run.config.rl, seed, partial(_save, run), advantage, decode)
+    return {"left_out": left_out} | job.train(run, model, collector=collector, **copy)
 
 
 def _trainer(
     settings: GrpoSettings,
+    loss: Factory,
     seed: int,
     updates: Path,
     model: LanguageModel,
-    team: Team,
+    workers: DistributedContext,
     collector: Collector,
     engine: UpdatableEngine | None = None,
 ) -> GrpoTrainer:
-    publish = None if engine is None else Publisher(model, engine, updates, team)
-    return GrpoTrainer(model, collector, settings, seed, team, publish)
+    publish = None if engine is None else WeightSync(model, engine, updates, workers)
+    return GrpoTrainer(model, collector, settings, seed, workers, publish, loss.bound())
+
+
+def _algorithm(run: Run) -> tuple[Factory, Factory]:
+    """Return the advantage and the loss, checked. Each takes its record first."""
+    rl = run.config.rl
+    return factory("rl.advantage", rl.advantage, positional=1), factory("rl.loss", rl.loss, positional=1)
 
 
 def _reward_and_credit(run: Run) -> tuple[Reward, Credit | None]:
@@ -118,13 +149,13 @@ def _reward_and_credit(run: Run) -> tuple[Reward, Credit | None]:
     return reward, credit[0] if credit else None
 
 
-def _save(run: Run, step: int, rollouts: Sequence[Rollout]) -> None:
+def _save(run: Run, step: int, rollouts: Sequence[Rollout], advantages: Advantages) -> None:
     every = run.config.logging.rollouts_every
     if every and step % every == 0:
         lines = (
             {"step": step, "id": r.example.id, "question": r.example.question}
             | episode_record(r.episode, texts=False)
-            | {"reward": r.score.total, "terms": r.score.terms, "advantage": r.advantage}
-            for r in rollouts
+            | {"reward": r.score.total, "terms": r.score.terms, "advantage": advantage}
+            for r, advantage in zip(rollouts, advantages, strict=True)
         )
         write_jsonl(run.folder.rollouts / f"step-{step:06d}.jsonl", lines)

@@ -1,43 +1,50 @@
 """The warm start of a stepwise planner, on gold plans read as chains."""
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from apex.core import Example
 from apex.core.errors import require
-from apex.core.hashing import derive_seed
-from apex.runs.pipeline import Run
+from apex.runs.stage import Run
 from apex.runs.stages.warm_start import WarmStart
-from apex.runs.tuning import Lessons, share
-from apex.training.chain_lessons import gold_lessons
+from apex.runs.tuning import SftData, training_share
 from apex.training.gold_chains import has_chain
+from apex.training.stepwise_examples import gold_examples
 
 
-def unseen_questions(run: Run) -> list[Example]:
-    """Those that CoRAG samples chains for, or PRO-Step trees, and that the warm start and the PRM are kept from. The
-    ones with no gold plan come first, and at most half of all plans are taken."""
-    if not (sampling := run.config.chains or run.config.tree):
-        return []
-    order = np.random.default_rng(derive_seed(run.config.seed, "unseen")).permutation(len(run.data.train))
+def held_out_questions(run: Run) -> list[Example]:
+    """Return the `warm_start_stage.held_out` questions that the warm start leaves for a later stage to sample on.
+
+    Those with no gold plan come first, and at most half of all plans are taken.
+    """
+    order = np.random.default_rng(run.seed("unseen")).permutation(len(run.data.train))
     usable = [e for e in (run.data.train[i] for i in order) if e.answers and e.has_evidence]
     spare = sum(map(has_chain, run.data.train)) // (2 if run.config.planner.sft.epochs else 1)
     chosen = [*(e for e in usable if not has_chain(e)), *[e for e in usable if has_chain(e)][:spare]]
-    return chosen[: sampling.questions]
+    return chosen[: run.config.warm_start_stage.get("held_out", 0)]
 
 
 class StepwiseWarmStart(WarmStart):
-    reads = (*WarmStart.reads, "stepwise", "chains.questions", "tree.questions")
+    """Fine-tunes a stepwise planner on gold plans, read as chains of sub-questions."""
+
+    reads = (*WarmStart.reads, "stepwise")
+
+    def __init__(self, held_out: NonNegativeInt = 0) -> None:
+        """`held_out` is the number of `held_out_questions`."""
 
     def check(self, run: Run) -> None:
         require(run.config.stepwise, "warm_start_stage is for a stepwise planner; add stepwise=t5")
         super().check(run)
 
-    def lessons(self, run: Run, start: str) -> Lessons:
-        config, stepwise, unseen = run.config.planner, run.config.stepwise, set(unseen_questions(run))
+    def examples(self, run: Run, start: str) -> SftData:
+        config, stepwise, unseen = run.config.planner, run.config.stepwise, set(held_out_questions(run))
         assert stepwise
-        train = share(run, self.name, [e for e in run.data.train if has_chain(e) and e not in unseen], config.sft)
-        seed = derive_seed(run.config.seed, self.name)
+        train = training_share(
+            run, self.name, [e for e in run.data.train if has_chain(e) and e not in unseen], config.sft
+        )
+        seed = run.seed(self.name)
         shown, val = (
-            gold_lessons(split, stepwise.prompts, stepwise.lessons, stepwise.setbacks, seed)
+            gold_examples(split, stepwise.prompts, stepwise.lessons, stepwise.setbacks, seed)
             for split in (train, run.data.val)
         )
-        return Lessons(shown, val, {"questions": len(train)})
+        return SftData(shown, val, {"questions": len(train)})

@@ -2,52 +2,52 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from pydantic import PositiveFloat
 from transformers import AutoConfig
 
 from apex.agents.plan_format import PlanFormat
+from apex.config.targets import factory
 from apex.core import Example
 from apex.core.errors import require
-from apex.core.hashing import derive_seed
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
-from apex.runs.parts import starting_model
-from apex.runs.pipeline import Run
+from apex.runs.resources import starting_model
+from apex.runs.stage import ModelStage, Run
 from apex.runs.stages.rl import PlannerRl
-from apex.runs.targets import factory
-from apex.runs.tuning import Lessons, share, tune
+from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
 from apex.training.rollouts import Questions
 
 
-class WarmStart:
+class WarmStart(ModelStage):
+    """Fine-tunes the planner on gold plans, which gives RL its starting point."""
+
     name = "warm_start"
     reads: tuple[str, ...] = ("planner", "val", "seed")
 
     def check(self, run: Run) -> None:
         pretrained(AutoConfig, start := starting_model(run.config.planner.model, "planner"))
-        if not run.is_finished:
-            run.parts.planner_engine.check(start, run.config.rl.tuning.lora_rank)
-
-    def outputs(self, run: Run) -> list[Path]:
-        return [run.folder.model(self.name)]
+        if run.pending:
+            run.resources.planner_engine.check(start, run.config.rl.tuning.lora_rank)
 
     def run(self, run: Run) -> dict[str, Any]:
-        shown = self.lessons(run, start := starting_model(run.config.planner.model, "planner"))
-        return shown.counts | tune(run, self.name, start, self.name, shown.train, shown.val, run.config.planner.sft)
+        shown = self.examples(run, start := starting_model(run.config.planner.model, "planner"))
+        return shown.counts | fine_tune(
+            run, self.name, start, self.name, shown.train, shown.val, run.config.planner.sft
+        )
 
-    def lessons(self, run: Run, start: str) -> Lessons:
+    def examples(self, run: Run, start: str) -> SftData:
         planned = [example for example in run.data.train if example.plan]
-        return _plan_lessons(run, start, share(run, self.name, planned, run.config.planner.sft))
+        return _plan_examples(run, start, training_share(run, self.name, planned, run.config.planner.sft))
 
 
-class MoreSft:
+class MoreSft(ModelStage):
     """In RL's place: SFT from the warm start, on the gold plans of the questions that RL would have drawn."""
 
     name = "more_sft"
+    role = "planner"
     reads = ("planner", "rl", "reward", "seed", "warm_start")
 
     def __init__(self, epochs: PositiveFloat) -> None:
@@ -56,30 +56,28 @@ class MoreSft:
     def check(self, run: Run) -> None:
         require(any(example.plan for example in run.data.train), "algorithm=more_sft needs gold plans in data.train")
         require(not run.config.stepwise, "algorithm=more_sft trains whole plans; choose another for a stepwise planner")
-        require(not run.config.credit.joint, "algorithm=more_sft trains a planner alone; use credit=decoupled")
         factory("reward", run.config.reward)().check(run.data.train)
-
-    def outputs(self, run: Run) -> list[Path]:
-        return [run.folder.model("planner")]
 
     def run(self, run: Run) -> dict[str, Any]:
         rl, sft, reward = run.config.rl, run.config.planner.sft, factory("reward", run.config.reward)()
-        questions = Questions(run.data.train, reward, rl, derive_seed(run.config.seed, PlannerRl.name))
+        questions = Questions(run.data.train, reward, rl, run.seed(PlannerRl.name))
         drawn = dict.fromkeys(e for step in range(1, rl.steps + 1) for e in questions.batch(step) if e.plan)
         settings = replace(sft, epochs=self._epochs, decay=True, patience=0)
-        shown = _plan_lessons(run, start := str(run.parts.trained("warm_start")), list(drawn))
-        return shown.counts | tune(run, self.name, start, "planner", shown.train, shown.val, settings)
+        shown = _plan_examples(run, start := str(run.resources.trained("warm_start")), list(drawn))
+        return shown.counts | fine_tune(run, self.name, start, "planner", shown.train, shown.val, settings)
 
 
-def _plan_lessons(run: Run, start: str, train: Sequence[Example]) -> Lessons:
+def plan_demonstrations(run: Run, model: str, examples: Sequence[Example]) -> list[Demonstration]:
+    """Return an SFT example for each question that has a plan, in the form in which `model` writes plans."""
     config = run.config.planner
-    spelling = PlanFormat.suiting(TextCodec.load(start), config.max_steps)
-    shown, val = (
-        [
-            Demonstration(config.prompt.format(question=e.question), spelling.spell(e.plan), e.weight)
-            for e in es
-            if e.plan
-        ]
-        for es in (train, run.data.val)
-    )
-    return Lessons(shown, val, {"questions": len(train)})
+    form = PlanFormat.suiting(TextCodec.load(model), config.max_steps)
+    return [
+        Demonstration(config.prompt.format(question=e.question), form.render(e.plan), e.weight)
+        for e in examples
+        if e.plan
+    ]
+
+
+def _plan_examples(run: Run, start: str, train: Sequence[Example]) -> SftData:
+    shown, val = (plan_demonstrations(run, start, split) for split in (train, run.data.val))
+    return SftData(shown, val, {"questions": len(train)})

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from apex.core import Example
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import (
     fanoutqa,
     flashrag,

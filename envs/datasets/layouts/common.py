@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from apex.core import Passage, exact_match
-from apex.core.reading import Formatted, Record
 from apex.core.scoring import normalize
+from apex.io.reading import Formatted, Record
 from envs.datasets.layouts.typed_lists import split_names
 
 IDS = ("_id", "id", "qid", "question_id", "uid")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.plan import references
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import identifier
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")

@@ -1,7 +1,7 @@
 """FlashRAG: `golden_answers`, with the original data set's labels under `metadata`."""
 
 from apex.core import Example
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import hotpotqa, morehopqa, musique, two_wiki
 from envs.datasets.layouts.common import answers, has_table_labels, identifier
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from apex.core import Example, GoldStep, Passage, Plan
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import flashrag, verl
 from envs.datasets.layouts.common import answers, identifier
 from envs.datasets.layouts.musique import step_text

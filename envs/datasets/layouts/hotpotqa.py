@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from apex.core import Example, Passage
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import answers, has_table_labels, identifier
 from envs.datasets.passages import TEXTS
 

@@ -4,7 +4,7 @@ import re
 
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.plan import unfill
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import identifier, spells_out
 from envs.datasets.layouts.musique import paragraph, step_text
 

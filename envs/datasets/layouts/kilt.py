@@ -1,7 +1,7 @@
 """KILT: an `input`, and a list of `output`s that each hold an answer, the pages that it rests on, or both."""
 
 from apex.core import Example, Passage
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import identifier
 
 

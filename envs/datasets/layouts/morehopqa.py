@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.plan import unfill
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import hotpotqa
 from envs.datasets.layouts.common import answers, identifier
 from envs.datasets.layouts.musique import step_text

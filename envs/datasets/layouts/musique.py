@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from apex.core import Example, GoldStep, Passage, Plan
-from apex.core.reading import Record
 from apex.core.scoring import RULES
+from apex.io.reading import Record
 from envs.datasets.layouts.common import answers, identifier
 from envs.datasets.layouts.relations import as_question
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from apex.core import Example
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import table
 
 

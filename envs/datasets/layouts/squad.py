@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from apex.core import Example, Passage
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import identifier
 
 

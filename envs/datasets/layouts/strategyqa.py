@@ -1,7 +1,7 @@
 """StrategyQA: yes-or-no questions, with a plan that has no sub-answers."""
 
 from apex.core import Example, GoldStep, Passage, Plan
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import answers, identifier
 
 

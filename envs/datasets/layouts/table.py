@@ -2,7 +2,7 @@
 
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.evidence import mentions
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts.common import QUESTIONS, answers, identifier, one_or_many
 from envs.datasets.layouts.musique import scoring, step_text
 from envs.datasets.layouts.typed_lists import split_names, split_steps, split_values

@@ -1,7 +1,7 @@
 """TriviaQA, in its own files and the hub's. Its documents may lack the answer, and are not read."""
 
 from apex.core import Example
-from apex.core.reading import Record, tidy
+from apex.io.reading import Record, tidy
 from envs.datasets.layouts.common import identifier
 
 _WITHHELD = "<unk>"

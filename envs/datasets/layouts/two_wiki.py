@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from apex.core import Example, GoldStep, Passage, Plan
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import hotpotqa
 from envs.datasets.layouts.common import spells_out
 from envs.datasets.layouts.relations import asking

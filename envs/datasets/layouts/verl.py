@@ -3,7 +3,7 @@
 import re
 
 from apex.core import Example
-from apex.core.reading import Record
+from apex.io.reading import Record
 from envs.datasets.layouts import flashrag
 from envs.datasets.layouts.common import identifier, one_or_many
 

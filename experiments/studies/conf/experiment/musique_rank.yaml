@@ -15,6 +15,3 @@ ranking:
   check_steps: 1000
 stages:
   - _target_: apex.runs.stages.Index
-  - _target_: apex.runs.stages.RankTeacherSft
-  - _target_: apex.runs.stages.RankerSft
-  - _target_: apex.runs.stages.RankerCheck

@@ -1,0 +1,159 @@
+"""The stepwise planner: a model that writes the next sub-question from what is known, and says when to stop."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from apex.agents.chains import C, Chain
+from apex.agents.choosing import YES, log_odds
+from apex.agents.grouped import Grouped
+from apex.agents.prompts import check_template, render_facts, render_passages
+from apex.core import Ask, Completion, Cost, Passage, Sampling, ScoringEngine, State, StepOptions, Vocabulary
+from apex.core.errors import require
+from apex.core.plan import question_key
+
+_REDRAW_TEMPERATURE = 1.0
+Repeats = Callable[[Sequence[tuple[C, str]]], list[tuple[C, bool]]]
+"""Each chain, having paid, and whether it has asked that before."""
+
+
+@dataclass(frozen=True)
+class StepwisePrompts:
+    """Each has `{question}` and `{facts}`, and may have `{failed}`."""
+
+    next: str
+    """The next sub-question, which names its entities."""
+    stop: str
+    """Yes if the facts are enough, and else no."""
+    guess: str
+    """The answer from the facts alone, or `no_answer`. It is only scored."""
+    answer: str
+    """The answer from the facts and the question's own `{passages}`."""
+    failure: str
+    """A line of `{failed}`, with its `{step}`."""
+    no_answer: str
+
+    def __post_init__(self) -> None:
+        for name in ("next", "stop", "guess", "answer"):
+            fields = {"question", "facts", *(["passages"] if name == "answer" else [])}
+            check_template(name, getattr(self, name), fields, frozenset({"failed"}))
+        check_template("failure", self.failure, {"step"})
+        require(self.no_answer.strip(), "no_answer must not be empty")
+
+    def render(self, template: str, state: State, passages: str = "") -> str:
+        failed = "\n".join(self.failure.format(step=step) for step in state.failures)
+        facts = render_facts(state.facts)
+        return template.format(question=state.question, facts=facts, failed=failed, passages=passages).strip()
+
+
+@dataclass(frozen=True)
+class StepwiseSettings:
+    prompts: StepwisePrompts
+    max_steps: int = 6
+    max_new_tokens: int = 32
+    max_rounds: int | None = 1
+    """Searches for a sub-question, at most. None: as many as the executor makes."""
+    passages: int = 2
+    """Of the question's own, for a method that answers from them."""
+    max_passage_tokens: int = 256
+
+    def __post_init__(self) -> None:
+        for key in ("max_steps", "max_new_tokens", "passages", "max_passage_tokens"):
+            require(getattr(self, key) > 0, f"{key} must be above 0")
+        require(self.max_rounds is None or self.max_rounds > 0, "max_rounds must be above 0, or null")
+
+    @property
+    def options(self) -> StepOptions:
+        return StepOptions(self.max_rounds, may_decline=True)
+
+    def answer_prompts(
+        self, states: Sequence[State], passages: Sequence[Sequence[Passage]], vocabulary: Vocabulary
+    ) -> list[tuple[str, int]]:
+        """Each with how many of its passages were cut to fit."""
+        shown = zip(states, render_passages(passages, vocabulary, self.max_passage_tokens), strict=True)
+        return [(self.prompts.render(self.prompts.answer, s, "\n".join(texts)), cuts) for s, (texts, cuts) in shown]
+
+
+def said_before(proposed: Sequence[tuple[C, str]]) -> list[tuple[C, bool]]:
+    return [(c, any(question_key(s.text) == question_key(text) for s in c.state.steps)) for c, text in proposed]
+
+
+class StepwisePlanner:
+    """A sampling call takes the next of `seeds`."""
+
+    def __init__(self, engine: ScoringEngine, settings: StepwiseSettings) -> None:
+        self._engine, self.settings, self._prompts = engine, settings, settings.prompts
+
+    def grouped(self) -> "StepwisePlanner":
+        """For batches in which many chains are the same."""
+        return StepwisePlanner(Grouped(self._engine), self.settings)
+
+    def propose(
+        self,
+        chains: Sequence[C],
+        seeds: Iterator[int],
+        temperature: float = 0.0,
+        repeats: Repeats[C] | None = said_before,
+        insists: bool = False,
+    ) -> list[tuple[C, Ask | None]]:
+        """A repeat is drawn again, once. A chain is stuck on a second one, and on a reply that is empty or cut off."""
+        drawn = self._draw(chains, temperature, seeds)
+        if repeats:
+            drawn, again = _without(repeats, drawn)
+            redrawn = self._draw([drawn[i][0] for i in again], max(temperature, _REDRAW_TEMPERATURE), seeds)
+            for i, pair in zip(again, _without(repeats, redrawn)[0], strict=True):
+                drawn[i] = pair
+        options = replace(self.settings.options, insists=insists)
+        return [(chain, chain.ask(text, options) if text else None) for chain, text in drawn]
+
+    def stops(self, chains: Sequence[Chain], bias: float = 0.0) -> list[tuple[Chain, bool]]:
+        """`bias` is added to the logit of yes."""
+        judged = log_odds(self._engine, self._render(self._prompts.stop, chains))
+        return [(chain.paying(cost), odds + bias > 0) for chain, (odds, cost) in zip(chains, judged, strict=True)]
+
+    def draw_stops(self, chains: Sequence[Chain], seeds: Iterator[int], temperature: float) -> list[tuple[Chain, bool]]:
+        """As a sampled turn of one token, which RL can train. A tokenizer may spell yes in more."""
+        replies = self._generate(self._render(self._prompts.stop, chains), Sampling(1, temperature, seed=next(seeds)))
+        return [
+            (chain.paying(reply.cost, reply.turn), bool(reply.text) and YES.startswith(reply.text.casefold()))
+            for chain, reply in zip(chains, replies, strict=True)
+        ]
+
+    def likelihoods(self, states: Sequence[State], answers: Sequence[str]) -> list[Completion]:
+        """Each answer, scored as the guess from its state."""
+        prompts = [self._prompts.render(self._prompts.guess, state) for state in states]
+        return self._engine.score(prompts, answers) if prompts else []
+
+    def doubts(self, chains: Sequence[Chain]) -> list[tuple[float, Cost]]:
+        """The mean log-probability of having no answer, given the question and the chain."""
+        replies = self.likelihoods([chain.state for chain in chains], [self._prompts.no_answer] * len(chains))
+        return [(fmean(reply.turn.logprobs), reply.cost) for reply in replies]
+
+    def answer(self, chains: Sequence[Chain], passages: Sequence[Sequence[Passage]]) -> list[tuple[Chain, str]]:
+        prompts = self.settings.answer_prompts([chain.state for chain in chains], passages, self._engine)
+        replies = self._generate([prompt for prompt, _ in prompts], Sampling(self.settings.max_new_tokens))
+        return [
+            (chain.paying(reply.cost + Cost(cut_passages=cuts)), reply.text)
+            for chain, (_, cuts), reply in zip(chains, prompts, replies, strict=True)
+        ]
+
+    def _draw(self, chains: Sequence[C], temperature: float, seeds: Iterator[int]) -> list[tuple[C, str]]:
+        sampling = Sampling(self.settings.max_new_tokens, temperature, seed=next(seeds))
+        replies = self._generate(self._render(self._prompts.next, chains), sampling)
+        return [
+            (chain.paying(r.cost, r.turn), " ".join(r.text.split()) if r.finished and question_key(r.text) else "")
+            for chain, r in zip(chains, replies, strict=True)
+        ]
+
+    def _render(self, template: str, chains: Sequence[Chain]) -> list[str]:
+        return [self._prompts.render(template, chain.state) for chain in chains]
+
+    def _generate(self, prompts: Sequence[str], sampling: Sampling) -> list[Completion]:
+        return [group[0] for group in self._engine.generate(prompts, sampling, "planner")] if prompts else []
+
+
+def _without(repeats: Repeats[C], drawn: Sequence[tuple[C, str]]) -> tuple[list[tuple[C, str]], list[int]]:
+    """The draws with each repeat blanked, and the positions of those."""
+    judged = list(zip(repeats(drawn), drawn, strict=True))
+    kept = [(chain, "" if repeat else text) for (chain, repeat), (_, text) in judged]
+    return kept, [i for i, ((_, repeat), _) in enumerate(judged) if repeat]

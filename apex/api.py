@@ -1,0 +1,160 @@
+"""Training, loading and evaluating a run from Python. The functions take the same overrides as the commands.
+
+Everything heavy is imported on first use, so that `import apex` is quick.
+"""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from apex.core import Episode
+    from apex.runs.trained import Answerer
+
+Folder = str | os.PathLike[str]
+
+
+class TrainedRun:
+    """A run's folder, with its results as tables and its models ready for questions. `load` makes one."""
+
+    def __init__(self, path: Folder, overrides: Sequence[str] = (), config_dir: Folder | None = None) -> None:
+        from apex.runs.folder import RunFolder
+
+        self._folder, self._overrides, self._config_dir = RunFolder(Path(path)), overrides, _path(config_dir)
+        self._folder.manifest()  # It refuses a folder that is no run.
+        self.path = self._folder.path
+        self._closing = ExitStack()
+        self._answerer: Answerer | None = None
+
+    def ask(self, questions: str | Sequence[str]) -> list["Episode"]:
+        """Return an episode for each question, with its `answer`, `plan` and `steps`. The models load once."""
+        from apex.runs.trained import Answerer, check_questions
+
+        check_questions(asked := [questions] if isinstance(questions, str) else list(questions))
+        if self._answerer is None:
+            sources = [entry["name"] for entry in self._folder.manifest()["inputs"] if entry["role"] == "run"]
+            models = Path(sources[0]) if sources else self.path  # An evaluation's models are those of its run.
+            self._answerer = Answerer(models, self._overrides, self._config_dir, self._closing)
+        return self._answerer(asked)
+
+    def results(self) -> "DataFrame":
+        """Return the scores and costs, with a line for each eval `set` and `row`. Scores run from 0 to 1."""
+        lines = [
+            {"set": name, "row": row, "n": found["n"], "overlap": found.get("overlap")}
+            | {key: value for key, value in scores.items() if not isinstance(value, dict)}
+            for name, found in self._results()["sets"].items()
+            for row, scores in found["rows"].items()
+        ]
+        return _frame(lines)
+
+    def metrics(self) -> "DataFrame":
+        """Return the training metrics so far, with a line for each `stage` and `step`."""
+        return _frame(self._folder.read_metrics())
+
+    def predictions(self) -> "DataFrame":
+        """Return the answers, with a line for each eval `set`, `row` and question."""
+        from apex.io.storage import read_jsonl
+
+        rows = [(name, row) for name, found in self._results()["sets"].items() for row in found["rows"]]
+        return _frame(
+            [{"set": s, "row": r} | line for s, r in rows for line in read_jsonl(self._folder.predictions(s, r))]
+        )
+
+    def close(self) -> None:
+        """Free the models. The next question loads them again."""
+        self._answerer = None
+        self._closing.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"TrainedRun({str(self.path)!r})"
+
+    def _results(self) -> dict[str, Any]:
+        from apex.runs.finished import read_results
+
+        return read_results(self._folder)
+
+
+def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None = None) -> TrainedRun:
+    """Train, evaluate and report, as `apex train` does. The same call resumes."""
+    _prepare()
+    from apex.config.compose import compose
+    from apex.config.overrides import implying_files
+    from apex.config.schema import validate
+    from apex.runs import pipeline
+    from apex.runs.recipe import idle_warnings
+
+    values = compose(implying_files(_with_out(overrides, out)), _path(config_dir))
+    for warning in idle_warnings(overrides, validate(values)):
+        logging.getLogger(__name__).warning(warning)
+    return TrainedRun(pipeline.train(values).path, _as_trained(values), config_dir)
+
+
+def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> TrainedRun:
+    """Open a run. The overrides are those of `apex ask`, and apply to its questions."""
+    _prepare()
+    return TrainedRun(path, overrides, config_dir)
+
+
+def evaluate(
+    run: Folder | TrainedRun, *overrides: str, out: Folder | None = None, config_dir: Folder | None = None
+) -> TrainedRun:
+    """Evaluate a run's models, as `apex eval` does, and return the folder of that evaluation."""
+    _prepare()
+    from apex.runs import trained
+
+    source = run.path if isinstance(run, TrainedRun) else Path(os.fspath(run).removeprefix("run="))
+    own = [*run._overrides, *overrides] if isinstance(run, TrainedRun) else list(overrides)
+    folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
+    return TrainedRun(folder.path, [text for text in own if not text.startswith(("data", "out="))], config_dir)
+
+
+def _as_trained(values: dict[str, Any]) -> list[str]:
+    """The caller has just named this config's plug-ins and servers, so it need not name them again."""
+    from apex.config.compose import flatten
+    from apex.config.overrides import quote
+    from apex.config.redaction import redacted
+
+    answering = flatten({name: values[name] for name in ("retriever", "engine")})
+    named = [
+        (k, v)
+        for k, v in answering
+        if isinstance(v, str) and (k.endswith(".url") or redacted(v, (*k.split("."),)) != v)
+    ]
+    return ["trust_remote_code=true", *(f"{key}={quote(value)}" for key, value in named)]
+
+
+def _prepare() -> None:
+    """Show this package's progress, unless the program has set up its logging, and quieten Hugging Face's."""
+    from apex.core.progress import QUIET, log_to_stderr
+
+    for key, value in QUIET.items():
+        os.environ.setdefault(key, value)
+    if not logging.getLogger("apex").hasHandlers():
+        log_to_stderr()
+
+
+def _with_out(overrides: Sequence[str], out: Folder | None) -> list[str]:
+    from apex.config.overrides import quote
+
+    return [*overrides, *([] if out is None else [f"out={quote(os.fspath(out))}"])]
+
+
+def _path(folder: Folder | None) -> Path | None:
+    return None if folder is None else Path(folder)
+
+
+def _frame(lines: list[dict[str, Any]]) -> "DataFrame":
+    from pandas import DataFrame
+
+    return DataFrame(lines)

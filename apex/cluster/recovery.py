@@ -1,0 +1,51 @@
+"""Going on with a stage after a worker or a node is lost."""
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from apex.core import InputError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Workers(Protocol):
+    """Whatever holds a run's workers."""
+
+    def start_over(self) -> None:
+        """Give up every worker, and ask the cluster for new ones."""
+
+    def close_engine(self) -> None:
+        """Free the engine that is open."""
+
+
+def surviving(resources: Workers, allowed: int, stage: str, work: Callable[[], T]) -> T:
+    """Do a stage's work, and begin it again, which resumes it, if a worker or a node is lost."""
+    restarts = allowed
+    while True:
+        try:
+            return work()
+        except Exception as error:
+            if not _is_loss(error):
+                raise
+            reason = str(error).strip().rpartition("\n")[2][:300] or type(error).__name__
+            if not restarts:
+                raise InputError(
+                    f"{stage}: a worker failed {allowed + 1} times ({reason}); Ray's logs "
+                    "say more. The same command resumes, and runtime.restarts allows more tries"
+                ) from error
+            log.warning("%s: a worker failed (%s); going on from the last checkpoint", stage, reason)
+            restarts -= 1
+            resources.start_over()
+        finally:
+            resources.close_engine()
+
+
+def _is_loss(error: Exception) -> bool:
+    """An exception in an actor's own code would only come again. Ray Train's cannot be told from a lost peer's."""
+    if "ray.train" in sys.modules and isinstance(error, sys.modules["ray.train"].TrainingFailedError):
+        return True
+    kinds = sys.modules["ray"].exceptions if "ray" in sys.modules else None
+    return kinds is not None and isinstance(error, kinds.RayError) and not isinstance(error, kinds.RayTaskError)

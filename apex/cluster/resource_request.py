@@ -1,0 +1,65 @@
+"""How many devices a run needs, and which of its processes go on each. A device is a GPU or, with none, a core."""
+
+from dataclasses import dataclass, replace
+
+from apex.core.errors import require
+
+
+@dataclass(frozen=True)
+class ResourceRequest:
+    trainers: int
+    engines: int
+    actors: int
+    apart: bool
+    """Whether each process has a device to itself. If not, a device may hold a trainer, an engine and any actors."""
+
+    @property
+    def least(self) -> int:
+        return self.most if self.apart else max(self.trainers, self.engines, 1)
+
+    @property
+    def most(self) -> int:
+        counts = (self.trainers, self.engines, self.actors)
+        return sum(counts) if self.apart else max(*counts, 1)
+
+    @property
+    def sharers(self) -> int:
+        """The most that one device holds of: a model in training, the planner's engine, and executors."""
+        apart = self.apart and self.trainers and self.engines and self.actors
+        return 1 if apart else 2 + max(1, -(-self.actors // self.least))
+
+    def devices(self, available: int) -> int:
+        return max(self.least, min(self.most, available))
+
+    def positions(self, devices: int) -> tuple[list[int], list[int], list[int]]:
+        """The device of each trainer, engine and actor. Actors keep off the engines' devices as long as they can."""
+        trainers, engines, actors = self.trainers, self.engines, self.actors
+        every = [*range(trainers), *(n % devices for n in range(trainers, trainers + engines + actors))]
+        return every[:trainers], every[trainers : trainers + engines], every[trainers + engines :]
+
+    def within(self, available: int) -> "ResourceRequest":
+        """For a cluster that has lost nodes: fewer of whatever there is most of."""
+        smaller = self
+        while smaller.least > available:
+            count, role = max((getattr(smaller, role), role) for role in ("trainers", "engines", "actors"))
+            if count <= 1:
+                break
+            smaller = replace(smaller, **{role: count - 1})
+        return smaller
+
+    def check(self, available: int, kind: str, runs: int = 1) -> None:
+        keys = "runtime.train_workers or runtime.engines"
+        keys = f"{keys} or runtime.pool.actors, or set runtime.placement=shared" if self.apart else keys
+        each = f", so {runs} runs at once need {runs * self.least}" if runs > 1 else ""
+        require(
+            runs * self.least <= available,
+            f"{self.arithmetic(kind)}{each}, and Ray has {available}; lower {'--jobs' if each else keys}",
+        )
+
+    def arithmetic(self, kind: str) -> str:
+        trainers, engines = f"{self.trainers} for training", f"{self.engines} for engines"
+        if self.apart:
+            return f"runtime needs {trainers} + {engines} + {self.actors} for actors = {self.least} {kind}s"
+        if not self.trainers and not self.engines:
+            return f"runtime needs 1 {kind}"
+        return f"runtime needs the larger of {trainers} and {engines} = {self.least} {kind}s"

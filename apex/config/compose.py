@@ -1,0 +1,217 @@
+"""From command-line overrides to plain config values, by Hydra."""
+
+import copy
+import difflib
+import operator
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from apex.config.overrides import key_of, parse, quote
+from apex.config.redaction import redacted, redacted_override
+from apex.core.errors import InputError, require
+
+CONF = Path(__file__).parents[2] / "conf"
+"""Found by its place beside this package: importing `conf` could find a user's folder of that name."""
+CONF_FOLDERS = (CONF, *sorted(Path(__file__).parents[1].glob("methods/*/conf")))
+"""The built-in options: the shared ones, and those that each method brings."""
+GROUPS = frozenset(path.name for folder in CONF_FOLDERS for path in folder.iterdir() if path.is_dir()) - {"__pycache__"}
+_FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
+Values = dict[str, Any]
+
+
+def _policy_rate(rate: float, lora_rank: int, *, _root_: DictConfig) -> float:
+    """A recipe's learning rate for RL or DPO. A planner that is tuned in full takes its own, if its config has one."""
+    return rate if lora_rank else float(OmegaConf.select(_root_, "planner.full_tuning_rate", default=None) or rate)
+
+
+OmegaConf.register_new_resolver("times", operator.mul, replace=True)
+OmegaConf.register_new_resolver("policy_rate", _policy_rate, replace=True)
+
+
+def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
+    """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
+    mapped = [text for text in overrides if _FIELD.match(text)]
+    values = _compose([parse(text) for text in overrides if text not in mapped], config_dir)
+    values = _resolved(_with_fields(values, mapped), config_dir)
+    values["planner"].pop("full_tuning_rate", None)  # It only gives other keys their defaults.
+    return values
+
+
+def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
+    """A resolved config under new overrides. A group override replaces its own section, and no other. `runtime=`
+    chooses where the work is done, and keeps the precision, on which the results depend."""
+    mapped = [text for text in overrides if _FIELD.match(text)]
+    parsed = [parse(text) for text in overrides if text not in mapped]
+    groups = [override for override in parsed if override.key_or_group in GROUPS]
+    names = {override.key_or_group for override in groups}
+    require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
+    require(not names & {"algorithm", "budget"}, "algorithm and budget only act in `apex train`; leave them out")
+    fresh = _compose(groups, config_dir) if groups else {}
+    if "runtime" in names and "runtime" in stored:
+        fresh["runtime"]["precision"] = _escaped(stored["runtime"]["precision"])
+    kept = {section: node for section, node in _escaped(stored).items() if section not in names}
+    values = copy.deepcopy(kept | {name: fresh[name] for name in names if name in fresh})
+    for override in parsed:
+        if override.key_or_group not in names:
+            *parents, leaf = override.key_or_group.split(".")
+            section: Any = values
+            for name in parents:
+                section = section.get(name) if isinstance(section, dict) else None
+            if not isinstance(section, dict) or not (leaf in section or override.is_add() or override.is_force_add()):
+                raise _unknown_key(override.key_or_group, values)
+            section[leaf] = override.value()
+    return _resolved(_with_fields(values, mapped), config_dir)
+
+
+def without_cluster(stored: Values) -> Values:
+    """A run's config for using its models, which may be done on any machine."""
+    runtime = stored["runtime"]
+    here = {"address": None, "train_workers": 0, "strategy": "ddp", "engines": None, "placement": "shared"}
+    if runtime["address"]:
+        here |= {key: value for key, value in compose([])["runtime"].items() if key in ("pool", "device")}
+    return stored | {"runtime": runtime | here}
+
+
+def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
+    """A mapping of fields is open: its keys need no `+`, and its paths are text."""
+    for text in overrides:
+        _, section, name = key_of(text).split(".")
+        require(section in values["data"], f"{key_of(text)} is for data in files; add data=files")
+        values["data"][section] = (values["data"][section] or {}) | {
+            name: _escaped(text.partition("=")[2].strip("'\""))
+        }
+    return values
+
+
+def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
+    """Run Hydra. The values still have their interpolations."""
+    require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
+    base = yaml.safe_load((CONF / "config.yaml").read_text(encoding="utf-8"))["defaults"]
+    listed = {group: option for entry in base if isinstance(entry, dict) for group, option in entry.items()}
+    dropped = {o.key_or_group for o in overrides if o.input_line == f"{o.key_or_group}=null"}
+    dropped &= {group for group in GROUPS if listed.get(group) is None}
+    lines = [override.input_line or "" for override in overrides if override.key_or_group not in dropped]
+    for override in overrides:
+        key = override.key_or_group
+        require(key.split(".")[0] != "hydra", f"{key}: Hydra's own keys have no effect here; the run folder is `out`")
+        named = key not in GROUPS or isinstance(override.value(), str) or key in dropped
+        require(named, f"{key} is a group; give the name of one option, and set its keys as {key}.KEY=VALUE")
+    folders = [*CONF_FOLDERS[1:], *filter(Path.is_dir, [config_dir or Path("conf")])]
+    lines.append(f"hydra.searchpath=[{','.join(quote(f'file://{folder.resolve()}') for folder in folders)}]")
+    # The groups that methods bring are off until they are chosen, and the base config does not know them.
+    ConfigStore.instance().store(
+        "apex_run", {"defaults": [*({g: None} for g in sorted(GROUPS - set(listed))), "config"]}
+    )
+
+    def composed(*more: str) -> tuple[Values, Values]:
+        config = hydra.compose("apex_run", [*lines, *more], return_hydra_config=True)
+        values = cast(Values, OmegaConf.to_container(config))
+        return values, values.pop("hydra")["runtime"]["choices"]
+
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            values, chosen = composed()
+            named_data = {"data", "budget"} & {override.key_or_group for override in overrides}
+            if not named_data and chosen["data"] == listed["data"] and not chosen["budget"]:
+                values, chosen = composed("budget=demo")
+        values["name"] = values["name"] or chosen.get("experiment") or chosen["data"]
+        return {
+            key: values[key]
+            for key in sorted(values, key=lambda key: key in GROUPS - set(listed))
+            if key not in dropped
+        }
+    except MissingConfigException as error:
+        options = f"; choose from: {', '.join(error.options)}" if error.options else ""
+        raise InputError(f"no config {error.missing_cfg_file!r}{options}") from error
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        if unknown := re.match(r"Could not override '([^']*)'", str(error)):
+            groups = [override for override in overrides if override.key_or_group in GROUPS]
+            known = _compose(groups, config_dir) if len(groups) < len(overrides) else {}
+            raise _unknown_key(unknown[1], known) from error
+        said = str(error)
+        for override in overrides:
+            line = override.input_line or ""
+            if (shown := redacted_override(line)) != line:
+                said = said.replace(line, shown).replace(str(override.value()), "<hidden>")
+        raise InputError("config: " + " ".join(said.split())) from None
+
+
+def _resolved(values: Values, config_dir: Path | None) -> Values:
+    try:
+        plain = OmegaConf.to_container(OmegaConf.create(values), resolve=True, throw_on_missing=True)
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} has no value; add {error.full_key}=... to the command") from error
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    return _with_absolute_paths(cast(Values, plain), config_dir)
+
+
+def _escaped(value: Any) -> Any:
+    """A stored config is already resolved, so a `${` in it is text. A backslash before one must not undo the escape."""
+    if isinstance(value, dict):
+        return {key: _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_escaped(inner) for inner in value]
+    return re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + "\\${", value) if isinstance(value, str) else value
+
+
+def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys with their values."""
+    if isinstance(values, Mapping) or (isinstance(values, list) and any(isinstance(v, Mapping) for v in values)):
+        for key, value in values.items() if isinstance(values, Mapping) else enumerate(values):
+            yield from flatten(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], values
+
+
+def differences(before: Values, after: Values) -> str:
+    """The first few, in words, with secrets hidden. Empty if there is none."""
+    old, new = ({key: redacted(v, tuple(key.split("."))) for key, v in flatten(side)} for side in (before, after))
+    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
+    return shown + ("; and more" if changed[3:] else "")
+
+
+def _unknown_key(key: str, values: Values) -> InputError:
+    if key in ("data.train", "data.eval", "data.val", "data.corpus"):
+        return InputError(f"unknown config key {key} for this data; add data=files to read files")
+    close = difflib.get_close_matches(key, [name for name, _ in flatten(values)] + sorted(GROUPS), n=1)
+    return InputError(
+        f"unknown config key {key}; " + (f"did you mean {close[0]}?" if close else "`apex train --cfg` lists the keys")
+    )
+
+
+def _with_absolute_paths(values: Values, config_dir: Path | None) -> Values:
+    """Make paths absolute, so that a stored config means the same from any folder. A plug-in's file that is not in the
+    current folder may stand beside `config_dir`."""
+
+    def absolute(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            served = (
+                {"model": value["model"]} if "url" in value and "model" in value else {}
+            )  # The server's name for it.
+            return {name: absolute(name, inner) for name, inner in value.items()} | served
+        if isinstance(value, list):
+            return [absolute(key, item) for item in value]
+        if key == "_target_" and isinstance(value, str) and ".py:" in value:
+            path, _, name = value.rpartition(":")
+            file, beside = Path(path).expanduser(), (config_dir or Path("conf")).absolute().parent / path
+            return f"{beside if beside.is_file() and not file.is_file() else file.absolute()}:{name}"
+        if key in ("train", "val", "eval", "corpus", "model", "lucene", "decider") and isinstance(value, str):
+            found = Path(value).expanduser()
+            return str(found.resolve()) if value and found.exists() else value
+        return value
+
+    if isinstance(cache := values.get("cache"), dict) and isinstance(cache.get("path"), str):
+        values = values | {"cache": cache | {"path": str(Path(cache["path"]).expanduser().absolute())}}
+    return {key: absolute(key, value) for key, value in values.items()}

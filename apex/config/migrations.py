@@ -1,0 +1,97 @@
+"""Reading the config of a run that release 0.1.0 stored, as today's version would have written it.
+
+This is the one shared module that names methods, and it names them only as text.
+"""
+
+from typing import Any
+
+from apex.config.compose import Values
+
+MOVED = {
+    "apex.agents.BestOfN": "apex.methods.pro_step.BestOfN",
+    "apex.agents.CoRag": "apex.methods.corag.CoRag",
+    "apex.agents.DecisionRank": "apex.methods.decision_rank.DecisionRank",
+    "apex.agents.DeFt": "apex.methods.deft.DeFt",
+    "apex.agents.GenerativeRank": "apex.methods.decision_rank.GenerativeRank",
+    "apex.agents.RelevanceSieve": "apex.methods.deft.RelevanceSieve",
+    "apex.agents.Replan": "apex.methods.replan.Replan",
+    "apex.training.StoredPrm": "apex.methods.pro_step.StoredPrm",
+}
+"""Each class that a stored `_target_` may name, with the name that it has now."""
+_SECTIONS = {
+    "chains": ("apex.methods.corag.CoRagTraining", "WarmReader", "ChainSampling", "ReaderChainSft", "ChainSft"),
+    "prm": ("apex.methods.pro_step.PrmTraining", "PrmSft", "PrmCheck"),
+    "tree": ("apex.methods.pro_step.TreeSampling", "TreeSampling"),
+    "dpo": ("apex.methods.pro_step.StepDpo", "StepDpo"),
+    "replanner": ("apex.methods.replan.ReplannerSft", "ReplannerSft"),
+    "decider": ("apex.methods.deft.DeciderSft", "DeciderSft"),
+    "ranking": ("apex.methods.decision_rank.RankerTraining", "RankTeacherSft", "RankerSft", "RankerCheck"),
+    "joint": ("apex.methods.joint.JointTraining", "JointWarmStart"),
+    "controller": ("apex.runs.stages.ControllerPpo", "ControllerPpo"),
+}
+"""Each section that now brings its own stages: its `_target_`, and the classes that `stages` used to list for it."""
+_AGENTS = {"joint": "apex.methods.joint.Joint", "pro_step": "apex.methods.pro_step.ProStep"}
+PLANNER_STAGES = ("rl", "more_sft", "chain_sft", "dpo")
+"""The stages that trained `models/planner` in 0.1.0, whose results do not say which of them did."""
+_STAGES = "apex.runs.stages."
+
+
+def migrated(stored: Values) -> Values:
+    """Return a stored config in today's form. One that is in that form already is returned as it is."""
+    if "loss" in stored["rl"]:
+        return stored
+    values = _renamed(stored, stored["replanner"]["prompt"])
+    if (method := values["method"])["name"] in _AGENTS and method["agent"]["_target_"].startswith("apex.agents."):
+        method["agent"]["_target_"] = _AGENTS[method["name"]]
+    if values["data"]["_target_"] == "envs.datasets.Files":
+        values["data"].setdefault("encoding", None)
+    if semantic := (values["cache"] or {}).get("semantic"):
+        values["cache"]["semantic"] = {"_target_": "apex.methods.deft.SemanticCache", "max_wrong": 0.05} | semantic
+    rl = values["rl"]
+    rl["advantage"] = _node("apex.training.group_advantages", rl, "baseline", "scale_advantages", "normalize_terms")
+    rl["loss"] = _node("apex.training.clipped_loss", rl, "ratio", "clip", "clip_high")
+    _give_sections_their_stages(values)
+    return {name: node for name, node in values.items() if node or name in ("seed", "out")}
+
+
+def first_name(target: str) -> str:
+    """Return the name that a class had in 0.1.0, for hashes that are stored."""
+    return next((old for old, new in MOVED.items() if new == target), target)
+
+
+def _renamed(value: Any, replanning_prompt: str) -> Any:
+    if isinstance(value, list):
+        return [_renamed(item, replanning_prompt) for item in value]
+    if not isinstance(value, dict):
+        return value
+    node = {key: _renamed(inner, replanning_prompt) for key, inner in value.items()}
+    if (target := str(node.get("_target_"))) in MOVED:
+        node |= {"_target_": MOVED[target]} | ({"prompt": replanning_prompt} if target.endswith("Replan") else {})
+    return node
+
+
+def _node(target: str, section: Values, *keys: str) -> Values:
+    return {"_target_": target} | {key: section[key] for key in keys}
+
+
+def _give_sections_their_stages(values: Values) -> None:
+    """A section whose stages the run did not list, as in the folder of an `apex eval`, is dropped."""
+    listed = {stage["_target_"].removeprefix(_STAGES) for stage in values["stages"]}
+    values["joint"] = {} if values["credit"].pop("joint") else None
+    if "Replan'" not in str([values["method"], values["evaluation"]]):
+        values["replanner"] = None
+    for name, (target, *stages) in _SECTIONS.items():
+        used = values[name] is not None and (name == "controller" or not listed.isdisjoint(stages))
+        values[name] = {"_target_": target} | values[name] if used else None
+    warm_start = {"_target_": _STAGES + ("StepwiseWarmStart" if values["stepwise"] else "WarmStart")}
+    if sampling := values["chains"] or values["tree"]:
+        warm_start["held_out"] = sampling["questions"]
+    instead = dict.fromkeys(("WarmStart", "StepwiseWarmStart", "JointWarmStart"), warm_start)
+    instead |= dict.fromkeys(("ChainSft", "StepDpo"), {"_target_": _STAGES + "PlannerRl"})
+
+    def now(stage: Values) -> Values:
+        return instead.get(stage["_target_"].removeprefix(_STAGES), stage)
+
+    brought = {_STAGES + stage for _, *stages in _SECTIONS.values() for stage in stages}
+    values |= {key: now(values[key]) for key in ("warm_start_stage", "planner_stage")}
+    values["stages"] = [stage for stage in map(now, values["stages"]) if stage["_target_"] not in brought]

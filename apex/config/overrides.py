@@ -1,0 +1,65 @@
+"""The text of overrides: their keys, their sweeps, and Hydra's grammar."""
+
+import re
+from collections.abc import Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+
+from apex.config.redaction import redacted_override
+from apex.core.errors import InputError, require
+
+
+def key_of(text: str) -> str:
+    """The key that an override sets, adds or removes."""
+    return text.partition("=")[0].lstrip("+~")
+
+
+def implying_files(overrides: Sequence[str]) -> list[str]:
+    """With `data=files` first, if they name a data file, and no data set or recipe."""
+    keys = set(map(key_of, overrides))
+    implied = keys & {"data.train", "data.eval"} and not keys & {"data", "experiment"}
+    return ["data=files", *overrides] if implied else list(overrides)
+
+
+def reading_files(overrides: Sequence[str]) -> list[str]:
+    """With `data=files` first, unless they name other data."""
+    return list(overrides) if "data" in map(key_of, overrides) else ["data=files", *overrides]
+
+
+def choices(text: str) -> list[str]:
+    """The overrides that one of Hydra's sweeps, such as `a=1,2` or `a=range(3)`, stands for; or else itself."""
+    override = parse(text, sweeps=True)
+    if not override.is_sweep_override():
+        return [text]
+    require(override.is_discrete_sweep(), f"{text}: list the values, as KEY=A,B or KEY=range(N)")
+    values = list(dict.fromkeys(override.sweep_string_iterator()))
+    require(values, f"{text}: has no value; give at least one")
+    return [f"{override.get_key_element()}={value}" for value in values]
+
+
+def parse(text: str, sweeps: bool = False) -> Override:
+    """Hydra's grammar, except that a value which it cannot read, such as a path with brackets, is taken as text."""
+    key, equals, value = text.partition("=")
+    shown = redacted_override(text)
+    require(equals or text.startswith("~"), f"{shown!r} is not an override; write KEY=VALUE")
+    items = [item.strip() for item in value[1:-1].split(",")] if value.startswith("[") and value.endswith("]") else None
+    quoted = f"{key}={quote(value) if items is None else '[' + ','.join(map(quote, items)) + ']'}"
+    for line in (quoted,) if key == "out" and value[:1] not in "'\"" else (text, quoted):
+        try:
+            override = OverridesParser.create().parse_override(line)
+        except HydraException:
+            continue
+        require(
+            sweeps or not override.is_sweep_override(),
+            f"{shown}: a comma asks for several runs, which `apex compare` makes; for one, write a list as "
+            f"{key}=[A,B], or quote the text",
+        )
+        return override
+    raise InputError(f"{shown!r} is not an override; write KEY=VALUE")
+
+
+def quote(text: str) -> str:
+    """As the value of an override."""
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"

@@ -1,0 +1,186 @@
+"""The shared config keys and their types. The values are in `conf/`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    with_config,
+)
+
+from apex.agents import ExecutorSettings, PlannerSettings, StepwiseSettings
+from apex.config.targets import explained
+from apex.core import InputError
+from apex.core.errors import require
+from apex.models.language_model import Precision
+from apex.training import GrpoSettings, SftSettings
+from apex.training.stepwise_examples import Lesson
+
+Node = dict[str, Any]
+"""Has a `_target_`, whose signature says which keys it takes."""
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannerConfig(PlannerSettings):
+    model: str
+    sft: SftSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExecutorConfig(ExecutorSettings):
+    model: str
+    sft: SftSettings
+    single_shot_passages: PositiveInt
+    check_steps: NonNegativeInt
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepwiseConfig(StepwiseSettings):
+    lessons: Annotated[list[Lesson], Field(min_length=1)]
+    setbacks: Share
+
+
+@with_config(extra="ignore")
+@dataclass(frozen=True, kw_only=True)
+class RlConfig(GrpoSettings):
+    """The `rl` section. It may also have keys that its advantage and its loss take, such as `clip`."""
+
+    advantage: Node
+    loss: Node
+
+
+class CacheConfig(_Section):
+    path: str | None
+    audit: bool
+    rewritten: bool
+    semantic: Node | None
+
+
+class ValConfig(_Section):
+    share: float = Field(ge=0, lt=1)
+    max_questions: NonNegativeInt
+
+
+class CreditConfig(_Section):
+    name: str
+    gold_answers: Node | None
+
+
+class MethodConfig(_Section):
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    agent: Node
+    sieve: str | None = None
+
+
+class RowConfig(_Section):
+    agent: Node
+    planner: str | None = "planner"
+    """The model that plans, or None. Any but `planner` makes the row a baseline, which a comparison's arms share."""
+    sieve: str | None = None
+
+
+class EvaluationConfig(_Section):
+    rows: dict[str, RowConfig | None]
+    plan_metrics: dict[Annotated[str, Field(pattern=r"^plan_\w+$")], Node | None]
+    plans_only: list[str]
+    blame: bool
+    rewards: bool
+    batch_questions: PositiveInt
+
+
+class RuntimeConfig(_Section):
+    pool: Node
+    ray: bool
+    address: str | None
+    device: Literal["auto", "cpu", "cuda"]
+    precision: Precision
+    activation_checkpointing: bool
+    train_workers: NonNegativeInt
+    strategy: Literal["ddp", "fsdp"]
+    engines: NonNegativeInt | None
+    placement: Literal["shared", "apart"]
+    restarts: NonNegativeInt
+    wait_seconds: PositiveFloat
+    checkpoint_every: PositiveInt
+    sft_checkpoint_every: PositiveInt
+    keep_checkpoints: PositiveInt
+
+    @property
+    def trainers(self) -> int:
+        """This process may be on a node with no GPU, and holds no device of Ray's."""
+        return max(self.train_workers, int(bool(self.address) or self.placement == "apart" or self.strategy == "fsdp"))
+
+
+class LoggingConfig(_Section):
+    tensorboard: bool
+    wandb: dict[str, Any] | None
+    rollouts_every: NonNegativeInt
+
+
+class Config(_Section):
+    """A whole config. Any section that is not listed here has a `_target_`, and is kept in `sections`."""
+
+    name: str
+    seed: NonNegativeInt
+    out: str | None
+    data: Node
+    val: ValConfig
+    retriever: Node
+    planner: PlannerConfig
+    stepwise: StepwiseConfig | None = None
+    executor: ExecutorConfig
+    rl: RlConfig
+    reward: Node
+    schedule: Node
+    credit: CreditConfig
+    method: MethodConfig
+    engine: Node
+    planner_engine: Node | None = None
+    teacher: Node | None = None
+    controller: Node | None = None
+    sieves: dict[str, Node] = {}
+    cache: CacheConfig | None = None
+    environment: Node
+    evaluation: EvaluationConfig
+    runtime: RuntimeConfig
+    logging: LoggingConfig
+    warm_start_stage: Node
+    planner_stage: Node
+    stages: list[Node]
+    sections: dict[str, Node]
+
+
+def own_sections(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the sections that a method or a user has added."""
+    return {name: node for name, node in values.items() if name not in Config.model_fields and node is not None}
+
+
+def validate(values: Mapping[str, Any]) -> Config:
+    """Check the values against the schema. An error names the key."""
+    sections = own_sections(values)
+    for name, node in sections.items():
+        require(
+            isinstance(node, dict) and "_target_" in node,
+            f"unknown config key {name}; remove it, or give it a _target_",
+        )
+    try:
+        config = Config.model_validate(
+            {k: v for k, v in values.items() if k in Config.model_fields} | {"sections": sections}
+        )
+    except ValidationError as error:
+        raise explained(error) from None
+    for key in values["rl"].keys() - vars(config.rl).keys() - config.rl.advantage.keys() - config.rl.loss.keys():
+        raise InputError(f"unknown config key rl.{key}; neither RL nor this algorithm takes it, so remove it")
+    return config

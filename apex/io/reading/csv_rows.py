@@ -1,0 +1,91 @@
+"""CSV and TSV. The separator is the one under which the header names the most known columns."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from apex.core.errors import InputError
+from apex.io.reading.record import Record
+from apex.io.reading.tables import HEADER_WITHIN, Row, find_header, header_fit, table_records
+from apex.io.reading.text import MAX_RECORD, too_large
+
+_SEPARATORS = {mark: re.compile(rf"[{mark}](?! |(?<=\d,)\d{{3}}\b)" if mark != "\t" else mark) for mark in "\t,;|"}
+"""Each pattern finds the mark where it parts cells. In prose, a space or a number's thousands come after it."""
+_QUESTION = re.compile(r"(?i)^(\d+[.)] +)?(wh(o|om|ose|at|ich|en|ere|y)|how)\b[^?]*$|[?？؟]\W*$")
+
+
+def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[Record]:
+    start, headers = list(islice(lines, HEADER_WITHIN)), {}
+    for mark in _SEPARATORS:
+        rows: list[Row] = []
+        with suppress(InputError):
+            rows.extend(_rows(start, path, mark))
+        if (at := find_header(rows, known)) is not None:
+            headers[mark] = (header_fit(rows[at][1], known), at)
+    mark = max(headers, key=lambda mark: headers[mark][0], default=",")
+    (named, _), at = headers.get(mark, ((0, 0), 0))
+    if not named and "question" in known and _are_questions(start, ".txt" in path.name.lower()):
+        for number, line in enumerate(chain(start, lines), 1):
+            if line.strip():
+                yield Record(f"{path}:{number}", {"question": re.sub(r"^\d+[.)] ", "", line)}, flat=True)
+        return
+    every = islice(_rows(chain(start, lines), path, mark), at, None)
+    if (header := next(every, None)) and headers:
+        yield from table_records(header, every, same_length=True)
+
+
+def _are_questions(lines: list[str], prose: bool) -> bool:
+    """Tells whether most lines are a question and nothing else, and the first is not a column's name.
+
+    In a file of `prose`, a question may have any form, as "Name the capital of Peru." does.
+    """
+    texts = [line.strip() for line in lines if line.strip()]
+    asking = [bool(prose or _QUESTION.search(t)) and not any(s.search(t) for s in _SEPARATORS.values()) for t in texts]
+    return 2 * sum(asking) >= len(texts) > 0 and (asking[0] or len(texts[0].split()) > 3)
+
+
+def _rows(lines: Iterable[str], path: Path, mark: str) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    taken, number = list[str](), 1
+
+    def feed() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            if len(line) > MAX_RECORD:
+                raise too_large(f"{path}:{number}")
+            yield line
+
+    reader = csv.reader(feed(), delimiter=mark, strict=True, skipinitialspace=True)
+    while True:
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = _loosely(taken[0], mark) if len(taken) == 1 else []
+        if (not cells and taken[0].strip()) or (len(taken) > 1 and _are_rows(taken, mark, len(cells))):
+            raise InputError(
+                f"{path}:{number}: a quoted cell does not end where it should; close its quote, and write a quote "
+                'inside it as ""'
+            )
+        yield f"{path}:{number}", cells
+        number += len(taken)
+        taken.clear()
+
+
+def _are_rows(lines: list[str], mark: str, width: int) -> bool:
+    """Tells whether each line of one row is a whole row by itself, as when an open quote runs on to the next quote."""
+    counts = {len(_SEPARATORS[mark].findall(line)) for line in lines if line.strip()}
+    return width > 1 and {width - 1} == (counts if any(counts) else {line.count(mark) for line in lines})
+
+
+def _loosely(line: str, mark: str) -> list[str]:
+    """Returns the cells of a line with spaces after its closing quotes, or of a TSV file that has no quoting."""
+    try:
+        trimmed = re.sub(rf'(?<=[^"]") +(?=[{mark}]|$)', "", line)
+        return next(csv.reader([trimmed], delimiter=mark, strict=True, skipinitialspace=True))
+    except csv.Error:
+        return line.rstrip("\n").split(mark) if mark == "\t" else []

@@ -1,0 +1,53 @@
+"""What CSV files and spreadsheets have in common: a header, perhaps under a title, and rows of cells."""
+
+from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import Any
+
+from apex.core.errors import InputError, require
+from apex.io.reading.record import Record, tidy
+
+Row = tuple[str, Sequence[Any]]
+"""Its place, and its cells."""
+HEADER_WITHIN = 30
+"""Rows."""
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def header_fit(cells: Sequence[Any], known: Set[str]) -> tuple[int, int]:
+    """Counts the cells that name a known column, and the cells that are filled."""
+    names = {tidy(cell) for cell in cells if isinstance(cell, str) and len(cell) < 200}
+    return len(names & known), sum(not is_blank(cell) for cell in cells)
+
+
+def find_header(rows: Sequence[Row], known: Set[str]) -> int | None:
+    """Finds the first row that names two known columns, else one, else the first of the widest."""
+    fits = [header_fit(cells, known) for _, cells in rows]
+    scores = [min(2, named) if any(n for n, _ in fits) else width for named, width in fits]
+    return scores.index(max(scores)) if any(scores) else None
+
+
+def table_records(header: Row, rows: Iterable[Row], same_length: bool = False) -> Iterator[Record]:
+    """Yields the rows that are not empty, the header said again, or the end of a Markdown fence."""
+    names = ["" if is_blank(cell) else tidy(str(cell)) for cell in header[1]]
+    twice = [name for name in names if name and names.count(name) > 1]
+    require(not twice, f"{header[0]}: two columns are called `{''.join(twice[:1])}`; remove or rename one")
+    named = [i for i, name in enumerate(names) if name]
+    first: Row | None = None
+    for place, cells in rows:
+        if all(map(is_blank, cells)) or list(cells) in (list(header[1]), ["```"]):
+            continue
+        require(
+            all(map(is_blank, (cell for i, cell in enumerate(cells) if i > named[0] and i not in named))),
+            f"{place}: has a cell beyond the header's named columns; quote text that holds the separator, or name it",
+        )
+        first = first or (place, cells)
+        if same_length and len(cells) != len(first[1]):  # Either of the two may be the one whose cells have shifted.
+            raise InputError(
+                f"{first[0]}: has {len(first[1])} cells, and line {place.rpartition(':')[2]} has {len(cells)}; quote "
+                f"text that holds the separator, and give every line a cell for each of the {len(names)} columns"
+            )
+        fields = {names[i]: cells[i] if i < len(cells) and not is_blank(cells[i]) else None for i in named}
+        yield Record(place, fields, flat=True)

@@ -1,0 +1,136 @@
+"""Writing files whole or not at all, and reading back what carries a format version."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from apex.core.errors import InputError, require
+
+_LARGE = 2**28
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.partial")
+    remove(temporary)
+    try:
+        yield temporary
+        if path.is_dir():
+            remove(path)
+        os.replace(temporary, path)
+    finally:
+        remove(temporary)
+
+
+@contextmanager
+def explaining_a_full_disk(path: Path) -> Iterator[None]:
+    """Libraries report it with exceptions of their own, so it is known by its words."""
+    try:
+        yield
+    except Exception as error:
+        said = f"{error} {error.__cause__} {error.__context__}"
+        if isinstance(error, InputError) or not ("No space left" in said or "quota exceeded" in said):
+            raise
+        raise InputError(f"{path}: the disk is full; free some space, and the same command resumes") from error
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder. A folder is renamed first, so that half of one is never found under its name."""
+    doomed = path.with_name(f".{path.name}.old")
+    shutil.rmtree(doomed, ignore_errors=True)
+    if path.is_dir():
+        shutil.rmtree(path.rename(doomed))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def link(source: Path, target: Path, copy: bool = True) -> None:
+    """A copy of a file or folder that takes no room where hard links work. Files here are replaced, never edited.
+
+    Without `copy`, a large file that cannot be hard-linked gets a symbolic link.
+    """
+
+    def link_file(old: str | Path, new: str | Path) -> None:
+        try:
+            os.link(os.path.realpath(old), new)
+        except OSError:
+            if os.path.islink(old) or (not copy and os.path.getsize(old) > _LARGE):
+                os.symlink(os.path.realpath(old), new)
+            else:
+                shutil.copy2(old, new)
+
+    with replacing(target) as temporary:
+        if source.is_dir():
+            shutil.copytree(source, temporary, copy_function=link_file)
+        else:
+            link_file(source, temporary)
+
+
+def read_jsonl(path: Path) -> list[dict[str, Any]]:
+    """Whole lines of a file that this package wrote. A kill can leave half of one at the end."""
+    try:
+        lines = path.read_bytes().split(b"\n")[:-1]
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); restore it from a copy") from error
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(dict(json.loads(line)))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}:{number}: is damaged; restore the file from a copy") from error
+    return rows
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def json_text(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json_text(value))
+
+
+def write_jsonl(path: Path, rows: Iterable[object]) -> None:
+    write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def model_folder(name: str | Path, role: str) -> Path:
+    """The model for this role if `name` is a run, and else `name` itself."""
+    path = Path(name).expanduser().absolute()
+    return path / "models" / role if (path / "manifest.json").is_file() else path
+
+
+def is_record(path: Path, *keys: str) -> bool:
+    """Whether a file is a JSON object of ours, with a format and these keys, and not another program's of that name."""
+    try:
+        found = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(found, dict) and found.keys() >= {"format", *keys}
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """Read a JSON object that this package wrote, and refuse a format that it does not know."""
+    try:
+        value: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        found = value["format"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: missing or damaged ({error}); restore it from a copy, or make it again") from error
+    require(found == version, f"{path}: has format {found}, and this version reads {version}; upgrade apex-searcher")
+    return value

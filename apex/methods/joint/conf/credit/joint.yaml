@@ -1,0 +1,12 @@
+# @package _global_
+# One model plans, searches and answers, and one reward for the episode updates all of it. It starts as `planner.model`.
+credit:
+  name: joint
+  gold_answers: null
+joint: {_target_: apex.methods.joint.JointTraining}
+
+# The warm start mixes the planner's lessons with the executor's. Each kind keeps its own `share` and `epochs`.
+planner:
+  sft: {epochs: 6, decay: true, validations_per_epoch: 0}
+executor:
+  sft: {epochs: 2}  # with one, it reads far worse than an executor of its own

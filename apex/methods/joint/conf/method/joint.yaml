@@ -1,0 +1,2 @@
+name: joint
+agent: {_target_: apex.methods.joint.Joint}

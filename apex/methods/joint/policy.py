@@ -1,0 +1,69 @@
+"""`credit=joint`: one model plans, searches and answers, and all that it writes is sampled and trained."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from apex.agents.execution import execute
+from apex.agents.executor import SearchExecutor
+from apex.agents.grouped import Grouped
+from apex.agents.plan_first import PlanFirst
+from apex.agents.planner import Planner, PlannerSettings
+from apex.agents.search import ExecutorSettings
+from apex.agents.stepwise import ChainPolicy
+from apex.agents.stepwise_planner import StepwisePlanner, StepwiseSettings
+from apex.core import Action, Episode, Reply, Retriever, ScoringEngine, State, Task
+from apex.core.hashing import derive_seed, seed_stream
+from apex.core.solving import Job, perform, transition
+
+
+class Joint(PlanFirst):
+    """`method=joint`: the planner's way of answering, in a run that trained one model for both roles."""
+
+    recipe = "credit=joint, or use method=planner"
+    uses = ("planner", "joint")
+
+
+class JointPolicy:
+    """An episode's turns hold the plan, the queries, the sub-answers and the answer. Passages are only in prompts, so
+    they carry no loss."""
+
+    runs_its_plans = True
+
+    def __init__(
+        self,
+        engine: ScoringEngine,
+        planning: PlannerSettings | StepwiseSettings,
+        executing: ExecutorSettings,
+        retriever: Retriever,
+    ) -> None:
+        self._engine, self._planning = Grouped(engine), planning
+        self._executing, self._retriever = executing, retriever
+        self.max_new_tokens = max(planning.max_new_tokens, executing.max_new_tokens)
+
+    def plan(
+        self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
+    ) -> list[Episode]:
+        draws = temperature, seed_stream(derive_seed(seed, "executor"))
+        executor = SearchExecutor(self._engine, self._executing, draws=draws)
+        environment = _Forgetful(partial(perform, executor, self._retriever))
+        if isinstance(self._planning, StepwiseSettings):
+            policy = ChainPolicy(StepwisePlanner(self._engine, self._planning), environment)
+            return policy.plan(questions, samples, temperature, seed)
+        return execute(environment, Planner(self._engine, self._planning).plan(questions, samples, temperature, seed))
+
+
+class _Forgetful:
+    """An environment in which two episodes that ask the same each get an answer of their own."""
+
+    def __init__(self, run: Callable[[Job, Sequence[Task]], list[Reply]]) -> None:
+        self._run = run
+
+    def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]:
+        return transition(states, actions, self._run)
+
+    def snapshot(self) -> None:
+        """It remembers nothing."""
+
+    def restore(self, snapshot: Any) -> None:
+        """See `snapshot`."""

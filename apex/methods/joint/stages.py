@@ -1,0 +1,76 @@
+"""The stages of joint RL, which train one model as both the planner and the executor."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from apex.core import Engine, Reward, ScoringEngine
+from apex.core.errors import require
+from apex.io.storage import link
+from apex.methods.joint.policy import JointPolicy
+from apex.models.text import TextCodec
+from apex.runs.stages import ExecutorSft, PlannerRl, Run, Stage, StepwiseWarmStart, WarmStart, fine_tune, starting_model
+
+_OWN_SFT = ("batch_size", "decay", "validations_per_epoch", "patience", "tuning", "optimizer")
+"""The keys of `executor.sft` in whose place the one model takes the planner's."""
+
+
+class JointTraining:
+    """The `joint` section, whose stages replace the warm start, the executor's SFT and RL."""
+
+    def stages(self) -> list[Stage]:
+        """Return its stages, in order."""
+        return [JointWarmStart(), JointRl()]
+
+
+class JointWarmStart(WarmStart):
+    """Fine-tunes one model on the planner's examples and the executor's together."""
+
+    replaces = ("warm_start", "executor", "executor_check")
+    ignores = dict.fromkeys(
+        ("executor.model", *(f"executor.sft.{key}" for key in _OWN_SFT)),
+        "credit=joint trains one model; set planner.model and planner.sft.*",
+    )
+    reads = (*StepwiseWarmStart.reads, *ExecutorSft.reads)
+
+    def check(self, run: Run) -> None:
+        config = run.config
+        require(
+            run.resources.executor_engine.runs_our_weights, "credit=joint trains the executor too; drop engine=http"
+        )
+        require(not config.controller, "credit=joint leaves every choice to the one model; drop the controller")
+        ExecutorSft().check_teacher(run, self.name)
+        super().check(run)
+
+    def run(self, run: Run) -> dict[str, Any]:
+        """Each kind of example keeps its own share and epochs. The other settings are `planner.sft`'s."""
+        config, start = run.config, starting_model(run.config.planner.model, "planner")
+        plans = (StepwiseWarmStart() if config.stepwise else WarmStart()).examples(run, start)
+        steps = ExecutorSft().examples(run, TextCodec.load(start), self.name)
+        kinds = (plans.train, config.planner.sft.epochs), (steps.train, config.executor.sft.epochs)
+        shown = [replace(each, weight=each.weight * epochs) for own, epochs in kinds for each in own]
+        passes = sum(len(own) * epochs for own, epochs in kinds) / max(len(shown), 1)
+        settings, val = replace(config.planner.sft, epochs=passes), [*plans.val, *steps.val]
+        counts = {"planner": plans.counts, "executor": steps.counts}
+        return counts | fine_tune(run, self.name, start, self.name, shown, val, settings)
+
+
+class JointRl(PlannerRl):
+    """Runs RL on every turn of an episode. The trained model is also saved as the executor."""
+
+    replaces = ("rl",)
+
+    def runs_every_plan(self, run: Run) -> bool:
+        return True
+
+    def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[JointPolicy, None]:
+        planning = run.config.stepwise or run.config.planner
+        return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, run.resources.retriever()), None
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [*super().outputs(run), run.folder.model("executor")]
+
+    def run(self, run: Run) -> dict[str, Any]:
+        summary = super().run(run)
+        link(run.folder.model("planner"), run.folder.model("executor"))
+        return summary

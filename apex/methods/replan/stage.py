@@ -1,0 +1,54 @@
+"""The replanner's SFT, on gold plans that are cut where a step is said to have failed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from apex.agents.plan_format import PlanFormat
+from apex.core import Example, Plan
+from apex.core.plan import fill
+from apex.methods.replan.agent import render_failure
+from apex.models.text import TextCodec
+from apex.runs.stages import EARLIER_STAGES, ModelStage, Run, fine_tune, training_share
+from apex.training import Demonstration, SftSettings
+from apex.training.gold_chains import OtherRelations, gold_chain, has_chain, prefix
+
+
+@dataclass(frozen=True)
+class ReplannerSft(ModelStage):
+    """The `replanner` section: a stage that fine-tunes a copy of the trained planner.
+
+    The planner stays as it is, so that the rows `replan` and `planner` begin with the same plans.
+    """
+
+    prompt: str
+    sft: SftSettings
+
+    name = "replanner"
+    reads = ("replanner", "planner", "seed", EARLIER_STAGES)
+
+    def run(self, run: Run) -> dict[str, Any]:
+        start = str(run.resources.trained("planner"))
+        spelling = PlanFormat.suiting(TextCodec.load(start), run.config.planner.max_steps)
+        train = training_share(run, self.name, list(filter(has_chain, run.data.train)), self.sft)
+        seed = run.seed(self.name)
+        shown, val = (replanning_examples(split, self.prompt, spelling, seed) for split in (train, run.data.val))
+        return {"questions": len(train)} | fine_tune(run, self.name, start, self.name, shown, val, self.sft)
+
+
+def replanning_examples(
+    examples: Sequence[Example], template: str, spelling: PlanFormat, seed: int
+) -> list[Demonstration]:
+    """A gold plan is cut at a random step, where a wrong one fails, or the right one does. The target is the rest."""
+    random, other, shown = Random(seed), OtherRelations(examples), []
+    for example in filter(has_chain, examples):
+        assert example.plan
+        chain, steps = gold_chain(example), example.plan.steps
+        done = random.randrange(len(steps))
+        failed = (other(example, done, random) if random.random() < 2 / 3 else "") or chain.steps[done].text
+        names = {s.number: s.answer if s.number <= done else f"#{s.number - done}" for s in chain.steps}
+        rest = Plan(tuple(fill(step, names) for step in steps[done:]))
+        prompt = render_failure(template, prefix(chain, done, failed))
+        shown.append(Demonstration(prompt, spelling.render(rest), example.weight))
+    return shown

@@ -1,0 +1,128 @@
+"""The fast decoder: one page of cache per prompt, allocated once and shared by all of that prompt's samples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from apex.models.batching import pad
+from apex.models.fast.attention import attend, mask_bias
+from apex.models.fast.packed import distance_bias, encode, packed_states
+from apex.models.fast.prefix_tree import PrefixTree
+from apex.models.fast.tree_attention import TreeAttention
+from apex.models.language_model import LanguageModel
+
+_COMPACT_BELOW = 0.7
+"""Finished pages are dropped, at the price of a copy, once no more than this share is in use."""
+
+
+class _Pages:
+    """Each attention module's keys and values, [2, pages, heads, slots, width]. A prompt fills the first slots."""
+
+    def __init__(self, prompt_tokens: Tensor, room: int) -> None:
+        self._prompt_tokens, self._room = prompt_tokens, room
+        self._stores: dict[Any, Tensor] = {}
+
+    def of(self, module: Any, key: Tensor, value: Tensor) -> Tensor:
+        """The first call for a module brings the prompts' keys and values."""
+        if module not in self._stores:
+            (pages, filled), (_, heads, width) = self._prompt_tokens.shape, key.shape
+            store = self._stores[module] = key.new_empty(2, pages, heads, filled + self._room, width)
+            store[:, :, :, filled:] = 0  # An unused slot is masked, but must still be finite.
+            for part, tokens in zip(store, (key, value), strict=True):
+                part[:, :, :filled] = tokens[self._prompt_tokens].transpose(1, 2)
+        return self._stores[module]
+
+    def keep(self, pages: Tensor) -> None:
+        for module, store in self._stores.items():
+            self._stores[module] = store.index_select(1, pages)
+
+
+class PagedDecoder:
+    """A `Decoder`. A row is a mask over the slots of its page, so rows fork and end without a key being copied."""
+
+    def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
+        self._model, self._whole_pages = model, False
+        self._head, device = model.network.get_output_embeddings(), model.device
+        self._encoded: Tensor | None = None
+        tree = PrefixTree()
+        paths = [[] if model.encoder_decoder else tree.add(prompt) for prompt in prompts]
+        tokens, real = pad(paths, device)
+        room = samples * (steps - 1) + model.encoder_decoder
+        self._own = _Pages(tokens, room)
+        self._visible = torch.nn.functional.pad(real.bool(), (0, room))
+        self._positions = real.sum(1)
+        self._next_slot = self._positions.clone()
+        self._arrange(torch.arange(len(prompts), device=device))
+
+        if model.encoder_decoder:
+            self._encoded, spans = encode(model, prompts)
+            tokens, real = pad(spans, device)
+            self._cross = _Pages(tokens, 0)
+            self._cross_bias = mask_bias(real[:, None].bool(), model.network.config, model.dtype)
+            self._slot_positions = torch.zeros_like(self._visible, dtype=torch.long)
+            self._distance_bias = distance_bias(model, steps)
+            self.first_logits = self.step(torch.full_like(self._positions, model.decoder_start_id))
+            self._encoded = self._encoded[:1]  # Its keys are in the pages now; T5's blocks only need something here.
+        else:
+            self.first_logits = self._head(self._prefill(tree)[[path[-1] for path in paths]])
+
+    def regroup(self, parents: Sequence[int], final: bool = False) -> None:
+        self._whole_pages = final
+        if list(parents) == list(range(len(self._page))):
+            return
+        rows = torch.tensor(parents, device=self._model.device)
+        page, self._visible, self._positions = self._page[rows], self._visible[rows], self._positions[rows]
+        live, renumbered = page.unique_consecutive(return_inverse=True)
+        if len(live) <= _COMPACT_BELOW * len(self._next_slot):
+            page, self._next_slot = renumbered, self._next_slot[live]
+            self._own.keep(live)
+            if self._model.encoder_decoder:
+                self._cross.keep(live)
+                self._cross_bias, self._slot_positions = self._cross_bias[live], self._slot_positions[live]
+        self._arrange(page)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """All state changes in place, and after a final `regroup` no value is read back, so this can be replayed."""
+        model, slots = self._model, self._next_slot[self._page] + self._lane
+        self._next_slot += self._rows_per_page
+        self._visible.scatter_(1, slots[:, None], True)
+        used = slice(None if self._whole_pages else int(self._next_slot.max()))
+        bias = mask_bias(self._visible[:, used][self._grid], model.network.config, model.dtype)
+        if model.encoder_decoder:  # All of T5's rows are at one position.
+            self._slot_positions[self._page, slots] = self._positions
+            bias = bias + self._distance_bias(self._positions[:1] - self._slot_positions[:, None, used])
+
+        def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+            if module.is_causal:
+                keys, values = self._own.of(module, key, value)
+                keys[self._page, :, slots], values[self._page, :, slots] = key, value
+                output = attend(query[self._grid], keys[:, :, used], values[:, :, used], bias, scale)
+            else:
+                keys, values = self._cross.of(module, key, value)
+                output = attend(query[self._grid], keys, values, self._cross_bias, scale)
+            return output[self._page, self._lane]
+
+        logits: Tensor = self._head(packed_states(model, tokens, self._positions, layout, self._encoded))
+        self._positions += 1
+        return logits
+
+    def _prefill(self, tree: PrefixTree) -> Tensor:
+        """The prompts run as one tree, so an instruction that they share is computed once."""
+        attention, device = TreeAttention(self._model, tree), self._model.device
+
+        def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+            self._own.of(module, key, value)
+            return attention(module, query, key, value, scale)
+
+        tokens, depths = torch.tensor([tree.tokens, tree.depths], device=device)
+        return packed_states(self._model, tokens, depths, layout)
+
+    def _arrange(self, page: Tensor) -> None:
+        """Rows come in the order of their pages. The grid, [pages, lanes], holds them; its gaps hold row 0."""
+        rows = torch.arange(len(page), device=page.device)
+        self._page, self._lane = page, rows - torch.searchsorted(page, page)
+        self._rows_per_page = page.bincount(minlength=len(self._next_slot))
+        self._grid = page.new_zeros(len(self._next_slot), int(self._rows_per_page.max()))
+        self._grid[page, self._lane] = rows

@@ -1,0 +1,89 @@
+"""The fastest paths that give a model's own log-probs. Each model is probed once, and a fall-back says why."""
+
+import logging
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from apex.core import Turn
+from apex.models.decoding import Decoder, PlainDecoder, UncachedDecoder
+from apex.models.fast.activation_cache import paged_decoder
+from apex.models.fast.packed import routes_every_layer
+from apex.models.fast.paged_decoder import PagedDecoder
+from apex.models.fast.tree_scorer import TreeScorer
+from apex.models.language_model import LanguageModel
+from apex.models.logprobs import PlainScorer, Scorer
+
+log = logging.getLogger(__name__)
+NewDecoder = Callable[[LanguageModel, Sequence[tuple[int, ...]], int, int], Decoder]
+"""From a model, prompts, samples per prompt and the most tokens that one may have."""
+
+_decoders: WeakKeyDictionary[LanguageModel, NewDecoder] = WeakKeyDictionary()
+_PROMPTS = ("Who wrote it?", "Who built the old bridge?")
+_REPLIES = ("It was her, I think.", "It is not so.", "Nobody did that.")
+_STEPS = 3
+
+
+def best_decoder(model: LanguageModel) -> NewDecoder:
+    if model not in _decoders:
+        choice: NewDecoder = paged_decoder
+        if reason := _why_not_packed(model):
+            uncached = _fault(model, "its own cache", lambda model, turns: _decoded(PlainDecoder, model, turns))
+            choice = UncachedDecoder if uncached else PlainDecoder
+            how = "plain padded batches and with no cache" if uncached else "plain padded batches"
+            log.warning("%s: running on %s, which is slower: %s", model.network.name_or_path, how, uncached or reason)
+        _decoders[model] = choice
+    return _decoders[model]
+
+
+def packs(model: LanguageModel) -> bool:
+    return best_decoder(model) is paged_decoder
+
+
+def best_scorer(model: LanguageModel) -> Scorer:
+    return TreeScorer() if packs(model) else PlainScorer()
+
+
+def _why_not_packed(model: LanguageModel) -> str:
+    config = model.network.config
+    # A short probe would not show these.
+    if getattr(config, "sliding_window", None) or getattr(config, "attention_chunk_size", None):
+        return "its attention has a window"
+    if getattr(config, "final_logit_softcapping", None):
+        return "it caps its logits"
+    if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
+        return "its positions depend on the length of the batch"
+    if not model.takes_layouts:
+        return "it does not use torch's fused attention"
+    return (
+        _fault(model, "packing", lambda model, turns: TreeScorer()(model, turns).logprobs)
+        or ("" if routes_every_layer(model) else "not all of its layers take packed tokens")
+        or _fault(model, "a paged cache", lambda model, turns: _decoded(PagedDecoder, model, turns))
+    )
+
+
+@torch.no_grad()
+def _fault(model: LanguageModel, name: str, logprobs: Callable[[LanguageModel, list[Turn]], Tensor]) -> str:
+    """What is wrong with this way to log-probs. It is tried without autocast, whose noise would hide a small error."""
+    model, codec = model.without_autocast(), model.codec
+    turns = [Turn("", prompt, ids[:_STEPS]) for prompt in codec.prompts(_PROMPTS) for ids in codec.targets(_REPLIES)]
+    try:
+        found = logprobs(model, turns)
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        return f"{name} fails ({type(error).__name__})"
+    gap = float((found - PlainScorer()(model, turns).logprobs).abs().mean())
+    return (
+        "" if gap <= (1e-4 if model.dtype == torch.float32 else 0.1) else f"{name} changes its log-probs by {gap:.2g}"
+    )
+
+
+def _decoded(new_decoder: NewDecoder, model: LanguageModel, turns: list[Turn]) -> Tensor:
+    """The turns' log-probs, a token at a time."""
+    samples, tokens = len(_REPLIES), torch.tensor([turn.ids for turn in turns], device=model.device)
+    decoder = new_decoder(model, [turn.prompt_ids for turn in turns[::samples]], samples, _STEPS)
+    parents = [row // samples for row in range(len(turns))]
+    decoder.regroup(parents)
+    logits = [decoder.first_logits[parents], *map(decoder.step, tokens.T[:-1])]
+    return torch.stack(logits, 1).float().log_softmax(-1).gather(2, tokens[..., None]).flatten()

@@ -1,0 +1,95 @@
+"""The fast implementation of log-probs: shared prompts, shared prefixes and repeated samples are computed once."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from apex.core import Turn
+from apex.models.fast.packed import encode, packed_states
+from apex.models.fast.prefix_tree import PrefixTree
+from apex.models.fast.tree_attention import TreeAttention
+from apex.models.language_model import LanguageModel
+from apex.models.logprobs import TokenScores, score_tokens
+
+_LOGITS_AT_ONCE = {"cpu": 2**25, "cuda": 2**28}
+
+
+class TreeScorer:
+    """Runs a micro-batch as one prefix tree, with no padding in the decoder."""
+
+    def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
+        order = sorted(range(len(turns)), key=lambda i: (len(turns[i].prompt_ids), turns[i].prompt_ids, turns[i].ids))
+        batches: list[list[int]] = []
+        used = 0
+        for prompt, members in groupby(order, key=lambda i: turns[i].prompt_ids):
+            group = list(members)
+            replies = [(), *(turns[i].ids for i in group)]
+            fresh = [len(b) - len(os.path.commonprefix([a, b])) for a, b in zip(replies, replies[1:], strict=False)]
+            if not batches or used + len(prompt) + sum(fresh) > budget:
+                batches.append([])
+                used = 0
+            used += len(prompt)
+            for position, tokens in zip(group, fresh, strict=True):
+                if batches[-1] and tokens and used + tokens > budget:  # The group alone is over the budget.
+                    batches.append([])
+                    used, tokens = len(prompt), len(turns[position].ids)
+                batches[-1].append(position)
+                used += tokens
+        return batches
+
+    def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores:
+        with model.autocast():
+            hidden, nodes = _states(model, turns)
+        chunks = list(score_chunks(model, turns, hidden, nodes, temperature))
+        again = partial(checkpoint, use_reentrant=False)  # Past one chunk, backward makes the logits again.
+        parts = [again(score, states) if len(chunks) > 1 else score(states) for score, states, _ in chunks]
+        order = torch.cat([places for _, _, places in chunks]).argsort()
+        return TokenScores(*(torch.cat(field)[order] for field in zip(*parts, strict=True)))
+
+
+def score_chunks(
+    model: LanguageModel, turns: Sequence[Turn], hidden: Tensor, nodes: Sequence[int], temperature: float
+) -> Iterator[tuple[Callable[[Tensor], tuple[Tensor, Tensor]], Tensor, Tensor]]:
+    """Logits are made only for the `nodes` that predict a sampled token, and a chunk at a time.
+
+    Each chunk is a function that gives the fields of `TokenScores`, its input, and its tokens' places among all.
+    """
+    head = model.network.get_output_embeddings()
+
+    def score(rows: Tensor, tokens: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
+        with model.autocast():
+            logits = head(states)
+        return score_tokens(logits, rows, tokens, temperature)
+
+    needed, rows = torch.tensor(nodes).unique(return_inverse=True)
+    tokens = torch.tensor([token for turn in turns for token in turn.ids])
+    size = max(1, _LOGITS_AT_ONCE[model.device.type] // head.weight.shape[0])
+    for chunk, states in enumerate(hidden.index_select(0, needed.to(model.device)).split(size)):
+        places = (rows // size == chunk).nonzero()[:, 0]
+        own_rows, own_tokens, places = torch.stack([rows[places] % size, tokens[places], places]).to(model.device)
+        yield partial(score, own_rows, own_tokens), states, places
+
+
+def causal_tree(turns: Sequence[Turn]) -> tuple[PrefixTree, list[int]]:
+    """The turns as a decoder-only model reads them, and the node that predicts each sampled token."""
+    tree = PrefixTree()
+    return tree, [n for t in turns for n in tree.add(t.prompt_ids + t.ids[:-1])[len(t.prompt_ids) - 1 :]]
+
+
+def _states(model: LanguageModel, turns: Sequence[Turn]) -> tuple[Tensor, list[int]]:
+    """The last hidden state of each node, and the node that predicts each sampled token."""
+    if model.encoder_decoder:
+        tree = PrefixTree()
+        roots = {ids: root for root, ids in enumerate(dict.fromkeys(turn.prompt_ids for turn in turns))}
+        nodes = [n for t in turns for n in tree.add((model.decoder_start_id, *t.ids[:-1]), roots[t.prompt_ids])]
+        encoded, sources = encode(model, list(roots))
+    else:
+        tree, nodes = causal_tree(turns)
+        encoded, sources = None, []
+    tokens, depths = torch.tensor([tree.tokens, tree.depths], device=model.device)
+    return packed_states(model, tokens, depths, TreeAttention(model, tree, sources), encoded), nodes

@@ -1,0 +1,41 @@
+"""`metrics.jsonl`, the outside loggers and the progress line of one training stage."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from apex.core.progress import Report, progress
+from apex.io.storage import write_jsonl
+from apex.runs.loggers import Logger, open_loggers
+from apex.runs.stage import Run
+
+_SHOWN = ("loss", "reward", "format_rate", "val_score")
+
+
+class MetricsLogger:
+    def __init__(self, run: Run, stage: str, report: Report, closing: ExitStack) -> None:
+        self._run, self._stage, self._report, self._closing = run, stage, report, closing
+        self._loggers: list[Logger] = []
+        self._latest: dict[str, float] = {}
+
+    def begin(self, after_step: int, total_steps: int) -> None:
+        self._total, folder = total_steps, self._run.folder
+        kept = [line for line in folder.read_metrics() if line["stage"] != self._stage or line["step"] <= after_step]
+        write_jsonl(folder.metrics, kept)
+        self._loggers = open_loggers(self._run, self._stage, after_step, self._closing)
+
+    def record(self, step: int, metrics: Mapping[str, float]) -> None:
+        finite = {key: value for key, value in metrics.items() if math.isfinite(value)}
+        with self._run.folder.metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"stage": self._stage, "step": step, **dict.fromkeys(metrics), **finite}) + "\n")
+        for logger in self._loggers:
+            logger(step, finite)
+        self._latest |= finite
+        self._report(step, self._total, "  ".join(f"{k} {self._latest[k]:.3f}" for k in _SHOWN if k in self._latest))
+
+
+@contextmanager
+def metrics_logger(run: Run, stage: str) -> Iterator[MetricsLogger]:
+    with progress(stage) as report, ExitStack() as closing:
+        yield MetricsLogger(run, stage, report, closing)

@@ -1,0 +1,195 @@
+"""Builds a run's agents and its environment from the config."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from apex.agents import ExecutorSettings, Planner, SearchExecutor, StepwisePlanner
+from apex.agents.controller import LearnedController
+from apex.cluster.engines import EngineMaker, RayEngine
+from apex.cluster.placement import Cluster
+from apex.cluster.resource_request import ResourceRequest
+from apex.config.schema import Config, own_sections
+from apex.config.targets import Factory, factory
+from apex.core import Engine, Environment, Retriever, ScoringEngine, Sieve
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.io.corpus import StoredCorpus
+from apex.io.storage import link, model_folder
+from apex.models import LanguageModel
+from apex.models.loading import pick_device
+from apex.models.text import TextCodec
+from apex.runs.folder import RunFolder
+
+_TORCH = {"_target_": "apex.models.TorchEngine"}
+_SIEVE_TAKES = ("engine", "folder")
+
+
+class RunResources:
+    """Every node is checked when this is made. Models load, and Ray starts, only when first needed."""
+
+    def __init__(self, config: Config, models: RunFolder, own: RunFolder, closing: ExitStack) -> None:
+        """`own` has the index, and is the folder that a cluster's nodes share."""
+        self._config, self.models, self.own, runtime = config, models, own, config.runtime
+        if not runtime.address:
+            pick_device(runtime.device)
+        maker = partial(EngineMaker.of, device=runtime.device, precision=runtime.precision)
+        self.executor_engine = maker("engine", config.engine)
+        default = config.engine if self.executor_engine.runs_our_weights else _TORCH
+        self.planner_engine = maker("planner_engine", config.planner_engine or default)
+        require(self.planner_engine.runs_our_weights, "planner_engine must run the run's own model; use torch or vllm")
+        self.small_engine = maker("engine", _TORCH)
+        self._sieves = {name: factory(f"sieves.{name}", spec, _SIEVE_TAKES) for name, spec in config.sieves.items()}
+        self._environment = factory("environment", config.environment, ("pool",))
+        self._pool = factory("runtime.pool", runtime.pool, ("executor", "retriever", "places"))
+        self.new_retriever = factory("retriever", config.retriever)
+        self.own_passages: bool = getattr(self.new_retriever(), "own_passages", False)
+
+        in_place = self.planner_engine.wraps_a_model and not (runtime.trainers or config.rl.overlap)
+        engines = int(bool(runtime.trainers or runtime.ray) and not in_place)
+        engines = engines if runtime.engines is None else runtime.engines
+        self.samples_in_place = in_place and not engines
+        """Whether RL samples from the weights that it trains, and not from a copy."""
+        seated = runtime.ray and self._pool.takes("places")
+        actors = self._pool.arguments.get("actors", 1) if seated else 0
+        self._pools, self._engines = ExitStack(), ExitStack()
+        self._open_pool: tuple[str, Any] | None = None
+        self._open_planner: tuple[str, Engine] | None = None
+        self.trained_with = set(config.sections)
+        """The names of the sections and stages that the models are trained with."""
+        if models.exists:
+            self.trained_with |= {*own_sections(models.config()), *models.manifest()["stages"]}
+        ray = closing.enter_context(ExitStack())
+        self.cluster = Cluster(
+            runtime, ResourceRequest(runtime.trainers, engines, actors, runtime.placement == "apart"), ray
+        )
+        closing.callback(self._close)
+        self.executor_engine, self.planner_engine = (
+            replace(each, sharers=self.cluster.request.sharers) for each in (self.executor_engine, self.planner_engine)
+        )
+
+    def load(self, name: str) -> LanguageModel:
+        return LanguageModel.load(name, self._config.runtime.device, False, self._config.runtime.precision)
+
+    def engine(self, maker: EngineMaker, name: str | Path, lora_rank: int = 0) -> Engine:
+        """Over that model. There is one at a time: it lasts until the next, or the end of the stage."""
+        self.close_engine()
+        if self.cluster.request.engines and maker.runs_our_weights:
+            new = partial(maker, self.visible(name), lora_rank)
+            engine: Engine = RayEngine(new, TextCodec.load(str(name)), self.cluster.placement().engines)
+        else:
+            engine = maker(str(name), lora_rank)
+        self._engines.callback(getattr(engine, "close", lambda: None))
+        return engine
+
+    def planner(self, role: str = "planner") -> Planner:
+        whole = self._config.stepwise is None
+        require(whole, f"{self.models.path}: its planner asks step by step, and writes no whole plan; give another run")
+        return Planner(self._planning(role), self._config.planner)
+
+    def stepwise_planner(self, role: str = "planner") -> StepwisePlanner:
+        assert self._config.stepwise
+        return StepwisePlanner(cast(ScoringEngine, self._planning(role)), self._config.stepwise)
+
+    def scoring_engine(self, folder: str | Path) -> ScoringEngine:
+        """Load a small model, such as a judge or a reranker, which runs in this process beside the planner."""
+        return cast(ScoringEngine, self.small_engine(str(folder)))
+
+    def trained(self, role: str) -> Path:
+        """Return the folder of a model that an earlier stage has written."""
+        path = self.models.model(role)
+        require(path.is_dir(), f"{self.models.path}: has no models/{role}; finish an `apex train` that makes one")
+        return path
+
+    def executor_model(self, role: str = "executor") -> Path:
+        """Return the folder of the executor's model, which need not exist if a server has the weights."""
+        return self.trained(role) if self.executor_engine.runs_our_weights else self.models.model(role)
+
+    def visible(self, name: str | Path) -> str:
+        """A model's name or folder, as every node can open it."""
+        path = Path(name).absolute()
+        if not self._config.runtime.address or not path.is_dir() or path.is_relative_to(self.own.path):
+            return str(name)
+        if not (shared := self.own.scratch / digest(str(path))).exists():
+            link(path, shared)
+        return str(shared)
+
+    def retriever(self) -> Retriever:
+        return _open_retriever(self.new_retriever, self.own.corpus, self.own.index)
+
+    def environment(self, role: str = "executor", **changes: Any) -> Environment:
+        """A new one, which remembers nothing, over the run's one pool of workers. Another `role` ends that pool."""
+        if self._open_pool is None or self._open_pool[0] != role:
+            self._pools.close()
+            self._open_pool = role, self._new_pool(role)
+            self._pools.callback(self._open_pool[1].close)
+        environment: Environment = self._environment(pool=self._open_pool[1], **changes)
+        return environment
+
+    def start_over(self) -> None:
+        """Give up every worker, and ask the cluster for new ones."""
+        self._close()
+        self.cluster.start_over()
+
+    def _planning(self, role: str) -> Engine:
+        if self._open_planner is None or self._open_planner[0] != role:
+            engine = self.engine(self.planner_engine, self.trained(role))
+            self._open_planner = role, engine
+        return self._open_planner[1]
+
+    def _new_pool(self, role: str) -> Any:
+        config = self._config
+        controller = LearnedController.load(self.trained("controller")) if config.controller else None
+        sieves = {name: (node, self.visible(self.models.model(name))) for name, node in self._sieves.items()}
+        sieve, folder = partial(_load_sieve, self.small_engine, sieves), self.visible(self.executor_model(role))
+        executor = partial(_load_executor, self.executor_engine, folder, config.executor, controller, sieve)
+        retriever = partial(_open_retriever, self.new_retriever, self.own.corpus, self.own.index)
+        if config.runtime.ray:
+            self.cluster.connect()
+        seated = {"places": self.cluster.placement().actors} if self.cluster.request.actors else {}
+        return self._pool(executor=executor, retriever=retriever, **seated)
+
+    def close_engine(self) -> None:
+        self._open_planner = None
+        self._engines.close()
+
+    def _close(self) -> None:
+        self.close_engine()
+        self._open_pool = None
+        self._pools.close()
+
+
+def starting_model(name: str, role: str) -> str:
+    """`name` itself or, if it is an earlier run, that run's model for this role."""
+    if not RunFolder(Path(name)).exists:
+        return name
+    folder = model_folder(name, role)
+    require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
+    return str(folder)
+
+
+def _load_executor(
+    engine: EngineMaker,
+    folder: str,
+    settings: ExecutorSettings,
+    controller: LearnedController | None,
+    sieves: Callable[[str], Sieve],
+) -> SearchExecutor:
+    return SearchExecutor(engine(folder), settings, controller, sieves)
+
+
+def _load_sieve(engine: EngineMaker, sieves: Mapping[str, tuple[Factory, str]], name: str) -> Sieve:
+    """It gets those of `engine` and `folder` that it takes, both of `models/NAME`."""
+    node, folder = sieves[name]
+    offered: dict[str, Callable[[], object]] = {"engine": partial(engine, folder), "folder": partial(Path, folder)}
+    sieve: Sieve = node(**{key: new() for key, new in offered.items() if node.takes(key)})
+    return sieve
+
+
+def _open_retriever(new: Factory, corpus: Path, index: Path) -> Retriever:
+    retriever: Retriever = new()
+    retriever.open(StoredCorpus(corpus), index)
+    return retriever

@@ -1,0 +1,2 @@
+"""`apex compare`: `grid` expands a command into runs, `sweep` and `jobs` train them, and `comparison` writes the
+tables."""

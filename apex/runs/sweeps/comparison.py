@@ -1,0 +1,167 @@
+"""A comparison's folder: which runs make which arm, and the tables and report drawn from them."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from apex.analysis import exports
+from apex.analysis.comparison import compare
+from apex.analysis.tables import comparison_tables
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.io.storage import is_record, json_text, read_versioned, write_json, write_text
+from apex.runs.finished import read_finished
+from apex.runs.folder import RunFolder, claimed, fixed_settings, result_settings
+from apex.runs.sweeps.grid import Cell
+from apex.runs.sweeps.sweep import Sweep
+
+FORMAT = 1
+Members = Mapping[str, Sequence[Path]]
+"""Each arm's run folders."""
+
+
+class ComparisonFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self._record = self.path / "comparison.json"
+
+    @property
+    def exists(self) -> bool:
+        return is_record(self._record, "arms", "baseline", "failed", "sets")
+
+    def read(self) -> dict[str, Any]:
+        return read_versioned(self._record, FORMAT)
+
+    def members(self) -> dict[str, list[Path]]:
+        return {arm: [(self.path / name).resolve() for name in names] for arm, names in self.read()["arms"].items()}
+
+    def locked(self) -> AbstractContextManager[None]:
+        return claimed(self.path, self.exists, "a comparison")
+
+    def require_only(self, is_ours: Callable[[Path], bool]) -> None:
+        """Refuse a folder that holds a comparison of other runs, whose tables would be lost."""
+        for path in chain(*self.members().values()) if self.exists else ():
+            require(is_ours(path), f"out={self.path}: holds another comparison, with {path}; give another out")
+
+    def begin(self) -> None:
+        if not self.exists:
+            write_json(self._record, {"format": FORMAT, "arms": {}, "baseline": None, "failed": {}, "sets": {}})
+
+    def conclusions(self, members: Members, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
+        """Each file's text. Nothing is written, so runs that cannot be paired leave no folder behind."""
+        from apex.analysis.report import comparison_report
+
+        arms = {arm: [read_finished(RunFolder(path)) for path in paths] for arm, paths in members.items()}
+        # Paths are relative, so that the folder can be moved together with its runs.
+        places = {arm: [os.path.relpath(p.resolve(), self.path.resolve()) for p in ps] for arm, ps in members.items()}
+        record = {"format": FORMAT, "arms": places, "baseline": baseline, "failed": failed}
+        record |= compare(arms, baseline if baseline in arms else None) if arms else {"sets": {}}
+        tables = comparison_tables(record)
+        return {
+            self._record.name: json_text(record),
+            "comparison.md": exports.markdown(tables),
+            "comparison.tex": exports.latex(tables),
+            "comparison.csv": exports.spreadsheet(record),
+            "report.html": comparison_report(self.path.name, arms, record),
+        }
+
+    def write(self, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            write_text(self.path / name, text)
+
+    def redraw(self) -> None:
+        record = self.read()
+        require(record["arms"], f"{self.path}: has no finished run yet; run its `apex compare` again")
+        with self.locked():
+            self.write(self.conclusions(self.members(), record["baseline"], record["failed"]))
+
+
+def compare_grid(
+    cells: Sequence[Cell],
+    out: Path | None = None,
+    baseline: str | None = None,
+    jobs: int | None = None,
+    shared: Path | None = None,
+) -> ComparisonFolder:
+    baseline = _find_arm(baseline, [cell.arm for cell in cells])
+    folder = ComparisonFolder(out or _default_folder(cells))
+    sweep = Sweep(cells, folder.path)
+    at_once = sweep.at_once(jobs)
+    with folder.locked():
+        folder.require_only(lambda path: path.parent == folder.path.resolve())
+        folder.begin()
+        whole = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
+        members: dict[str, list[Path]] = {}
+        for cell in cells:
+            if cell.name in whole:
+                members.setdefault(cell.arm, []).append(folder.path / cell.name)
+        folder.write(folder.conclusions(members, baseline, sweep.failures))
+    return folder
+
+
+def _default_folder(cells: Sequence[Cell]) -> Path:
+    """The hash in its name covers every run's settings. One that 0.1.0 named otherwise serves if it has these runs."""
+    wanted = {cell.name: result_settings(cell.values) for cell in cells}
+    own = Path(f"runs/compare-{digest(list(wanted.values()), 8)}")
+    for path in () if own.exists() else sorted(Path("runs").glob("compare-*")):
+        runs = [RunFolder(manifest.parent) for manifest in path.glob("*/manifest.json")]
+        if runs and all(run.holds(wanted.get(run.path.name)) and run.manifest()["version"] == "0.1.0" for run in runs):
+            return path
+    return own
+
+
+def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:
+    """A comparison's folder stands for its runs."""
+    named: dict[Path, str | None] = {}
+    for path in paths:
+        if (earlier := ComparisonFolder(path)).exists:
+            named |= {run: arm for arm, runs in earlier.members().items() for run in runs}
+        else:
+            named.setdefault(path.expanduser().resolve(), None)
+    require(named, f"{paths[0]}: has no finished run yet; run its `apex compare` again")
+    members = _arms_of(named)
+    baseline = _find_arm(baseline, list(members))
+    folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
+    files = folder.conclusions(members, baseline, {})
+    with folder.locked():
+        folder.require_only(named.__contains__)
+        folder.write(files)
+    return folder
+
+
+def _arms_of(named: Mapping[Path, str | None]) -> Members:
+    """Runs that differ only in their seed make one arm. Where it has no name, it gets that of its first folder."""
+    arms: dict[str, list[Path]] = {}
+    recipes: dict[str, tuple[str, set[int]]] = {}
+    for path, given in named.items():
+        recipe, seed = _recipe(RunFolder(path))
+        arm = next((arm for arm, (known, seeds) in recipes.items() if known == recipe and seed not in seeds), None)
+        if arm is None:
+            stem = re.sub(rf"[-_]?seed[-_=]?{seed}$", "", path.name) or path.parent.name
+            arm = next(n for n in (given or stem, f"{path.parent.name}/{stem}", str(path)) if n not in arms)
+        arms.setdefault(arm, []).append(path)
+        recipes.setdefault(arm, (recipe, set()))[1].add(seed)
+    return arms
+
+
+def _recipe(folder: RunFolder) -> tuple[str, int]:
+    """A hash of all that makes a run, its seed aside, and the seed."""
+    values, manifest = folder.config(), folder.manifest()
+    inputs = [entry["sha256"] for entry in manifest["inputs"] if entry["role"] != "run"]
+    code = [entry.get("code") for entry in manifest["stages"].values()]
+    seed = values["seed"]
+    settings = {k: v for k, v in fixed_settings(values).items() if k not in ("seed", "retriever.seed") or v != seed}
+    return digest([settings, values["rl"]["steps"], inputs, code]), seed
+
+
+def _find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:
+    """`apex` will do for `reward=apex`."""
+    if wanted is None or wanted in arms:
+        return wanted
+    found = {arm for arm in arms if arm.rpartition("=")[2] == wanted}
+    require(len(found) == 1, f"--baseline {wanted}: name one of the arms: {', '.join(dict.fromkeys(arms))}")
+    return found.pop()

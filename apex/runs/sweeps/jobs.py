@@ -1,0 +1,97 @@
+"""Runs as processes of their own, so that one that fails, or is killed for its memory, leaves the others be."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from apex.config.compose import Values
+from apex.core import InputError
+from apex.core.progress import QUIET, log_to_stderr
+
+_POLL_SECONDS = 0.1
+
+
+def train_all(runs: Mapping[str, Values], shared: Path, at_once: int) -> Iterator[tuple[str, str | None]]:
+    """Each run's name as it ends, with why it failed, or None. Runs that go on at once split the cores."""
+    import torch
+
+    waiting, running = list(runs), dict[str, subprocess.Popen[str]]()
+    threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // at_once))} if at_once > 1 else {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < at_once:
+                name = waiting.pop(0)
+                running[name] = _start(name if at_once > 1 else "", runs[name], shared, threads)
+            time.sleep(_POLL_SECONDS)
+            for name in [name for name, process in running.items() if process.poll() is not None]:
+                yield name, _failure(running.pop(name), _reason_file(runs[name]))
+    finally:
+        for process in running.values():
+            process.communicate()  # Closing its input interrupts it.
+
+
+def _start(prefix: str, values: Values, shared: Path, variables: Mapping[str, str]) -> subprocess.Popen[str]:
+    # -P keeps a rewards.py in the current folder from shadowing our package. Ctrl-C reaches it through us alone.
+    command = [sys.executable, "-P", "-m", __name__]
+    _reason_file(values).unlink(missing_ok=True)
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=sys.__stderr__,
+        text=True,
+        env={**QUIET, **os.environ, **variables},
+        start_new_session=True,
+    )
+    print(json.dumps([prefix, values, str(shared)]), file=process.stdin, flush=True)
+    return process
+
+
+def _reason_file(values: Values) -> Path:
+    return Path(f"{values['out']}.failed.txt")
+
+
+def _failure(process: subprocess.Popen[str], reason: Path) -> str | None:
+    process.communicate()
+    if not process.returncode:
+        return None
+    if reason.exists():
+        return reason.read_text(encoding="utf-8").partition("\n")[0]
+    return f"ended with status {process.returncode}" + ("; out of memory?" if process.returncode == -9 else "")
+
+
+def _interrupt_when_orphaned() -> None:
+    while os.read(0, 1):
+        pass
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def _main() -> int:
+    prefix, values, shared = json.loads(sys.stdin.readline())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
+    threading.Thread(target=_interrupt_when_orphaned, daemon=True).start()
+    log_to_stderr(prefix)
+    from apex.runs.pipeline import train
+    from apex.runs.sharing import SharedStages
+
+    try:
+        train(values, SharedStages(Path(shared)))
+    except Exception as error:
+        said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        _reason_file(values).write_text(f"{said}\n\n{traceback.format_exc()}", encoding="utf-8")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = 128 + signal.SIGINT
+    with suppress(KeyboardInterrupt):
+        status = _main()
+    sys.exit(status)

@@ -1,0 +1,76 @@
+"""Training the runs of a comparison, in a folder of their own."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from apex.cluster.placement import Cluster
+from apex.cluster.resource_request import ResourceRequest
+from apex.config.schema import RuntimeConfig
+from apex.core import InputError
+from apex.core.errors import require
+from apex.core.hashing import digest
+from apex.runs.pipeline import open_training
+from apex.runs.sweeps.grid import Cell
+from apex.runs.sweeps.jobs import train_all
+
+log = logging.getLogger(__name__)
+
+
+class Sweep:
+    def __init__(self, cells: Sequence[Cell], out: Path) -> None:
+        """Checks every run, and writes nothing. A run that is refused has failed; if all are, so is the whole."""
+        self._out = out
+        self.cells = [replace(cell, values=cell.values | {"out": str(out / cell.name)}) for cell in cells]
+        self.failures: dict[str, str] = {}
+        self._unfinished: list[Cell] = []
+        self._on_cluster: list[tuple[RuntimeConfig, ResourceRequest]] = []
+        asked: dict[str, Cell] = {}
+        for cell in self.cells:
+            try:
+                with open_training(cell.values) as run:
+                    if run.pending:
+                        self._unfinished.append(cell)
+                        wanted = (run.config.runtime, run.resources.cluster.request)
+                        if run.config.runtime.address and wanted not in self._on_cluster:
+                            self._on_cluster.append(wanted)
+                    sets = {
+                        name: sorted((e.id, e.question, e.answers) for e in s) for name, s in run.data.evals.items()
+                    }
+                    asked.setdefault(digest(sets), cell)
+            except InputError as error:
+                self.failures[cell.name] = str(error)
+        if not asked:
+            raise InputError(self.failures[cells[0].name])
+        require(
+            len(asked) == 1,
+            f"{' and '.join(cell.name for cell in list(asked.values())[:2])} would be evaluated on different "
+            "questions, so they cannot be paired; give every arm and seed the same eval data",
+        )
+
+    def at_once(self, asked: int | None) -> int:
+        """By default one run or, on a cluster, as many as it has room for."""
+        rooms = []
+        for runtime, request in self._on_cluster:
+            with ExitStack() as closing:
+                cluster = Cluster(runtime, request, closing)
+                cluster.check(min(asked or 1, len(self._unfinished)))
+                rooms.append(max(1, cluster.available() // request.most))
+        return asked or min(rooms, default=1)
+
+    def finishing(self, at_once: int, shared: Path) -> Iterator[str]:
+        """Train what is unfinished. Gives the name of each run as it is whole; the others are in `failures`."""
+        for name, reason in self.failures.items():
+            log.warning("%s failed: %s", name, reason)
+        runs = {cell.name: cell.values for cell in self._unfinished}
+        log.info("%d runs, %d of them to do, %d at once, in %s", len(self.cells), len(runs), at_once, self._out)
+        yield from [cell.name for cell in self.cells if cell.name not in runs and cell.name not in self.failures]
+        for count, (name, failure) in enumerate(train_all(runs, shared, at_once), 1):
+            if failure:
+                self.failures[name] = failure
+                log.warning("%s failed: %s", name, failure)
+            log.info("%d of %d runs have ended; the last was %s", count, len(runs), name)
+            if not failure:
+                yield name

@@ -1,0 +1,84 @@
+"""Training one model for a stage: in this process, or on a team of workers."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from apex.config.schema import RuntimeConfig
+from apex.io.storage import explaining_a_full_disk
+from apex.models import LanguageModel, Tuning
+from apex.runs.metrics_logger import metrics_logger
+from apex.runs.stage import Run
+from apex.training import Checkpoints, fit
+from apex.training.distributed_context import DistributedContext
+from apex.training.loop import Observer
+from apex.training.weight_sync import save_trained
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    stage: str
+    start: str
+    """The model to begin with."""
+    role: str
+    """Under which it is saved."""
+    tuning: Tuning
+    checkpoint_every: int
+    trainer: Callable[..., Any]
+    """Makes the trainer from `model`, `team`, and what `train` is given to host. It is sent to the workers."""
+
+    def train(self, run: Run, model: LanguageModel | None = None, **hosted: Any) -> dict[str, Any]:
+        """`model` is `start`, if that is loaded here already. `hosted` stay in this process."""
+        folder, cluster = run.folder, run.resources.cluster
+        paths = (run.resources.visible(self.start), folder.checkpoints(self.stage), folder.model(self.role))
+        work = partial(self._fit, run.config.runtime, *paths)
+        with metrics_logger(run, self.stage) as book:
+            if not cluster.request.trainers:
+                return work(model, book, **hosted)
+            placement = cluster.placement()
+            from apex.cluster.ray_train import on_workers
+
+            return dict(
+                on_workers(partial(work, None), hosted | {"book": book}, placement, folder.scratch / "ray_train")
+            )
+
+    def _fit(
+        self,
+        runtime: RuntimeConfig,
+        start: str,
+        checkpoints: Path,
+        target: Path,
+        model: LanguageModel | None,
+        book: Observer,
+        **hosted: Any,
+    ) -> dict[str, Any]:
+        def untrained() -> LanguageModel:
+            fresh = LanguageModel.load(start, "cpu")
+            fresh.tune(self.tuning)
+            return fresh
+
+        with explaining_a_full_disk(target):
+            workers, model = (
+                _workers(runtime),
+                model or LanguageModel.load(start, runtime.device, False, runtime.precision),
+            )
+            trainer = self.trainer(model=model, workers=workers, **hosted)
+            kept = Checkpoints(checkpoints, self.checkpoint_every, runtime.keep_checkpoints, workers)
+            outcome = fit(trainer, trainer.schedule, kept, book if workers.is_main else None)
+            save_trained(model, target, workers, untrained)
+        return asdict(outcome)
+
+
+def copy_model(run: Run, start: str, role: str) -> dict[str, Any]:
+    LanguageModel.load(start, "cpu").save(run.folder.model(role))
+    return {"steps": 0}
+
+
+def _workers(runtime: RuntimeConfig) -> DistributedContext:
+    if not runtime.trainers:
+        return DistributedContext(runtime.activation_checkpointing)
+    from apex.training.torch_distributed import TorchDistributed
+
+    return TorchDistributed(runtime.strategy, runtime.activation_checkpointing)

@@ -1,0 +1,47 @@
+"""A stepwise planner's SFT examples, from gold plans or from any other chain of answered steps."""
+
+from collections.abc import Collection, Sequence
+from random import Random
+from typing import Literal
+
+from apex.agents.choosing import NO, YES
+from apex.agents.stepwise_planner import StepwisePrompts
+from apex.core import Example, State
+from apex.training.gold_chains import OtherRelations, gold_chain, has_chain, prefix
+from apex.training.sft import Demonstration
+
+Lesson = Literal["next", "stop", "guess"]
+
+
+def chain_examples(
+    example: Example, chain: State, enough: int, prompts: StepwisePrompts, kinds: Collection[Lesson]
+) -> list[Demonstration]:
+    """The chain answers the question from its first `enough` steps on."""
+    shown = []
+    for done, step in enumerate(chain.steps, 1):
+        after = prefix(chain, done)
+        lessons = {
+            "next": (prompts.render(prompts.next, prefix(chain, done - 1)), step.text),
+            "stop": (prompts.render(prompts.stop, after), YES if done >= enough else NO),
+            "guess": (
+                prompts.render(prompts.guess, after),
+                example.answers[0] if done >= enough else prompts.no_answer,
+            ),
+        }
+        shown += [Demonstration(*lessons[kind], example.weight) for kind in kinds]
+    return shown
+
+
+def gold_examples(
+    examples: Sequence[Example], prompts: StepwisePrompts, kinds: Collection[Lesson], setbacks: float, seed: int
+) -> list[Demonstration]:
+    """For the share `setbacks` of the steps, the gold one is also shown as what follows a wrong one that failed."""
+    random, other, shown = Random(seed), OtherRelations(examples), list[Demonstration]()
+    for example in filter(has_chain, examples):
+        chain = gold_chain(example)
+        shown += chain_examples(example, chain, len(chain.steps), prompts, kinds)
+        for done, step in enumerate(chain.steps):
+            if random.random() < setbacks and (wrong := other(example, done, random)):
+                prompt = prompts.render(prompts.next, prefix(chain, done, wrong))
+                shown.append(Demonstration(prompt, step.text, example.weight))
+    return shown

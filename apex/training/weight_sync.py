@@ -1,0 +1,57 @@
+"""Getting a model's new weights out: to the engine that samples for it, and into the folder of the trained model."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from apex.core import UpdatableEngine
+from apex.io.storage import remove
+from apex.models import LanguageModel
+from apex.models.updates import write_update
+from apex.training.distributed_context import DistributedContext
+from apex.training.shards import whole
+
+
+class WeightSync:
+    """For an engine that holds a copy of the model. Weights travel as files in `folder`, which both must see."""
+
+    def __init__(
+        self, model: LanguageModel, engine: UpdatableEngine, folder: Path, workers: DistributedContext | None = None
+    ) -> None:
+        self._model, self._engine, self._folder, self._workers = model, engine, folder, workers or DistributedContext()
+        self._version = 0
+
+    def __call__(self) -> None:
+        """The engine must be idle."""
+        model = self._model
+        named = model.trainable().items() if model.has_adapters else model.network.named_parameters()
+        weights = _gathered(named, model.dtype, self._workers)
+        if self._workers.is_main:
+            self._version += 1
+            remove(self._folder)
+            write_update(model, weights, path := self._folder / str(self._version))
+            self._engine.update(path)
+
+
+def save_trained(
+    model: LanguageModel, folder: Path, workers: DistributedContext, untrained: Callable[[], LanguageModel]
+) -> None:
+    """Shards are put together in `untrained()`: the model as it began, with the same weights trainable."""
+    weights = model.trainable()
+    if any(hasattr(weight, "full_tensor") for weight in weights.values()):
+        gathered = _gathered(weights.items(), torch.float32, workers)
+        if workers.is_main:
+            model = untrained()
+            model.network.load_state_dict(gathered, strict=False)
+    workers.from_main(lambda: model.save(folder))
+
+
+@torch.no_grad()
+def _gathered(
+    named: Iterable[tuple[str, Tensor]], dtype: torch.dtype, workers: DistributedContext
+) -> dict[str, Tensor]:
+    """On the leader's CPU, one at a time."""
+    weights = ((name, whole(weight.detach())) for name, weight in named)
+    return {name: weight.to("cpu", dtype) for name, weight in weights if workers.is_main}

@@ -1,2 +1,0 @@
-name: joint
-agent: {_target_: apex.agents.PlanFirst}

@@ -1,2 +1,0 @@
-name: pro_step
-agent: {_target_: apex.agents.Stepwise}
