@@ -79,6 +79,11 @@ def test_steps_are_not_shared_for_their_position_or_for_an_unknown_answer(ids, a
     assert [0, 40] in question_groups([*examples, sequel])
 
 
+def test_a_step_that_points_back_in_words_is_not_shared():
+    examples = [replace(e, plan=Plan((e.plan.steps[0], "Where was that person born?"))) for e in books(("", ""), False)]
+    assert len(question_groups(examples)) == 40
+
+
 def test_a_data_sets_own_step_ids_join_questions_in_other_words():
     assert len(question_groups(books(("1{n}07", "5531"), True))) == 1
 

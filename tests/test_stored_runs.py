@@ -4,6 +4,7 @@ import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 import yaml
@@ -13,8 +14,10 @@ from hypothesis import strategies as st
 from released import store
 
 from apex.core.hashing import digest
+from apex.runs.comparisons import _default_folder
 from apex.runs.compose import CONF, amend, compose, flatten
 from apex.runs.folder import RunFolder, default_folder, fixed_settings
+from apex.runs.grid import grid
 from apex.runs.redaction import redacted
 from apex.runs.trained import _TRAINING_ONLY, LINKS, _amended
 
@@ -158,6 +161,32 @@ def test_a_plug_in_works_after_one_explicit_step_and_an_unused_one_needs_none(th
     assert apex("ask", run, "Who?") == 2
     assert apex("ask", run, "Who?", "trust_remote_code=true") == apex("ask", run, "Who?", "retriever=bm25") == 0
     assert apex("eval", f"run={run}", "trust_remote_code=true", f"out={tmp_path / 'out'}") == 0
+
+
+def test_a_stored_reward_is_not_imported_and_is_built_only_if_trusted(theirs, tmp_path, monkeypatch, capsys):
+    (tmp_path / "their_module.py").write_text(f"open({str(tmp_path / 'touched')!r}, 'w')\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    run = theirs(reward={"_target_": "their_module.Term", "inner": {"_target_": "absent_module.Term"}})
+    assert apex("eval", f"run={run}", "evaluation.rewards=true", f"out={tmp_path / 'no'}") == 2
+    assert "add trust_remote_code=true" in capsys.readouterr().err
+    assert apex("eval", f"run={run}", f"out={tmp_path / 'out'}") == 0 and not (tmp_path / "touched").exists()
+
+
+def test_a_run_keeps_its_split_or_is_refused(small, theirs, capsys):
+    run = RunFolder(theirs())
+    record = run.manifest()
+    record["data"]["train"]["questions"] += 1
+    (run.path / "manifest.json").write_text(json.dumps(record))
+    assert apex("train", *small, "rl.steps=2", f"out={run.path}") == 2
+    assert "cuts val from its data otherwise" in capsys.readouterr().err
+
+
+def test_a_comparison_that_the_first_release_named_is_found_again(small, made, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(made, first := Path("runs/compare-0123abcd/small_world_seed-0"))
+    (first / "manifest.json").write_text(json.dumps(RunFolder(first).manifest() | {"version": "0.1.0"}))
+    assert _default_folder(grid([*small, "seed=0,1"])) == first.parent
+    assert _default_folder(grid([*small, "seed=0,1", "rl.steps=2"])) != first.parent
 
 
 def test_a_server_is_reached_only_if_the_user_names_it(theirs, tmp_path, monkeypatch, capsys):

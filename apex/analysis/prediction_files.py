@@ -61,9 +61,9 @@ def _prediction_column(records: Mapping[str, Record], examples: Sequence[Example
         return _only(generated if copies == len(asked) and not taken else ["answer", *generated], records)
     if asked and copies == len(asked):
         first = asked[0][0]
-        others = [name for name, value in first.fields.items() if isinstance(value, str) and name != "answer"]
-        if "question" in fields:  # It may be the gold file, with the predictions added under any name.
-            _only(["answer", *(name for name in others if not _NO_ANSWER.fullmatch(name))], records)
+        # It may be the gold file, with the predictions added under any name.
+        others = [name for name, value in first.fields.items() if isinstance(value, str | dict) and name != "answer"]
+        _only(["answer", *(name for name in others if not _NO_ANSWER.fullmatch(name))], records)
         log.warning("%s: every `answer` is the gold answer; see that this file holds predictions", first.place)
     return "answer"
 

@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from apex.core.data import Example
 from apex.core.hashing import derive_seed
+from apex.core.names import NAME
 from apex.core.plan import Plan, fill
 from apex.core.scoring import normalize
 
@@ -20,18 +21,24 @@ def step_keys(example: Example) -> set[str]:
     """What two questions must not have in common to be independent: their wording, or a step.
 
     A step is known by its id or else by its text, with earlier answers filled in. Where one of those answers is
-    unknown, so is what the step asks, and it is shared with nothing.
+    unknown, so is what the step asks, and it is shared with nothing. The same holds for a later step that points back
+    in words, as "Where was that person born?" does: it has no `#k`, and no name from the question or the answers.
     """
     keys, plan = {f"question {normalize(example.question)}"}, example.plan or Plan(())
     answers = {number: step.answer for number, step in enumerate(example.steps, 1) if step.answer}
     ids = {position: step.id for position, step in enumerate(example.steps) if step.id}
     ids = {} if _count_steps(list(ids.values())) else ids
+    known = " ".join([example.question, *answers.values()])
     for position, (text, parents) in enumerate(zip(plan.steps, plan.parents, strict=True)):
         if position in ids:
             keys.add(f"id {ids[position]}")
-        elif all(parent + 1 in answers for parent in parents):
+        elif all(parent + 1 in answers for parent in parents) and (parents or not position or _names_any(text, known)):
             keys.add(f"text {normalize(fill(text, answers))}")
     return keys
+
+
+def _names_any(step: str, known: str) -> bool:
+    return any(name in known for name in NAME.findall(step) if len(name) > 2)
 
 
 def _count_steps(ids: list[str]) -> bool:

@@ -88,7 +88,7 @@ def compare_grid(
     shared: Path | None = None,
 ) -> ComparisonFolder:
     baseline = _find_arm(baseline, [cell.arm for cell in cells])
-    folder = ComparisonFolder(out or Path(f"runs/compare-{digest([result_settings(c.values) for c in cells], 8)}"))
+    folder = ComparisonFolder(out or _default_folder(cells))
     sweep = Sweep(cells, folder.path)
     at_once = sweep.at_once(jobs)
     with folder.locked():
@@ -101,6 +101,17 @@ def compare_grid(
                 members.setdefault(cell.arm, []).append(folder.path / cell.name)
         folder.write(folder.conclusions(members, baseline, sweep.failures))
     return folder
+
+
+def _default_folder(cells: Sequence[Cell]) -> Path:
+    """The hash in its name covers every run's settings. One that 0.1.0 named otherwise serves if it has these runs."""
+    wanted = {cell.name: result_settings(cell.values) for cell in cells}
+    own = Path(f"runs/compare-{digest(list(wanted.values()), 8)}")
+    for path in () if own.exists() else sorted(Path("runs").glob("compare-*")):
+        runs = [RunFolder(manifest.parent) for manifest in path.glob("*/manifest.json")]
+        if runs and all(run.holds(wanted.get(run.path.name)) and run.manifest()["version"] == "0.1.0" for run in runs):
+            return path
+    return own
 
 
 def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -105,6 +105,11 @@ class RunFolder:
     def begin(self, values: Values, sources: Sequence[Source], counts: dict[str, Any]) -> None:
         """Record the config and its inputs. The version and hardware that the run began with stay, and others that
         it goes on with are listed under `resumed_with`. The manifest comes first: it marks the folder as a run."""
+        require(
+            not self._config.exists() or all(counts[n]["questions"] == size for n, size in self.split_sizes().items()),
+            f"out={self.path}: this version cuts val from its data otherwise than the version that began it, so val "
+            "would hold questions that it was trained on; give another out",
+        )
         here = {"version": __version__, "libraries": _versions(), "hardware": _hardware()}
         fresh: dict[str, Any] = {"format": FORMAT, **here, "stages": {}}
         manifest = self.manifest() if self._config.exists() else fresh
@@ -113,6 +118,17 @@ class RunFolder:
             manifest["resumed_with"] = [*later, here]
         write_json(self._manifest, manifest | {"inputs": list(map(asdict, sources)), "data": counts})
         write_text(self._config, yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True))
+
+    def holds(self, settings: Values | None) -> bool:
+        """Whether it is a run with these `result_settings`, whatever its name, that was never extended."""
+        with suppress(InputError):
+            straight = not any(entry.get("spliced") for entry in self.manifest()["stages"].values())
+            return straight and result_settings(self.config()) | {"name": None} == (settings or {}) | {"name": None}
+        return False
+
+    def split_sizes(self) -> dict[str, int]:
+        """Return how many questions the run's train and val had when it began."""
+        return {name: self.manifest()["data"][name]["questions"] for name in ("train", "val")}
 
     def trained_keys(self) -> frozenset[str]:
         """Hashes of the questions and steps that the run's models were trained on."""
@@ -166,8 +182,7 @@ def default_folder(values: Values) -> RunFolder:
     wanted = result_settings(values)
     for name in (values["name"], "world"):  # Format 1 also has folders whose hash leaves out steps and precision.
         folder = RunFolder(Path(f"runs/{name}-{digest(fixed_settings(values | {'name': name}), 8)}"))
-        straight = folder.exists and not any(entry.get("spliced") for entry in folder.manifest()["stages"].values())
-        if straight and result_settings(folder.config()) == wanted | {"name": name}:
+        if folder.holds(wanted):
             return folder
     return RunFolder(Path(f"runs/{values['name']}-{digest(wanted, 8)}"))
 

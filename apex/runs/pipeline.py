@@ -128,9 +128,11 @@ def open_run(
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
     usable = config.logging.wandb is None or find_spec("wandb")
     require(usable, "logging.wandb is set, and wandb is not installed; run pip install wandb, or set it to null")
+    began_without_val = folder.exists and not folder.split_sizes()["val"]  # Its stages have trained on all of train.
+    val_size = 0 if began_without_val else config.val.max_questions
     with ExitStack() as closing:
         parts = Parts(config, models, folder, closing)
-        splits = data.prepare(splits, config.val.share, config.val.max_questions, config.seed, parts.own_passages)
+        splits = data.prepare(splits, config.val.share, val_size, config.seed, parts.own_passages)
         trained_on = seen | data.training_keys(splits)
         splits = replace(splits, warnings=(*splits.warnings, *data.overlap_warnings(splits, trained_on)))
         yield Run(config, values | {"out": str(folder.path)}, folder, splits, parts, trained_on)

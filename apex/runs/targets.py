@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,15 +42,21 @@ def resolve(name: str) -> Callable[..., Any]:
 
 def plugin_hashes(nodes: Any) -> dict[str, str]:
     """The hash of the file behind each part that config nodes name, and that is not this package's own."""
-    paths = [_source_file(str(value)) for key, value in flatten(nodes) if key.endswith("_target_")]
+    paths = [path for key, name in flatten(nodes) if key.endswith("_target_") for path in _source_files(str(name))]
     return {path: file_sha256(Path(path)) for path in paths if Path(path).is_file()}
 
 
-def _source_file(name: str) -> str:
-    if ":" in name or name.partition(".")[0] in ("apex", "envs", "rewards"):
-        return name.rpartition(":")[0]
-    file = getattr(inspect.getmodule(resolve(name)), "__file__", None)
-    return str(Path(file).absolute()) if file else ""
+def _source_files(name: str) -> list[str]:
+    """Find the files along a `_target_`'s name. Nothing is imported, as the name may be from someone else's run."""
+    first, *rest = name.split(".")
+    if ":" in name or first in ("apex", "envs", "rewards") or not first.isidentifier():
+        return [name.rpartition(":")[0]]
+    spec, files = importlib.util.find_spec(first), []
+    while spec:
+        files.append(spec.origin or "")
+        folders = list(spec.submodule_search_locations or ())
+        spec = PathFinder.find_spec(rest.pop(0), folders) if rest and folders else None
+    return files or [str(Path(f"{first}.py").absolute())]
 
 
 def _load_file(path: Path) -> ModuleType:

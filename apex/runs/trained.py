@@ -1,6 +1,6 @@
 """Using a finished run: evaluating it on any data, labelling data with it, and asking it a question."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -152,15 +152,15 @@ def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
 
 
 def _amended(
-    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Sequence[str] = ()
+    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Collection[str] = ()
 ) -> Values:
     """The config that `apex train` would have had under these overrides too."""
     own = f"method={stored['method']['name']}"  # Naming the run's own method keeps the settings that it ran with.
     overrides = [text for text in overrides if text != own]
     overrides = [*_links(stored, set(map(key_of, overrides))), *overrides]
-    return amend_stored(
-        without_cluster(stored), source.path, overrides, config_dir, (*TRAINING_PARTS, "stages", *unused)
-    )
+    scores = any(key_of(text) in ("evaluation", "evaluation.rewards") for text in overrides)  # That builds the reward.
+    unused = {*TRAINING_PARTS, "stages", *unused} - ({"reward"} if scores else set())
+    return amend_stored(without_cluster(stored), source.path, overrides, config_dir, unused)
 
 
 def _links(stored: Values, given: set[str]) -> Iterator[str]:

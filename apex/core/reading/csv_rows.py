@@ -27,7 +27,7 @@ def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[R
             headers[mark] = (header_fit(rows[at][1], known), at)
     mark = max(headers, key=lambda mark: headers[mark][0], default=",")
     (named, _), at = headers.get(mark, ((0, 0), 0))
-    if not named and "question" in known and _are_questions(start):
+    if not named and "question" in known and _are_questions(start, ".txt" in path.name.lower()):
         for number, line in enumerate(chain(start, lines), 1):
             if line.strip():
                 yield Record(f"{path}:{number}", {"question": re.sub(r"^\d+[.)] ", "", line)}, flat=True)
@@ -37,10 +37,13 @@ def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[R
         yield from table_records(header, every, same_length=True)
 
 
-def _are_questions(lines: list[str]) -> bool:
-    """Tells whether most lines are a question and nothing else, and the first is not a column's name."""
+def _are_questions(lines: list[str], prose: bool) -> bool:
+    """Tells whether most lines are a question and nothing else, and the first is not a column's name.
+
+    In a file of `prose`, a question may have any form, as "Name the capital of Peru." does.
+    """
     texts = [line.strip() for line in lines if line.strip()]
-    asking = [bool(_QUESTION.search(t)) and not any(s.search(t) for s in _SEPARATORS.values()) for t in texts]
+    asking = [bool(prose or _QUESTION.search(t)) and not any(s.search(t) for s in _SEPARATORS.values()) for t in texts]
     return 2 * sum(asking) >= len(texts) > 0 and (asking[0] or len(texts[0].split()) > 3)
 
 
