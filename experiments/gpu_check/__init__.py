@@ -1,0 +1,1 @@
+"""The parts of `check_gpu.py`, and what runs them."""
