@@ -20,8 +20,8 @@ from apex.analysis import exports
 from apex.analysis.comparison import Finished, compare
 from apex.analysis.metrics import metric_names
 from apex.analysis.predictions import Prediction
-from apex.config.migrations import PLANNER_STAGES
 from apex.analysis.tables import comparison_tables
+from apex.config.migrations import PLANNER_STAGES
 from apex.core import InputError, Plan
 from apex.core.errors import require
 from apex.core.hashing import digest
