@@ -22,14 +22,17 @@ from apex.cli.main import main
 from apex.config.compose import CONF, compose
 from apex.config.targets import factory
 from apex.io.corpus import StoredCorpus
-from apex.models import LanguageModel, SentenceEncoder
+from apex.models import LanguageModel, SentenceEncoder, TorchEngine
 from envs.datasets import World
 from envs.retrieval import BM25
 from envs.retrieval.server import application
 
+pytest.register_assert_rewrite("support")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
 FAMILIES = ("llama", "qwen2", "gpt2", "t5")
 APEX = str(Path(sys.executable).with_name("apex"))
 
@@ -100,6 +103,11 @@ def tiny(tiny_folder):
 @pytest.fixture(scope="session")
 def minilm():
     return SentenceEncoder("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def flan():
+    return TorchEngine.load("google/flan-t5-small", "cpu")
 
 
 @pytest.fixture(scope="session")
@@ -185,7 +193,7 @@ def apex_process(*arguments, cwd=None):
 
 
 def benchmark(name, *arguments):
-    script = Path(__file__).parents[1] / "experiments" / f"{name}.py"
+    script = ROOT / "experiments" / f"{name}.py"
     return subprocess.run([sys.executable, script, *map(str, arguments)], capture_output=True, text=True, timeout=400)
 
 
@@ -237,3 +245,11 @@ def run(recipe, tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "a run (1)"
     assert apex("train", *recipe, "runtime=inline", f"out={out}") == 0
     return out
+
+
+@pytest.fixture
+def train(tiny_folder, tmp_path_factory):
+    """Gives a function that trains a recipe at a small size, and returns the run's folder."""
+    from support.recipes import trained
+
+    return lambda *recipe: trained(tmp_path_factory.mktemp("runs") / "run", tiny_folder("llama"), *recipe)

@@ -1,4 +1,4 @@
-"""The part that runs `tests/test_cuda.py`. A test that is skipped has not passed."""
+"""The part that runs `tests/models/test_cuda.py`. A test that is skipped has not passed."""
 
 import os
 from collections import Counter
@@ -8,7 +8,7 @@ import pytest
 
 from gpu_check.options import CheckFailed, Options, Record
 
-_TESTS = Path(__file__).resolve().parents[2] / "tests" / "test_cuda.py"
+_TESTS = Path(__file__).resolve().parents[2] / "tests" / "models" / "test_cuda.py"
 _CHOSEN = {"full": "", "small": "not graph", "toy": "qwen2 and bfloat16 and (gspo or off_policy or sft_has or dpo)"}
 """Each size's tests, as an expression for `pytest -k`."""
 _MESSAGE_CHARACTERS = 3000

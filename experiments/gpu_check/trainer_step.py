@@ -9,13 +9,15 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from apex.models.probe import packs
 
+from apex.config.schema import RlConfig
+from apex.config.targets import factory
 from apex.core import Turn
 from apex.models import LanguageModel
+from apex.models.fast.probe import packs
 from apex.models.loading import free_memory, has_bfloat16
-from apex.training import Demonstration, DpoSettings, DpoTrainer, GrpoSettings, Preference, SftTrainer
-from apex.training.advantages import group_advantages
+from apex.training import Demonstration, DpoSettings, DpoTrainer, Preference, SftTrainer
+from apex.training.advantages import centred
 from apex.training.distributed_context import DistributedContext
 from apex.training.policy_update import PolicyUpdate
 from benchmarks.case import rewards
@@ -72,7 +74,7 @@ def _measure(workload: Workload, device: str) -> dict[str, Any]:
 
 
 def _step(model: LanguageModel, workload: Workload) -> Step:
-    settings, team, draw = workload.settings, DistributedContext(workload.activation_checkpointing), random.Random(0)
+    settings, workers, draw = workload.settings, DistributedContext(workload.activation_checkpointing), random.Random(0)
 
     def letters(count: int) -> str:
         return "".join(draw.choices(string.ascii_letters, k=count))
@@ -80,24 +82,26 @@ def _step(model: LanguageModel, workload: Workload) -> Step:
     prompts = [letters(workload.prompt_tokens) for _ in range(workload.prompts)]
     replies = [[letters(workload.reply_tokens - 1) for _ in range(workload.replies)] for _ in prompts]
     groups = [model.codec.turns([prompt] * len(own), own) for prompt, own in zip(prompts, replies, strict=True)]
-    if isinstance(settings, GrpoSettings):
-        return _rl_step(model, groups, settings, team)
+    if isinstance(settings, RlConfig):
+        return _rl_step(model, groups, settings, workers)
     if isinstance(settings, DpoSettings):
         pairs = [Preference((chosen,), (rejected,)) for chosen, rejected in groups]
-        return DpoTrainer(model, pairs, replace(settings, batch_size=len(pairs), decay=False), workers=team).step
+        return DpoTrainer(model, pairs, replace(settings, batch_size=len(pairs), decay=False), workers=workers).step
     shown = [Demonstration(prompt, reply) for prompt, (reply,) in zip(prompts, replies, strict=True)]
-    return SftTrainer(model, shown, [], replace(settings, batch_size=len(shown), decay=False), workers=team).step
+    return SftTrainer(model, shown, [], replace(settings, batch_size=len(shown), decay=False), workers=workers).step
 
 
-def _rl_step(model: LanguageModel, groups: list[list[Turn]], settings: GrpoSettings, team: Team) -> Step:
+def _rl_step(model: LanguageModel, groups: list[list[Turn]], settings: RlConfig, workers: DistributedContext) -> Step:
     """The update alone. No group ties, so no sample is skipped."""
     model.tune(settings.tuning)
-    update = PolicyUpdate(model, settings, workers=team)
+    loss = factory("rl.loss", settings.loss, positional=1).bound()
+    update, size = PolicyUpdate(model, settings, workers=workers, loss=loss), settings.samples
+    how = settings.advantage["scale_advantages"], settings.advantage["baseline"]
 
     def step(number: int) -> dict[str, float]:
         turns = [turn for group in (groups[:_WARM_UP_GROUPS] if number == 1 else groups) for turn in group]
         drawn = rewards(len(turns), number)
-        advantages = group_advantages(drawn, settings.samples, settings.scale_advantages, settings.baseline)
+        advantages = [value for at in range(0, len(drawn), size) for value in centred(drawn[at : at + size], *how)]
         return update(turns, advantages, number, len(turns[0].ids))
 
     return step

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from apex.config.compose import compose
-from apex.config.schema import validate
+from apex.config.schema import RlConfig, validate
+from apex.config.targets import factory
 from apex.core.errors import require
-from apex.training import DpoSettings, GrpoSettings, SftSettings
+from apex.training import DpoSettings, SftSettings
 from benchmarks.models import SHAPES
 
 RECIPES = ("qwen", "apex_3b", "globalrag_3b", "apex_7b", "globalrag_7b", "pro_step_7b")
@@ -20,7 +21,7 @@ class Workload:
     """One step of one trainer, with every passage and reply as long as the recipe allows."""
 
     shape: str
-    settings: GrpoSettings | SftSettings | DpoSettings
+    settings: RlConfig | SftSettings | DpoSettings
     activation_checkpointing: bool
     prompts: int
     """The trainer's share of the step's questions, demonstrations or pairs."""
@@ -42,9 +43,9 @@ def workloads(recipe: str) -> dict[str, Workload]:
     config = validate(compose([f"experiment={recipe}"]))
     planner, executor, runtime = config.planner, config.executor, config.runtime
 
-    def stage(model: str, settings: GrpoSettings | SftSettings | DpoSettings, passages: int, reply: int) -> Workload:
+    def stage(model: str, settings: RlConfig | SftSettings | DpoSettings, passages: int, reply: int) -> Workload:
         """`passages` and `reply` are in tokens."""
-        if isinstance(settings, GrpoSettings):
+        if isinstance(settings, RlConfig):
             batch, replies = settings.questions, settings.samples
         else:
             batch, replies = settings.batch_size, 2 if isinstance(settings, DpoSettings) else 1
@@ -57,10 +58,11 @@ def workloads(recipe: str) -> dict[str, Workload]:
         "warm_start": stage(planner.model, planner.sft, 0, plan),
         "executor": stage(executor.model, executor.sft, read, executor.max_new_tokens),
     }
-    if prm := config.prm:
+    prm, dpo = (factory(key, config.sections[key])() if key in config.sections else None for key in ("prm", "dpo"))
+    if prm:
         reviewed = prm.prompts.passages * prm.prompts.max_passage_tokens
         stages["prm"] = stage(prm.model or planner.model, prm.sft, reviewed, prm.prompts.max_new_tokens)
-    return stages | {"dpo" if config.dpo else "rl": stage(planner.model, config.dpo or config.rl, 0, plan)}
+    return stages | {"dpo" if dpo else "rl": stage(planner.model, dpo or config.rl, 0, plan)}
 
 
 def _shape(model: str) -> str:

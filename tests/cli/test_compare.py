@@ -9,16 +9,15 @@ import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
-from conftest import APEX, apex, apex_process, continuing, read_lines, results, same_weights
+from conftest import APEX, ROOT, apex, apex_process, continuing, read_lines, results, same_weights
 
 import pool_seeds
 from apex.runs.folder import RunFolder
 from apex.runs.sweeps.grid import grid
 
-PAGE = (Path(__file__).parents[1] / "docs" / "walkthrough.md").read_text()
+PAGE = (ROOT / "docs" / "walkthrough.md").read_text()
 SHARED = ("warm_start", "executor", "executor_check", "baselines")
 
 

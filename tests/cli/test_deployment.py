@@ -29,7 +29,14 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
         for role in ("planner", "executor")
         for key in (f"model={tiny_folder('qwen2')}", "max_new_tokens=4")
     ]
-    small += ["data=small_world", "data.train_size=8", "data.eval_size=2", "retriever=bm25", "engine=torch"]
+    small += [
+        "data=small_world",
+        "budget=demo",
+        "data.train_size=8",
+        "data.eval_size=2",
+        "retriever=bm25",
+        "engine=torch",
+    ]
     small += ["runtime=inline", "runtime.activation_checkpointing=true", "rl.steps=1", "rl.questions=2"]
     small += ["executor.max_passage_tokens=16", "executor.check_steps=0", "evaluation.blame=false"]
     if name.startswith("globalrag"):

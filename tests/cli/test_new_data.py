@@ -10,7 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from conftest import apex, continuing, hotpot_row, indexed, musique_row, read_lines, results, serving, write_lines
+from conftest import (
+    ROOT,
+    TESTS,
+    apex,
+    continuing,
+    hotpot_row,
+    indexed,
+    musique_row,
+    read_lines,
+    results,
+    serving,
+    write_lines,
+)
 
 from apex.agents import Planner, PlannerSettings, SearchExecutor, execute
 from apex.core import Example, Passage
@@ -23,7 +35,7 @@ from envs import InlinePool, SearchEnvironment
 from envs.datasets import Files
 from envs.datasets import musique_row as as_row
 
-PAGE = (Path(__file__).parents[1] / "docs" / "new-data.md").read_text()
+PAGE = (ROOT / "docs" / "new-data.md").read_text()
 SHORT = ["rl.steps=2", "rl.validate_every=0", "executor.check_steps=0", "evaluation.blame=false"]
 
 
@@ -151,7 +163,7 @@ def test_a_test_file_gets_predictions_and_no_scores(run, world, tmp_path, capsys
 
 
 def test_a_planner_trains_on_plans_with_no_answers_and_answers_a_list_of_questions(run, recipe, tmp_path):
-    cases, out = Path(__file__).parent / "data" / "cases", tmp_path / "out"
+    cases, out = TESTS / "data" / "cases", tmp_path / "out"
     files = [f"data.train={cases / 'break.csv'}", f"data.eval={cases / 'questions_only.txt'}"]
     files.append(f"data.corpus={write_lines(tmp_path / 'corpus', [{'title': 'Harbour Lights', 'text': 'A film.'}])}")
     assert apex("train", *recipe, *continuing(run), *SHORT, "data=files", *files, f"out={out}") == 0

@@ -6,11 +6,10 @@ import random
 import pytest
 from conftest import apex, continuing, read_lines
 from gymnasium.utils.env_checker import check_env
-from test_executor import DECOY, EXAMPLE, IVAN, PLAN, engine, pool, retriever  # noqa: F401
+from support.executor import DECOY, EXAMPLE, IVAN, PLAN, engine, pool, retriever  # noqa: F401
 
 from apex.agents import SearchExecutor
 from apex.agents.controller import FixedRule, LearnedController
-from apex.config.schema import ControllerConfig
 from apex.core import Task
 from apex.core.control import Move, Outcome, Signals
 from apex.runs import local_ray
@@ -82,8 +81,7 @@ def test_ppo_learns_when_to_accept_search_again_and_search_wider(ray):
         return Outcome(signals, float(best == Move.ACCEPT), after)
 
     trees = [tree(best, random.Random(n).random()) for n, best in enumerate(list(Move) * 10)]
-    settings = ControllerConfig(search_cost=0.3, gold_steps=30, iterations=6, learning_rate=0.01)
-    learned = train_controller(trees, settings, 0, lambda *_: None)
+    learned = train_controller(trees, search_cost=0.3, iterations=6, learning_rate=0.01, seed=0, seen=lambda *_: None)
     assert learned.decide([each.signals for each in trees]) == list(Move) * 10
 
 

@@ -1,10 +1,9 @@
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from conftest import read_lines
+from conftest import TESTS, read_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +15,7 @@ from apex.core.plan import fill
 from apex.io.storage import read_versioned, replacing, write_json
 
 
-@pytest.mark.parametrize("case", read_lines(Path(__file__).parent / "data" / "scoring_cases.jsonl"))
+@pytest.mark.parametrize("case", read_lines(TESTS / "data" / "scoring_cases.jsonl"))
 @pytest.mark.parametrize("rule", ["musique", "hotpotqa"])
 def test_scores_equal_the_official_scripts(case, rule):
     assert exact_match(case["prediction"], case["answers"]) == case[rule]["em"]

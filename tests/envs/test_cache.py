@@ -1,48 +1,25 @@
 """The sub-question cache, in front of a real executor and retriever."""
 
+# ruff: noqa: F811
+
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 import pytest
-from conftest import indexed
+from support.caching import (
+    BORN,
+    DIED,
+    FILM,
+    LIFE,
+    ask,
+    cached,  # noqa: F401
+)
 
-from apex.agents import SearchExecutor, execute
-from apex.core import Ask, Cost, Episode, InputError, Passage, Plan, Round, State, StepOptions, StepResult
-from apex.methods.deft.semantic_cache import SemanticMatch
-from apex.models import TorchEngine
+from apex.agents import execute
+from apex.core import Cost, Episode, InputError, Plan, Round, StepOptions
 from apex.runs import local_ray
-from envs import InlinePool, SearchEnvironment
-from envs.cache.environment import CachedEnvironment
 from envs.cache.store import Entry, Store
-
-LIFE = Passage("1", "Ada Moor", "Ada Moor was born in Leeds. She died in Paris.")
-FILM = Passage("2", "Starborn", "Starborn was directed by Ada Moor.")
-BORN, DIED, BIRTHPLACE = "Where was Ada Moor born?", "Where did Ada Moor die?", "What is the birthplace of Ada Moor?"
-
-
-@pytest.fixture(scope="module")
-def flan():
-    return TorchEngine.load("google/flan-t5-small", "cpu")
-
-
-@pytest.fixture
-def cached(flan, executor_settings, tmp_path_factory, tmp_path):
-    def new(passages=(LIFE, FILM), models="first", rounds=1, no_answer="unanswerable", **options):
-        settings = replace(
-            executor_settings, max_rounds=rounds, prompts=replace(executor_settings.prompts, no_answer=no_answer)
-        )
-        retriever = indexed(passages, tmp_path_factory.mktemp("index"))
-        pool = InlinePool(partial(SearchExecutor, flan, settings), lambda: retriever)
-        return CachedEnvironment(SearchEnvironment(pool), tmp_path / "cache", models, passages.__contains__, **options)
-
-    return new
-
-
-def ask(environment, *texts, **how):
-    states = environment.step([State("?")] * len(texts), [(Ask(1, text, **how),) for text in texts])
-    return [state.steps[0] for state in states]
 
 
 def test_hits_change_no_episode_and_no_cost_and_outlive_the_process(cached):
@@ -84,56 +61,6 @@ def test_a_step_that_searched_again_is_kept_unless_that_is_turned_off(cached):
 def test_a_step_that_failed_is_not_kept(cached):
     environment, declining = cached(), StepOptions(may_decline=True)
     assert all(step.failed and not step.reused for step in ask(environment, "Zzz?", "Zzz?", options=declining))
-
-
-class Told:
-    """A judge whose verdicts the test sets. `experiments/check_same_question.py` tries a trained one."""
-
-    def __init__(self, *same):
-        self.pairs = set(map(frozenset, same))
-
-    def same(self, pairs):
-        return [(0.81 if frozenset(pair) in self.pairs else 0.79, Cost(calls=1)) for pair in pairs]
-
-
-@pytest.mark.parametrize("together", [True, False])
-def test_only_the_judge_makes_a_semantic_hit_and_the_audit_counts_wrong_ones(cached, minilm, together):
-    def run(name, *same):
-        environment = cached(models=name, match=SemanticMatch(minilm, Told(*same)), audit=True)
-        batches = [(BORN, DIED, BIRTHPLACE)] if together else [(BORN,), (DIED,), (BIRTHPLACE,)]
-        return [step.reused for batch in batches for step in ask(environment, *batch)], environment.summary()
-
-    reused, counts = run("good", (BORN, BIRTHPLACE))
-    assert reused == ["", "", BORN] and counts["judge_calls"] == 3
-    assert counts["semantic"] == {"hits": 1, "saved_calls": 1, "wrong": 0}
-    reused, counts = run("bad", (BORN, DIED))
-    assert reused == ["", BORN, ""] and counts["semantic"]["wrong"] == 1
-
-
-class ByPlace:
-    """A judge that is sure of a rewording, and nearly as sure that born is died."""
-
-    def same(self, pairs):
-        alike = [(a.split("Person")[1].split()[0] == b.split("Person")[1].split()[0], "die" in a + b) for a, b in pairs]
-        return [(0.0 if not person else 0.9 if died else 0.99, Cost()) for person, died in alike]
-
-
-@pytest.mark.parametrize(
-    ("people", "expected"),
-    [(50, {"threshold": 0.99, "hits": 50, "wrong": 0}), (20, {"threshold": None, "hits": 40, "wrong": 20})],
-)
-def test_calibration_raises_the_threshold_past_wrong_hits_or_gives_none_on_too_few(people, expected, minilm):
-    asked = {
-        "Where was Person{} born ?": "Leeds",
-        "Person{} was born where ?": "Leeds",
-        "Where did Person{} die ?": "Paris",
-    }
-    steps = [
-        StepResult(1, text.format(n), answer, (Round("", (LIFE,)),))
-        for n in range(people)
-        for text, answer in asked.items()
-    ]
-    assert SemanticMatch(minilm, ByPlace(), nearest=150).calibrate(steps + steps[:3], 0.05) == expected
 
 
 def test_a_file_that_is_no_cache_or_a_newer_one_is_refused_and_left_whole(tmp_path):

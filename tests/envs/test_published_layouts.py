@@ -1,18 +1,17 @@
 """Made-up rows in the layouts of published data sets, and rows that only look like them."""
 
 import json
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import write_lines
+from conftest import TESTS, write_lines
 
 from apex.core import InputError
 from apex.core.data import MAX_QUESTION
 from envs.datasets import Files
 
-CASES = Path(__file__).parent / "data" / "cases"
+CASES = TESTS / "data" / "cases"
 FILM = ("Harbour Lights", "Harbour Lights is a 1961 film. Ida Foxley directed it.")
 IDA = ("Ida Foxley", "Ida Foxley was born in Ashford.")
 PLAN = ("Who directed Harbour Lights?", "Where was #1 born?")

@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 import transformers as hf
 from conftest import indexed, serving
+from support.retrievers import ids, new
 
-from apex.config.compose import compose
-from apex.config.targets import factory
 from apex.core import Hit, InputError, Passage
 from apex.io.corpus import StoredCorpus
 from apex.models import CrossEncoder, DualEncoder
 from apex.runs.indexing import build_index
 from envs.datasets import World
-from envs.retrieval import BM25, Dense, Hybrid, Pyserini, Reranked, lucene
+from envs.retrieval import BM25, Dense, Hybrid, Pyserini, Reranked, Unreliable, lucene
 
 E5 = "intfloat/e5-small-v2"
 KINDS = {
@@ -35,20 +34,6 @@ PASSAGES = [
     Passage("1", "Norway capital", "Norway raised capital. Capital markets in Norway grew."),
     Passage("2", "Châu Đức", "A district in Vietnam."),
 ]
-
-
-def ids(results):
-    return [[hit.passage.id for hit in hits] for hits in results]
-
-
-def new(*overrides):
-    retriever = factory("retriever", compose(overrides)["retriever"])()
-    if "retriever=pyserini" in overrides:
-        try:
-            retriever.check()
-        except InputError as error:
-            pytest.skip(str(error))
-    return retriever
 
 
 @pytest.fixture(scope="module")
@@ -212,3 +197,18 @@ def test_the_reranker_puts_the_answering_passage_first(tmp_path):
     reranked = Reranked(first, CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", "cpu"))
     assert ids(first.search(queries, 1)) == [["1"], []]
     assert ids(reranked.search(queries, 1)) == [["0"], []]
+
+
+def test_a_share_of_queries_fails_and_always_the_same_ones(world, tmp_path):
+    plain, queries = indexed(world.corpus, tmp_path), [f"{p.title} {p.text}" for p in world.corpus]
+
+    def found(failures, k=1, seed=0):
+        retriever = Unreliable(BM25(), failures, seed)
+        retriever.open(StoredCorpus(tmp_path / "corpus"), tmp_path / "index")
+        return [hits[0].passage for hits in retriever.search(queries, k)]
+
+    right = [hits[0].passage for hits in plain.search(queries, 1)]
+    assert found(0) == right and found(0.3) == found(0.3, k=3) != found(0.3, seed=1)
+    assert sum(a != b for a, b in zip(found(0.3), right, strict=True)) / len(right) == pytest.approx(0.3, abs=0.08)
+    with pytest.raises(InputError, match="from 0 to 1"):
+        Unreliable(BM25(), 30)

@@ -6,7 +6,7 @@ import pytest
 from conftest import indexed
 from hypothesis import given
 from hypothesis import strategies as st
-from test_retrieval import ids, new
+from support.retrievers import ids, new
 
 from apex.core import InputError, Passage
 from apex.io.corpus import StoredCorpus

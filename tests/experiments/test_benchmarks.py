@@ -3,11 +3,10 @@
 import json
 import math
 import os
-from pathlib import Path
 
 import pytest
 import torch
-from conftest import benchmark, musique_row, write_lines
+from conftest import ROOT, benchmark, musique_row, write_lines
 
 from apex.core import Turn
 from apex.models import LanguageModel
@@ -41,7 +40,7 @@ def test_the_scoring_benchmark_times_the_scheme_asked_for():
 
 
 def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "experiments")
+    monkeypatch.syspath_prepend(ROOT / "experiments")
     from benchmarks import case, models, peer
 
     questions, theirs, ours, turns = ("Who wrote it?", "Where was the director of the long film born?"), [], [], []

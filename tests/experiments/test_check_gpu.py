@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 
 from benchmarks.models import SHAPES, random_network
 from gpu_check.learning import unmet_criteria
@@ -16,7 +17,7 @@ from gpu_check.recipes import attempts
 from gpu_check.runner import run_part
 from gpu_check.workloads import RECIPES, workloads
 
-SCRIPT = Path(__file__).parents[1] / "experiments" / "check_gpu.py"
+SCRIPT = ROOT / "experiments" / "check_gpu.py"
 OFFLINE_MACHINE = """
 import os, sys
 

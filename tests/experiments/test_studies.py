@@ -24,7 +24,7 @@ def test_every_recipe_of_the_table_is_valid(name, data):
 
 
 def test_the_table_has_the_recipes_that_ran_and_names_the_others(recipe, run, tmp_path, capsys):
-    own = [*recipe[3:], *continuing(run), "data=small_world", "rl.steps=0", "planner.max_new_tokens=40"]
+    own = [*recipe[3:], *continuing(run), "data=small_world", "budget=demo", "rl.steps=0", "planner.max_new_tokens=40"]
     all_methods.main([str(tmp_path), *own, "--only", "world/planner", "--results", str(tmp_path / "kept")])
     table, found = (tmp_path / "kept/table.md").read_text(), results(tmp_path / "world/planner")["sets"]["eval"]["rows"]
     cells = {line.split(" | ")[0]: line.split(" | ")[1:] for line in table.splitlines()}
@@ -70,7 +70,10 @@ def test_pairs_are_counted_within_a_group():
 
 def test_the_arms_of_the_credit_study_have_the_same_data_reward_and_budget():
     apart, joint = (compose([f"experiment=credit_{name}"], CONF) for name in ("apart", "joint"))
-    assert joint["credit"]["joint"] and not apart["credit"]["joint"]
+    assert (joint["credit"]["name"], apart["credit"]["name"]) == (
+        "joint",
+        "decoupled",
+    ) and "joint" in joint.keys() - apart.keys()
     assert all(apart[key] == joint[key] for key in ("data", "retriever", "reward"))
     assert all(apart[key]["sft"]["share"] == joint[key]["sft"]["share"] for key in ("planner", "executor"))
     budget = ("steps", "questions", "samples", "validate_every", "decay")

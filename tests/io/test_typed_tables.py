@@ -2,16 +2,15 @@
 
 import csv
 import json
-from pathlib import Path
 
 import pytest
-from conftest import apex, write_lines
+from conftest import TESTS, apex, write_lines
 
 from apex.analysis.audit.scores import read_rewordings
 from apex.core import Example, InputError
 from envs.datasets import Files
 
-CASES = Path(__file__).parent / "data" / "cases"
+CASES = TESTS / "data" / "cases"
 PLAN = ("Who directed Harbour Lights?", "Where was #1 born?")
 
 

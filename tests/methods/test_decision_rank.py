@@ -1,4 +1,4 @@
-"""DecisionRank's losses and training, and the decision model's labels and calibration."""
+"""DecisionRank: its losses, its training, and its recipe from end to end."""
 
 import math
 from dataclasses import replace
@@ -7,21 +7,17 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from conftest import indexed
-from scipy.special import expit
+from conftest import indexed, results, same_weights
+from support.recipes import musique, refusal, stages
 
-from apex.agents import Decider, DeciderPrompts, DecisionRank, GenerativeRank, ListFormat
 from apex.agents.choosing import choose
+from apex.config.schema import validate
 from apex.core import Passage
-from apex.core.evidence import EvidenceFinder
+from apex.methods.decision_rank.listwise import DecisionRank, GenerativeRank, ListFormat
+from apex.methods.decision_rank.losses import on_policy_loss, ranknet_loss
 from apex.methods.decision_rank.training import GoldList, Ranked, RankTrainer, for_training
-from apex.methods.deft.calibration import platt, quality
-from apex.methods.deft.labels import DecisionLabels
-from apex.methods.deft.stage import WORDING
 from apex.models import TorchEngine
 from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
-from apex.training.gold_chains import gold_chain
-from apex.training.losses import on_policy_loss, ranknet_loss
 
 LISTS = ListFormat("{passages}\n{query}", "{id} {passage}", depth=3)
 PASSAGES = [Passage(str(n), "", text) for n, text in enumerate(("red town", "red river", "red road", "red film"))]
@@ -98,36 +94,40 @@ def test_the_teacher_is_forced_along_the_students_own_order(tiny):
     assert line["on_policy"] == pytest.approx(np.mean(kls), rel=1e-2)
 
 
-def test_rerankers_and_the_decision_model_count_the_passages_that_they_cut(tiny):
+def test_rerankers_count_the_passages_that_they_cut(tiny):
     engine, long = TorchEngine(tiny("llama")), Passage("9", "", "red " * 200)
     for ranker in (DecisionRank(engine, LISTS), GenerativeRank(engine, LISTS)):
         assert ranker.rank([("red", [long, PASSAGES[0], long])])[0][1].cut_passages == 2
-    prompts = DeciderPrompts(*["{question}{passages}"] * 2, "{question}{facts}", "{first}{second}", 50)
-    verdicts = Decider(engine, prompts, {}).relevant([("red", long), ("red", PASSAGES[0])])
-    assert [cost.cut_passages for _, cost in verdicts] == [1, 0]
 
 
-def test_calibration_undoes_overconfidence():
-    odds = (random := np.random.default_rng(0)).normal(0, 2, 4000)
-    labels, boasted = random.random(4000) < expit(odds), 4 * odds + 3
-    line = platt(boasted, labels)
-    found = quality(boasted, labels, line)
-    assert line == pytest.approx((0.25, -0.75), abs=0.08)
-    assert found["calibration_error"] < 0.03 < 0.15 < found["raw_calibration_error"]
-    assert np.isfinite(platt([-9, 9], [False, True])).all() and platt([1], [True]) == (1, 0)
+def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
+    rows = (
+        "+evaluation.rows.sifted.agent._target_=apex.agents.GoldPlan",
+        "+evaluation.rows.sifted.sieve=ranker",
+        "+evaluation.rows.sifted.planner=null",
+    )
+    models = ("ranking.teacher.model={}", "ranking.student.model=null")
+    out = train("decision_rank", *models, *rows, "ranking.lists.depth=3", "ranking.check_steps=4")
+    found = results(out)
+    assert list(found["rerankers"]["rows"]) == ["retriever", "teacher", "decision_rank", "cross_encoder"]
+    assert all(stages(out)[name]["steps"] for name in ("rank_teacher", "ranker"))
+    assert not same_weights(out / "models/rank_teacher", out / "models/ranker")
+    plain, *_ = orders = found["rerankers"]["rows"].values()
+    assert [row["gain"] for row in orders] == pytest.approx([row["ndcg"] - plain["ndcg"] for row in orders])
+    rows = found["sets"]["eval"]["rows"]
+    assert {"single_shot", "decision_rank"} <= rows.keys() and rows["sifted"]["calls"] > rows["gold_plan"]["calls"]
 
 
-def test_the_decision_models_labels_are_true(world, tiny, tmp_path):
-    prompts = DeciderPrompts("{question}|{passages}", "{question}|{passages}", "{question}|{facts}", "{first}|{second}")
-    examples = list(map(EvidenceFinder(world.corpus, world.train, True).locate, world.train))
-    maker = DecisionLabels(prompts, tiny("t5").codec, WORDING, 0)
-    found = maker.on_passages(examples, indexed(world.corpus, tmp_path), 2, 2) | maker.on_chains(examples)
-    assert all({yes for _, yes in cases} == {True, False} for cases in found.values())
-    evidence = {s.text: g.evidence for e in examples for s, g in zip(gold_chain(e).steps, e.steps, strict=True)}
-    for prompt, yes in found["relevant"]:
-        question, passage = prompt.split("|")
-        assert yes == any(gold.text in passage for gold in evidence[question])
-    whole = set(prompts.on_facts([(e.question, gold_chain(e).facts) for e in examples]))
-    assert all(yes == (prompt in whole) for prompt, yes in found["enough"])
-    opposed = [yes for prompt, yes in found["same"] if " born?" in prompt and " die?" in prompt]
-    assert opposed and not any(opposed)
+def test_its_musique_recipe_is_valid():
+    assert validate(musique("rank")).name == "musique_rank"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("method=decision_rank", "needs the sieve ranker"),
+        ("experiment=decision_rank ranking.lists.depth=40", "ranking.lists.depth must be from 2 to 26"),
+    ],
+)
+def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):
+    assert message in refusal(overrides, tmp_path, capsys)

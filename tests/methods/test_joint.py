@@ -5,16 +5,17 @@ from itertools import count
 
 import pytest
 import torch
-from conftest import indexed, stopping_anywhere
-from test_training import weights
+from conftest import apex, indexed, read_lines, results, same_weights, stopping_anywhere
+from support.recipes import ASKING, idle, refusal, stages
 
-from apex.agents import ExecutorPrompts, ExecutorSettings, JointPolicy, PlannerSettings, SearchExecutor
+from apex.agents import ExecutorPrompts, ExecutorSettings, PlannerSettings, SearchExecutor
 from apex.agents.grouped import Grouped
-from apex.core import Example, Fact, InputError, Passage, Sampling, Task, Turn
+from apex.core import Example, Fact, Passage, Sampling, Task
 from apex.core.solving import perform
-from apex.io.corpus import StoredCorpus
+from apex.methods.joint.policy import JointPolicy
 from apex.models import LanguageModel, TorchEngine
 from apex.models.logprobs import PlainScorer
+from apex.runs.sweeps.grid import grid
 from apex.training import (
     Collector,
     Demonstration,
@@ -26,8 +27,6 @@ from apex.training import (
     SftTrainer,
     fit,
 )
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from envs.retrieval import BM25, Unreliable
 from rewards import Answer, Format, Scheme, Weighted
 
 FILM, QUESTION, STEP = Passage("1", "", "Redwood directed Starborn."), "Maker of Starborn?", "Who directed Starborn?"
@@ -75,7 +74,9 @@ def test_a_question_without_its_evidence_is_not_drawn(policy):
     questions = [Example("kept", QUESTION, ("Redwood",)), Example("left", QUESTION, ("Redwood",), has_evidence=False)]
     settings, seen = GrpoSettings(OptimizerSettings(1e-3), questions=2, samples=2), []
     problem = Problem(questions, questions[1:], Scheme({"format": Weighted(Format())}))
-    collector = Collector(policy[1], problem, settings, on_rollouts=lambda _, rollouts: seen.extend(rollouts))
+    collector = Collector(
+        policy[1], problem, settings, on_rollouts=lambda _, rollouts, advantages: seen.extend(rollouts)
+    )
     collector.collect(1)
     assert {rollout.example.id for rollout in seen} == {"kept"} and not collector.can_validate()
 
@@ -99,29 +100,51 @@ def test_repeated_prompts_get_samples_of_their_own_and_greedy_ones_the_same(tiny
     assert all(a.turn.ids == b.turn.ids for (a,), (b,) in zip(*greedy, strict=True))
 
 
-@pytest.mark.parametrize("kl_weight", [0, 0.1])
-def test_copies_of_a_turn_are_computed_once_for_the_same_gradient(tiny, monkeypatch, kl_weight):
-    shared, own = Turn("", (5, 6), (20, 0)), [Turn("", (5, 7), (21 + n % 2, 30, 0)) for n in range(3)]
-    turns, advantages, moved = [shared] * 3 + own, [0.7, -0.3, -0.4] * 2, []
-    for merges in (True, False):
-        if not merges:
-            monkeypatch.setattr("apex.training.policy_update._merged", lambda samples: samples)
-        model = tiny("t5")
-        update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3), kl_weight=kl_weight))
-        moved.append((update(turns, advantages, 1)["grad_norm"], update(turns, advantages, 2)["loss"], weights(model)))
-    assert moved[0][:2] == pytest.approx(moved[1][:2], rel=1e-3, abs=1e-6) and moved[0][0] > 0
+@pytest.mark.parametrize("planning", [(), ("stepwise=t5", "method=stepwise", "stepwise.max_new_tokens=24")])
+def test_joint_rl_trains_one_model_for_both_levels(train, planning, tmp_path):
+    rl = ("rl.steps=2", "rl.questions=4", "rl.samples=4", "rl.validate_every=0", "evaluation.blame=false")
+    rl += tuple(
+        f"+reward.terms.structure.{k}" for k in ("_target_=rewards.Weighted", "term._target_=rewards.Structure")
+    )
+    out = train("joint", *ASKING[1:], *planning, *rl)
+    models, done = out / "models", stages(out)
+    assert "executor" not in done and done["warm_start"]["executor"]["questions"]
+    assert same_weights(models / "planner", models / "executor")
+    assert not same_weights(models / "planner", models / "warm_start")
+    row = "stepwise" if planning else "joint"
+    assert f"{row} - warm_start" in results(out)["sets"]["eval"]["differences"]
+    assert apex("eval", f"run={out}", f"out={tmp_path}") == 0
+    own, again = (read_lines(run / f"predictions/eval/{row}.jsonl") for run in (out, tmp_path))
+    assert [line["steps"] for line in own] == [line["steps"] for line in again]
 
 
-def test_a_share_of_queries_fails_and_always_the_same_ones(world, tmp_path):
-    plain, queries = indexed(world.corpus, tmp_path), [f"{p.title} {p.text}" for p in world.corpus]
+def test_train_and_compare_warn_of_an_idle_override_once_for_each_arm_that_it_does_not_act_in(tmp_path, capsys):
+    assert apex("train", "credit=joint", "executor.model=m", "data.train_size=0", f"out={tmp_path}") == 2
+    assert "warning: executor.model: no effect" in capsys.readouterr().err
+    grid(["credit=decoupled,joint", "executor.model=m", "seed=0,1"])
+    assert [line.split(": ")[1] for line in capsys.readouterr().err.splitlines()] == ["[credit=joint] executor.model"]
 
-    def found(failures, k=1, seed=0):
-        retriever = Unreliable(BM25(), failures, seed)
-        retriever.open(StoredCorpus(tmp_path / "corpus"), tmp_path / "index")
-        return [hits[0].passage for hits in retriever.search(queries, k)]
 
-    right = [hits[0].passage for hits in plain.search(queries, 1)]
-    assert found(0) == right and found(0.3) == found(0.3, k=3) != found(0.3, seed=1)
-    assert sum(a != b for a, b in zip(found(0.3), right, strict=True)) / len(right) == pytest.approx(0.3, abs=0.08)
-    with pytest.raises(InputError, match="from 0 to 1"):
-        Unreliable(BM25(), 30)
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("experiment=joint controller=ppo", "drop the controller"),
+        ("experiment=joint algorithm=more_sft", "use credit=decoupled"),
+        ("experiment=joint engine=http engine.url=http://127.0.0.1:1 engine.model=m", "drop engine=http"),
+        ("method=joint", "needs credit=joint"),
+        ("experiment=joint stepwise=t5", "use method=stepwise"),
+    ],
+)
+def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):
+    assert message in refusal(overrides, tmp_path, capsys)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "warned"),
+    [
+        ("credit=joint executor.model=m executor.sft.epochs=1", ["executor.model"]),
+        ("experiment=joint executor.sft.tuning.lora_rank=4", ["executor.sft.tuning.lora_rank"]),
+    ],
+)
+def test_an_override_that_the_recipe_does_not_train_by_is_named(overrides, warned):
+    assert idle(overrides) == warned

@@ -1,48 +1,37 @@
-"""PRO-Step's parts: verdicts, the rule's labels, the tree search, step DPO, and the PRM as a reward and a scorer."""
+"""PRO-Step: verdicts, the rule's labels, the tree search, the PRM as a reward and a scorer, and the recipe."""
 
-import math
 from dataclasses import replace
-from functools import partial
 
 import pytest
-import torch
-from conftest import indexed
-from test_chains import ASTRAY, BORN, EXAMPLE, FILM, FIRST, PROMPTS, QUESTION, READING, SECOND, SETTINGS
-from test_training import weights
-
-from apex.agents import (
-    BestOfN,
-    ExecutorSettings,
-    MethodContext,
-    PrmPrompts,
-    ProcessRewardModel,
-    SearchExecutor,
-    Stepwise,
-    StepwisePlanner,
+from conftest import apex, continuing, indexed, read_lines, results, same_weights
+from support.chains import (
+    ASTRAY,
+    BORN,
+    EXAMPLE,
+    FILM,
+    FIRST,
+    PROMPTS,
+    QUESTION,
+    READING,
+    SECOND,
+    SETTINGS,
+    chain_context,
 )
+from support.recipes import ASKING, idle, refusal, stages
+
+from apex.agents import Stepwise, StepwisePlanner
 from apex.agents.chains import Chain
 from apex.analysis.predictions import is_lucky
 from apex.core import Completion, Episode, InputError, Plan, Round, State, StepResult, Turn, token_f1
-from apex.methods.pro_step.prm import Verdict
+from apex.methods.pro_step import BestOfN, StoredPrm
+from apex.methods.pro_step.prm import PrmPrompts, ProcessRewardModel, Verdict
 from apex.methods.pro_step.step_cases import agreement, built_cases
 from apex.methods.pro_step.step_labels import Critique, Judging, by_judge, by_rule
 from apex.methods.pro_step.tree_search import Node, TreeSearch, TreeSettings, sibling_pairs
 from apex.models import LanguageModel, TorchEngine
-from apex.training import (
-    Checkpoints,
-    Demonstration,
-    DpoSettings,
-    DpoTrainer,
-    OptimizerSettings,
-    Preference,
-    SftSettings,
-    SftTrainer,
-    StoredPrm,
-    fit,
-)
+from apex.runs.folder import RunFolder
+from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
 from apex.training.gold_chains import OtherRelations
-from apex.training.losses import dpo_loss
-from envs import InlinePool, SearchEnvironment
 from rewards import Process
 
 FORMAT = PrmPrompts("step {question} {facts} {step} {passages} {answer}", "end {question} {facts} {answer}", 1, 64, 40)
@@ -146,19 +135,20 @@ def engine(tiny_folder):
 
 
 @pytest.fixture
-def context(engine, tmp_path):
-    retriever = indexed([FILM, BORN], tmp_path)
-    settings = ExecutorSettings(READING, 1, 1, max_new_tokens=8, recall_from=0, compose=False)
-    environment = SearchEnvironment(InlinePool(partial(SearchExecutor, engine, settings), lambda: retriever))
-    return MethodContext(
-        environment,
-        stepwise=partial(StepwisePlanner, engine, SETTINGS),
-        prm=partial(ProcessRewardModel, engine, FORMAT),
+def prm(engine):
+    return ProcessRewardModel(engine, FORMAT)
+
+
+@pytest.fixture
+def context(engine, prm, tmp_path):
+    prm.save(tmp_path)
+    return replace(
+        chain_context(engine, indexed([FILM, BORN], tmp_path)), model={"prm": (engine, tmp_path)}.__getitem__
     )
 
 
-def test_the_prm_rejects_a_right_answer_that_has_no_evidence(context):
-    verdicts = [verdict for verdict, _ in context.prm().review(WALKED)]
+def test_the_prm_rejects_a_right_answer_that_has_no_evidence(prm):
+    verdicts = [verdict for verdict, _ in prm.review(WALKED)]
     assert [verdict.good for verdict in verdicts] == [True, True, False, False, True, False]
     assert verdicts[3] == Verdict("nothing", valid=True, grounded=False)
 
@@ -197,8 +187,8 @@ def grown(context, prm, **changes):
     return root, settings
 
 
-def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_cannot(context):
-    root, settings = grown(context, context.prm())
+def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_cannot(context, prm):
+    root, settings = grown(context, prm)
     ((chosen, rejected),) = sibling_pairs(root, settings)
     assert (chosen.chain.state.steps, rejected.chain.state.steps) == ((ONE, TWO), (ONE, LUCKY))
     assert (chosen.value(settings), rejected.value(settings)) == pytest.approx((0.9**3 + 0.3, 0.9**3))
@@ -235,49 +225,71 @@ def test_best_of_n_takes_the_chain_with_evidence_and_pays_for_all(context):
     assert (greedy.steps, best.steps) == ((ONE, LUCKY), (ONE, TWO)) and best.cost.calls > 8 * greedy.cost.calls
 
 
-def test_a_stored_prm_is_a_reward_term(context, engine, tmp_path):
+def test_a_stored_prm_is_a_reward_term(prm, engine, tmp_path):
     with pytest.raises(InputError, match="holds no PRM"):
         StoredPrm(str(tmp_path))
     engine.model.save(folder := tmp_path / "prm")
-    context.prm().save(folder)
+    prm.save(folder)
     episodes = [Episode(QUESTION, EXAMPLE.plan, steps=(ONE, second), answer="Millwall") for second in (TWO, LUCKY)]
     term = Process(StoredPrm(str(folder), "cpu"))
     assert term.score([EXAMPLE] * 3, [*episodes, Episode(QUESTION, None)]) == pytest.approx([1, 1 / 3, 0])
     assert term.score_steps([EXAMPLE] * 2, episodes) == [[1, 1], [1, 0]]
 
 
-PAIRS = [
-    Preference((Turn("", (5, n), (9,)), Turn("", (6, n), (20, 21, 0))), (Turn("", (5, n), (8,)),))
-    for n in range(10, 15)
-]
+def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, capsys):
+    sizes = ("tree.questions=4", "tree.iterations=4", "tree.margin=1e-9", "tree.min_f1=0", "evaluation.blame=false")
+    prm = ("prm.prompts.max_new_tokens=32", "prm.critique.line=ok", "prm.sft.share=0.5", "prm.sft.epochs=6")
+    out = train("pro_step", *ASKING, *sizes, *prm, "prm.sft.optimizer.learning_rate=1e-2")
+    found, done = results(out), stages(out)
+    assert "lucky" in found["sets"]["eval"]["differences"]["pro_step - warm_start"]
+    assert found["prm"]["cases"]["all"]["bad"] and "process reward model" in (out / "report.html").read_text()
+    pairs = [pair for line in read_lines(out / "pairs.jsonl") for pair in line["pairs"]]
+    assert len(pairs) == done["dpo"]["pairs"] and all(p["chosen"]["value"] > p["rejected"]["value"] for p in pairs)
+    assert same_weights(out / "models/warm_start", out / "models/planner") == (not pairs)
+    assert apex("eval", f"run={out}", "method=best_of_n", "method.agent.samples=2", f"out={tmp_path / 'best'}") == 0
+    rows = results(tmp_path / "best")["sets"]["eval"]["rows"] | found["sets"]["eval"]["rows"]
+    assert rows["best_of_n"]["tokens"] > rows["pro_step"]["tokens"]
+    assert apex("export", out, "--out", tmp_path / "models") == 0
+    term = {"_target_": "rewards.Weighted", "term._target_": "rewards.Process"}
+    term |= {"term.judge._target_": "apex.methods.pro_step.StoredPrm", "term.judge.model": tmp_path / "models/prm"}
+    rl = ("rl.steps=1", "rl.questions=2", "rl.samples=2", "rl.validate_every=0", "evaluation.blame=false")
+    lent = train("stepwise", *continuing(out), *rl, *(f"+reward.terms.process.{k}={v}" for k, v in term.items()))
+    assert "reward/process" in RunFolder(lent).read_metrics()[-1]
+    leaking = (
+        "data=small_world",
+        "budget=demo",
+        "credit=isolated",
+        "reward=process",
+        f"reward.terms.process.term.judge.model={out}",
+    )
+    assert apex("train", *leaking, f"out={tmp_path / 'no'}") == 2
+    assert "judge must not see" in capsys.readouterr().err and not (tmp_path / "no").exists()
 
 
-def test_the_dpo_loss_is_the_formula():
-    found = dpo_loss(torch.tensor([[-1.0, -5.0]]), torch.tensor([[-2.0, -3.0]]), 0.1, 0.5)
-    assert found.item() == pytest.approx(math.log(1 + math.exp(-0.3)) + 0.5)
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("experiment=pro_step credit=isolated", "PRO-Step is not"),
+        ("experiment=pro_step prm=null prm_judge=torch prm_judge.model=m", "labels steps for a PRM"),
+        ("experiment=pro_step algorithm=more_sft", "this recipe has none"),
+        ("experiment=stepwise method=pro_step", "needs its trees"),
+        ("experiment=pro_step tree.branching=1", "tree.branching must be 2 or more"),
+        ("experiment=pro_step prm.prompts.step=x", "prm.prompts.step must contain"),
+        ("experiment=stepwise method=best_of_n", "train with experiment=pro_step"),
+        ("method=best_of_n", "train with experiment=pro_step"),
+        ("prm=t5", "use experiment=pro_step"),
+        ("reward=process reward.terms.process.term.judge.model=nowhere", "holds no PRM"),
+    ],
+)
+def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):
+    assert message in refusal(overrides, tmp_path, capsys)
 
 
-@pytest.mark.parametrize("family", ["llama", "t5"])
-def test_dpo_starts_level_parts_the_pairs_and_does_not_depend_on_micro_batches(tiny, family):
-    lines = []
-    for tokens in (6, 1000):
-        trainer = DpoTrainer(
-            tiny(family), PAIRS, DpoSettings(OptimizerSettings(1e-3, micro_batch_tokens=tokens), epochs=6, batch_size=5)
-        )
-        lines.append([trainer.step(number) for number in range(1, 7)])
-    first, *_, last = lines[0]
-    assert first["loss"] == pytest.approx(math.log(2), abs=1e-5) and first["grad_norm"] > 0
-    assert last["accuracy"] == 1 and last["chosen"] > 0 > last["rejected"]
-    assert lines[1][0]["grad_norm"] == pytest.approx(first["grad_norm"], rel=1e-4)
-
-
-def test_dpo_resumed_keeps_its_first_reference(tiny, tmp_path):
-    def trained(steps, folder):
-        trainer = DpoTrainer(
-            model := tiny("llama"), PAIRS, DpoSettings(OptimizerSettings(1e-2), epochs=2, batch_size=2)
-        )
-        fit(trainer, replace(trainer.schedule, steps=steps), Checkpoints(tmp_path / folder, 2))
-        return weights(model)
-
-    trained(2, "stopped")
-    assert torch.equal(trained(5, "stopped"), trained(5, "straight"))
+@pytest.mark.parametrize(
+    ("overrides", "warned"),
+    [
+        ("experiment=pro_step algorithm=dapo rl.steps=0 dpo.beta=1", ["algorithm, rl.steps"]),
+    ],
+)
+def test_an_override_that_the_recipe_does_not_train_by_is_named(overrides, warned):
+    assert idle(overrides) == warned

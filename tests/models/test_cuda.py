@@ -10,6 +10,7 @@ from conftest import FAMILIES, stopping_anywhere
 
 from apex.config.compose import CONF, compose
 from apex.config.schema import validate
+from apex.config.targets import factory
 from apex.core import Sampling
 from apex.core.background import in_background
 from apex.models import LanguageModel, TorchEngine, Tuning
@@ -30,7 +31,7 @@ from apex.training import (
     SftTrainer,
     fit,
 )
-from apex.training.advantages import group_advantages
+from apex.training.advantages import centred
 from apex.training.distributed_context import DistributedContext
 from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
@@ -150,10 +151,10 @@ def rl_settings(algorithm):
 def policy_update(settings, model, turns, plain, lora_rank=0, as_on_a_cluster=False):
     model.tune(Tuning(lora_rank))
     workers = DistributedContext(activation_checkpointing=as_on_a_cluster and not plain)
-    update = PolicyUpdate(
-        model, settings, PlainScorer() if plain else None, workers=workers, off_policy=as_on_a_cluster
-    )
-    return partial(update, turns, group_advantages(REWARDS, 4, settings.scale_advantages, settings.baseline), 1, 20)
+    scorer, loss = PlainScorer() if plain else None, factory("rl.loss", settings.loss, positional=1).bound()
+    update = PolicyUpdate(model, settings, scorer, workers=workers, off_policy=as_on_a_cluster, loss=loss)
+    how = settings.advantage["scale_advantages"], settings.advantage["baseline"]
+    return partial(update, turns, [value for at in (0, 4, 8) for value in centred(REWARDS[at : at + 4], *how)], 1, 20)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)

@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import torch
 from conftest import apex, continuing, indexed, read_lines
-from test_executor import BOOK, DECOY, EXAMPLE, FILM, IVAN
-from test_training import LONG, QUESTIONS, SCHEME, Lines, undecided, weights
+from support.executor import BOOK, DECOY, EXAMPLE, FILM, IVAN
+from support.planners import LONG, QUESTIONS, SCHEME, Lines, undecided, weights
 
 from apex.agents import Planner, PlannerSettings
 from apex.core import Episode, Example, GoldStep, InputError, Sampling
@@ -19,11 +19,6 @@ from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, Opt
 from apex.training.losses import importance_weights
 from apex.training.teaching import lessons, teach
 from rewards import Judge
-
-
-@pytest.fixture(scope="module")
-def flan():
-    return TorchEngine.load("google/flan-t5-small", "cpu")
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ from transformers import AutoConfig, AutoTokenizer
 
 from apex.agents.plan_format import PlanFormat
 from apex.core import InputError, Plan, Sampling, Turn
-from apex.models import CrossEncoder, LanguageModel, SentenceEncoder, TorchEngine, Tuning, tree_scorer
+from apex.models import CrossEncoder, LanguageModel, SentenceEncoder, TorchEngine, Tuning
+from apex.models.fast import tree_scorer
 from apex.models.fast.probe import best_scorer
 from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.loading import pretrained

@@ -8,8 +8,9 @@ from conftest import FAMILIES, stopping_anywhere
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from apex.core import Sampling
-from apex.models import TorchEngine, Tuning, packed, tree_scorer
+from apex.models import TorchEngine, Tuning
 from apex.models.decoding import PlainDecoder, UncachedDecoder
+from apex.models.fast import packed, tree_scorer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
@@ -78,7 +79,6 @@ def test_two_updates_have_the_obvious_gradients(
     settings = UpdateSettings(
         OptimizerSettings(1, micro_batch_tokens=micro_batch_tokens),
         TEMPERATURE,
-        CLIP,
         kl_weight=kl_weight,
         updates_per_batch=2,
         replay_tokens=replay_tokens,

@@ -25,7 +25,7 @@ from apex.runs.pipeline import train
 HOME = "@HOME@"
 """Stands for the folder that the archive is unpacked in."""
 SMALL = [
-    *("data=small_world", "data.train_size=8", "data.val_size=2", "data.eval_size=3", "runtime=inline"),
+    *("data=small_world", "budget=demo", "data.train_size=8", "data.val_size=2", "data.eval_size=3", "runtime=inline"),
     *("planner.model=zero", "planner.max_new_tokens=4", "planner.max_steps=2", "planner.sft.epochs=1"),
     *("executor.model=zero", "executor.max_new_tokens=4", "executor.check_steps=2", "executor.passages=1"),
     *("reward=outcome", "evaluation.plan_metrics.plan_f1=null", "logging.tensorboard=false"),

@@ -1,35 +1,24 @@
-"""The two promises: what a release made public stays, and what it stored still opens."""
+"""What a release stored still opens: its runs, checkpoints, indexes, caches and exported models."""
 
 import json
+import re
 import tarfile
-from pathlib import Path
 
 import pytest
 import yaml
-from conftest import apex, read_lines, results
-from released import store, surface
+from conftest import TESTS, apex, read_lines, results
+from released import store
 from safetensors.torch import load_file
 
 from apex.agents.controller import LearnedController
+from apex.config.compose import compose
 from apex.core import Episode, Plan
 from apex.core.control import Move, Signals
-from apex.runs import upgrades
+from apex.methods.pro_step import StoredPrm
 from apex.runs.folder import RunFolder
 from apex.runs.indexing import open_index
-from apex.training import StoredPrm
 
-ARCHIVES = sorted((Path(__file__).parent / "released").glob("*.tar.xz"))
-
-
-def test_nothing_public_is_lost_or_added_unlisted():
-    pytest.importorskip("gymnasium")
-    now, listed = surface.surface(), surface.listed()
-    assert not listed - now, "these were released, and must keep working"
-    assert not now - listed, "run python tests/released/surface.py to promise these too"
-
-
-def test_every_target_in_the_config_is_public():
-    assert set(surface.targets()) <= {line.partition("(")[0] for line in surface.listed()}
+ARCHIVES = sorted((TESTS / "released").glob("*.tar.xz"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
@@ -41,7 +30,14 @@ def home(request, tmp_path):
 
 
 def commands(home):
-    return json.loads((home / "commands.json").read_text())
+    """Return each stored run's overrides, after the changelog's upgrade step."""
+    stored = json.loads((home / "commands.json").read_text())
+    return {name: [*overrides, "budget=demo"] for name, overrides in stored.items()}
+
+
+def test_a_stored_config_is_migrated_to_what_its_command_composes_today(home):
+    for name, overrides in commands(home).items():
+        assert RunFolder(home / name).config() == compose([*overrides, f"out={name}"])
 
 
 def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home):
@@ -84,17 +80,18 @@ def test_a_stored_controller_decides_as_it_did(home):
     assert LearnedController.load(home / "controller").decide([Signals(*[0] * len(Signals._fields))]) == [Move.AGAIN]
 
 
-def test_keys_and_stages_that_are_added_later_change_nothing_in_a_stored_run(home, monkeypatch):
-    """The run is made to look as if it came before `rl.overlap`, `tree` and the tree's stage."""
-    stage = "apex.runs.stages.TreeSampling"
-    monkeypatch.setattr(upgrades, "ADDED_KEYS", upgrades.ADDED_KEYS | {"rl.overlap": False, "tree": None})
-    monkeypatch.setattr(upgrades, "ADDED_STAGES", upgrades.ADDED_STAGES | {stage})
-    overrides = commands(home)["planner"]
-    run = store.train_in(home, "older", overrides)
-    config, before = run.config(), run.manifest()["stages"]
-    del config["rl"]["overlap"], config["tree"]
-    config["stages"].remove({"_target_": stage})
-    (run.path / "config.yaml").write_text(yaml.safe_dump(config))
+def test_a_stored_runs_report_has_the_tables_of_its_prm_and_its_decision_model(home):
+    assert apex("report", home / "pro_step") == 0
+    page = (home / "pro_step/report.html").read_text()
+    cells = " ".join(re.sub(r"<[^>]*>", " ", page).split())
+    assert re.search(r"prm: questions 3.* balanced accuracy all 3 32 0\.0 100\.0 50\.0 sampled 0 3 - 100\.0 -", cells)
+    assert re.search(r"decider: .* calibration error relevant 29 34\.5 65\.5 0\.4 15\.5 suffices 6 ", cells)
+
+
+def test_a_run_that_has_gone_on_is_stored_in_todays_form_and_opens_again(home):
+    overrides = [*commands(home)["planner"], "rl.steps=3"]
+    run = store.train_in(home, "planner", overrides)
+    before = run.manifest()["stages"]
+    assert yaml.safe_load((run.path / "config.yaml").read_text()) == run.config()
     assert apex("eval", f"run={run.path}", f"out={home / 'again'}") == 0
-    assert store.train_in(home, "older", overrides).manifest()["stages"] == before
-    assert before["rl"]["key"] != RunFolder(home / "planner").manifest()["stages"]["rl"]["key"]
+    assert store.train_in(home, "planner", overrides).manifest()["stages"] == before

@@ -5,9 +5,9 @@ import math
 import pytest
 import torch
 
-from apex.core import Score
-from apex.training.advantages import group_advantages, mix_normalized
-from apex.training.losses import PolicyTokens, policy_loss, token_weights
+from apex.core import Episode, Example, Score
+from apex.training.advantages import Rollout, group_advantages
+from apex.training.losses import PolicyTokens, clipped_loss, token_weights
 
 
 def tokens(ratios, advantages, lengths, average="token"):
@@ -17,37 +17,50 @@ def tokens(ratios, advantages, lengths, average="token"):
     return PolicyTokens(logprobs, torch.zeros(len(ratios)), torch.tensor(advantages)[turns], weights[turns], turns)
 
 
+def rollout(score, weights):
+    return Rollout(Example("1", "Who?", ()), Episode("Who?", None), score, weights, list, list)
+
+
+def group(*rewards):
+    return [rollout(Score(reward, {}), {}) for reward in rewards]
+
+
 def gradient(batch, clip=(0.2, 0.2), ratio="token"):
-    policy_loss(batch, clip, 0.0, ratio).loss.backward()
+    loss, _ = clipped_loss(batch, ratio, *clip)
+    loss.backward()
     return batch.logprobs.grad.tolist()
 
 
 @pytest.mark.parametrize("baseline", ["mean", "leave_one_out"])
 @pytest.mark.parametrize("rewards", [[0.7] * 7, [torch.tensor(0.7).item()] * 7, [0.1 + 0.2, 0.3], [5.0]])
 def test_a_tied_group_has_no_advantage(rewards, baseline):
-    assert group_advantages(rewards, len(rewards), baseline=baseline) == [0.0] * len(rewards)
+    assert group_advantages(group(*rewards), baseline=baseline) == [0.0] * len(rewards)
 
 
 def test_advantages_are_standard_scores_within_each_group():
-    assert group_advantages([0, 1, 2, 10, 30, 20], 3) == pytest.approx([-1, 0, 1, -1, 1, 0], abs=1e-3)
-    assert group_advantages([0, 1, 2, 10, 30, 20], 3, scale=False) == [-1, 0, 1, -10, 10, 0]
+    narrow, wide = group(0, 1, 2), group(10, 30, 20)
+    assert group_advantages(narrow) + group_advantages(wide) == pytest.approx([-1, 0, 1, -1, 1, 0], abs=1e-3)
+    assert [group_advantages(each, scale_advantages=False) for each in (narrow, wide)] == [[-1, 0, 1], [-10, 10, 0]]
     with pytest.raises(FloatingPointError):
-        group_advantages([math.nan, 1], 2)
+        group_advantages(group(math.nan, 1))
 
 
 def test_rloo_measures_each_reward_from_the_mean_of_the_others():
-    assert group_advantages([1, 2, 6], 3, False, "leave_one_out") == pytest.approx([1 - 4, 2 - 3.5, 6 - 1.5])
+    assert group_advantages(group(1, 2, 6), "leave_one_out", False) == pytest.approx([1 - 4, 2 - 3.5, 6 - 1.5])
 
 
 def test_a_normalised_term_has_the_say_of_its_weight_whatever_its_scale():
     scores = [Score(0, {"big": 100.0 * n, "small": -0.1 * n, "left_out": None}) for n in range(3)]
-    assert mix_normalized(scores, {"big": 1, "small": 3, "left_out": 1}, 3) == pytest.approx([2, 0, -2], abs=0.01)
+    rollouts = [rollout(score, {"big": 1, "small": 3, "left_out": 1}) for score in scores]
+    assert group_advantages(rollouts, scale_advantages=False, normalize_terms=True) == pytest.approx(
+        [2, 0, -2], abs=0.01
+    )
 
 
 def test_the_ratio_is_clipped_only_in_the_direction_of_the_advantage():
     batch = tokens([1.5, 1.5, 0.5, 0.5], [1.0, -1, 1, -1], [1] * 4)
     assert gradient(batch) == pytest.approx([0, 1.5 / 4, -0.5 / 4, 0])
-    assert policy_loss(batch, (0.2, 0.2), 0.0).clipped == 0.5
+    assert clipped_loss(batch)[1]["clipped"] == 0.5
 
 
 def test_dapo_lets_a_ratio_rise_further_than_it_may_fall():

@@ -5,13 +5,12 @@ import os
 import pickle
 import shutil
 import tarfile
-from pathlib import Path
 
 import pytest
 import torch
-from conftest import apex
+from conftest import TESTS, apex
 from released import store
-from test_training import QUESTIONS, Lines, grpo, undecided, weights
+from support.planners import QUESTIONS, Lines, grpo, undecided, weights
 
 from apex.core import InputError
 from apex.training import Checkpoints, fit
@@ -81,7 +80,7 @@ def test_a_run_resumed_past_a_damaged_checkpoint_equals_a_straight_one(tiny, tmp
 
 
 def test_export_refuses_a_damaged_checkpoint_of_the_first_release(tmp_path, capsys):
-    with tarfile.open(Path(__file__).parent / "released/0.1.0.tar.xz") as archive:
+    with tarfile.open(TESTS / "released/0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     store.rewrite(tmp_path, store.HOME, str(tmp_path))
     export = ["export", tmp_path / "planner", "--role", "planner", "--step", 2, "--out", tmp_path / "models"]

@@ -3,14 +3,16 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
-import yaml
+from support.planners import LONG, QUESTIONS, SCHEME, SHORT, Lines, grpo, undecided, weights
 
 from apex.agents import Planner, PlannerSettings
-from apex.config.compose import CONF, compose
-from apex.core import Example, Plan, Turn
+from apex.config.compose import compose
+from apex.config.targets import factory
+from apex.core import Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.logprobs import PlainScorer
 from apex.training import (
@@ -18,56 +20,22 @@ from apex.training import (
     Collector,
     Demonstration,
     GrpoSettings,
-    GrpoTrainer,
     OptimizerSettings,
     Problem,
     SftSettings,
     SftTrainer,
+    clipped_loss,
     fit,
+    linear_in_advantage,
 )
 from apex.training.epoch_sampler import EpochSampler
 from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from apex.training.rollouts import Questions
-from rewards import Answer, Format, Scheme, Structure, Weighted
+from rewards import Answer, Scheme, Structure, Weighted
 
-SHORT, LONG = "Who directed it?", "Who directed it?\nWhere was #1 born?"
-QUESTIONS = [Example("same id", f"Question {n}?", (), Plan(LONG.split("\n"))) for n in range(5)]
-SCHEME = Scheme({"format": Weighted(Format(), 0.1), "structure": Weighted(Structure())})
 TURNS = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + n), 0)) for n in range(6)]
 ADVANTAGES = [1.0, -0.5, -0.5, 0.0, 2.0, -2.0]
-
-
-class Lines:
-    def __init__(self, stop_at=None):
-        self.lines, self.stop_at = {}, stop_at
-
-    def begin(self, after_step, total_steps):
-        self.after_step = after_step
-
-    def record(self, step, metrics):
-        if step == self.stop_at:
-            raise KeyboardInterrupt
-        self.lines[step] = metrics
-
-
-def weights(model):
-    return torch.cat([weight.detach().flatten() for weight in model.network.parameters()])
-
-
-def undecided(model):
-    """A planner that writes the wrong, one-step plan three times in four."""
-    planner = Planner(TorchEngine(model), PlannerSettings("{question}", max_new_tokens=16))
-    shown = [Demonstration(e.question, text) for e in QUESTIONS for text in (SHORT, SHORT, SHORT, LONG)]
-    trainer = SftTrainer(model, shown, [], SftSettings(OptimizerSettings(1e-2), epochs=60, batch_size=20))
-    fit(trainer, trainer.schedule)
-    return planner
-
-
-def grpo(model, planner, val=(), on_rollouts=None, **changes):
-    settings = GrpoSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
-    settings = replace(settings, **changes)
-    return GrpoTrainer(model, Collector(planner, Problem(QUESTIONS, val, SCHEME), settings, 0, on_rollouts), settings)
 
 
 @pytest.mark.parametrize("lora_rank", [0, 8])
@@ -85,16 +53,17 @@ def test_both_model_families_learn_by_rl(tiny, family, lora_rank):
 
 
 def test_questions_with_one_id_keep_their_groups_and_the_sampled_ids_are_trained(tiny, monkeypatch):
-    model, seen, trained = tiny("gpt2"), [], []
-    trainer = grpo(model, undecided(model), on_rollouts=lambda step, rollouts: seen.extend(rollouts), temperature=3.0)
+    model, reported, trained = tiny("gpt2"), [], []
+    trainer = grpo(model, undecided(model), on_rollouts=lambda step, *given: reported.extend(given), temperature=3.0)
     update = PolicyUpdate.__call__
     monkeypatch.setattr(
         PolicyUpdate, "__call__", lambda self, turns, *rest: trained.extend(turns) or update(self, turns, *rest)
     )
     trainer.step(1)
-    for group in (seen[:8], seen[8:]):
-        assert len({rollout.example.question for rollout in group}) == 1
-        assert sum(rollout.advantage for rollout in group) == pytest.approx(0, abs=1e-9)
+    seen, advantages = reported
+    for group in (slice(0, 8), slice(8, 16)):
+        assert len({rollout.example.question for rollout in seen[group]}) == 1
+        assert sum(advantages[group]) == pytest.approx(0, abs=1e-9)
     assert trained == [rollout.episode.turns[0] for rollout in seen]
     retokenised = model.codec.targets([rollout.episode.text for rollout in seen])
     assert any(turn.ids[:-1] != ids[: len(turn.ids) - 1] for turn, ids in zip(trained, retokenised, strict=True))
@@ -113,9 +82,12 @@ def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
 
 @pytest.mark.parametrize("name", ["dr_grpo", "rloo", "dapo", "gspo"])
 def test_every_algorithm_learns(tiny, name):
-    model, chosen = tiny("llama"), compose([f"algorithm={name}"])["rl"]
-    planner, keys = undecided(model), yaml.safe_load((CONF / "algorithm/grpo.yaml").read_text())["rl"]
-    trainer = grpo(model, planner, **{key: chosen[key] for key in keys} | {"normalize_terms": name == "dapo"})
+    model, rl = tiny("llama"), compose([f"algorithm={name}", f"rl.normalize_terms={name == 'dapo'}"])["rl"]
+    planner, functions = (
+        undecided(model),
+        {key: factory(key, rl[key], positional=1).bound() for key in ("advantage", "loss")},
+    )
+    trainer = grpo(model, planner, **functions, average=rl["average"], updates_per_batch=rl["updates_per_batch"])
     fit(trainer, trainer.schedule)
     assert planner.plan(["Question 0?"])[0].text == LONG
 
@@ -129,11 +101,17 @@ def test_a_smaller_pool_of_questions_is_part_of_a_larger_one():
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"kl_weight": 0.3}, {"average": "sequence", "ratio": "sequence"}, {"average": "constant"}]
+    ("changes", "ratio"),
+    [
+        ({}, "token"),
+        ({"kl_weight": 0.3}, "token"),
+        ({"average": "sequence"}, "sequence"),
+        ({"average": "constant"}, "token"),
+    ],
 )
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
-def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, changes, monkeypatch):
-    found = []
+def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, changes, ratio, monkeypatch):
+    found, loss = [], linear_in_advantage(partial(clipped_loss, ratio=ratio))
 
     def capture(optimizer, step):
         found.append(torch.cat([weight.grad.flatten() for weight in model.trainable().values()]))
@@ -142,7 +120,8 @@ def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, changes
     monkeypatch.setattr(Optimizer, "apply", capture)
     for budget, scorer in [(1000, PlainScorer()), (1, PlainScorer()), (25, PlainScorer()), (1000, None), (12, None)]:
         model = tiny(family)
-        update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=budget), **changes), scorer)
+        settings = UpdateSettings(OptimizerSettings(1, micro_batch_tokens=budget), **changes)
+        update = PolicyUpdate(model, settings, scorer, loss=loss)
         with torch.no_grad():
             for weight in model.network.parameters():
                 weight.mul_(1.1)  # Away from the reference, where the KL term has a gradient.
@@ -238,3 +217,16 @@ raise SystemExit(130)
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (ended.returncode, ended.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("kl_weight", [0, 0.1])
+def test_copies_of_a_turn_are_computed_once_for_the_same_gradient(tiny, monkeypatch, kl_weight):
+    shared, own = Turn("", (5, 6), (20, 0)), [Turn("", (5, 7), (21 + n % 2, 30, 0)) for n in range(3)]
+    turns, advantages, moved = [shared] * 3 + own, [0.7, -0.3, -0.4] * 2, []
+    for merges in (True, False):
+        if not merges:
+            monkeypatch.setattr("apex.training.policy_update._merged", lambda samples: samples)
+        model = tiny("t5")
+        update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3), kl_weight=kl_weight))
+        moved.append((update(turns, advantages, 1)["grad_norm"], update(turns, advantages, 2)["loss"], weights(model)))
+    assert moved[0][:2] == pytest.approx(moved[1][:2], rel=1e-3, abs=1e-6) and moved[0][0] > 0
