@@ -1,4 +1,4 @@
-"""The search environment: turn-based, batched, and with a memory for steps already executed."""
+"""The search environment, which is turn-based and batched, and caches the steps that it has executed."""
 
 from collections.abc import Sequence
 from dataclasses import astuple
@@ -16,7 +16,10 @@ from envs.pool import Pool
 
 
 class SearchEnvironment:
-    """Its memory lives and dies with its pool, so a result never outlasts the weights and index behind it."""
+    """An `Environment` that runs steps on a pool of workers.
+
+    Its cache lasts only as long as that pool, so a result never outlasts the weights and index behind it.
+    """
 
     def __init__(self, pool: Pool, batch_size: PositiveInt = 64, remember: NonNegativeInt = 50_000) -> None:
         """Batches are cut here and not in the pool, so results do not depend on the number of workers."""
@@ -35,7 +38,10 @@ class SearchEnvironment:
             self._memo[key] = Reply(answer, rounds_from(rounds), Cost(*cost), used_context)
 
     def _run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
-        """A search that used only its text serves every task with that text, so one of each text goes first."""
+        """Run the tasks that are not cached.
+
+        A search that used only its text serves every task with that text, so one task of each text goes first.
+        """
         replies: dict[Task, Reply] = {}
         keys = {task: (_key(job, task, job != "search"), _key(job, task, True)) for task in tasks}
         tried: set[str] = set()

@@ -1,4 +1,4 @@
-"""The search environment's Gymnasium face: one question at a time, for an agent that plans step by step."""
+"""The search environment as a Gymnasium environment."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,8 +17,12 @@ _LONGEST_ACTION, _LONGEST_OBSERVATION = 500, 20_000
 
 
 class SearchGym(gymnasium.Env[str, tuple[int, str]]):
-    """An observation is the question, then a line per answered step. An action is `(ASK, sub-question)`, which may use
-    `#k`, or `(ANSWER, text)`; with no text, the executor composes the answer. The end pays the answer's F1."""
+    """An environment that asks one question at a time, for an agent that plans step by step.
+
+    An observation is the question, then a line per answered step. An action is `(ASK, sub-question)`, which may use
+    `#k`, or `(ANSWER, text)`; with no text, the executor composes the answer. The last step earns the answer's F1, and
+    each search costs `search_cost`.
+    """
 
     def __init__(
         self, environment: Environment, examples: Sequence[Example], max_steps: int = 6, search_cost: float = 0.0

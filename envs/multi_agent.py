@@ -1,4 +1,4 @@
-"""RLlib's face: the planner and the executor as two agents, each with a reward of its own.
+"""The planner and the executor as an RLlib multi-agent environment.
 
 It imports Ray, so import it inside `with apex.runs.local_ray():`.
 """
@@ -22,11 +22,13 @@ Turn = tuple[dict[str, str], dict[str, float], dict[str, bool], dict[str, bool],
 
 
 class PlanAndSearch(MultiAgentEnv):  # type: ignore[misc]
-    """The planner sees the question, and writes a step per line. It is paid at once, by the reward's plan terms.
+    """An environment with two agents, each with a reward of its own.
 
-    The executor then sees each step with what a search for it found, and acts `(SEARCH, query)` or `(ANSWER, text)`.
-    An answer is paid its F1 against the best of the gold sub-answers that are not yet used, or against the final
-    answer where there are none. A further search costs `search_cost`. After `max_rounds`, any action is an answer.
+    The planner sees the question, and writes a step per line. It is paid at once, by the reward's plan terms.
+
+    The executor then sees each step with what a search for it found, and acts `(SEARCH, query)` or `(ANSWER, text)`. An
+    answer is paid its F1 against the best of the gold sub-answers that are not yet used, or against the final answer
+    where there are none. A further search costs `search_cost`. After `max_rounds`, any action is an answer.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Where the executor and the retriever live. A worker keeps no results, so which one gets a batch does not matter."""
+"""Workers that hold the executor and the retriever. They cache no results, so any of them can take any batch."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,7 +9,7 @@ from apex.core.solving import Job, perform
 
 
 class Worker:
-    """Holds an executor and a retriever. Each is built on first use, in the process that uses it."""
+    """A holder of an executor and a retriever, which builds each on first use, in the process that uses it."""
 
     def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever]) -> None:
         self._build_executor, self._build_retriever = executor, retriever
@@ -23,23 +23,25 @@ class Worker:
         return self._build_retriever()
 
     def run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
+        """Perform one job on a batch of tasks."""
         return perform(self._executor, self._retriever, job, tasks)
 
 
 class Pool(Protocol):
-    def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]: ...
-
-    def close(self) -> None: ...
-
-
-class InlinePool:
-    """`runtime=inline`: one worker, in this process."""
-
-    def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever]) -> None:
-        self._worker = Worker(executor, retriever)
+    """A set of workers that run the executor's jobs."""
 
     def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
-        return [self._worker.run(job, batch) for batch in batches]
+        """Perform the job on each batch, and return the replies in the same order."""
 
     def close(self) -> None:
-        """Nothing outlives this object."""
+        """Stop the workers."""
+
+
+class InlinePool(Worker):
+    """The pool for `runtime=inline`, which is one worker in this process."""
+
+    def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
+        return [self.run(job, batch) for batch in batches]
+
+    def close(self) -> None:
+        """Do nothing, since there is no process to stop."""

@@ -18,14 +18,18 @@ from envs.pool import Worker
 
 
 class EnvironmentActor(Worker):
-    def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], place: WorkerSpec) -> None:
+    """A `Worker` that runs as a Ray actor."""
+
+    def __init__(self, executor: Callable[[], Executor], retriever: Callable[[], Retriever], spec: WorkerSpec) -> None:
         from apex.models.worker import enter
 
-        enter(place)
+        enter(spec)
         super().__init__(executor, retriever)
 
 
 class RayPool:
+    """A `Pool` of Ray actors. Ray must already be running."""
+
     def __init__(
         self,
         executor: Callable[[], Executor],
@@ -43,7 +47,7 @@ class RayPool:
 
         remote: Any = ray.remote(num_cpus=0, **RESTARTING)(EnvironmentActor)
         places = places or [WorkerSpec(max(1, torch.get_num_threads() // actors))] * actors
-        self._actors = [remote.options(**place.options).remote(executor, retriever, place) for place in places]
+        self._actors = [remote.options(**spec.options).remote(executor, retriever, spec) for spec in places]
 
     def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
         from ray.exceptions import RayTaskError

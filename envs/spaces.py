@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 
 class AnyText(spaces.Text):
-    """Gymnasium's own takes only a listed alphabet, and passages come in every script."""
+    """A space of text in any script. Gymnasium's own `Text` takes only a listed alphabet."""
 
     def __init__(self, max_length: int) -> None:
         super().__init__(max_length, min_length=0)

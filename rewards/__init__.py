@@ -1,4 +1,8 @@
-"""Reward terms, plan matching and annealed mixtures."""
+"""Reward terms, plan matching and annealed mixtures.
+
+A term scores episodes against their examples. Terms that judge a plan first have a `Matcher` pair its steps with the
+gold plan's. A `Scheme` sums named terms, each `Weighted` by a number and a `Schedule`.
+"""
 
 from rewards.answer import Answer
 from rewards.format import Format

@@ -1,4 +1,4 @@
-"""The final answer's F1 or exact match, by the data set's own rule. An empty answer earns nothing."""
+"""The reward for the final answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from apex.core import Episode, Example, Need, strict_f1, strict_match
 
 @dataclass(frozen=True)
 class Answer:
+    """A term that gives the final answer's F1 or exact match, by the data set's rule. An empty answer earns nothing."""
+
     metric: Literal["f1", "em"] = "f1"
     needs = frozenset({Need.ANSWER, Need.EXECUTION})
 

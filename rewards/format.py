@@ -1,4 +1,4 @@
-"""1 for a valid plan."""
+"""The reward for a plan's format."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,8 @@ from apex.core import Episode, Example, Need
 
 
 class Format:
+    """A term that gives 1 for a valid plan, and else 0."""
+
     needs: frozenset[Need] = frozenset()
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:

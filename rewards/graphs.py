@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Graph = tuple[tuple[int, ...], ...]
-"""`Plan.parents`."""
+"""A dependency graph, as `Plan.parents` gives it."""
 Pairs = tuple[tuple[int, int], ...]
 
 MAX_TRIES = 100_000
@@ -18,11 +18,11 @@ MAX_TRIES = 100_000
 
 @lru_cache(maxsize=4096)
 def edit_distance(a: Graph, b: Graph) -> int:
-    """The fewest insertions and deletions of steps and edges that turn `a` into `b`. Past the bound, an upper bound."""
+    """Return the fewest step and edge insertions and deletions from `a` to `b`, or an upper bound if tries run out."""
     a, b = sorted((a, b), key=len)
 
     def gain(pairs: Pairs, i: int, j: int) -> float:
-        """The edits saved by keeping this step, and its edges to the steps already kept."""
+        """Return the edits saved by keeping this step, and its edges to the steps already kept."""
         return 2.0 + 2 * sum(p in a[i] and q in b[j] for p, q in pairs)
 
     saved, _ = _best_pairing(len(a), len(b), gain, [2.0 + 2 * len(parents) for parents in a])
@@ -30,7 +30,7 @@ def edit_distance(a: Graph, b: Graph) -> int:
 
 
 def common_subgraph(a: Graph, b: Graph, similarity: NDArray[np.float32]) -> Pairs:
-    """The steps paired in a largest common induced subgraph. `similarity`, in [-1, 1], settles ties."""
+    """Return the pairs of steps in a largest common induced subgraph. `similarity`, in [-1, 1], settles ties."""
     step_worth, table = 2.0 * len(a) + 1, similarity.tolist()
 
     def gain(pairs: Pairs, i: int, j: int) -> float | None:
@@ -43,7 +43,7 @@ def common_subgraph(a: Graph, b: Graph, similarity: NDArray[np.float32]) -> Pair
 def _best_pairing(
     rows: int, columns: int, gain: Callable[[Pairs, int, int], float | None], ceilings: list[float]
 ) -> tuple[float, Pairs]:
-    """Branch and bound over one-to-one pairings. Pairing row i gains at most `ceilings[i]`."""
+    """Find the best one-to-one pairing by branch and bound. Pairing row i gains at most `ceilings[i]`."""
     best: tuple[float, Pairs] = (0.0, ())
     stack: list[tuple[int, float, Pairs]] = [(0, 0.0, ())]
     tries = 0

@@ -10,10 +10,11 @@ from rewards.matching import Matcher, Matching
 
 @dataclass(frozen=True)
 class IsolatedCredit:
-    """A step is sound if it matches a gold step well, and rests on the same steps as that one, which are sound too.
+    """A `Credit` that passes gold answers between the sound steps of a plan.
 
-    A gold answer goes from a sound step to sound steps only, and never if it is the question's own answer. So no step
-    earns anything by repeating what it was given.
+    A step is sound if it matches a gold step well, and rests on the same steps as that one, which are sound too. A gold
+    answer goes from a sound step to sound steps only, and never if it is the question's own answer. So no step earns
+    anything by repeating what it was given.
     """
 
     matcher: Matcher

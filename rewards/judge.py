@@ -1,4 +1,4 @@
-"""1 if a model takes the final answer to mean the same as the gold answer."""
+"""The reward from a language model that judges the final answer."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,8 @@ from apex.core.scoring import normalize
 
 
 class Judge:
+    """A term that gives 1 if a model takes the final answer to mean the same as the gold answer."""
+
     needs = frozenset({Need.ANSWER, Need.EXECUTION})
 
     def __init__(self, engine: Engine, prompt: str, max_new_tokens: int = 4) -> None:
@@ -22,7 +24,7 @@ class Judge:
         self._verdicts: Memo[str, float] = Memo(100_000)
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
-        """An exact match and an empty answer need no judge."""
+        """Return 1 or 0 for each episode. An exact match and an empty answer are not sent to the model."""
         pairs = list(zip(examples, episodes, strict=True))
         scores = [strict_match(episode.answer, example.answers) for example, episode in pairs]
         asked = {

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,10 +17,12 @@ from apex.core.plan import REFERENCE
 from rewards.graphs import common_subgraph
 
 Table = NDArray[np.float32]
-"""[predicted steps, gold steps]."""
+"""Similarities, with the shape [predicted steps, gold steps]."""
 
 
 class Pair(NamedTuple):
+    """A plan and the gold plan to match it with, for one question."""
+
     plan: Plan
     gold: Plan
     question: str
@@ -28,6 +30,8 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class Match:
+    """A step paired with a gold step, each by its position from 0."""
+
     step: int
     gold_step: int
     similarity: float
@@ -35,29 +39,32 @@ class Match:
 
 @dataclass(frozen=True)
 class Matching:
+    """A one-to-one pairing of some of a plan's steps with the gold plan's."""
+
     plan: Plan
     gold: Plan
     matches: tuple[Match, ...]
 
     @property
     def similarities(self) -> list[float]:
+        """Return each step's similarity to its gold step, or 0 if it has none."""
         return self.by_step(lambda match: match.similarity)
 
     def by_step(self, value: Callable[[Match], float]) -> list[float]:
-        """For each step of the plan, the value of its match, or 0 if it has none."""
+        """Return, for each step of the plan, the value of its match, or 0 if it has none."""
         values = {match.step: value(match) for match in self.matches}
         return [values.get(position, 0.0) for position in range(len(self.plan))]
 
 
 class Matcher(ABC):
-    """Remembers recent results, so the terms of a scheme share them."""
+    """The base class for pairing steps with gold steps. It caches recent results, so a scheme's terms share them."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self._memo: Memo[Pair, Matching] = Memo(16384)
 
     def match(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[Matching | None]:
-        """None where there is no plan to match."""
+        """Return a matching for each episode, or None where the plan or the gold plan is missing."""
         keys = {
             position: Pair(episode.plan, example.plan, example.question)
             for position, (example, episode) in enumerate(zip(examples, episodes, strict=True))
@@ -78,33 +85,33 @@ class Matcher(ABC):
 
 
 def assign(table: NDArray[np.floating[Any]]) -> tuple[Match, ...]:
-    rows, columns = linear_sum_assignment(table, maximize=True)
-    return tuple(Match(int(i), int(j), float(table[i, j])) for i, j in zip(rows, columns, strict=True))
+    """Return the one-to-one pairing of rows and columns with the highest total."""
+    return _matches(zip(*linear_sum_assignment(table, maximize=True), strict=True), table)
+
+
+def _matches(pairs: Iterable[tuple[int, int]], table: NDArray[np.floating[Any]]) -> tuple[Match, ...]:
+    return tuple(Match(int(i), int(j), float(table[i, j])) for i, j in pairs)
 
 
 class HungarianMatcher(Matcher):
-    """APEX-Searcher's: the one-to-one pairing with the highest total cosine."""
+    """APEX-Searcher's matcher, which finds the one-to-one pairing with the highest total cosine."""
 
     def _match(self, pairs: list[Pair]) -> list[Matching]:
         return [Matching(*pair[:2], assign(table)) for pair, table in zip(pairs, self._cosines(pairs), strict=True)]
 
 
 class SubgraphMatcher(Matcher):
-    """GlobalRAG's: the maximum common subgraph of the two dependency graphs."""
+    """GlobalRAG's matcher, which finds the maximum common subgraph of the two dependency graphs."""
 
     def _match(self, pairs: list[Pair]) -> list[Matching]:
         return [
-            Matching(
-                plan,
-                gold,
-                tuple(Match(i, j, float(table[i, j])) for i, j in common_subgraph(plan.parents, gold.parents, table)),
-            )
+            Matching(plan, gold, _matches(common_subgraph(plan.parents, gold.parents, table), table))
             for (plan, gold, _), table in zip(pairs, self._cosines(pairs), strict=True)
         ]
 
 
 class StrictMatcher(Matcher):
-    """Ours: two steps are alike only if they are also alike with their names masked.
+    """A matcher under which two steps are alike only if they are also alike with their names masked.
 
     A shared name lifts the cosine of any two questions about it, whatever they ask. Cosines are rescaled so that
     `floor`, what unrelated questions get, is 0. The similarity is the geometric mean of the two views.
@@ -128,7 +135,7 @@ _NAMES = re.compile(r"(?<=\s)[A-Z0-9À-Þ][^\s?,]*(?:\s+[A-Z0-9À-Þ][^\s?,]*)*"
 
 
 def _unnumbered(step: str) -> str:
-    """Step numbers change when independent steps swap places, so they are left to the graph."""
+    """Mask the references. Step numbers change when independent steps swap places, so they are left to the graph."""
     return REFERENCE.sub("X", step)
 
 

@@ -1,4 +1,4 @@
-"""APEX-Searcher's reward: 2M / (predicted steps + gold steps), for M pairs at or above a threshold."""
+"""APEX-Searcher's plan reward."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from rewards.matching import Matcher, Matching
 
 @dataclass(frozen=True)
 class MatchingF1:
+    """A term that gives 2M / (predicted steps + gold steps), for M matched pairs at or above `threshold`."""
+
     matcher: Matcher
     threshold: float = 0.8
     needs = frozenset({Need.GOLD_PLAN})

@@ -1,4 +1,4 @@
-"""Ours: two steps are alike if they ask the same thing, about the same names, of the same earlier steps.
+"""Matching steps by their meaning.
 
 Cosines cannot do this alone: "born" is nearer to "died" than to "birthplace". So they only pair the steps and turn away
 those on another topic, and an inference model says whether a pair's two questions contradict each other.
@@ -23,6 +23,8 @@ _HOPELESS = 0.02
 
 
 class MeaningMatcher(Matcher):
+    """A matcher under which steps are alike if they ask the same thing, of the same names and earlier steps."""
+
     def __init__(self, encoder: Encoder, judge: Contradictions, off_topic: float = 0.05, on_topic: float = 0.3) -> None:
         """A pair's cosine counts for nothing at `off_topic` or below, and in full from `on_topic`."""
         require(off_topic < on_topic, "off_topic must be below on_topic")
@@ -48,11 +50,11 @@ class MeaningMatcher(Matcher):
         return [replace(r, matches=tuple(judged(m, *row[m]) for m in row)) for r, row in zip(rough, texts, strict=True)]
 
     def _pair(self, pair: Pair, cosine: Callable[[str, str], float]) -> Matching:
-        """All that needs no inference model."""
+        """Pair and score the steps as far as is possible without the inference model."""
         plan, gold, question = pair
         cosines = [[1 if masked(a) == masked(b) else cosine(a, b) for b in gold.steps] for a in plan.steps]
         names = [[names_agree(a, b, question) for b in gold.steps] for a in plan.steps]
-        alike = np.add(cosines, names) + 0.1 * np.equal.outer(_depths(plan), _depths(gold))
+        alike = np.add(cosines, names) + 0.1 * np.equal.outer(plan.depths, gold.depths)
         # Steps that read alike are told apart by what they rest on.
         linked = np.array(_links(plan, gold, assign(alike)))
         matches = assign(alike + 0.3 * linked)
@@ -68,7 +70,7 @@ class MeaningMatcher(Matcher):
         return Matching(plan, gold, tuple(scored(match.step, match.gold_step) for match in matches))
 
     def _topics(self, texts: Sequence[str]) -> dict[str, Vector]:
-        """Unit embeddings, without names or what all questions have in common. An empty question's is 0."""
+        """Return unit embeddings without names or what all questions have in common. An empty question's is 0."""
         distinct = list(dict.fromkeys(texts))
         vectors = self._encoder.embed(list(map(masked, distinct))).astype(np.float64)
         content = [vector - self._common @ (vector @ self._common) for vector in vectors]
@@ -84,16 +86,11 @@ def _unit(value: float) -> float:
 
 
 def _narrowness(step: float, gold: float) -> float:
-    """From their cosines with the question: 1 for a step no nearer to it than its gold step, and 0 for a copy of it."""
+    """Return 1 for a step no nearer to the question than its gold step, down to 0 for a copy. Both are cosines."""
     return 1 - _unit((step - gold) / max(1 - gold, 0.05)) ** 3
 
 
-def _depths(plan: Plan) -> list[int]:
-    depth = {position: level for level, positions in enumerate(plan.levels) for position in positions}
-    return [depth[position] for position in range(len(plan))]
-
-
 def _links(plan: Plan, gold: Plan, matches: Sequence[Match]) -> list[list[bool]]:
-    """[steps, gold steps]: whether, under `matches`, the two use the answers of the same steps."""
+    """Return, for each step and gold step, whether under `matches` the two use the answers of the same steps."""
     partner, wanted = {match.step: match.gold_step for match in matches}, list(map(set, gold.parents))
     return [[ours == theirs for theirs in wanted] for ours in (set(map(partner.get, p)) for p in plan.parents)]

@@ -1,6 +1,6 @@
-"""Our planning quality: structure, times soft F1, times the product of the matched steps' similarities.
+"""This project's plan reward.
 
-One wrong step sinks a plan when it runs, and the product makes it sink the reward too.
+One wrong step sinks a plan when it runs, and a product of similarities makes it sink the reward too.
 """
 
 import math
@@ -15,6 +15,8 @@ from rewards.structure import structural_consistency
 
 @dataclass(frozen=True)
 class PlanQuality:
+    """A term that gives structural consistency, times soft F1, times the product of the matched steps' similarities."""
+
     matcher: Matcher
     floor: float = 0.0
     """The least that a step can multiply by. Above 0, a plan with one wrong step still beats a plan with two."""

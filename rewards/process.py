@@ -1,4 +1,4 @@
-"""The share of an episode's steps that a process reward model finds good. The final answer counts as a step."""
+"""The reward from a process reward model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from apex.core import Episode, Example, Need, StepJudge
 
 @dataclass(frozen=True)
 class Process:
+    """A term that gives the share of an episode's steps that `judge` finds good. The final answer counts as a step."""
+
     judge: StepJudge
     judges_sub_answers = True
     """It reads the steps' answers, so it must not be shown gold ones."""

@@ -1,4 +1,4 @@
-"""How a term's weight changes over training: a factor, from the step and the total number of steps."""
+"""Schedules that change a term's weight over training."""
 
 import math
 from dataclasses import dataclass
@@ -10,11 +10,15 @@ from apex.core.errors import require
 
 
 class Schedule(Protocol):
+    """A function of the step and the total number of steps, which gives a factor for a term's weight."""
+
     def __call__(self, step: int, total_steps: int) -> float: ...
 
 
 @dataclass(frozen=True)
 class Constant:
+    """A schedule that is always 1."""
+
     def __call__(self, step: int, total_steps: int) -> float:
         return 1.0
 

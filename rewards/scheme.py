@@ -12,6 +12,8 @@ from rewards.schedules import Constant, Schedule
 
 @dataclass(frozen=True)
 class Weighted:
+    """A reward term with its weight and its schedule."""
+
     term: RewardTerm
     weight: float = 1.0
     schedule: Schedule = Constant()
@@ -24,15 +26,18 @@ class Weighted:
         require(known, f"the term's `needs` must be a set of apex.core.Need: {', '.join(need.name for need in Need)}")
 
     def usable(self, example: Example) -> bool:
+        """Whether the question has the labels that the term needs."""
         return example.meets(self.term.needs)
 
     def positions(self, examples: Sequence[Example]) -> list[int]:
+        """Return the positions of the questions that the term can score."""
         return [position for position, example in enumerate(examples) if self.usable(example)]
 
 
 class Scheme:
+    """A `Reward` that is the weighted sum of named terms. A term of weight 0 is dropped, and costs nothing."""
+
     def __init__(self, terms: Mapping[str, Weighted]) -> None:
-        """A term of weight 0 is dropped, and costs nothing."""
         named = isinstance(terms, Mapping) and all(isinstance(entry, Weighted) for entry in terms.values())
         require(named, "write each of `terms` as NAME: {_target_: rewards.Weighted, term: ...}")
         self.terms = {name: entry for name, entry in terms.items() if entry.weight}
@@ -58,7 +63,7 @@ class Scheme:
         return any(Need.EXECUTION in entry.term.needs and entry.usable(example) for entry in self.terms.values())
 
     def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
-        """The weighted sum, at step 0, of the terms that judge a plan's content without running it."""
+        """Return the weighted sum, at step 0, of the terms that judge a plan's content without running it."""
         kept = {name: entry for name, entry in self._content.items() if Need.EXECUTION not in entry.term.needs}
         return [score.total for score in Scheme(kept).score(examples, episodes)] if kept else [0.0] * len(examples)
 
@@ -95,7 +100,7 @@ def _column(name: str, entry: Weighted, examples: Sequence[Example], episodes: S
 
 
 def _numbers(given: Sequence[float]) -> list[float] | None:
-    """None unless a term gave finite numbers."""
+    """Return a term's values as floats, or None unless all are finite numbers."""
     try:
         values = [float(value) for value in given]
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""GlobalRAG's semantic consistency: the matched steps' similarities, summed, over the number of gold steps."""
+"""GlobalRAG's semantic consistency."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from rewards.matching import Matcher
 
 @dataclass(frozen=True)
 class Semantic:
+    """A term that gives the sum of the matched steps' similarities, over the number of gold steps."""
+
     matcher: Matcher
     needs = frozenset({Need.GOLD_PLAN})
 

@@ -1,4 +1,4 @@
-"""Subgoal completion: the matched steps' answer F1, summed, over the number of gold steps."""
+"""The reward for subgoal completion."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from rewards.matching import Matcher, Matching
 
 @dataclass(frozen=True)
 class Subgoal:
+    """A term that gives the sum of the matched steps' answer F1, over the number of gold steps."""
+
     matcher: Matcher
     needs = frozenset({Need.GOLD_PLAN, Need.SUB_ANSWERS, Need.EXECUTION})
 

@@ -1,4 +1,4 @@
-"""The share of a question's supporting passages that its searches found."""
+"""The reward for retrieving the evidence."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ from apex.core.evidence import support_recall
 
 
 class SupportRecall:
+    """A term that gives the share of a question's supporting passages that the episode's searches found."""
+
     needs = frozenset({Need.SUPPORTS, Need.EXECUTION})
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:

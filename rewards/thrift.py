@@ -1,4 +1,4 @@
-"""1, less a cost for each step and each search, and never below 0.
+"""The reward for using few steps and searches.
 
 As a plain negative term, a cost would make an invalid plan, which spends nothing, better than an honest miss.
 """
@@ -12,6 +12,8 @@ from apex.core.errors import require
 
 @dataclass(frozen=True)
 class Thrift:
+    """A term that gives a valid plan 1, less a cost for each step and each search, and never below 0."""
+
     step_cost: float = 0.05
     search_cost: float = 0.025
     needs = frozenset({Need.EXECUTION})

@@ -1,6 +1,6 @@
-"""What the words of two English steps say of their agreement. These rules know grammar, and no relation.
+"""Rules that compare the wording of two English steps. They know grammar, and no particular relation.
 
-Each gives a factor from 0 to 1. They cover what an inference model passes as "no contradiction".
+Each gives a factor from 0 to 1. They catch faults that an inference model passes as "no contradiction".
 """
 
 import re
@@ -11,9 +11,9 @@ from apex.core.names import NAME
 from apex.core.plan import REFERENCE
 
 SLIP = 0.3
-"""What a step keeps for one clear fault."""
+"""The factor for a step that has one clear fault."""
 _SPARE_WORDS = 3
-"""Of content, that a rewording may have beyond its gold step's."""
+"""How many more content words than its gold step a rewording may have."""
 
 _WORD = re.compile(r"\w+")
 _GRAMMAR = frozenset(
@@ -40,13 +40,13 @@ _ATTACHED = re.compile(r"(?=\b(\w+) (?:of|or|and)\b|(?:['’]s|\bor|\band) (\w+)
 
 @lru_cache(maxsize=65536)
 def masked(step: str) -> str:
-    """As a tidy question, with X for each name and reference."""
+    """Return the step as a capitalised question, with X for each name and reference."""
     text = NAME.sub("X", REFERENCE.sub("X", step)).rstrip("?. ")
     return f"{text[:1].upper()}{text[1:]}?"
 
 
 def names_agree(step: str, gold: str, question: str) -> float:
-    """The share of the words in either's names that the other has too. The question's capitals mark names as well."""
+    """Return the share of the words in either step's names that both have. The question's capitals mark names too."""
     (ours, our_names), (theirs, their_names) = _words(step), _words(gold)
     names = our_names | their_names | _words(question)[1] & (ours | theirs)
     return len(names & ours & theirs) / len(names) if names else 1.0
@@ -54,14 +54,17 @@ def names_agree(step: str, gold: str, question: str) -> float:
 
 @lru_cache(maxsize=65536)
 def asks_agree(step: str, gold: str) -> float:
-    """Low if one asks for a time, a name, a count or a reason, and the other for another of these."""
+    """Return `SLIP` if one asks for a time, a name, a count or a reason, and the other for another of these; else 1."""
     return SLIP if sum(any(map(start.match, (step, gold))) for start in _ASKS) > 1 else 1.0
 
 
 @lru_cache(maxsize=65536)
 def asks_no_more(step: str, gold: str) -> float:
-    """Low for a second question; for the gold step with a word hung on ("the father of X", "wrote or read"); and,
-    by degrees, for many more words than the gold step has."""
+    """Return a factor below 1 for a step that asks more than its gold step.
+
+    That is a second question; the gold step with a word added ("the father of X", "wrote or read"); and, by degrees,
+    many more words than the gold step has.
+    """
     ours, theirs = _content(masked(step)), _content(masked(gold))
     attached = {word for found in _ATTACHED.findall(masked(step).casefold()) for word in found if word}
     hung_on = theirs <= ours and any((ours - theirs)[_stem(word)] for word in attached)
@@ -71,7 +74,7 @@ def asks_no_more(step: str, gold: str) -> float:
 
 @lru_cache(maxsize=65536)
 def _words(step: str) -> tuple[frozenset[str], frozenset[str]]:
-    """All of them, and those in names."""
+    """Return all of the step's words, and those that are in names."""
     text = REFERENCE.sub("", step)
     named = frozenset(_WORD.findall(" ".join(NAME.findall(text)).casefold())) - _GRAMMAR
     return frozenset(_WORD.findall(text.casefold())), named

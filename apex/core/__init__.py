@@ -1,4 +1,8 @@
-"""The vocabulary: records, protocols and answer scoring. Nothing here imports torch."""
+"""The records, protocols and answer scoring that every other package shares. Nothing here imports torch.
+
+A data set gives `Example`s. A planner turns a question into a `Plan`, an `Environment` runs it one `State` at a time,
+and reward terms score the resulting `Episode`. Every record is frozen.
+"""
 
 from apex.core.control import Controller, Move, Signals
 from apex.core.corpus import Corpus

@@ -1,4 +1,4 @@
-"""Work that goes on beside the caller's."""
+"""Background threads that do not delay the end of the process."""
 
 import atexit
 import ctypes
@@ -13,7 +13,7 @@ _STOP_SECONDS = 3
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike a thread pool's, its thread does not hold up the end of the process, and so Ctrl-C."""
+    """Run `work` in a daemon thread. Unlike a pool's thread, it delays neither the process's exit nor Ctrl-C."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -28,8 +28,10 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 @atexit.register
 def _stop() -> None:
-    """Python cuts a daemon thread off at exit, and that aborts the process if the thread is inside torch. So each is
-    first made to raise, once its present call returns."""
+    """Make each background thread raise `SystemExit` once its current call returns.
+
+    Otherwise Python cuts it off at exit, which aborts the process if the thread is inside torch.
+    """
     for thread in threading.enumerate():
         if thread.name == _NAME and thread.ident:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))

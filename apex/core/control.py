@@ -1,4 +1,4 @@
-"""What a search controller sees and chooses."""
+"""The observations and actions of a search controller, which decides whether a step searches again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 
 class Move(IntEnum):
+    """A controller's action after a search."""
+
     ACCEPT = 0
     AGAIN = 1
     """Search with a new query."""
@@ -15,9 +17,10 @@ class Move(IntEnum):
 
 
 class Signals(NamedTuple):
-    """How a step stands after a search has been read. Each is from 0 to 1."""
+    """A controller's observation of a step, after a search has been read. Each field is from 0 to 1."""
 
     declined: float
+    """Whether the reader declined to answer."""
     confidence: float
     """The geometric mean of the probabilities of the reply's tokens."""
     weakest: float
@@ -29,21 +32,24 @@ class Signals(NamedTuple):
     repeated: float
     """Whether the round before gave the same answer."""
     answered: float
-    """Whether an earlier round gave any."""
+    """Whether any earlier round gave an answer."""
     progress: float
     """The share of the allowed rounds that is used."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A step after a search, with all that may follow."""
+    """A node in the tree of a step's possible searches."""
 
     signals: Signals
     f1: float
-    """Of the answer that accepting would give."""
+    """The F1 of the answer that accepting here would give."""
     after: dict[Move, "Outcome"]
-    """Empty in the last round."""
+    """The node that each further search leads to. It is empty in the last round."""
 
 
 class Controller(Protocol):
-    def decide(self, signals: Sequence[Signals]) -> list[Move]: ...
+    """A policy that decides, after each search, whether to accept the answer or search again."""
+
+    def decide(self, signals: Sequence[Signals]) -> list[Move]:
+        """Return a move for each observation."""

@@ -11,7 +11,7 @@ KEYS: dict[str, Callable[[Passage], str]] = {
     "text": lambda passage: " ".join(passage.text.split()),
     "title": lambda passage: " ".join(passage.title.split()).casefold(),
 }
-"""What a passage can be looked up by."""
+"""The keys by which a passage can be looked up, each with the function that computes it."""
 
 
 @runtime_checkable
@@ -32,7 +32,7 @@ class Corpus(Protocol):
 
 
 class Extended:
-    """Passages, and then those of `more` whose title and text they lack."""
+    """A collection that yields `passages`, and then those of `more` that have a new title or text."""
 
     def __init__(self, passages: Passages, more: Iterable[Passage]) -> None:
         self._passages, self._more = passages, {_content(passage): passage for passage in more}

@@ -15,24 +15,28 @@ MAX_QUESTION = 4000
 
 @dataclass(frozen=True)
 class Passage:
+    """A titled piece of text, which is the unit of retrieval."""
+
     id: str
     title: str
     text: str
 
     @classmethod
     def of(cls, title: str, text: str) -> "Passage":
-        """A passage with no id of its own. Titles repeat in real data, so the id covers the text too."""
+        """Make a passage whose id is a hash of its title and text, since titles alone repeat in real data."""
         return cls(digest([title, text]), title, text)
 
 
 @dataclass(frozen=True)
 class Hit:
+    """A retrieved passage with its score."""
+
     passage: Passage
     score: float
 
 
 class Need(StrEnum):
-    """What a reward term requires of a question."""
+    """A kind of label that a reward term requires of a question."""
 
     GOLD_PLAN = "gold plan"
     SUB_ANSWERS = "sub-answers"
@@ -47,9 +51,9 @@ class GoldStep:
 
     answer: str
     id: str = ""
-    """Equal for the same single-hop question wherever it is used. Empty if the data gives none."""
+    """An id that is equal wherever the same single-hop question is used. It is empty if the data gives none."""
     evidence: tuple[Passage, ...] = ()
-    """Any one of these answers the step. Empty for a step that only compares earlier answers."""
+    """Passages, any one of which answers the step. A step that only compares earlier answers has none."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Example:
     """The gold answer and its aliases."""
     plan: Plan | None = None
     steps: tuple[GoldStep, ...] = ()
-    """One per step of `plan`, or none."""
+    """The labels of each step of `plan`, or nothing if there are none."""
     supports: tuple[Passage, ...] = ()
     passages: tuple[Passage, ...] = ()
     """Everything the question brings to a pooled corpus, distractors included."""
@@ -77,9 +81,10 @@ class Example:
     model_labelled: bool = False
     """Whether a model wrote its plan and sub-answers."""
     weight: float = 1.0
-    """How often training draws it, against other questions."""
+    """How often training draws it, relative to other questions."""
 
     def meets(self, needs: frozenset[Need]) -> bool:
+        """Whether the question has all the labels in `needs`."""
         held = {
             Need.GOLD_PLAN: self.plan is not None,
             Need.SUB_ANSWERS: bool(self.steps) and all(step.answer for step in self.steps),
@@ -101,7 +106,7 @@ class Source:
 
 
 class Passages(Protocol):
-    """A tuple, a stored `Corpus`, or a file that is read anew on each pass."""
+    """A sized collection of passages: a tuple, a stored `Corpus`, or a file that is read anew on each pass."""
 
     def __len__(self) -> int: ...
 
@@ -110,7 +115,7 @@ class Passages(Protocol):
 
 @dataclass(frozen=True)
 class DataFile:
-    """One file as it was read. It holds questions, or else a corpus."""
+    """The contents of one data file, which holds either questions or a corpus."""
 
     path: str
     layout: str
@@ -120,16 +125,16 @@ class DataFile:
     """The corpus, or the distinct passages that the questions bring."""
     warnings: tuple[str, ...] = ()
     index: Path | None = None
-    """Of the corpus, if it comes with one."""
+    """The folder of the corpus's index, if it comes with one."""
 
 
 @dataclass(frozen=True)
 class Splits:
-    """What a data set gives a run."""
+    """The questions and the corpus that a data set gives a run."""
 
     train: tuple[Example, ...]
     val: tuple[Example, ...]
-    """Empty to have it cut from `train`."""
+    """The validation questions. If there are none, they are cut from `train`."""
     evals: Mapping[str, tuple[Example, ...]]
     corpus: Passages
     pooled: bool = True

@@ -1,4 +1,4 @@
-"""What happens when a question is answered: actions, states, turns and episodes."""
+"""The records of answering a question: actions, states, turns and episodes."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -16,47 +16,44 @@ class Turn:
     prompt_ids: tuple[int, ...]
     ids: tuple[int, ...]
     logprobs: tuple[float, ...] = ()
-    """Of `ids`, at the sampling temperature. Empty for a demonstration."""
+    """The log-probs of `ids` at the sampling temperature. A demonstration has none."""
 
 
 @dataclass(frozen=True)
 class Completion:
+    """A model's reply to one prompt, as text and as token ids."""
+
     text: str
     turn: Turn
     finished: bool
     """False if the length cap cut it off."""
     tokens: int = 0
-    """Of prompt and reply, from an engine that counts them and gives no ids."""
+    """The number of tokens in the prompt and the reply, from an engine that counts them and gives no ids."""
 
     @property
     def cost(self) -> "Cost":
+        """Return the cost of this one model call."""
         return Cost(calls=1, tokens=self.tokens or len(self.turn.prompt_ids) + len(self.turn.ids))
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Work done for an answer, counted as if nothing were remembered."""
+    """The work done for an answer, counted as if nothing were cached."""
 
     calls: int = 0
     tokens: int = 0
     searches: int = 0
     cut_passages: int = 0
     sieve_calls: int = 0
-    """Those of `calls` that chose passages."""
+    """How many of `calls` a sieve made to choose passages."""
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(
-            self.calls + other.calls,
-            self.tokens + other.tokens,
-            self.searches + other.searches,
-            self.cut_passages + other.cut_passages,
-            self.sieve_calls + other.sieve_calls,
-        )
+        return Cost(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
 
 @dataclass(frozen=True)
 class Fact:
-    """An answered step."""
+    """A step's question with its answer."""
 
     question: str
     answer: str
@@ -64,35 +61,35 @@ class Fact:
 
 @dataclass(frozen=True)
 class StepOptions:
-    """How a method wants a step to be run, where that is not the executor's usual way."""
+    """The options with which a method overrides how the executor runs a step."""
 
     rounds: int | None = None
-    """At most this many searches, if that is fewer than the executor would make."""
+    """The most searches to make, if that is fewer than the executor's own limit."""
     may_decline: bool = False
     """Whether the last round may decline too, and so fail the step."""
     sieve: str = ""
     """The name of the sieve that stands between the retriever and the reader."""
     reads: bool = True
-    """If not, the step brings its first passages, and no answer."""
+    """Whether the passages are read. If not, the step returns those of its first search, and no answer."""
     direct: bool = False
-    """Whether it goes past the sieve and the cache, which are for sub-questions."""
+    """Whether the step bypasses the sieve and the cache, which are meant for sub-questions."""
     insists: bool = False
-    """With `may_decline`: the last round must answer if it has a passage, so only a step with none fails."""
+    """Whether, with `may_decline`, the last round must answer if it has a passage, so only a step with none fails."""
 
     @property
     def key(self) -> dict[str, Any]:
-        """For hashes that are stored. A field at its default is left out, so that a new one changes none."""
+        """Return the fields for stored hashes. Defaults are left out, so that a new field changes no hash."""
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
 
     @property
     def must_answer(self) -> bool:
-        """Whether the last round's prompt leaves no way out."""
+        """Whether the last round's prompt gives the reader no option to decline."""
         return self.insists or not self.may_decline
 
 
 @dataclass(frozen=True)
 class Task:
-    """A step as the executor gets it."""
+    """A step in the form that the executor receives."""
 
     text: str
     """The step, with its references filled in."""
@@ -115,7 +112,7 @@ class Round:
 
 
 def rounds_from(stored: Iterable[Any]) -> tuple[Round, ...]:
-    """From the JSON of `astuple`. Records are stored by position, so a new field goes last, with a default."""
+    """Rebuild rounds from the JSON of `astuple`. Fields are stored by position: add new ones last, with a default."""
     return tuple(Round(query, tuple(Passage(*p) for p in passages), *rest) for query, passages, *rest in stored)
 
 
@@ -124,17 +121,19 @@ class Reply:
     """The executor's answer to a task."""
 
     answer: str | None
-    """None where what is known, or what was found, does not suffice."""
+    """The answer, or None if the known facts or the passages found do not suffice."""
     rounds: tuple[Round, ...] = ()
     cost: Cost = Cost()
     used_context: bool = False
     """Whether a search depended on more of the task than its text. If not, other questions may reuse it."""
     turns: tuple[Turn, ...] = ()
-    """Only an executor that is being trained keeps them."""
+    """The executor's model calls. Only an executor that is being trained keeps them."""
 
 
 @dataclass(frozen=True)
 class StepResult:
+    """An executed step, with its answer and its searches."""
+
     number: int
     text: str
     answer: str
@@ -142,16 +141,17 @@ class StepResult:
     failed: bool = False
     """Whether it ended with no answer, as its `StepOptions` allowed."""
     reused: str = ""
-    """The question whose answer it was given from the cache."""
+    """The cached question whose answer this step reused, if any."""
 
     @property
     def passages(self) -> tuple[Passage, ...]:
+        """Return the passages of all the step's searches, in order."""
         return tuple(passage for round_ in self.rounds for passage in round_.passages)
 
 
 @dataclass(frozen=True)
 class Ask:
-    """A sub-question. Later ones refer to its answer as `#number`."""
+    """A request to answer a sub-question. Later ones refer to its answer as `#number`."""
 
     number: int
     text: str
@@ -161,18 +161,18 @@ class Ask:
     """See `Task.evidence`."""
     options: StepOptions = StepOptions()
     literal: str = ""
-    """If given, it is run as these words, in which a `#k` is text."""
+    """If given, the exact text to run in place of `text`. A `#k` in it is not a reference."""
 
 
 @dataclass(frozen=True)
 class Finish:
-    """End with this answer or, given none, have the executor compose one from the steps."""
+    """An action that ends the episode with this answer. With none, the executor composes one from the steps."""
 
     answer: str | None = None
 
 
 Action = tuple[Ask, ...] | Finish
-"""Sub-questions that do not depend on each other, or the end."""
+"""Either sub-questions that do not depend on each other, or the end of the episode."""
 
 
 @dataclass(frozen=True)
@@ -184,30 +184,34 @@ class State:
     answer: str | None = None
     cost: Cost = Cost()
     turns: tuple[Turn, ...] = ()
-    """The executor's. See `Reply.turns`."""
+    """The executor's model calls. See `Reply.turns`."""
 
     @property
     def done(self) -> bool:
+        """Whether the question has its final answer."""
         return self.answer is not None
 
     @property
     def facts(self) -> tuple[Fact, ...]:
+        """Return the steps that were answered."""
         return tuple(Fact(step.text, step.answer) for step in self.steps if not step.failed)
 
     @property
     def failures(self) -> tuple[str, ...]:
+        """Return the text of each step that failed."""
         return tuple(step.text for step in self.steps if step.failed)
 
     def text_of(self, ask: Ask) -> str:
-        """With the answers of earlier steps filled in."""
+        """Return the sub-question's text, with the answers of earlier steps filled in."""
         return ask.literal or fill(ask.text, {s.number: s.answer for s in self.steps if s.number < ask.number})
 
     def with_step(self, step: StepResult, cost: Cost) -> "State":
+        """Return the state with this step and its cost added."""
         steps = sorted((*self.steps, step), key=lambda result: result.number)
         return replace(self, steps=tuple(steps), cost=self.cost + cost)
 
     def with_answers(self, answers: Mapping[int, str]) -> "State":
-        """As if the steps with these numbers had been answered so."""
+        """Return the state with the answers of these steps replaced. The keys are step numbers."""
         return replace(self, steps=tuple(replace(s, answer=answers.get(s.number, s.answer)) for s in self.steps))
 
 
@@ -217,7 +221,7 @@ class Episode:
 
     question: str
     plan: Plan | None
-    """None if the planner's text was not a valid plan."""
+    """The plan, or None if the planner's text was not a valid plan."""
     text: str = ""
     """What the planner wrote."""
     turns: tuple[Turn, ...] = ()
@@ -225,12 +229,14 @@ class Episode:
     answer: str = ""
     cost: Cost = Cost()
     own_passages: tuple[Passage, ...] = ()
-    """Those of a search for the question itself, if the answer was written with them in view."""
+    """The passages of a search for the main question, if the final answer was written with them in view."""
 
     @property
     def passages(self) -> tuple[Passage, ...]:
+        """Return every passage that the episode retrieved."""
         return (*(passage for step in self.steps for passage in step.passages), *self.own_passages)
 
     def ended_in(self, state: State) -> "Episode":
+        """Return the episode with the steps and answer of its final state, and that state's cost and turns added."""
         cost, turns = self.cost + state.cost, self.turns + state.turns
         return replace(self, steps=state.steps, answer=state.answer or "", cost=cost, turns=turns)

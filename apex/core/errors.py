@@ -2,7 +2,7 @@
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, line or key, and says how to mend it."""
+    """An error in the user's input. The message names the file, line or key, and says how to fix it."""
 
 
 def require(condition: object, message: str) -> None:

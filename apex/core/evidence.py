@@ -17,12 +17,12 @@ from apex.core.scoring import normalize
 _MOST_CHUNKS = 16
 """At most this many chunks stand for a step's gold passage."""
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af"
-"""The scripts in which a name need not stand between spaces."""
+"""The scripts that put no spaces around a name."""
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
 
 class EvidenceFinder:
-    """Matches gold passages to a corpus: by id, else by text, else by title plus the step's answer in the text."""
+    """A matcher of gold passages to a corpus: by id, else by text, else by title plus the step's answer in the text."""
 
     def __init__(self, corpus: Iterable[Passage], examples: Iterable[Example], pooled: bool) -> None:
         wanted = {request for example in examples for request in _requests(example)}
@@ -34,11 +34,11 @@ class EvidenceFinder:
             self._match(gold, answer)
 
     def find(self, gold: Passage, answer: str = "") -> Sequence[Passage]:
-        """The passages of the corpus that stand for `gold`. With an answer, another chunk must mention that."""
+        """Return the corpus passages that stand for `gold`. Other chunks of its page must mention `answer`."""
         return self._match(gold, answer)[0]
 
     def locate(self, example: Example) -> Example:
-        """The example, with its steps' evidence as the corpus holds it and `has_evidence` settled."""
+        """Return the example with its evidence matched to the corpus, and `has_evidence` and `support_ids` set."""
         if not example.supports:
             # A pooled corpus holds only what questions brought. A user's own corpus gets the benefit of the doubt.
             return replace(example, has_evidence=bool(example.passages) or not self._pooled)
@@ -53,23 +53,23 @@ class EvidenceFinder:
         return replace(example, steps=steps, has_evidence=not lost and all(found), support_ids=found)
 
     def _support_ids(self, example: Example, gold: Passage) -> frozenset[str]:
-        """The chunks that give the answer of a step that rests on it or, if there are none, all that stand for it."""
+        """Return the ids of the chunks that answer a step that rests on `gold`, or else of all that stand for it."""
         answers = [step.answer for step in example.steps if step.answer and gold in step.evidence]
         return frozenset[str]().union(*(self._match(gold, a)[1] for a in answers)) or self._match(gold, "")[1]
 
     def _search(self, gold: Passage, answer: str) -> tuple[Sequence[Passage], frozenset[str]]:
-        """The passages and their ids. Questions that name one page share both, however many chunks it has."""
+        """Return the matches and their ids. Questions that name one page share both objects, however long it is."""
         by_id = [p for p in self._sharing("id", gold) if p == gold or _title(p) == _title(gold) or not gold.title]
         if not (found := by_id or self._same("text", gold)):
             page = self._page(_title(gold))
             if not answer:
                 return page.chunks, page.ids
-            # A page in one piece is the evidence even if it spells the answer otherwise.
+            # A page in one piece is the evidence even if it writes the answer differently.
             found = page.chunks if len(page.chunks) == 1 and not gold.text else page.mentioning(answer)
         return found, frozenset(passage.id for passage in found)
 
     def _same(self, key: str, gold: Passage) -> list[Passage]:
-        return [passage for spelling in _spellings(key, gold) for passage in self._sharing(key, spelling)]
+        return [passage for variant in _quote_variants(key, gold) for passage in self._sharing(key, variant)]
 
 
 class _Page:
@@ -79,7 +79,7 @@ class _Page:
         self.chunks, self.ids = chunks, frozenset(chunk.id for chunk in chunks)
 
     def mentioning(self, answer: str) -> list[Passage]:
-        """Only the chunks that have the answer's rarest word are read."""
+        """Return the chunks that mention the answer. Only those that have its rarest word are read."""
         rarest = [min((self._by_word[w] for w in form.split()), key=len) for form in _forms(answer) if form.strip()]
         found = (islice((at for at in places if mentions(self.chunks[at], answer)), _MOST_CHUNKS) for places in rarest)
         return [self.chunks[at] for at in sorted(set[int]().union(*found))[:_MOST_CHUNKS]]
@@ -108,16 +108,17 @@ def states(passage: Passage, step: str, answer: str, evidence: Iterable[Passage]
 
 
 def is_yes_or_no(answer: str) -> bool:
+    """Whether the answer is just "yes" or "no"."""
     return normalize(answer) in ("yes", "no")
 
 
 def is_copy(passage: Passage, gold: Passage) -> bool:
-    """Whether it is the very passage that the data set marks, and not just a chunk with its title."""
+    """Whether `passage` is the very passage that the data set marks, and not just a chunk with its title."""
     return passage.id == gold.id or (bool(gold.text) and normalize(passage.text) == normalize(gold.text))
 
 
 def found_supports(example: Example, passages: Sequence[Passage]) -> list[bool]:
-    """For each supporting passage, whether it is among these. With no corpus to match them to, the title decides."""
+    """Return whether each supporting passage is among `passages`. Until it is matched to a corpus, titles decide."""
     ids, titles = {passage.id for passage in passages}, set(map(_title, passages)) - {""}
     if example.support_ids:
         return [not wanted.isdisjoint(ids) for wanted in example.support_ids]
@@ -125,18 +126,18 @@ def found_supports(example: Example, passages: Sequence[Passage]) -> list[bool]:
 
 
 def support_recall(example: Example, episode: Episode) -> float:
-    """The share of the question's supporting passages that the episode found."""
+    """Return the share of the question's supporting passages that the episode found."""
     return fmean(found_supports(example, episode.passages))
 
 
 def source_of(step: StepResult) -> Passage | None:
-    """The latest passage that holds the step's answer, or else the latest of all. None if it found none."""
+    """Return the step's latest passage that mentions its answer, else its latest passage, or None if it has none."""
     seen = [passage for round_ in reversed(step.rounds) for passage in round_.passages]
     return next((passage for passage in seen if mentions(passage, step.answer)), seen[0]) if seen else None
 
 
 def _forms(text: str) -> tuple[str, str]:
-    """Its words between spaces: as scoring has them, where "U.S." is "us", and split at every mark."""
+    """Return the text's words between spaces, in two forms: as scored ("U.S." is "us"), and split at every mark."""
     return f" {normalize(text)} ", f" {' '.join(_WORD.findall(text.casefold()))} "
 
 
@@ -144,8 +145,8 @@ def _title(passage: Passage) -> str:
     return KEYS["title"](passage).replace('""', '"')
 
 
-def _spellings(key: str, gold: Passage) -> list[Passage]:
-    """Wikipedia 2018 doubles every quote, and either side of a match may come from it."""
+def _quote_variants(key: str, gold: Passage) -> list[Passage]:
+    """Return `gold` with its quotes as given, single and doubled, since Wikipedia 2018 doubles every quote."""
     plain = (given := getattr(gold, key)).replace('""', '"')
     return [replace(gold, **{key: text}) for text in dict.fromkeys((given, plain, plain.replace('"', '""')))]
 
@@ -156,8 +157,8 @@ def _requests(example: Example) -> Iterator[tuple[Passage, str]]:
 
 
 def _by_one_pass(corpus: Iterable[Passage], gold: Iterable[Passage]) -> Callable[[str, Passage], list[Passage]]:
-    """`Corpus.sharing`, for these gold passages alone."""
-    values = {(name, key(s)) for p in gold for name, key in KEYS.items() for s in _spellings(name, p)}
+    """Return a stand-in for `Corpus.sharing` that knows only these gold passages, built in one pass over the corpus."""
+    values = {(name, key(s)) for p in gold for name, key in KEYS.items() for s in _quote_variants(name, p)}
     found = {(name, value): list[Passage]() for name, value in values if value}
     for passage in corpus if found else ():
         for name, key in KEYS.items():

@@ -1,4 +1,4 @@
-"""Questions that share a step are not independent. Splits and intervals both work on these groups."""
+"""Groups of questions that share a step, and so are not independent. Splits and intervals keep each group whole."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ _POSITION = re.compile(r"\D*\d{1,2}|[A-Za-z]")
 
 
 def step_keys(example: Example) -> set[str]:
-    """What two questions must not have in common to be independent: their wording, or a step.
+    """Return the keys that two independent questions must not share: one for the wording, and one for each step.
 
     A step is known by its id or else by its text, with earlier answers filled in. Where one of those answers is
     unknown, so is what the step asks, and it is shared with nothing. The same holds for a later step that points back
@@ -27,7 +27,7 @@ def step_keys(example: Example) -> set[str]:
     keys, plan = {f"question {normalize(example.question)}"}, example.plan or Plan(())
     answers = {number: step.answer for number, step in enumerate(example.steps, 1) if step.answer}
     ids = {position: step.id for position, step in enumerate(example.steps) if step.id}
-    ids = {} if _count_steps(list(ids.values())) else ids
+    ids = {} if _are_step_numbers(list(ids.values())) else ids
     known = " ".join([example.question, *answers.values()])
     for position, (text, parents) in enumerate(zip(plan.steps, plan.parents, strict=True)):
         if position in ids:
@@ -41,7 +41,7 @@ def _names_any(step: str, known: str) -> bool:
     return any(name in known for name in NAME.findall(step) if len(name) > 2)
 
 
-def _count_steps(ids: list[str]) -> bool:
+def _are_step_numbers(ids: list[str]) -> bool:
     """Whether the ids only number a question's own steps, as 1 and 2, a and b, or q17_1 and q17_2 do."""
     counts = [name.removeprefix(commonprefix(ids)) for name in ids]
     separated = not commonprefix(ids)[-1:].isdigit()
@@ -50,7 +50,7 @@ def _count_steps(ids: list[str]) -> bool:
 
 
 def question_groups(examples: Sequence[Example]) -> list[list[int]]:
-    """Positions, grouped so that no step occurs in two groups."""
+    """Return the questions' positions, grouped so that no step occurs in two groups."""
     linked, first = DisjointSet(range(len(examples))), dict[str, int]()
     for position, example in enumerate(examples):
         for key in step_keys(example):
@@ -62,13 +62,13 @@ def question_groups(examples: Sequence[Example]) -> list[list[int]]:
 
 
 def group_numbers(examples: Sequence[Example]) -> list[int]:
-    """For each question, the number of its group."""
+    """Return the number of each question's group."""
     numbers = {position: number for number, group in enumerate(question_groups(examples)) for position in group}
     return [numbers[position] for position in range(len(examples))]
 
 
 def cut_val(examples: Sequence[Example], size: int, seed: int) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
-    """Train and val, sharing no step. No group may fill over a tenth of val, so val can fall short of `size`."""
+    """Split into train and val with no shared step. No group may fill over a tenth of val, so val may fall short."""
     groups, chosen = question_groups(examples), set[int]()
     for position in np.random.default_rng(derive_seed(seed, "val")).permutation(len(groups)):
         group = groups[position]

@@ -7,19 +7,20 @@ from itertools import count
 
 
 def digest(value: object, length: int = 16) -> str:
-    """The start of the SHA-256 of JSON data."""
+    """Return the first `length` hex digits of the SHA-256 of JSON data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
 def derive_seed(*parts: object) -> int:
-    """A seed for one purpose, such as one step of one stage. Resuming then needs no generator state."""
+    """Return a seed for one purpose, such as one step of one stage, so that resuming needs no generator state."""
     return int(digest(parts), 16) >> 1
 
 
 def seed_stream(*parts: object) -> Iterator[int]:
-    """Seeds without end, for a purpose that draws several times."""
+    """Return an endless stream of seeds, for a purpose that draws several times."""
     return (derive_seed(*parts, number) for number in count())
 
 
 def hash64(text: str) -> int:
+    """Return a 64-bit hash of the text."""
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())

@@ -1,4 +1,4 @@
-"""A table of recent results that is filled a batch at a time."""
+"""An LRU cache that is filled a batch at a time."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -10,7 +10,7 @@ V = TypeVar("V")
 
 
 class Memo(LRUCache[K, V]):
-    """A memo keeps the `maxsize` most recently used results. With a size of 0 it keeps none."""
+    """A cache that keeps the `maxsize` most recently used results. With a size of 0 it keeps none."""
 
     def __setitem__(self, key: K, value: V) -> None:
         if self.maxsize:

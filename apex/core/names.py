@@ -1,4 +1,4 @@
-"""Names in a step, found by their capital letters. A step's first word is never one."""
+"""The pattern that finds proper names in a step by their capital letters. A step's first word is never one."""
 
 import re
 

@@ -10,26 +10,27 @@ _LONGEST_SHAPE = 60
 
 
 def references(text: str) -> list[int]:
-    """Every number that follows a `#`, whether or not it names a step."""
+    """Return every number that follows a `#`, whether or not it names a step."""
     return [int(number) for number in REFERENCE.findall(text)]
 
 
 def fill(text: str, answers: Mapping[int, str]) -> str:
-    """Replace each `#k` that has an answer. One pass, so a `#` inside an answer stays text."""
+    """Replace each `#k` that has an answer. It makes one pass, so a `#` inside an answer stays text."""
     return REFERENCE.sub(lambda match: answers.get(int(match[1]), match[0]), text)
 
 
 def renumber(text: str, numbers: Mapping[int, int]) -> str:
+    """Replace each `#k` with the new number that `numbers` gives step k."""
     return fill(text, {old: f"#{new}" for old, new in numbers.items()})
 
 
 def question_key(text: str) -> str:
-    """Equal for questions that differ in case, spacing or the closing mark. Other marks count: C is not C++."""
+    """Return a key that ignores case, spacing and the closing mark. Other marks count: C is not C++."""
     return " ".join(text.casefold().split()).rstrip("?. ")
 
 
 def unfill(text: str, answers: Mapping[int, str]) -> str:
-    """The reverse of `fill`: each answer that stands as whole words becomes the `#k` of the last step that gave it."""
+    """Reverse `fill`: replace each answer that stands as whole words with the `#k` of the last step that gave it."""
     numbers = {answer: number for number, answer in sorted(answers.items()) if answer.strip()}
     names = "|".join(map(re.escape, sorted(numbers, key=len, reverse=True)))
     return re.sub(rf"(?<![\w#])(?:{names})(?!\w)", lambda match: f"#{numbers[match[0]]}", text) if numbers else text
@@ -37,7 +38,7 @@ def unfill(text: str, answers: Mapping[int, str]) -> str:
 
 @dataclass(frozen=True)
 class Plan:
-    """Steps, numbered from 1. A `#k` that is not an earlier step is plain text, so a plan has no cycle."""
+    """A list of steps, numbered from 1. A `#k` that is not an earlier step is plain text, so a plan has no cycle."""
 
     steps: tuple[str, ...]
 
@@ -49,26 +50,29 @@ class Plan:
 
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:
-        """For each step, the positions (from 0) of the steps whose answers it uses."""
+        """Return, for each step, the positions (from 0) of the steps whose answers it uses."""
         return tuple(
             tuple(sorted({k - 1 for k in references(step) if 1 <= k <= position}))
             for position, step in enumerate(self.steps)
         )
 
     @cached_property
-    def levels(self) -> tuple[tuple[int, ...], ...]:
-        """Positions grouped by depth. The steps of one level can run together."""
+    def depths(self) -> tuple[int, ...]:
+        """Return, for each step, the length of the longest chain of steps that it rests on."""
         depths: list[int] = []
         for parents in self.parents:
             depths.append(1 + max((depths[parent] for parent in parents), default=-1))
-        return tuple(
-            tuple(position for position, depth in enumerate(depths) if depth == level)
-            for level in range(max(depths, default=-1) + 1)
-        )
+        return tuple(depths)
+
+    @cached_property
+    def levels(self) -> tuple[tuple[int, ...], ...]:
+        """Return the steps' positions, grouped by depth. The steps of one level can run together."""
+        levels = sorted(set(self.depths))
+        return tuple(tuple(i for i, depth in enumerate(self.depths) if depth == level) for level in levels)
 
     @property
     def shape(self) -> str:
-        """The graph in a line, whatever the order of the steps: "(•, •)→•" joins two steps in a third."""
+        """Draw the graph in one line, whatever the order of the steps: "(•, •)→•" joins two steps in a third."""
         drawn: list[str] = []
         for parents in self.parents:
             feeding = ", ".join(sorted(drawn[parent] for parent in parents))[:_LONGEST_SHAPE]
@@ -77,11 +81,11 @@ class Plan:
 
     @property
     def ends(self) -> list[int]:
-        """The positions of the steps whose answers no step uses."""
+        """Return the positions of the steps whose answers no step uses."""
         used = {parent for parents in self.parents for parent in parents}
         return [position for position in range(len(self)) if position not in used]
 
     @property
     def loose_references(self) -> list[int]:
-        """The numbers after a `#` that name no earlier step, as in "Who sang #9 Dream?"."""
+        """Return the numbers after a `#` that name no earlier step, as in "Who sang #9 Dream?"."""
         return [k for position, step in enumerate(self.steps) for k in references(step) if not 1 <= k <= position]

@@ -1,4 +1,4 @@
-"""A live bar on a terminal or in a notebook, and plain lines in a log. Both go to standard error."""
+"""Progress reports on standard error: a live bar on a terminal or in a notebook, and plain lines in a log."""
 
 import logging
 import sys
@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 log = logging.getLogger(__name__)
 Report = Callable[[int, int, str], None]
-"""Takes the amount done, the total or 0 if that is unknown, and a note."""
+"""A callback that takes the amount done, the total (0 if that is unknown) and a note."""
 T = TypeVar("T")
 QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 """Variables that keep Hugging Face's own bars and notes out of ours, if set before it is imported."""
@@ -20,7 +20,7 @@ _QUIET_ITEMS = 20_000
 _SECONDS_BETWEEN_LINES = 10
 
 
-class _Lines(logging.Handler):
+class _StderrHandler(logging.Handler):
     def __init__(self, prefix: str) -> None:
         super().__init__()
         self.prefix = f"[{prefix}] " if prefix else ""
@@ -32,14 +32,15 @@ class _Lines(logging.Handler):
 
 
 def log_to_stderr(prefix: str = "") -> None:
-    """A `prefix` is for a process that shares the terminal with others. It then draws no bars."""
+    """Send the log to standard error. A process that shares the terminal gives a `prefix`, and then draws no bars."""
     logger = logging.getLogger("apex")
-    logger.handlers, logger.propagate = [_Lines(prefix)], False
+    logger.handlers, logger.propagate = [_StderrHandler(prefix)], False
     logger.setLevel(logging.INFO)
 
 
 @contextmanager
 def progress(label: str) -> Iterator[Report]:
+    """Yield a callback that shows the progress of one job."""
     console = Console(stderr=True)
     if (console.is_terminal or console.is_jupyter) and not any(
         getattr(h, "prefix", "") for h in logging.getLogger("apex").handlers
@@ -63,7 +64,7 @@ def progress(label: str) -> Iterator[Report]:
 
 
 def counted(items: Iterable[T], label: str, total: int = 0) -> Iterator[T]:
-    """The items. Progress is shown once they turn out to be many."""
+    """Yield the items, and show progress once they turn out to be many."""
     rest = enumerate(items, 1)
     for done, item in rest:
         yield item

@@ -1,4 +1,4 @@
-"""The doors through which datasets, retrievers, environments and rewards come in. Lists in, lists out."""
+"""The protocols that data sets, retrievers, models, environments and rewards implement. All work on batches."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,12 +14,18 @@ from apex.core.episode import Action, Completion, Cost, Episode, Reply, State, T
 
 
 class Dataset(Protocol):
-    def load(self) -> Splits: ...
+    """A source of questions and their corpus."""
+
+    def load(self) -> Splits:
+        """Read or generate the data."""
 
 
 class Retriever(Protocol):
-    """It may also have `check()`, which refuses before a run begins if something that it needs is missing, and
-    `own_passages = True`, if it searches passages of its own and not the run's corpus."""
+    """A search engine over passages.
+
+    It may also have `check()`, which raises before a run begins if something that it needs is missing, and
+    `own_passages = True`, if it searches passages of its own and not the run's corpus.
+    """
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         """Write an index of `corpus` into `folder`, which is empty or holds what the same, interrupted, build left."""
@@ -28,78 +34,97 @@ class Retriever(Protocol):
         """Get ready to search. An index of another corpus is refused."""
 
     def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
-        """At most `k` hits per query, best first. A failure raises; it never returns nothing."""
+        """Return at most `k` hits per query, best first. A failure must raise, and not return an empty list."""
 
 
 def check_part(part: object) -> None:
+    """Call the `check()` of a retriever or an engine, if it has one."""
     if hasattr(part, "check"):
         part.check()
 
 
 class Encoder(Protocol):
+    """A model that embeds texts."""
+
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One unit vector per text."""
+        """Return one unit vector per text."""
 
 
 class Contradictions(Protocol):
+    """A natural language inference model."""
+
     def contradictions(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """For each pair, the probability that the second text contradicts the first."""
+        """Return, for each pair, the probability that the second text contradicts the first."""
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """The decoding settings for one call of `Engine.generate`."""
+
     max_new_tokens: int
     temperature: float = 0.0
     """0 is greedy. There is no top-k or top-p: the trainer's log-probs would not be the sampler's."""
     samples: int = 1
     seed: int = 0
     first: int = 0
-    """How many of the batch's prompts come before these, where engines share it. A prompt draws by its place."""
+    """How many prompts come before these in a batch that engines share. A prompt's draws depend on its position."""
 
 
 class Vocabulary(Protocol):
+    """The part of a model's tokenizer that agents need."""
+
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
-        """Each text, cut to its first `tokens` tokens."""
+        """Cut each text to its first `tokens` tokens."""
 
     def can_write(self, text: str) -> bool:
         """Whether `text` survives the model's tokenizer."""
 
 
 class Engine(Vocabulary, Protocol):
-    """Generates text. It may also have `check()`, as a retriever may, and `close()`, which frees what it holds."""
+    """A text generator. It may also have `check()`, as a retriever may, and `close()`, which frees what it holds."""
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str) -> list[list[Completion]]:
-        """`sampling.samples` completions per prompt."""
+        """Return `sampling.samples` completions per prompt."""
 
 
 class UpdatableEngine(Engine, Protocol):
+    """An engine whose weights can be replaced during training."""
+
     def update(self, folder: Path) -> None:
         """From now on, sample with the peft adapter or the whole model that is in `folder`."""
 
 
 class ScoringEngine(Engine, Protocol):
+    """An engine that can also give the log-probs of a given reply."""
+
     def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
-        """Each reply to its prompt, with the log-probs that the model gives it or its first `tokens` tokens."""
+        """Return each reply with the log-probs that the model gives it, or its first `tokens` tokens."""
 
 
 class Sieve(Protocol):
-    """A trained model between any retriever and the reader."""
+    """A trained model that selects passages, between any retriever and the reader."""
 
     def search(self, queries: Sequence[str], k: int, retriever: Retriever) -> list[tuple[list[Hit], Cost]]:
-        """For each query, at most `k` hits, best first, and what choosing them took."""
+        """Return, for each query, at most `k` hits, best first, and the cost of choosing them."""
 
 
 class QuestionJudge(Protocol):
+    """A model that tells whether two questions ask the same."""
+
     def same(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[float, Cost]]:
-        """For each pair of questions, the probability that they ask the same."""
+        """Return, for each pair of questions, the probability that they ask the same, and the cost."""
 
 
 class StepJudge(Protocol):
+    """A process reward model."""
+
     def good_steps(self, episodes: Sequence[Episode]) -> list[tuple[list[bool], Cost]]:
-        """For each episode, whether each of its steps is good, and then whether its final answer is."""
+        """Return, for each episode, whether each step and then the final answer is good, and the cost."""
 
 
 class Executor(Protocol):
+    """The agent that answers a plan's steps and writes the final answer."""
+
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
         """Answer from each task's text and known facts alone, or reply with no answer."""
 
@@ -111,41 +136,53 @@ class Executor(Protocol):
 
 
 class Environment(Protocol):
-    def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]: ...
+    """A turn-based search environment over frozen states."""
+
+    def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]:
+        """Apply each action to its state, and return the new states."""
 
     def snapshot(self) -> Any:
-        """What it remembers, as JSON data. Exact resume needs it, since batch make-up changes floats."""
+        """Return its cached results as JSON data. Exact resume needs them, since batch make-up changes floats."""
 
-    def restore(self, snapshot: Any) -> None: ...
+    def restore(self, snapshot: Any) -> None:
+        """Load the cached results that `snapshot` returned."""
 
 
 class Credit(Protocol):
+    """A rule for giving later steps gold answers, so that a plan is not blamed for the executor's mistakes."""
+
     def gold_answers(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[dict[int, str]]:
-        """For each plan, by step number, the answers that later steps get in place of the executor's."""
+        """Return, for each plan and by step number, the answers that later steps get in place of the executor's."""
 
 
 class RewardTerm(Protocol):
-    """It may also have `score_steps`, which gives a list per episode, with a number for each step, for the report."""
+    """One term of a reward.
+
+    It may also have `score_steps`, which returns a list per episode, with a number for each step, for the report.
+    """
 
     @property
     def needs(self) -> frozenset[Need]:
-        """`score` is only given questions that meet these. With `Need.EXECUTION`, episodes have been run."""
+        """Return the labels that `score` needs of a question. With `Need.EXECUTION`, episodes are run first."""
 
-    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> Sequence[float]: ...
+    def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> Sequence[float]:
+        """Return one finite number per episode. Every example has what `needs` names."""
 
 
 @dataclass(frozen=True)
 class Score:
+    """An episode's total reward and its terms."""
+
     total: float
     terms: Mapping[str, float | None]
-    """Unweighted. None where the question lacks what the term needs."""
+    """Each term's unweighted value, or None where the question lacks what the term needs."""
 
 
 class Reward(Protocol):
     """A weighted mixture of terms."""
 
     def check(self, examples: Sequence[Example]) -> dict[str, int]:
-        """How many of the questions each term must leave out. Raises if no term is usable."""
+        """Return how many of the questions each term must leave out, or raise if no term is usable."""
 
     def judges(self, example: Example) -> bool:
         """Whether any term can tell this question's valid plans apart."""
@@ -154,13 +191,15 @@ class Reward(Protocol):
         """Whether this question's plans must be run before they are scored."""
 
     def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
-        """What plans earn for their content, without being run."""
+        """Return what each plan earns for its content, without being run."""
 
     def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[dict[str, float]]]:
-        """For each step of each plan, what the terms that judge single steps make of it."""
+        """Return, for each step of each plan, its value under each term that judges single steps."""
 
-    def weights(self, step: int, total_steps: int) -> dict[str, float]: ...
+    def weights(self, step: int, total_steps: int) -> dict[str, float]:
+        """Return each term's weight at this step of training."""
 
     def score(
         self, examples: Sequence[Example], episodes: Sequence[Episode], step: int, total_steps: int
-    ) -> list[Score]: ...
+    ) -> list[Score]:
+        """Return each episode's reward at this step of training."""

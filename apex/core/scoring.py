@@ -16,29 +16,34 @@ _CLOSED_ANSWERS = {"yes", "no", "noanswer"}
 
 @lru_cache(maxsize=65536)
 def normalize(text: str) -> str:
+    """Return the text in lower case, without punctuation, articles or extra spaces."""
     return " ".join(_ARTICLES.sub(" ", text.lower().translate(_PUNCTUATION)).split())
 
 
 def exact_match(prediction: str, answers: Sequence[str]) -> float:
+    """Return 1 if the normalised prediction equals one of the answers, and else 0."""
     return float(normalize(prediction) in {normalize(answer) for answer in answers})
 
 
 def token_f1(prediction: str, answers: Sequence[str], rule: str = "musique") -> float:
-    """The best F1 over the aliases."""
+    """Return the prediction's best token F1 over the answers."""
     require(rule in RULES, f"unknown scoring rule {rule!r}; use one of {', '.join(RULES)}")
     return max((_f1(normalize(prediction), normalize(answer), rule) for answer in answers), default=0.0)
 
 
 def strict_match(prediction: str, answers: Sequence[str]) -> float:
-    """`exact_match` for training, in which an empty answer earns nothing. See `strict_f1`."""
+    """Return `exact_match` for training, in which an empty prediction earns nothing. See `strict_f1`."""
     return max(
         (exact_match(prediction, [a]) if normalize(a) else _literal(prediction, a) for a in answers), default=0.0
     )
 
 
 def strict_f1(prediction: str, answers: Sequence[str], rule: str = "musique") -> float:
-    """`token_f1` for training. The official rule makes nothing of an answer such as "The The" or "A", and then gives
-    full marks to an empty prediction. Here such an answer must be written out."""
+    """Return `token_f1` for training, in which an empty prediction earns nothing.
+
+    The official rule normalises an answer such as "The The" or "A" to nothing, and then gives full marks to an empty
+    prediction. Here such an answer must be written out.
+    """
     return max(
         (token_f1(prediction, [a], rule) if normalize(a) else _literal(prediction, a) for a in answers), default=0.0
     )

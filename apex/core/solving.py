@@ -1,4 +1,4 @@
-"""What an action does to a state, and the order in which an executor tries a step."""
+"""The environment's transition function, and the order in which an executor tries to answer a step."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ Attempt = Callable[[Sequence[Task]], list[Reply]]
 
 
 def perform(executor: Executor, retriever: Retriever, job: Job, tasks: Sequence[Task]) -> list[Reply]:
+    """Call the executor's method that `job` names."""
     if job == "search":
         return executor.search(tasks, retriever)
     return executor.recall(tasks) if job == "recall" else executor.compose(tasks)
@@ -22,7 +23,7 @@ def perform(executor: Executor, retriever: Retriever, job: Job, tasks: Sequence[
 def transition(
     states: Sequence[State], actions: Sequence[Action], run: Callable[[Job, Sequence[Task]], list[Reply]]
 ) -> list[State]:
-    """`Environment.step`, over anything that gets an executor's jobs done."""
+    """Do the work of `Environment.step`, given a function `run` that performs the executor's jobs."""
     if any(state.done for state in states):
         raise ValueError("a finished state takes no more actions")
     pairs = list(enumerate(zip(states, actions, strict=True)))
@@ -45,7 +46,7 @@ def transition(
 
 
 def solve(tasks: Sequence[Task], recall: Attempt, search: Attempt) -> list[Reply]:
-    """Answer from what is known where that suffices, and search for the rest. A failed recall is paid for too."""
+    """Answer from known facts where they suffice, and search for the rest. A failed recall counts in the cost."""
     replies = [Reply(None)] * len(tasks)
     informed = [i for i, task in enumerate(tasks) if task.known and task.passages is None]
     for i, reply in zip(informed, recall([replace(tasks[i], question="") for i in informed]), strict=True):

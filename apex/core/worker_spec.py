@@ -1,4 +1,4 @@
-"""Where a worker process runs, and what it takes along from the command that started it."""
+"""The settings that a worker process takes from the driver."""
 
 import os
 from collections.abc import Mapping
@@ -7,16 +7,18 @@ from typing import Any
 
 RESTARTING = {"max_restarts": -1, "max_task_retries": 3}
 """Ray's options for an actor that holds only what it can build again."""
-_HANDED_ON = ("APEX_", "HF_TOKEN")
+_INHERITED = ("APEX_", "HF_TOKEN")
 
 
 @dataclass(frozen=True)
 class WorkerSpec:
+    """A worker's threads and Ray resources, with the driver's working folder and environment variables."""
+
     threads: int
     options: Mapping[str, Any] = field(default_factory=dict)
-    """For Ray: the resources that it takes, and from which bundle."""
+    """Ray's actor options: the resources that the worker takes, and from which bundle."""
     folder: str = field(default_factory=os.getcwd)
     variables: Mapping[str, str] = field(
-        default_factory=lambda: {name: value for name, value in os.environ.items() if name.startswith(_HANDED_ON)},
+        default_factory=lambda: {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)},
         repr=False,
     )

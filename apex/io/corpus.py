@@ -20,7 +20,7 @@ FORMAT = 1
 
 
 class StoredCorpus:
-    """The `Corpus` in a folder that `write` has made."""
+    """A `Corpus` that is read from a folder made by `write`."""
 
     def __init__(self, folder: Path) -> None:
         header = read_versioned(folder / "corpus.json", FORMAT)
@@ -41,7 +41,7 @@ class StoredCorpus:
 
     @classmethod
     def write(cls, passages: Iterable[Passage], folder: Path, pooled: bool = False) -> "StoredCorpus":
-        """It holds 32 bytes in memory for each passage, and no text."""
+        """Store the passages in `folder` and open it. This holds 32 bytes in memory for each passage, and no text."""
         offsets, hashes, sha256 = array("q", [0]), [array("Q") for _ in KEYS], hashlib.sha256()
         with replacing(folder) as temporary:
             temporary.mkdir()
@@ -71,7 +71,7 @@ class StoredCorpus:
         return (self[position] for position in range(len(self)))
 
     def sharing(self, key: str, passage: Passage) -> list[Passage]:
-        """The passages with the same `id`, `text` or `title`, without a pass over the corpus. Blank matches nothing."""
+        """Return the passages with the same `id`, `text` or `title`, by its hash. A blank key matches nothing."""
         if not (wanted := KEYS[key](passage)):
             return []
         row, hashed = list(KEYS).index(key), np.uint64(hash64(wanted))

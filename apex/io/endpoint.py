@@ -20,11 +20,13 @@ from apex.io.masking import query_secrets, redact
 _LONGEST_REPLY = 256 * 2**20
 _LONGEST_WAIT = 60.0
 _LIBRARY_LOGS = ("httpx", "httpcore.http11")
-"""They record each request's URL and each reply's headers."""
+"""The loggers that record each request's URL and each reply's headers."""
 
 
 @dataclass(frozen=True)
 class Patience:
+    """The timeout and the retry policy for requests to a server."""
+
     timeout: float
     """Seconds for each try."""
     retries: int
@@ -32,8 +34,8 @@ class Patience:
     """Seconds before the first retry. The wait then doubles, and is longer if the server asks for that."""
 
 
-class _Passing(Exception):
-    """A failure that may not come again."""
+class _TransientError(Exception):
+    """A failure that is worth a retry."""
 
     def __init__(self, reason: str, retry_after: int = 0) -> None:
         super().__init__(reason)
@@ -41,13 +43,19 @@ class _Passing(Exception):
 
 
 def secret(variable: str) -> str:
-    """A key is never config, so that it stays out of run folders."""
+    """Return the key in an environment variable. Keys are never config, so that they stay out of run folders."""
     found = os.environ.get(variable, "").strip()
     require(found.isascii() and found.isprintable(), f"{variable} must be printable ASCII; choose another token")
     return found
 
 
 class Endpoint:
+    """A URL that takes JSON by POST, with a bearer token and retries.
+
+    `path` is used if `url` has none. `variable` names the environment variable that holds the key. `smaller` tells the
+    user how to make a request smaller. `hidden` are values in the requests that may be secrets too.
+    """
+
     def __init__(
         self,
         name: str,
@@ -58,10 +66,6 @@ class Endpoint:
         smaller: str,
         hidden: Iterable[str] = (),
     ) -> None:
-        """`path` is for a `url` that has none. `variable` holds the key. `smaller` says how to ask for less.
-
-        `hidden` are values in the requests that may be secrets too.
-        """
         import httpx
 
         form = f"http://HOST:PORT{path}"
@@ -84,7 +88,7 @@ class Endpoint:
 
     @contextmanager
     def connected(self) -> Iterator[Callable[[object], bytes]]:
-        """Gives a function that posts, which several threads may call."""
+        """Yield a function that posts a body and returns the reply. Several threads may call it."""
         import httpx
 
         key = secret(self._variable)
@@ -117,11 +121,11 @@ class Endpoint:
             jittered = doubling(state) * random.uniform(1, 1.25)  # Requests that failed together come back apart.
             return float(min(max(jittered, state.outcome.exception().retry_after), _LONGEST_WAIT))
 
-        passing = retry_if_exception_type(_Passing)
-        retrying = Retrying(retry=passing, stop=stop_after_attempt(tries), wait=wait, reraise=True)
+        transient = retry_if_exception_type(_TransientError)
+        retrying = Retrying(retry=transient, stop=stop_after_attempt(tries), wait=wait, reraise=True)
         try:
             return retrying(self._try, client, json.dumps(body))
-        except _Passing as error:
+        except _TransientError as error:
             raise InputError(
                 f"{self} failed {tries} times ({error}); see that it is up at that url. The same command then resumes"
             ) from None
@@ -137,15 +141,15 @@ class Endpoint:
                     if len(data) > _LONGEST_REPLY:
                         raise InputError(f"{self} sent a reply that is too long; {self._smaller}")
                     if time.monotonic() > deadline:
-                        raise _Passing("timed out")
+                        raise _TransientError("timed out")
         except httpx.RequestError as error:
-            raise _Passing(self.redact(str(error))[:200] or type(error).__name__) from None
+            raise _TransientError(self.redact(str(error))[:200] or type(error).__name__) from None
         if (status := reply.status_code) == 200:
             return bytes(data)
         said = f"status {status}: {self.redact(data[: 2**20].decode(errors='replace'))[:200]!r}"
         if status in (408, 429) or status >= 500:
             after = reply.headers.get("Retry-After", "")
-            raise _Passing(said, int(after) if after.isdecimal() and len(after) < 9 else 0)
+            raise _TransientError(said, int(after) if after.isdecimal() and len(after) < 9 else 0)
         fixes = {401: f"set {self._variable} to its token", 413: self._smaller}
         raise InputError(
             f"{self} refused ({said}); {fixes.get(401 if status == 403 else status, 'check its settings')}"

@@ -11,8 +11,8 @@ _SHORT = 8
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    """Replace each secret with `***`, whether it is spelled as it is or for a URL, JSON, HTML or Python."""
-    forms = sorted({form for value in secrets for form in _spellings(value) if form.strip()}, key=len, reverse=True)
+    """Replace each secret with `***`, whether it appears as it is or escaped for a URL, JSON, HTML or Python."""
+    forms = sorted({form for value in secrets for form in _escaped_forms(value) if form.strip()}, key=len, reverse=True)
     patterns = [re.escape(form) if len(form) >= _SHORT else rf"(?<!\w){re.escape(form)}(?!\w)" for form in forms]
     return re.sub("|".join(patterns), "***", text) if forms else text
 
@@ -32,7 +32,7 @@ def strings_in(value: object) -> Iterator[str]:
             yield from strings_in(item)
 
 
-def _spellings(value: str) -> set[str]:
+def _escaped_forms(value: str) -> set[str]:
     in_json = json.dumps(value)[1:-1]
     in_url = {quote(value), quote(value, safe=""), quote_plus(value)}
     return {value, in_json, in_json.replace("/", "\\/"), html.escape(value), repr(value)[1:-1], *in_url}

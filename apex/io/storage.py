@@ -31,7 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def explaining_a_full_disk(path: Path) -> Iterator[None]:
-    """Libraries report it with exceptions of their own, so it is known by its words."""
+    """Turn a full disk into an `InputError`. Libraries raise their own types for it, so it is known by its message."""
     try:
         yield
     except Exception as error:
@@ -52,7 +52,7 @@ def remove(path: Path) -> None:
 
 
 def link(source: Path, target: Path, copy: bool = True) -> None:
-    """A copy of a file or folder that takes no room where hard links work. Files here are replaced, never edited.
+    """Copy a file or folder by hard links where they work. That is safe, as files here are replaced and never edited.
 
     Without `copy`, a large file that cannot be hard-linked gets a symbolic link.
     """
@@ -74,7 +74,7 @@ def link(source: Path, target: Path, copy: bool = True) -> None:
 
 
 def read_jsonl(path: Path) -> list[dict[str, Any]]:
-    """Whole lines of a file that this package wrote. A kill can leave half of one at the end."""
+    """Read the complete lines of a file that this package wrote. A killed process can leave half of one at the end."""
     try:
         lines = path.read_bytes().split(b"\n")[:-1]
     except OSError as error:
@@ -89,29 +89,34 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file atomically."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
 def json_text(value: object) -> str:
+    """Return the value as indented JSON that ends in a newline."""
     return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write a JSON file atomically."""
     write_text(path, json_text(value))
 
 
 def write_jsonl(path: Path, rows: Iterable[object]) -> None:
+    """Write a JSON Lines file atomically."""
     write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def file_sha256(path: Path) -> str:
+    """Return the SHA-256 of a file, in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def model_folder(name: str | Path, role: str) -> Path:
-    """The model for this role if `name` is a run, and else `name` itself."""
+    """Return the folder of this role's model if `name` is a run, and else `name` itself as an absolute path."""
     path = Path(name).expanduser().absolute()
     return path / "models" / role if (path / "manifest.json").is_file() else path
 

@@ -1,4 +1,4 @@
-"""An environment that answers a sub-question from the cache where it can, in front of any other."""
+"""An environment that wraps another, and answers a sub-question from the cache where it can."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,13 +13,13 @@ from apex.core.scoring import disagrees
 from envs.cache.store import Entry, Store
 
 Match = Callable[[Sequence[str], Sequence[str]], tuple[list[list[str]], int]]
-"""Takes new questions and earlier ones. Gives for each new one those that ask the same, and its judge's calls."""
+"""A function from new and earlier questions to each new one's earlier equivalents, and the number of judge calls."""
 _Step = tuple[State, Ask]
 _Result = tuple[StepResult, Cost]
 
 
 class CachedEnvironment:
-    """A step that hits is charged what its answer first cost, so costs are as if nothing were remembered."""
+    """An `Environment` with a cache on disk. A hit is charged its answer's first cost, as if nothing were cached."""
 
     def __init__(
         self,
@@ -33,9 +33,9 @@ class CachedEnvironment:
         rewritten: bool = True,
     ) -> None:
         """`models` names all that answers depend on besides passages, and `holds` says whether the corpus has a passage
-        as it is. With `audit`, each hit is also run, to count the wrong ones. A named `writer` begins by dropping what
-        it wrote before, so that work that is done again does not hit its own first try. Without `rewritten`, a
-        step that searched again is not kept: that query came from the main question, and may not suit another."""
+        unchanged. With `audit`, each hit is also run, to count the wrong ones. A named `writer` begins by dropping what
+        it wrote before, so that repeated work does not hit its own first try. Without `rewritten`, a step that searched
+        again is not cached: that query came from the main question, and may not suit another."""
         self._environment, self._models, self._holds, self._rewritten = environment, models, holds, rewritten
         self._store, self._match, self._audit = Store(path, writer), match, audit
         self._known: dict[str, dict[int, str]] = defaultdict(dict)
@@ -66,7 +66,7 @@ class CachedEnvironment:
         return result
 
     def summary(self) -> dict[str, Any]:
-        """`calls` are the executor's own, had nothing been remembered. `wrong` is None without an audit."""
+        """Return the cache's counts. `calls` are the executor's, as if nothing were cached. `wrong` needs an audit."""
         counts = self.counts
         kinds = {
             kind: {"hits": counts[kind], "saved_calls": counts[f"{kind} saved"]}
@@ -82,7 +82,7 @@ class CachedEnvironment:
         self._environment.restore(snapshot)
 
     def _answer(self, scope: str, steps: Sequence[_Step]) -> list[_Result]:
-        """As if the steps came one by one: a step that may hit an earlier one of the batch waits for it."""
+        """Answer steps as if they came one by one: a step that may hit an earlier one of the batch waits for it."""
         texts = [state.text_of(ask) for state, ask in steps]
         keys = list(map(question_key, texts))
         entries = self._alive(scope, keys)
@@ -112,7 +112,7 @@ class CachedEnvironment:
         return [results[i] for i in range(len(steps))]
 
     def _similar(self, scope: str, questions: dict[str, str]) -> dict[str, list[str]]:
-        """By key, the keys of earlier questions that ask the same."""
+        """Return, for each question's key, the keys of earlier questions that ask the same."""
         if not self._match or not questions:
             return {}
         known = self._known[scope]
@@ -122,6 +122,7 @@ class CachedEnvironment:
         return {key: list(map(question_key, found)) for key, found in zip(questions, matches, strict=True)}
 
     def _alive(self, scope: str, keys: Iterable[str]) -> dict[str, Entry]:
+        """Return the entries for these keys, and drop those with a passage that the corpus no longer has."""
         found = self._store.get(scope, keys)
         stale = {key for key, e in found.items() if not all(self._holds(p) for r in e.rounds for p in r.passages)}
         if stale:
@@ -139,7 +140,7 @@ class CachedEnvironment:
             self.counts.update({kind: 1, f"{kind} saved": cost.calls - cost.sieve_calls, f"{kind} wrong": int(wrong)})
 
     def _run(self, steps: Sequence[_Step]) -> list[_Result]:
-        """Each on a fork of its own, so that its cost can be told from the others'."""
+        """Run each step on a fork of its state, so that its cost can be told from the others'."""
         forks = self._environment.step([replace(state, cost=Cost()) for state, _ in steps], [(a,) for _, a in steps])
         return [
             (next(step for step in fork.steps if step.number == ask.number), fork.cost)

@@ -22,6 +22,8 @@ _TABLE = """create table entries (
 
 @dataclass(frozen=True)
 class Entry:
+    """A cached answer, with the searches and the cost that produced it."""
+
     question: str
     answer: str
     rounds: tuple[Round, ...]
@@ -29,7 +31,7 @@ class Entry:
 
 
 class Store:
-    """An entry is found only in its scope, which names all that its answer depends on besides its passages."""
+    """A table of entries by scope and question. A scope names all that an answer depends on besides its passages."""
 
     def __init__(self, path: Path, writer: str) -> None:
         self._path, self._writer = path, writer
@@ -43,30 +45,33 @@ class Store:
         require(found == FORMAT, f"{path}: has format {found}, and this version reads {FORMAT}; upgrade apex-searcher")
 
     def get(self, scope: str, keys: Iterable[str]) -> dict[str, Entry]:
+        """Return the entries that the scope has for these question keys."""
         query = "select entry from entries where scope = ? and key = ?"
         with self._transaction() as database:
             rows = {key: database.execute(query, (scope, json.dumps(key))).fetchone() for key in dict.fromkeys(keys)}
             return {key: _entry(row[0]) for key, row in rows.items() if row}
 
     def questions(self, scope: str, after: int) -> list[tuple[int, str]]:
-        """Those written since the entry of that number, with their own numbers."""
+        """Return the number and the question of each entry that was written after the entry numbered `after`."""
         query = "select number, entry from entries where scope = ? and number > ? order by number"
         with self._transaction() as database:
             return [(number, _entry(text).question) for number, text in database.execute(query, (scope, after))]
 
     def put(self, scope: str, entries: Iterable[Entry]) -> None:
-        """Of two that wrote an answer to the same question, the first stands."""
+        """Add entries. If a question already has one, the first is kept."""
         rows = [(scope, json.dumps(question_key(e.question)), self._writer, json.dumps(astuple(e))) for e in entries]
         with self._transaction("immediate") as database:
             database.executemany("insert or ignore into entries (scope, key, writer, entry) values (?, ?, ?, ?)", rows)
 
     def drop(self, scope: str, keys: Iterable[str]) -> None:
+        """Delete the entries for these question keys."""
         with self._transaction("immediate") as database:
             database.executemany(
                 "delete from entries where scope = ? and key = ?", [(scope, json.dumps(k)) for k in keys]
             )
 
     def drop_own(self) -> None:
+        """Delete every entry that this writer wrote."""
         with self._transaction("immediate") as database:
             database.execute("delete from entries where writer = ?", (self._writer,))
 

@@ -16,12 +16,13 @@ _FRONT_MATTER = re.compile(r"\A---\n\w[^\n]*:(?s:.*?)\n---\n")
 _HEADING = re.compile(r"\s*#{1,6} +(.+)")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*\n")
 _LONGEST_WORD = 12
-"""On average, in characters. It bounds the passages of scripts that have no spaces."""
+"""The most characters per word, on average. It bounds the passages of scripts that have no spaces."""
 
 
 class Documents:
+    """The passages of the documents in a folder and its subfolders. Hidden ones are skipped."""
+
     def __init__(self, folder: Path, words: int, encoding: str | None = None) -> None:
-        """Subfolders count, and hidden ones do not."""
         self._folder, self._words, self._encoding = folder, words, encoding
         visible = visible_files(folder)
         self._files = [path for path in visible if path.suffix.lower() in DOCUMENT_SUFFIXES]
@@ -44,7 +45,7 @@ class Documents:
         return (passage for path in self._files for passage in self._cut(path))
 
     def _cut(self, path: Path) -> Iterator[Passage]:
-        """The title is a heading that opens the file, or else the file's name."""
+        """Yield a file's passages. Their title is a heading that opens the file, or else the file's name."""
         text = _FRONT_MATTER.sub("", read_text(path, self._encoding))
         heading = _HEADING.match(text)
         title, body = (
@@ -57,7 +58,7 @@ class Documents:
 
 
 def chunks(text: str, words: int) -> Iterator[str]:
-    """As many whole sentences as fit. A longer sentence is cut."""
+    """Yield chunks of at most `words` words, each of as many whole sentences as fit. A longer sentence is cut."""
     limit, held, size = words * _LONGEST_WORD, list[str](), 0
     for sentence in _SENTENCE_END.split(text):
         parts = [word[i : i + limit] for word in sentence.split() for i in range(0, len(word), limit)]

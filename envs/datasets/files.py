@@ -26,6 +26,8 @@ Fields = dict[str, str] | None
 
 
 class Files:
+    """A `Dataset` that is read from files, folders, globs or hub addresses."""
+
     def __init__(
         self,
         train: Paths = None,
@@ -39,7 +41,7 @@ class Files:
         chunk_words: PositiveInt = 100,
         encoding: str | None = None,
     ) -> None:
-        """With no `corpus`, it is pooled from the passages of all the question files. `pool` adds those to one."""
+        """With no `corpus`, the question files' passages are pooled into one. `pool` adds them to a given corpus."""
         self.paths = {"train": _paths(train), "val": _paths(val), "eval": _paths(eval)}
         self.corpus = _paths(corpus)[0] if corpus else None
         self.pool = pool
@@ -58,7 +60,7 @@ class Files:
             require(labelled, f"{path}:1: `answer` is missing, and so is `plan`; such a file suits only data.eval")
         unused = self._fields and self.paths["train"] and all(file.layout != "mapped" for file in files.values())
         require(
-            not unused, "data.fields.question: no file has a record with that path; mend it, or take data.fields out"
+            not unused, "data.fields.question: no file has a record with that path; fix it, or take data.fields out"
         )
         sources = [
             Source(path, role, files[path].sha256, len(files[path].examples))
@@ -86,7 +88,7 @@ class Files:
         )
 
     def read(self, source: str) -> DataFile:
-        """Questions or a corpus, whichever it holds."""
+        """Read a source as questions or as a corpus, whichever it holds."""
         if source.startswith(hub.PREFIX):
             return self._questions(source)
         if _is_index(Path(source)) or holds_documents(Path(source)):
@@ -101,12 +103,12 @@ class Files:
         return self._questions(source)
 
     def submission(self, source: str, episodes: Mapping[str, Episode], form: str) -> str:
-        """The text of an official submission for the file's questions."""
+        """Return the text of an official submission for the file's questions."""
         require(form in FORMATS, f"{source}: is in no official layout; add --format and one of: {', '.join(FORMATS)}")
         return submission(list(rows_by_id(source, self._fields, self.encoding)), episodes, form)
 
     def read_corpus(self, source: str) -> DataFile:
-        """Reads files of passages, a folder of documents, or the folder of an `apex index` or a run."""
+        """Read files of passages, a folder of documents, or the folder of an `apex index` or a run."""
         path = Path(source)
         if _is_index(path):
             stored, index = StoredCorpus(path / "corpus"), path / "index"
@@ -141,7 +143,7 @@ def _repeats(files: Sequence[DataFile]) -> Iterator[str]:
 
 
 def _mixed(sets: Sequence[Sequence[Example]], weights: Sequence[float] | None) -> tuple[Example, ...]:
-    """Each set gets its weight's share of the draws, whatever its size."""
+    """Join the sets, weighted so that each gets its share of the draws, whatever its size."""
     if not weights:
         return tuple(example for examples in sets for example in examples)
     scale = sum(map(len, sets)) / sum(weights)
@@ -149,7 +151,7 @@ def _mixed(sets: Sequence[Sequence[Example]], weights: Sequence[float] | None) -
 
 
 def _set_names(sources: Sequence[str]) -> dict[str, str]:
-    """A lone set is `eval`. Several are named after their files and, where those clash, their folders too."""
+    """Name the eval sets. A lone one is `eval`; several take their files' names, and their folders' if those clash."""
     if len(sources) == 1:
         return {"eval": sources[0]}
     paths = {s: Path(re.sub("[:.]", "_", s) if s.startswith(hub.PREFIX) else without_wildcards(s)) for s in sources}

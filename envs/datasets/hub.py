@@ -11,8 +11,9 @@ PREFIX = "hub:"
 
 
 class HubSplit:
+    """The records of one split on the hub. NAME may also be a local folder in the hub's layout."""
+
     def __init__(self, address: str) -> None:
-        """NAME may also be a local folder in the hub's layout."""
         import datasets
 
         parts = address.removeprefix(PREFIX).split(":")
@@ -27,7 +28,7 @@ class HubSplit:
                 "give them as data=files data.train=FILE data.eval=FILE"
             ) from error
         self.sha256 = ""
-        """Of the rows, once they have been read."""
+        """The hash of the rows, which is set once they have been read."""
 
     def __iter__(self) -> Iterator[Record]:
         self.sha256 = ""

@@ -1,4 +1,4 @@
-"""Any other layout, from the paths of its fields."""
+"""Reading any other layout, given the paths of its fields."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,10 @@ from apex.io.reading import Record, tidy
 
 
 class FieldMap:
-    """A path is names joined by dots. At a list, a number picks one item, and a name goes on into each of them."""
+    """A mapping from our field names to paths in a user's records.
+
+    A path is names joined by dots. At a list, a number picks one item, and a name goes on into each of them.
+    """
 
     def __init__(self, paths: Mapping[str, str], key: str, allowed: Sequence[str], needed: str) -> None:
         for name in paths:
@@ -22,21 +25,23 @@ class FieldMap:
         self._unseen = set(paths)
 
     def fits(self, record: Record) -> bool:
+        """Whether the record has the path of the one required field."""
         path = self._paths[self._needed]
         return tidy(path) in record.fields or self._follow(record, record.fields, path.split(".")) is not None
 
     def apply(self, record: Record) -> Record:
+        """Return a record that has the mapped values under our field names."""
         fields = {name: self._value(record, path, name in ("text", "texts")) for name, path in self._paths.items()}
         self._unseen -= {name for name, value in fields.items() if value not in (None, []) and _holds_any(value)}
         return Record(record.place, fields, flat=record.flat, names=self._paths)
 
     def check_used(self, path: str) -> None:
-        """After a file's last record. A path that found nothing in any of them is a slip."""
+        """Refuse a path that found nothing in any record. Call it after a file's last record."""
         for name in sorted(self._unseen):
             require(False, f"{path}: no record has `{self._paths[name]}`; mend {self._key}.{name}, or take it out")
 
     def finds_no_answers(self, record: Record) -> bool:
-        """Tells a test file from a slip in the answer's path: it has no field that is even spelled like it."""
+        """Whether no field's name even resembles the answer's path, which means a test file and not a typo."""
         start = tidy(self._paths.get("answer", "").partition(".")[0])
         return bool(start) and not difflib.get_close_matches(start, [name.partition(".")[0] for name in record.fields])
 
@@ -46,7 +51,7 @@ class FieldMap:
         return self._follow(record, record.fields, path.split("."), prose)
 
     def _follow(self, record: Record, value: Any, names: Sequence[str], prose: bool = False) -> Any:
-        """With `prose`, an item's list of sentences is one text."""
+        """Return the value at a path. With `prose`, an item's list of sentences is joined into one text."""
         if not names:
             return value
         value = record.unpacked(value)

@@ -21,10 +21,12 @@ _ASKING = ("question", "question_text", "reward_model")
 
 
 def is_passage(record: Record) -> bool:
+    """Whether the record has a passage's text and no question."""
     return not any(key in record for key in _ASKING) and record.first(*TEXTS) in record.fields
 
 
 def parse_passage(record: Record) -> Passage:
+    """Return the record's passage. The first line of `contents` is its title."""
     key = record.first(*TEXTS)
     title, text = record.text("title", ""), record.prose(key)
     first, newline, rest = text.partition("\n")
@@ -37,6 +39,7 @@ def parse_passage(record: Record) -> Passage:
 
 
 def passage_map(fields: Mapping[str, str] | None) -> FieldMap | None:
+    """Return the checked mapping for `corpus_fields`, or None if there is none."""
     return FieldMap(fields, "corpus_fields", ("id", "title", "text"), "text") if fields else None
 
 
@@ -85,7 +88,7 @@ class PassageFile:
             yield record.place, parse_passage(record)
 
     def _repeated(self, ids: np.ndarray, contents: np.ndarray) -> frozenset[int]:
-        """The positions of the rows that say an earlier row again. Another passage under the same id is refused."""
+        """Return the positions of rows that repeat an earlier row. Another passage under the same id is refused."""
         order = ids.argsort(kind="stable")
         same = ids[order[1:]] == ids[order[:-1]]
         later, earlier = order[1:][same], order[:-1][same]

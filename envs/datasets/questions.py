@@ -1,4 +1,4 @@
-"""One data set of questions, whatever its layout."""
+"""Reading and checking one source of questions, whatever its layout."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,18 +20,19 @@ COLUMNS = frozenset({*common.IDS, *common.QUESTIONS, *common.ANSWERS, *PASSAGE_C
 
 
 def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:
+    """Return the checked mapping for `fields`, or None if there is none."""
     return FieldMap(fields, "fields", table.FIELDS, "question") if fields else None
 
 
 def read_questions(source: str, fields: Mapping[str, str] | None = None, encoding: str | None = None) -> DataFile:
-    """Reads a file, a folder, a glob or a hub address. `fields` maps the records that have its question."""
+    """Read a file, a folder, a glob or a hub address. `fields` applies to the records that have its question's path."""
     mapping, origin = question_map(fields), _origin(source)
     found = _read(_records(origin, mapping, encoding), source, mapping)
     return replace(found, sha256=origin.sha256)
 
 
 def rows_by_id(source: str, fields: Mapping[str, str] | None, encoding: str | None) -> Iterator[tuple[str, Record]]:
-    """Yields every record as it stands in the file, with the id that its question gets."""
+    """Yield every record as it stands in the file, with the id that its question gets."""
     mapping = question_map(fields)
     for number, record in enumerate(_records(_origin(source), mapping, encoding), 1):
         example = _layout(record, mapping).parse(record, str(number))
@@ -43,7 +44,7 @@ def _origin(source: str) -> hub.HubSplit | DataFiles:
 
 
 def _records(origin: hub.HubSplit | DataFiles, mapping: FieldMap | None, encoding: str | None) -> Iterator[Record]:
-    """Yields a record for each question."""
+    """Yield a record for each question."""
     columns = COLUMNS | (mapping.columns if mapping else set())
     for record in origin if isinstance(origin, hub.HubSplit) else origin.records(columns, encoding):
         if squad.is_article(record) and not (mapping and mapping.fits(record)):
@@ -96,7 +97,7 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
 
 
 def _check_lengths(example: Example, place: str) -> None:
-    """Refuses a text that is too long to be given to a model."""
+    """Refuse a text that is too long to be given to a model."""
     texts = {
         "the question": (example.question,),
         "an answer": example.answers,
@@ -128,7 +129,7 @@ def _layout(record: Record, mapping: FieldMap | None) -> Layout:
 
 
 def _mapped(record: Record, mapping: FieldMap) -> Record:
-    """An answer under one of its usual names needs no path."""
+    """Apply the mapping. An answer under one of its usual names needs no path."""
     mapped, key = mapping.apply(record), record.first(*common.ANSWERS)
     return replace(mapped, fields={"answer": record.fields.get(key), **mapped.fields})
 

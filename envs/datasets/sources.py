@@ -18,7 +18,7 @@ _WILDCARD = re.compile(r"[*?]|\[[^\]]+\]")
 
 
 class DataFiles:
-    """The data files of one source, in the order in which people count: 2.json comes before 10.json."""
+    """The data files of one source, in natural order: 2.json comes before 10.json."""
 
     def __init__(self, source: str) -> None:
         path = Path(source)
@@ -34,27 +34,28 @@ class DataFiles:
         self._paths = sorted(found, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.as_posix()), p))
 
     def records(self, columns: Set[str], encoding: str | None) -> Iterator[Record]:
+        """Yield the records of each file in turn."""
         return (record for path in self._paths for record in read_records(path, columns, encoding))
 
     @property
     def sha256(self) -> str:
-        """Hashes the one file, or else the hashes of all of them."""
+        """Return the hash of the one file, or else a hash of all the files' hashes."""
         hashes = list(map(file_sha256, self._paths))
         return hashes[0] if len(hashes) == 1 else digest(hashes, 64)
 
 
 def holds_documents(path: Path) -> bool:
-    """Tells whether this is a folder of prose. One whose only prose is a README or a licence holds data files."""
+    """Whether this is a folder of prose. One whose only prose is a README or a licence holds data files."""
     return path.is_dir() and bool(_with_suffix(path, DOCUMENT_SUFFIXES) or not _with_suffix(path, _DATA_SUFFIXES))
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """Lists the files in the folder and its subfolders that are not hidden."""
+    """List the files in the folder and its subfolders that are not hidden."""
     return [p for p in sorted(folder.rglob("*")) if p.is_file() and "/." not in f"/{p.relative_to(folder)}"]
 
 
 def without_wildcards(source: str) -> str:
-    """Returns a path that can name the source: `dev/*.json` gives `dev`, and `a/dev-*.json.gz` gives `a/dev.json`."""
+    """Return a path that can name the source: `dev/*.json` gives `dev`, and `a/dev-*.json.gz` gives `a/dev.json`."""
     if _is_glob(source):
         parts = [re.sub(r"[-_]+(?=\.|$)", "", _WILDCARD.sub("", part)) for part in Path(source).absolute().parts]
         source = str(Path(*(part for part in parts if not part.startswith("."))))

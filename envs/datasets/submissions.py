@@ -15,7 +15,7 @@ _NOTHING = Episode("", None)
 
 
 def submission(rows: Sequence[tuple[str, Record]], episodes: Mapping[str, Episode], form: str) -> str:
-    """The file's text, with an entry for each id and record, in their order."""
+    """Return the text of a submission file, with an entry for each id and record, in their order."""
     if form == "musique":
         return "".join(json.dumps(_musique(key, record, episodes.get(key, _NOTHING))) + "\n" for key, record in rows)
     parts: dict[str, dict[str, Any]] = {
@@ -32,7 +32,7 @@ def _sources(episode: Episode) -> Iterator[tuple[Passage, str]]:
 
 
 def _musique(key: str, record: Record, episode: Episode) -> dict[str, Any]:
-    """Only the question's own paragraphs can be named."""
+    """Return MuSiQue's entry, which can name only the question's own paragraphs as supports."""
     used = {(passage.title, passage.text) for passage, _ in _sources(episode)}
     own = musique.paragraphs(record, record.first("paragraphs", "contexts"))
     supports = [int(idx) for idx, p in own if (p.title, p.text) in used and idx.isdecimal()]
@@ -45,7 +45,7 @@ def _musique(key: str, record: Record, episode: Episode) -> dict[str, Any]:
 
 
 def _sentences(record: Record, episode: Episode) -> list[tuple[str, int]]:
-    """Of each step's passage, the first sentence that holds the step's answer, or else the first."""
+    """Return, from each step's passage, the first sentence that mentions the step's answer, or else the first."""
     labels = record if hotpotqa.recognises(record) else flashrag.metadata(record)
     context = {passage.title: sentences for passage, sentences in hotpotqa.context(labels)}
     found = []
@@ -56,5 +56,5 @@ def _sentences(record: Record, episode: Episode) -> list[tuple[str, int]]:
 
 
 def _triples(episode: Episode) -> Iterator[tuple[str, str, str]]:
-    """Of the steps that are worded as gold plans are."""
+    """Yield a triple for each step that is worded as the steps of gold plans are."""
     return ((*asked, step.answer) for step in episode.steps if (asked := relation_asked(step.text)))

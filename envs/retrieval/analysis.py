@@ -30,7 +30,7 @@ _OPTIONAL = regex.compile(
     rf"|(?<={_UNSPACED}{_MARK}*)\u200b+",  # The invisible space between words.
     regex.V1,
 )
-"""What one writer of a word puts in and another leaves out."""
+"""The marks that one writer of a word puts in and another leaves out."""
 _RUN = regex.compile(rf"((?:{_UNSPACED}{_MARK}*)+)|((?:[[\p{{L}}\p{{N}}_]--{_UNSPACED}]{_MARK}*)+)", regex.V1)
 _CHARACTER = regex.compile(r".\p{M}*")
 _OTHER_DIGIT = regex.compile(r"[\p{Nd}--0-9]", regex.V1)
@@ -58,7 +58,7 @@ def words(text: str) -> list[str]:
 
 ANALYZERS: dict[int, Callable[[str], list[str]]] = {1: plain_words, 2: words}
 ANALYZER = 2
-"""The one that builds new indexes. A change to the words that it gives needs a new number."""
+"""The number of the analyzer that builds new indexes. A change to the words that it gives needs a new number."""
 
 
 def analyzer_of(header: Mapping[str, Any], folder: Path) -> int:
@@ -69,5 +69,5 @@ def analyzer_of(header: Mapping[str, Any], folder: Path) -> int:
 
 
 def _folded(text: str) -> str:
-    """Accents are folded, since a small model's vocabulary cannot write them all."""
+    """Fold case and accents, since a small model's vocabulary cannot write every accent."""
     return _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold().replace("đ", "d")

@@ -1,4 +1,4 @@
-"""BM25 over titles and texts, by bm25s."""
+"""Lexical retrieval with the bm25s library."""
 
 from array import array
 from collections.abc import Sequence
@@ -22,8 +22,9 @@ _SAMPLE_EVERY = 64
 
 
 class BM25:
+    """A `Retriever` that ranks by BM25 over titles and texts. A title's words count `title_weight` times."""
+
     def __init__(self, k1: float = 1.2, b: float = 0.75, title_weight: int = 1) -> None:
-        """A title's words count `title_weight` times."""
         require(title_weight >= 0, "title_weight must be 0 or more")
         require(k1 >= 0 and 0 <= b <= 1, "k1 must be 0 or more, and b from 0 to 1")
         self._settings = {"k1": k1, "b": b, "title_weight": title_weight}
@@ -53,7 +54,7 @@ class BM25:
         return [self._top(query, k) for query in queries]
 
     def _top(self, query: str, k: int) -> list[Hit]:
-        """Only passages that share a term with the query. Ties go to the earlier passage."""
+        """Return the best `k` of the passages that share a term with the query. Ties go to the earlier passage."""
         if k <= 0 or not len(self._hashes):
             return []
         hashes = np.array(list(map(hash64, self._terms(query, self._analyzer))), dtype=np.uint64)

@@ -1,4 +1,4 @@
-"""Dense retrieval: a dual encoder's vectors in a faiss index, which is memory-mapped."""
+"""Dense retrieval with faiss."""
 
 import math
 from collections.abc import Sequence
@@ -18,12 +18,14 @@ from envs.retrieval.header import FORMAT, opening, write_header
 from envs.retrieval.vectors import encode
 
 _PROBE = "The lighthouse at the river's mouth was built in 1874."
-"""Its vector tells one encoder from another, wherever each is kept and whatever it is called."""
+"""A text whose vector identifies an encoder, wherever that is kept and whatever it is called."""
 _CODES = 256
 _ADDED_AT_ONCE = 65536
 
 
 class Dense:
+    """A `Retriever` that searches a dual encoder's vectors in a memory-mapped index. An empty query finds nothing."""
+
     def __init__(
         self,
         encoder: DualEncoder,
@@ -76,7 +78,6 @@ class Dense:
             faiss.ParameterSpace().set_index_parameter(self._index, knob, self._effort)
 
     def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
-        """An empty query finds nothing."""
         asked, k = [query for query in dict.fromkeys(queries) if query.strip()], min(k, len(self._corpus))
         hits = {}
         if asked and k > 0:

@@ -9,11 +9,12 @@ from envs.datasets.passages import parse_passage
 
 
 def document(passage: Passage) -> dict[str, str]:
+    """Return a passage as a document with `id` and `contents`."""
     return {"id": passage.id, "contents": f'"{passage.title}"\n{passage.text}'}
 
 
 def as_passage(fields: Mapping[str, Any], place: str, corpus: Corpus | None) -> Passage:
-    """The corpus's own copy where it has one, since evidence is known by the corpus's ids."""
+    """Return a document as a passage: the corpus's own copy if it has one, since evidence is known by its ids."""
     passage = parse_passage(Record(place, fields))
     if corpus is None:
         return passage

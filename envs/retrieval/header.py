@@ -13,13 +13,14 @@ FORMAT = 1
 
 
 def write_header(folder: Path, kind: str, corpus: Corpus, settings: Mapping[str, Any], **more: Any) -> None:
+    """Write `index.json`, which marks the index as complete."""
     header = {"format": FORMAT, "kind": kind, "corpus": corpus.fingerprint, "settings": settings}
     write_json(folder / "index.json", header | more)
 
 
 @contextmanager
 def opening(folder: Path, kind: str, corpus: Corpus, settings: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """The header, if it is of this kind, corpus and settings. A file that cannot be read in the block is damage."""
+    """Yield the header, once its kind, corpus and settings are checked. A read error in the block means damage."""
     header = read_versioned(folder / "index.json", FORMAT)
     try:
         found = header["kind"]

@@ -13,6 +13,8 @@ from envs.retrieval.header import opening, write_header
 
 
 class Hybrid:
+    """A `Retriever` that merges the rankings of its parts."""
+
     def __init__(self, parts: Mapping[str, Retriever], depth: PositiveInt = 50, offset: NonNegativeFloat = 60) -> None:
         """A passage scores the sum of 1 / (offset + rank) over the parts that have it in their top `depth`."""
         named = isinstance(parts, Mapping) and parts and all(name.isidentifier() for name in parts)

@@ -1,4 +1,4 @@
-"""Lucene's BM25, through pyserini. It builds an index, or opens one that was built elsewhere."""
+"""Lucene's BM25, through pyserini."""
 
 import json
 import os
@@ -32,6 +32,8 @@ _OTHER_SCRIPTS = regex.compile(
 
 
 class Pyserini:
+    """A `Retriever` that builds a Lucene index, or opens one that was built elsewhere."""
+
     def __init__(self, lucene: str | None = None, k1: float = 0.9, b: float = 0.4, title_weight: int = 1) -> None:
         """`lucene` is the folder of a Lucene index that stores its documents."""
         require(title_weight >= 0, "title_weight must be 0 or more")
@@ -48,7 +50,7 @@ class Pyserini:
         )
 
     def build(self, corpus: Corpus, folder: Path) -> None:
-        """A document's id is its place in the corpus, and no text is stored a second time."""
+        """Index the corpus. A document's id is its position there, so no text is stored a second time."""
         if self._given:
             return
         indexer = _java("io.anserini.index.SimpleIndexer")(str(folder / "lucene"), False, 1)
@@ -108,13 +110,13 @@ class Pyserini:
 
 
 def _for_lucene(text: str, analyzer: int) -> str:
-    """Anserini's analyzer is for English. Words in other scripts are cut here, and spelled in digits that it keeps."""
+    """Split words in other scripts, and encode them as digits, which Anserini's English analyzer keeps whole."""
 
-    def spelled(run: Any) -> str:
+    def encoded(run: Any) -> str:
         found = ANALYZERS[analyzer](run[0])
         return "".join(f" {word} " if word.isascii() else f" u{int.from_bytes(word.encode())} " for word in found)
 
-    return text if analyzer == 1 or text.isascii() else _OTHER_SCRIPTS.sub(spelled, text)
+    return text if analyzer == 1 or text.isascii() else _OTHER_SCRIPTS.sub(encoded, text)
 
 
 @cache
@@ -132,7 +134,7 @@ def _find_java() -> None:
 
 
 def _java(name: str) -> Any:
-    """The JVM starts on first use, in the process that uses it: one that was started before a fork hangs."""
+    """Return a Java class. The JVM starts on first use, in the process that uses it, as it hangs after a fork."""
     _find_java()
     if "jnius" not in sys.modules:
         import jnius_config

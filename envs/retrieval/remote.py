@@ -1,4 +1,4 @@
-"""A server that speaks Search-R1's protocol, as a retriever."""
+"""The client for a retrieval server."""
 
 import json
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ LONGEST_QUERY = 2000
 
 
 class Http:
+    """A `Retriever` that asks a server in Search-R1's protocol. `Patience` explains the timeout and the retries."""
+
     own_passages = True
 
     def __init__(
@@ -26,17 +28,17 @@ class Http:
         backoff: NonNegativeFloat = 1,
         batch_size: PositiveInt = 64,
     ) -> None:
-        """See `Patience`."""
         patience, fix = Patience(timeout, retries, backoff), "lower retriever.batch_size"
         self._server = Endpoint("retriever", url, "/retrieve", TOKEN_VARIABLE, patience, fix)
         self._batch_size = batch_size
         self._corpus: Corpus | None = None
 
     def check(self) -> None:
+        """Send one query, to see that the server answers."""
         self.search(["capital"], 1)
 
     def build(self, corpus: Corpus, folder: Path) -> None:
-        """The server has the index."""
+        """Do nothing, since the server has the index."""
 
     def open(self, corpus: Corpus, folder: Path) -> None:
         self._corpus = corpus

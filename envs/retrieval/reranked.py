@@ -1,4 +1,4 @@
-"""Any retriever's best passages, reordered by a cross-encoder."""
+"""Reranking with a cross-encoder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +10,8 @@ from apex.models import CrossEncoder
 
 
 class Reranked:
+    """A `Retriever` that reorders the top `depth` passages of `first` by a cross-encoder's scores."""
+
     def __init__(self, first: Retriever, reranker: CrossEncoder, depth: int = 8) -> None:
         require(depth > 0, "depth must be above 0")
         self._first, self._reranker, self._depth = first, reranker, depth

@@ -1,4 +1,4 @@
-"""Any retriever, offered over Search-R1's protocol."""
+"""An HTTP server that offers any retriever over Search-R1's protocol."""
 
 import hmac
 import ipaddress
@@ -21,16 +21,17 @@ from envs.retrieval.remote import LONGEST_QUERY, TOKEN_VARIABLE
 log = logging.getLogger("apex.serve")
 
 
-class _Asked(BaseModel):
+class _SearchRequest(BaseModel):
     queries: list[str]
     topk: Annotated[int, Field(ge=1, strict=True)] | None = None
     return_scores: bool = False
 
 
 def application(retriever: Retriever, max_bytes: int, max_queries: int, max_topk: int, secret: str = "") -> FastAPI:
+    """Return the web app that answers `POST /retrieve`. With a `secret`, it requires that as a bearer token."""
     app, one_at_a_time = FastAPI(openapi_url=None), threading.Lock()
 
-    def search(asked: _Asked) -> list[list[Any]]:
+    def search(asked: _SearchRequest) -> list[list[Any]]:
         with one_at_a_time:
             found = retriever.search([query[:LONGEST_QUERY] for query in asked.queries], asked.topk or min(3, max_topk))
         if asked.return_scores:
@@ -57,7 +58,7 @@ def application(retriever: Retriever, max_bytes: int, max_queries: int, max_topk
 
 
 def serve(retriever: Retriever, host: str, port: int, ready: Callable[[str], None], **limits: int) -> None:
-    """Until it is interrupted. Port 0 takes a free one; `ready` is told the address."""
+    """Serve until interrupted. Port 0 takes a free port, and `ready` is called with the address."""
     app = application(retriever, secret=endpoint.secret(TOKEN_VARIABLE), **limits)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -80,9 +81,9 @@ async def _body(request: Request, max_bytes: int) -> bytes:
     return bytes(body)
 
 
-def _parsed(body: bytes) -> _Asked:
+def _parsed(body: bytes) -> _SearchRequest:
     try:
-        return _Asked.model_validate_json(body)
+        return _SearchRequest.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}") from error

@@ -1,4 +1,4 @@
-"""Any retriever, with a share of its searches made to fail."""
+"""Simulated retrieval failures."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +11,10 @@ from apex.core.protocols import check_part
 
 
 class Unreliable:
-    """A failed search brings random passages. The query's text decides, so every run and worker meets the same
-    failures, and a query in other words has a new chance."""
+    """A `Retriever` that returns random passages for a share of the searches of `first`.
+
+    The query's text decides, so every run and worker meets the same failures, and a reworded query has a new chance.
+    """
 
     def __init__(self, first: Retriever, failures: float, seed: int = 0) -> None:
         require(0 <= failures <= 1, "failures is a share; give one from 0 to 1")

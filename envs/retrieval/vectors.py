@@ -1,4 +1,4 @@
-"""A corpus's vectors on disk. Encoding goes on from the last whole block."""
+"""Encoding a corpus into a file of vectors. An interrupted encoding resumes from the last whole block."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ _BLOCK = 256
 
 
 def encode(corpus: Corpus, encoder: DualEncoder, path: Path) -> NDArray[np.float16]:
-    """[passages, width], mapped from `path`, which holds the bare numbers."""
+    """Encode the corpus into `path` as raw float16, and return that as a memory-mapped [passages, width] array."""
     block_bytes = _BLOCK * encoder.width * 2
     with path.open("ab") as file, progress("encoding") as report:
         done = min(file.tell(), len(corpus) * encoder.width * 2) // block_bytes

@@ -1,4 +1,7 @@
-"""Users' files, as a stream of records that know where they stand. The content decides what kind a file is."""
+"""Readers that turn users' files into `Record`s, each of which knows its file and line.
+
+`containers` tells a file's format from its content, and hands it to the reader for JSON, parquet, CSV or xlsx.
+"""
 
 from apex.io.reading.containers import read_by_id, read_records
 from apex.io.reading.record import Formatted, Record, tidy

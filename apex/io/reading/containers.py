@@ -1,4 +1,4 @@
-"""Telling a file's container from its first bytes."""
+"""Detecting a file's format from its first bytes, and reading its records."""
 
 import json
 import re
@@ -30,9 +30,10 @@ _JSON = re.compile(r"[\s\ufeff]*(\{|\[\s*([\[{\]\"]|$))")
 
 
 def read_records(path: Path, columns: Set[str], encoding: str | None = None) -> Iterator[Record]:
-    """Reads JSON, JSON Lines, parquet, CSV, TSV or xlsx, gzipped or not. A table's header has some of `columns`.
+    """Yield the records of a JSON, JSON Lines, parquet, CSV, TSV or xlsx file, gzipped or not.
 
-    `encoding` is that of a text table. JSON is Unicode by its standard, so one run can read both.
+    A table's header is found by naming some of `columns`. `encoding` applies only to CSV and TSV: JSON is Unicode by
+    its standard, so one run can read both.
     """
     with opened(path) as file:
         start = head(file)
@@ -49,7 +50,7 @@ def read_records(path: Path, columns: Set[str], encoding: str | None = None) -> 
 
 
 def read_by_id(path: Path, columns: Set[str], encoding: str | None = None) -> Iterator[tuple[str, Record]]:
-    """Yields each record of a file of answers or plans with its id. An id that comes twice is refused."""
+    """Yield each record of a file of answers or plans with its id. An id that comes twice is refused."""
     places: dict[str, str] = {}
     for record in read_records(path, {*_IDS, *columns}, encoding):
         key = record.identifier(record.first(*_IDS))

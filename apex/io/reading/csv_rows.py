@@ -1,4 +1,4 @@
-"""CSV and TSV. The separator is the one under which the header names the most known columns."""
+"""The reader for CSV and TSV. The separator is the one under which the header names the most known columns."""
 
 import csv
 import re
@@ -13,11 +13,12 @@ from apex.io.reading.tables import HEADER_WITHIN, Row, find_header, header_fit, 
 from apex.io.reading.text import MAX_RECORD, too_large
 
 _SEPARATORS = {mark: re.compile(rf"[{mark}](?! |(?<=\d,)\d{{3}}\b)" if mark != "\t" else mark) for mark in "\t,;|"}
-"""Each pattern finds the mark where it parts cells. In prose, a space or a number's thousands come after it."""
+"""For each mark, a pattern that finds it between cells. In prose, a space or a number's thousands follow it."""
 _QUESTION = re.compile(r"(?i)^(\d+[.)] +)?(wh(o|om|ose|at|ich|en|ere|y)|how)\b[^?]*$|[?？؟]\W*$")
 
 
 def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[Record]:
+    """Yield a record for each row of a table, or for each line of a plain list of questions."""
     start, headers = list(islice(lines, HEADER_WITHIN)), {}
     for mark in _SEPARATORS:
         rows: list[Row] = []
@@ -38,7 +39,7 @@ def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[R
 
 
 def _are_questions(lines: list[str], prose: bool) -> bool:
-    """Tells whether most lines are a question and nothing else, and the first is not a column's name.
+    """Whether most lines are a question and nothing else, and the first is not a column's name.
 
     In a file of `prose`, a question may have any form, as "Name the capital of Peru." does.
     """
@@ -77,13 +78,13 @@ def _rows(lines: Iterable[str], path: Path, mark: str) -> Iterator[Row]:
 
 
 def _are_rows(lines: list[str], mark: str, width: int) -> bool:
-    """Tells whether each line of one row is a whole row by itself, as when an open quote runs on to the next quote."""
+    """Whether each line of one row is a whole row by itself, as when an open quote runs on to the next quote."""
     counts = {len(_SEPARATORS[mark].findall(line)) for line in lines if line.strip()}
     return width > 1 and {width - 1} == (counts if any(counts) else {line.count(mark) for line in lines})
 
 
 def _loosely(line: str, mark: str) -> list[str]:
-    """Returns the cells of a line with spaces after its closing quotes, or of a TSV file that has no quoting."""
+    """Return the cells of a line with spaces after its closing quotes, or of a TSV file that has no quoting."""
     try:
         trimmed = re.sub(rf'(?<=[^"]") +(?=[{mark}]|$)', "", line)
         return next(csv.reader([trimmed], delimiter=mark, strict=True, skipinitialspace=True))

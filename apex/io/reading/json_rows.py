@@ -1,4 +1,4 @@
-"""JSON and JSON Lines. The `json` module parses one record at a time, so each has a line and a corpus is streamed."""
+"""The reader for JSON and JSON Lines. It parses one record at a time, so each has a line and a corpus is streamed."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from apex.io.reading.record import Record, tidy
 from apex.io.reading.text import MAX_RECORD, too_large
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-"""Numbers stay the text that spelled them, so an answer of 3.10 stays 3.10."""
+"""Numbers are kept as the text that was written, so an answer of 3.10 stays 3.10."""
 _NEXT = re.compile(r"[^\s\ufeff,]")
 _ROWS = ("data", "rows", "examples", "questions", "items")
 _ABOUT = ("version", "name", "description", "license", "meta", "domain", "split", "verifiedeval")
@@ -21,6 +21,7 @@ _WRAPPER = re.compile(rf'\{{[^\[]{{0,4000}}"({"|".join(_ROWS)})"\s*:\s*\[\s*\{{'
 
 
 def json_records(lines: Iterator[str], path: Path) -> Iterator[Record]:
+    """Yield a record for each object, whether it stands at the top level, in an array or in a wrapper object."""
     last = 0
     for number, (line, value) in enumerate(_values(lines, path), 1):
         # Published files often have every record on line 1.
@@ -33,14 +34,14 @@ def json_records(lines: Iterator[str], path: Path) -> Iterator[Record]:
 
 
 def _wrapped(value: dict[str, Any]) -> list[dict[str, Any]]:
-    """Returns the rows of a file such as `{"version": 1, "data": [...]}`, and none for any other object."""
+    """Return the rows of a file such as `{"version": 1, "data": [...]}`, and none for any other object."""
     lists = [rows for key, rows in value.items() if tidy(key) in _ROWS and isinstance(rows, list)]
     bare = len(lists) == 1 and all(tidy(key) in _ROWS + _ABOUT for key in value)
     return lists[0] if bare and all(isinstance(row, dict) for row in lists[0]) else []
 
 
 def _values(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:
-    """Yields each top-level value or array item, with its line."""
+    """Yield each top-level value or array item, with its line."""
     text, line, in_array, first = "", 1, False, True
     waiting, size = list[str](), 0
     for more in chain(lines, [""]):
@@ -74,7 +75,7 @@ def _values(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:
 
 def _invalid(error: json.JSONDecodeError, before: str, path: Path, line: int, in_array: bool) -> InputError:
     if not in_array and "\n" in before and before.partition("\n")[0].strip() != "{":
-        return InputError(f"{path}:{line}: not valid JSON (the record is cut short); mend this line")
+        return InputError(f"{path}:{line}: not valid JSON (the record is cut short); fix this line")
     line, near = line + before.count("\n"), error.doc[error.pos : error.pos + 24].partition("\n")[0]
     reason = error.msg.lower().removesuffix(" at") + (f" at {near!r}" if near else "")
-    return InputError(f"{path}:{line}: not valid JSON ({reason}); mend this line")
+    return InputError(f"{path}:{line}: not valid JSON ({reason}); fix this line")

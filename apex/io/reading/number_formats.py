@@ -14,7 +14,7 @@ _FORMAT = re.compile(
 
 
 def formatted(value: float, code: str) -> Formatted | float:
-    """Returns the number as `code` shows it, or as it is stored if the code is General or is not understood."""
+    """Return the number as `code` shows it, or as it is stored if the code is General or is not understood."""
     sections = code.split(";")
     signed = value < 0 and len(sections) > 1
     if not (parts := _FORMAT.fullmatch(sections[signed])) or parts["whole"].endswith(","):

@@ -1,4 +1,4 @@
-"""Parquet, a batch of rows at a time. A row's number stands in for its line."""
+"""The reader for parquet, which reads a batch of rows at a time."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +9,7 @@ from apex.io.reading.record import Record
 
 
 def parquet_records(file: IO[bytes], path: Path) -> Iterator[Record]:
+    """Yield a record for each row that is not empty. A row's number stands in for its line."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

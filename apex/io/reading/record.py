@@ -21,7 +21,7 @@ _TRUE = ("yes", "y", "true", "1")
 
 @lru_cache(maxsize=1024)
 def tidy(name: str) -> str:
-    """A field's name, whatever its case and spaces: " Golden Answers" is `golden_answers`."""
+    """Normalise the case and spaces of a field's name: " Golden Answers" becomes `golden_answers`."""
     return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip()).casefold()
 
 
@@ -35,36 +35,39 @@ class Formatted:
 
 @dataclass(frozen=True)
 class Record:
+    """A row of a file, or an object nested in one. `place` says where it is, as `FILE:LINE`."""
+
     place: str
     fields: Mapping[str, Any]
     path: str = ""
-    """Of this object within its row."""
+    """The path of this object within its row."""
     flat: bool = False
     """Whether it is a row of a table, whose cells hold lists, numbers and booleans as text."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What the file calls a key, where that differs."""
 
     @classmethod
-    def row(cls, place: str, fields: Mapping[str, Any], flat: bool = False) -> "Record":
-        """With its keys made tidy."""
+    def row(cls, place: str, fields: Mapping[str, Any]) -> "Record":
+        """Make the record of a whole row, with its keys normalised by `tidy`."""
         tidied = {tidy(key): value for key, value in fields.items()}
         if len(tidied) < len(fields):
             twins = [key for key in fields if sum(tidy(key) == tidy(other) for other in fields) > 1]
             raise InputError(f"{place}: `{twins[0]}` and `{twins[1]}` name the same field; remove or rename one")
-        return cls(place, tidied, flat=flat)
+        return cls(place, tidied)
 
     def __contains__(self, key: str) -> bool:
         return self.fields.get(key) is not None
 
     def first(self, *keys: str) -> str:
-        """The first of these keys that has a value, else the first that is there at all, else the first."""
+        """Return the first of these keys that has a value, else the first that is there at all, else the first."""
         return next((key for key in keys if key in self), next((key for key in keys if key in self.fields), keys[0]))
 
     def error(self, key: str, problem: str) -> InputError:
+        """Return an error that names the file, the line and this key."""
         return InputError(f"{self.place}: `{self.path}{self.names.get(key, key)}` {problem}")
 
     def text(self, key: str, default: str | None = None, blank: bool = False) -> str:
-        """Required unless there is a default. With `blank`, it may be empty."""
+        """Return a field as text. Without a default it must be present and, unless `blank`, not empty."""
         if key not in self.fields or (key not in self and not self.flat):
             if default is None:
                 raise self.error(key, "is missing; add it")
@@ -75,14 +78,14 @@ class Record:
         return text
 
     def identifier(self, key: str) -> str:
-        """Any string, exactly as written. In a table, without the spaces around it."""
+        """Return an id exactly as it is written. In a table, the spaces around it are dropped."""
         text, value = self.text(key, blank=not self.flat), self.fields[key]
         if isinstance(value, Formatted):
             return value.stored
         return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not self.flat else text
 
     def as_text(self, key: str, value: Any) -> str:
-        """Booleans read as yes and no."""
+        """Convert a value to text, with booleans as yes and no. Errors name `key`."""
         if isinstance(value, str):
             return value.strip() if value.isascii() else _SURROGATE.sub("\ufffd", value.strip())
         if isinstance(value, Formatted):
@@ -100,18 +103,21 @@ class Record:
         raise self.error(key, f"must be text, and is {found}")
 
     def flag(self, key: str, default: bool = False) -> bool:
+        """Return a field as a boolean, or `default` if it is absent or empty."""
         return self.as_flag(key, text) if (text := self.text(key, "")) else default
 
     def as_flag(self, key: str, text: str) -> bool:
-        if (spelled := text.casefold().removesuffix(".0")) not in (*_TRUE, "no", "n", "false", "0", ""):
+        """Convert text such as "yes", "false" or "1" to a boolean. Errors name `key`."""
+        if (word := text.casefold().removesuffix(".0")) not in (*_TRUE, "no", "n", "false", "0", ""):
             raise self.error(key, f"is {text[:40]!r}; make it true or false")
-        return spelled in _TRUE
+        return word in _TRUE
 
     def value(self, key: str) -> Any:
-        """With a list or an object that was stored as text, in JSON or as Python prints it, unpacked."""
+        """Return a field's value as `unpacked` gives it, or None if it is absent."""
         return self.unpacked(self.fields.get(key))
 
     def unpacked(self, value: Any) -> Any:
+        """Parse a list or an object that was stored as JSON or Python text. Return any other value as it is."""
         if not isinstance(value, str) or value.strip()[:1] + value.strip()[-1:] not in ("[]", "{}"):
             return value
         try:
@@ -121,34 +127,35 @@ class Record:
         return found if isinstance(found, list | dict) else value
 
     def items(self, key: str) -> list[Any]:
-        """A list that may be absent."""
+        """Return a field that must be a list. An absent one is empty."""
         value = self.value(key) if key in self else []
         if not isinstance(value, list):
             raise self.error(key, "must be a list")
         return value
 
     def texts(self, key: str) -> list[str]:
+        """Return the items of a list as text."""
         return [self.as_text(key, value) for value in self.items(key)]
 
     def prose(self, key: str) -> str:
-        """Returns a text that may be empty, or may be given as a list of sentences."""
+        """Return a text that may be empty, or may be given as a list of sentences."""
         listed = isinstance(self.fields.get(key), list)
         return " ".join(filter(None, self.texts(key))) if listed else self.text(key, blank=True)
 
     def item_keys(self, key: str) -> set[str]:
-        """Returns the field names of the object under `key`, or of the objects in the list there."""
+        """Return the field names of the object under `key`, or of the objects in the list there."""
         items = value if isinstance(value := self.value(key), list) else [value]
         return {name for item in items if isinstance(item, dict) for name in item}
 
     def child(self, key: str) -> "Record":
-        """An object that may be absent."""
+        """Return the object under `key` as a record. An absent one is empty."""
         value = self.value(key) if key in self else {}
         if not isinstance(value, dict):
             raise self.error(key, "must be an object with named fields")
         return Record(self.place, value, f"{self.path}{key}.")
 
     def children(self, key: str) -> list["Record"]:
-        """A list of objects, or an object of equally long lists, as Arrow stores one."""
+        """Return the records in a list of objects, or in an object of equally long lists, as Arrow stores one."""
         if isinstance(columns := self.value(key), dict):
             if not all(isinstance(c, list) for c in columns.values()) or len(set(map(len, columns.values()))) > 1:
                 raise self.error(key, "must be a list of objects, or an object of equally long lists")

@@ -7,30 +7,31 @@ from apex.core.errors import InputError, require
 from apex.io.reading.record import Record, tidy
 
 Row = tuple[str, Sequence[Any]]
-"""Its place, and its cells."""
+"""A row's place in its file, and its cells."""
 HEADER_WITHIN = 30
-"""Rows."""
+"""The number of rows at the top of a table that are searched for its header."""
 
 
 def is_blank(cell: Any) -> bool:
+    """Whether a cell holds nothing, or only spaces."""
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 def header_fit(cells: Sequence[Any], known: Set[str]) -> tuple[int, int]:
-    """Counts the cells that name a known column, and the cells that are filled."""
+    """Count the cells that name a known column, and the cells that are filled."""
     names = {tidy(cell) for cell in cells if isinstance(cell, str) and len(cell) < 200}
     return len(names & known), sum(not is_blank(cell) for cell in cells)
 
 
 def find_header(rows: Sequence[Row], known: Set[str]) -> int | None:
-    """Finds the first row that names two known columns, else one, else the first of the widest."""
+    """Return the position of the first row that names two known columns, else one, else of the first of the widest."""
     fits = [header_fit(cells, known) for _, cells in rows]
     scores = [min(2, named) if any(n for n, _ in fits) else width for named, width in fits]
     return scores.index(max(scores)) if any(scores) else None
 
 
 def table_records(header: Row, rows: Iterable[Row], same_length: bool = False) -> Iterator[Record]:
-    """Yields the rows that are not empty, the header said again, or the end of a Markdown fence."""
+    """Yield a record for each row, skipping empty rows, repeats of the header and the end of a Markdown fence."""
     names = ["" if is_blank(cell) else tidy(str(cell)) for cell in header[1]]
     twice = [name for name in names if name and names.count(name) > 1]
     require(not twice, f"{header[0]}: two columns are called `{''.join(twice[:1])}`; remove or rename one")

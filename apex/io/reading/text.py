@@ -21,6 +21,7 @@ _NAME_IT = "name its encoding, as data.encoding=cp1252 or --encoding cp1252, or 
 
 
 def check_encoding(encoding: str | None) -> None:
+    """Raise `InputError` unless Python knows this text encoding."""
     try:
         io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
     except LookupError as error:
@@ -29,7 +30,7 @@ def check_encoding(encoding: str | None) -> None:
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Opens the file's bytes, unpacked if it is gzip."""
+    """Open a file as bytes, decompressed if it is gzip."""
     try:
         with path.open("rb") as file:
             require(file.seekable(), f"{path}: is a pipe, and data is read more than once; save it to a file")
@@ -41,13 +42,14 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def head(file: IO[bytes]) -> bytes:
+    """Return the first bytes of a file that is at its start, and rewind it."""
     start = file.read(4096)
     file.seek(0)
     return start
 
 
 def lines(file: IO[bytes], path: Path, encoding: str | None = None, fix: str = _NAME_IT) -> Iterator[str]:
-    """Yields each line, or parts of one that is too long. A byte-order mark outranks `encoding`."""
+    """Yield each line, or parts of one that is too long. A byte-order mark overrides `encoding`."""
     marked = json.detect_encoding(head(file))
     encoding = encoding if encoding and marked == "utf-8" else marked
     text, number = io.TextIOWrapper(file, encoding, errors="apex.mark"), 1
@@ -61,9 +63,11 @@ def lines(file: IO[bytes], path: Path, encoding: str | None = None, fix: str = _
 
 
 def too_large(place: str) -> InputError:
+    """Return the error for a record that is longer than `MAX_RECORD`."""
     return InputError(f"{place}: a record is longer than {MAX_RECORD:,} characters; split it, or close what it opens")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Return the whole text of a file, gzipped or not."""
     with opened(path) as file:
         return "".join(lines(file, path, encoding))

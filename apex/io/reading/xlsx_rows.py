@@ -1,4 +1,4 @@
-"""Excel workbooks. The one sheet that has a known header is read."""
+"""The reader for Excel workbooks."""
 
 import warnings
 import zipfile
@@ -16,6 +16,7 @@ _MAX_UNPACKED = 500_000_000
 
 
 def xlsx_records(file: IO[bytes], path: Path, known: Set[str]) -> Iterator[Record]:
+    """Yield a record for each row of the one sheet that has a known header."""
     import openpyxl
 
     try:

@@ -1,4 +1,8 @@
-"""The layouts of question files. Each record is given to the first layout that recognises it."""
+"""The layouts of question files. Each record is given to the first layout that recognises it.
+
+A layout is a module with the two functions that `Layout` describes. `common`, `relations` and `typed_lists` hold what
+layouts share.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,10 +30,12 @@ from envs.datasets.layouts import (
 
 @dataclass(frozen=True)
 class Layout:
+    """A way to recognise one data set's records and parse them into examples."""
+
     name: str
     recognises: Callable[[Record], bool]
     parse: Callable[[Record, str], Example | None]
-    """Takes the id for a record that has none. Gives None for a question that is marked as having no answer."""
+    """Takes a record and the id to use if it has none. Returns None for a question that is marked unanswerable."""
     repeats: bool = False
     """Whether its published files give a question more than once under one id."""
 

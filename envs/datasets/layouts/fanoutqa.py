@@ -24,11 +24,13 @@ class _Step:
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has FanOutQA's decomposition or evidence."""
     own = {"question", "depends_on"} <= record.item_keys("decomposition")
     return "question" in record.fields and (own or "title" in record.item_keys("necessary_evidence"))
 
 
 def parse(record: Record, number: str) -> Example:
+    """Return the question, with its nested decomposition flattened into a plan."""
     steps: list[_Step] = []
     _add_steps(record, steps, [])
     gold = tuple(GoldStep(_answer(step.row), evidence=_pages([step.row.child("evidence")])) for step in steps)
@@ -44,7 +46,7 @@ def parse(record: Record, number: str) -> Example:
 
 
 def _add_steps(parent: Record, steps: list[_Step], inherited: Sequence[_Step]) -> list[_Step]:
-    """Adds the steps under `parent`, each after its own parts, and returns those that are directly under it."""
+    """Add the steps under `parent`, each after its own parts, and return those that are directly under it."""
     direct = []
     for row in parent.children("decomposition"):
         wanted = row.texts("depends_on")
@@ -72,7 +74,7 @@ def _referring(text: str, earlier: Sequence[_Step]) -> str:
 
 
 def _things(row: Record) -> list[str]:
-    """Returns what the row's answer names: the items of a list, the keys of an object, or the answer itself."""
+    """Return what the row's answer names: the items of a list, the keys of an object, or the answer itself."""
     value = row.value("answer")
     return (
         [row.as_text("answer", item) for item in value] if isinstance(value, list | dict) else [row.text("answer", "")]
@@ -80,7 +82,7 @@ def _things(row: Record) -> list[str]:
 
 
 def _answer(row: Record) -> str:
-    """Returns the whole answer as one text, since a list here is not a choice of aliases."""
+    """Return the whole answer as one text, since a list here is not a choice of aliases."""
     if isinstance(value := row.value("answer"), dict):
         return ", ".join(f"{key}: {row.as_text('answer', item)}" for key, item in value.items() if item is not None)
     return ", ".join(_things(row))

@@ -6,20 +6,19 @@ from dataclasses import replace
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.io.reading import Record
 from envs.datasets.layouts import flashrag, verl
-from envs.datasets.layouts.common import answers, identifier
+from envs.datasets.layouts.common import unlabelled
 from envs.datasets.layouts.musique import step_text
 from envs.datasets.passages import parse_passage
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record's `metadata.plan` has steps called Q1, Q2 and so on."""
     return any(re.fullmatch(r"Q\d+", str(key)) for key in flashrag.metadata(record).item_keys("plan"))
 
 
 def parse(record: Record, number: str) -> Example:
-    if verl.recognises(record):
-        example = verl.bare(record, number)
-    else:
-        example = Example(identifier(record, number), record.text("question"), answers(record))
+    """Return the question with its plan, in which each `<Ak>` becomes `#k`."""
+    example = verl.bare(record, number) if verl.recognises(record) else unlabelled(record, number)
     labels = flashrag.metadata(record)
     plan = labels.child("plan")
     # Parquet gives every row every step's key, with no value where the plan is shorter.
@@ -43,7 +42,7 @@ def parse(record: Record, number: str) -> Example:
 
 
 def _supports(node: Record) -> tuple[Passage, ...]:
-    """Each is a passage, as an object or as text, or else a title. A bare number names nothing that is here."""
+    """Return a step's supports, each given as an object, a text or a title. A bare number is skipped."""
     found, given = [], node.value("supports") or []
     for item in given if isinstance(given, list) else [given]:
         if isinstance(item, dict):

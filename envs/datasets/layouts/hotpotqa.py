@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from apex.core import Example, Passage
 from apex.io.reading import Record
-from envs.datasets.layouts.common import answers, has_table_labels, identifier
+from envs.datasets.layouts.common import has_table_labels, unlabelled
 from envs.datasets.passages import TEXTS
 
 _SENTENCES = ("sentences", "content", "paragraphs")
@@ -12,31 +12,32 @@ _NOT_HOTPOTQA = ("golden_answers", "context", "passage", "paragraphs", "question
 
 
 def recognises(record: Record) -> bool:
-    """A row with HotpotQA's `_id` and no other layout's labels is HotpotQA's too, and is scored by its rule."""
+    """Whether the record has HotpotQA's labels, or its `_id` and no other layout's labels."""
     foreign = any(key in record for key in _NOT_HOTPOTQA) or has_table_labels(record)
     return "question" in record.fields and (has_labels(record) or ("_id" in record and not foreign))
 
 
 def has_labels(record: Record) -> bool:
-    """Tells whether it has supporting facts or context in HotpotQA's shapes, and not merely those names."""
+    """Whether the record has supporting facts or context in HotpotQA's shapes, and not merely those names."""
     facts, given = record.value("supporting_facts"), record.value("context")
     paired = any(isinstance(v, list) and all(isinstance(row, list) for row in v) for v in (facts, given))
     return paired or "title" in record.item_keys("supporting_facts") or has_context(record)
 
 
 def has_context(record: Record) -> bool:
+    """Whether the record's `context` holds titles with their sentences."""
     given, names = record.value("context"), record.item_keys("context")
     paired = isinstance(given, list) and any(isinstance(row, list) for row in given)
     return paired or ("title" in names and not names.isdisjoint(_SENTENCES))
 
 
 def parse(record: Record, number: str) -> Example:
-    key = identifier(record, number)
-    return labelled(record, Example(key, record.text("question"), answers(record)))
+    """Return the question with its passages, to be scored by HotpotQA's rule."""
+    return labelled(record, unlabelled(record, number))
 
 
 def labelled(record: Record, example: Example) -> Example:
-    """The question, with the record's context and supporting facts."""
+    """Add the record's context and supporting facts to the example."""
     passages = [passage for passage, _ in context(record)]
     by_title = {passage.title: passage for passage in passages}
     titles = dict.fromkeys(
@@ -53,7 +54,7 @@ def labelled(record: Record, example: Example) -> Example:
 
 
 def context(record: Record) -> list[tuple[Passage, list[str]]]:
-    """Each passage, with its sentences."""
+    """Return each passage of the context with its sentences."""
     found = []
     for row in rows(record, "context", "title", "sentences"):
         key = row.first(*_SENTENCES, *TEXTS)
@@ -63,7 +64,7 @@ def context(record: Record) -> list[tuple[Passage, list[str]]]:
 
 
 def rows(record: Record, key: str, *names: str) -> list[Record]:
-    """Tuples of `names`, or objects, or an object of columns."""
+    """Return the records under `key`, which holds tuples of `names`, or objects, or an object of columns."""
     given = record.value(key)
     if not isinstance(given, list) or all(isinstance(row, dict) for row in given):
         return record.children(key)

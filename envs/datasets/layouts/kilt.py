@@ -6,13 +6,14 @@ from envs.datasets.layouts.common import identifier
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has an `input` with KILT's outputs, or is a KILT test row with none."""
     labelled = not record.item_keys("output").isdisjoint(("answer", "provenance"))
     test = "id" in record and not record.value("output") and record.fields.keys() <= {"id", "input", "output", "meta"}
     return "input" in record.fields and (labelled or test)
 
 
 def parse(record: Record, number: str) -> Example | None:
-    """Any one output's pages are enough to answer, so the supports are those of the first output that has some."""
+    """Return the question, or None if it has pages and no answer. The first output with pages gives the supports."""
     outputs = record.children("output")
     answers = tuple(dict.fromkeys(filter(None, (output.text("answer", "") for output in outputs))))
     pages = next(filter(None, (output.children("provenance") for output in outputs)), [])

@@ -7,27 +7,29 @@ from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.plan import unfill
 from apex.io.reading import Record
 from envs.datasets.layouts import hotpotqa
-from envs.datasets.layouts.common import answers, identifier
+from envs.datasets.layouts.common import unlabelled
 from envs.datasets.layouts.musique import step_text
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has a question with MoreHopQA's steps."""
     return "question" in record.fields and has_steps(record)
 
 
 def has_steps(record: Record) -> bool:
-    """MuSiQue's steps have the same name, and point into `paragraphs` by number."""
+    """Whether `question_decomposition` is MoreHopQA's, and not MuSiQue's, which points into `paragraphs` by number."""
     names = record.item_keys("question_decomposition")
     beside_context = bool(names) and "paragraphs" not in record and hotpotqa.has_context(record)
     return "paragraph_support_title" in names or beside_context
 
 
 def parse(record: Record, number: str) -> Example:
-    return labelled(record, Example(identifier(record, number), record.text("question"), answers(record)))
+    """Return the question with its plan and passages."""
+    return labelled(record, unlabelled(record, number))
 
 
 def labelled(record: Record, example: Example) -> Example:
-    """Returns the question with the record's plan and passages."""
+    """Add the record's plan and passages to the example."""
     example = hotpotqa.labelled(record, example)
     by_title = {passage.title.casefold(): passage for passage in example.passages}
     texts, steps = list[str](), list[GoldStep]()
@@ -45,7 +47,7 @@ def labelled(record: Record, example: Example) -> Example:
 
 
 def _finest(steps: list[Record], inherited: str) -> Iterator[tuple[Record, str]]:
-    """Yields each step with its passage's title. A step that has `details` gives way to them."""
+    """Yield each step with its passage's title. A step that has `details` is replaced by them."""
     for step in steps:
         title, inherited = step.text("paragraph_support_title", "") or inherited, ""
         if details := step.children("details"):

@@ -6,13 +6,14 @@ from typing import Any
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.scoring import RULES
 from apex.io.reading import Record
-from envs.datasets.layouts.common import answers, identifier
+from envs.datasets.layouts.common import unlabelled
 from envs.datasets.layouts.relations import as_question
 
 _KIND = re.compile(r"(\dhop\d?)__")
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has a question with MuSiQue's decomposition or paragraphs."""
     steps = record.value("question_decomposition")
     planned = isinstance(steps, dict) or (isinstance(steps, list) and all(isinstance(step, dict) for step in steps))
     names = record.item_keys("paragraphs")
@@ -21,14 +22,14 @@ def recognises(record: Record) -> bool:
 
 
 def parse(record: Record, number: str) -> Example | None:
+    """Return the question with its plan and paragraphs, or None if it is unanswerable."""
     if not record.flag("answerable", default=True):
         return None
-    key = identifier(record, number)
-    return labelled(record, Example(key, record.text("question"), answers(record)))
+    return labelled(record, unlabelled(record, number))
 
 
 def labelled(record: Record, example: Example) -> Example:
-    """The question, with the record's plan and paragraphs."""
+    """Add the record's plan and paragraphs to the example."""
     by_index = paragraphs(record)
     passages = [passage for _, passage in by_index]
     decomposition = record.children("question_decomposition")
@@ -51,27 +52,29 @@ def labelled(record: Record, example: Example) -> Example:
 
 
 def paragraphs(record: Record, key: str = "paragraphs") -> list[tuple[str, Passage]]:
-    """Each with its `idx`."""
+    """Return the `idx` and the passage of each paragraph."""
     return [(row.text("idx", str(i)), paragraph(row)) for i, row in enumerate(record.children(key))]
 
 
 def paragraph(row: Record) -> Passage:
+    """Return one paragraph as a passage."""
     return Passage.of(row.text("title", ""), row.prose(row.first("paragraph_text", "text")))
 
 
 def step_text(text: str) -> str:
-    """MuSiQue leaves a space after a reference, as in "Where is #1 ?"."""
+    """Return a step as a question, without the space that MuSiQue leaves after a reference ("Where is #1 ?")."""
     return re.sub(r"(#\d+) (?=[?,]|'s)", r"\1", as_question(text))
 
 
 def scoring(record: Record) -> str:
+    """Return the scoring rule that the record names, or else MuSiQue's."""
     if (rule := record.text("scoring", "") or RULES[0]) not in RULES:
         raise record.error("scoring", f"is {rule[:40]!r}; make it {' or '.join(RULES)}")
     return rule
 
 
 def musique_row(example: Example) -> dict[str, Any]:
-    """A line that reads back as this question."""
+    """Return a row in MuSiQue's layout that reads back as this question."""
     evidence = [step.evidence[0] if step.evidence else None for step in example.steps]
     supports = {(p.title, p.text) for p in example.supports}
     every = list(dict.fromkeys((p.title, p.text) for p in (*example.passages, *example.supports, *evidence) if p))
@@ -104,5 +107,5 @@ def _evidence(step: Record, by_index: dict[str, Passage]) -> tuple[Passage, ...]
         return (paragraph(step.child("support_paragraph")),)
     index = step.text("paragraph_support_idx", "") if by_index else ""
     if index and index not in by_index:
-        raise step.error("paragraph_support_idx", f"is {index}, and no paragraph has that idx; mend it")
+        raise step.error("paragraph_support_idx", f"is {index}, and no paragraph has that idx; fix it")
     return (by_index[index],) if index else ()

@@ -71,17 +71,18 @@ _QUESTIONS = {
 
 
 def asking(subject: str, relation: str) -> str:
+    """Return the question that asks for this relation of the subject."""
     return _QUESTIONS[relation].format(subject) if relation in _QUESTIONS else f"What is the {relation} of {subject}?"
 
 
 def as_question(step: str) -> str:
-    """Spells out `subject >> relation`, and leaves any other step as it is."""
+    """Render `subject >> relation` as a question, and leave any other step as it is."""
     subject, marker, relation = (part.strip() for part in step.rpartition(">>"))
     return asking(subject, relation) if subject and marker and relation else step
 
 
 def relation_asked(step: str) -> tuple[str, str] | None:
-    """The subject and the relation that `asking` would have made this step from."""
+    """Return the subject and the relation from which `asking` makes this step, or None if there are none."""
     for relation, question in sorted(_QUESTIONS.items(), key=lambda item: -len(item[1])):
         start, _, end = question.partition("{}")
         if step.startswith(start) and step.endswith(end) and len(step) > len(start + end):

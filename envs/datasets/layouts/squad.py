@@ -9,11 +9,12 @@ from envs.datasets.layouts.common import identifier
 
 
 def is_article(record: Record) -> bool:
+    """Whether the record is a whole article, with questions nested in its paragraphs."""
     return "question" not in record.fields and "qas" in record.item_keys("paragraphs")
 
 
 def questions(article: Record) -> Iterator[Record]:
-    """Yields each question of the article as a row of its own."""
+    """Yield each question of the article as a row of its own."""
     for paragraph in article.children("paragraphs"):
         shared = {"title": article.text("title", ""), "context": paragraph.text("context"), "is_impossible": False}
         for asked in paragraph.children("qas"):
@@ -21,12 +22,13 @@ def questions(article: Record) -> Iterator[Record]:
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has a question, one context and SQuAD's answer spans."""
     spans = "text" in record.item_keys("answers") or ("is_impossible" in record and "answer" not in record)
     return "question" in record.fields and isinstance(record.fields.get("context"), str) and spans
 
 
 def parse(record: Record, number: str) -> Example | None:
-    """The hub's rows have no `is_impossible`, and mark such a question by having no span."""
+    """Return the question, or None if it is unanswerable. The hub's rows mark that only by having no span."""
     spans = record.children("answers")
     if record.flag("is_impossible", default=not spans):
         return None

@@ -6,6 +6,7 @@ from envs.datasets.layouts.common import answers, identifier
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has a `qid` with StrategyQA's labels, or is a StrategyQA test row with none."""
     if "question" not in record.fields or "qid" not in record:
         return False
     listed = any(isinstance(record.value(key), list) for key in ("decomposition", "facts"))
@@ -15,6 +16,7 @@ def recognises(record: Record) -> bool:
 
 
 def parse(record: Record, number: str) -> Example:
+    """Return the question with its plan, and with the first set of evidence as its supports."""
     steps = record.texts("decomposition")
     return Example(
         id=identifier(record, number),
@@ -28,7 +30,7 @@ def parse(record: Record, number: str) -> Example:
 
 
 def _paragraphs(evidence: object) -> list[Passage]:
-    """An id is a page's title, a dash and a number. The other texts there are "operation" and "no_evidence"."""
+    """Return a passage for each id, which is a title, a dash and a number. Skip "operation" and "no_evidence"."""
     if isinstance(evidence, list):
         return [passage for item in evidence for passage in _paragraphs(item)]
     title, _, number = str(evidence).rpartition("-")

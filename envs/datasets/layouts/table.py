@@ -1,4 +1,4 @@
-"""A plain table of questions and answers, with columns for any other labels. A mapping of fields ends here too."""
+"""A plain table of questions and answers, with columns for any other labels. Mapped records are parsed here too."""
 
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.evidence import mentions
@@ -17,10 +17,12 @@ _PASSAGES = ("texts", "context", "passages", "passage", "paragraphs")
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has a question under any of its usual names."""
     return record.first(*QUESTIONS) in record.fields
 
 
 def parse(record: Record, number: str) -> Example:
+    """Return the question with whichever labels the row has."""
     question = record.text(record.first(*QUESTIONS))
     passages, flags = _passages(record)
     marked = [p for p, flag in zip(passages, flags, strict=True) if record.as_flag("supporting", flag)]
@@ -52,7 +54,7 @@ def parse(record: Record, number: str) -> Example:
 
 
 def _passages(record: Record) -> tuple[list[Passage], list[str]]:
-    """Returns the question's passages, and for each the text that says whether it is evidence."""
+    """Return the question's passages, and for each the text that says whether it is evidence."""
     key = record.first(*_PASSAGES)
     if not record.item_keys(key).isdisjoint(TEXTS):
         given = record.value(key)
@@ -68,6 +70,7 @@ def _passages(record: Record) -> tuple[list[Passage], list[str]]:
 
 
 def _beside(record: Record, key: str, count: int, each: str) -> list[str]:
+    """Return a column's value for each of `count` steps or texts, or blanks if the column is absent."""
     found = one_or_many(record, key) or [""] * count
     if len(found) == 1 < count:
         found = split_values(found[0], count)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.io.reading import Record
 from envs.datasets.layouts import hotpotqa
-from envs.datasets.layouts.common import spells_out
+from envs.datasets.layouts.common import has_answer
 from envs.datasets.layouts.relations import asking
 
 _CHAINS = ("compositional", "inference")
@@ -21,12 +21,15 @@ _MOST_TRIPLES = 64
 
 
 class Triple(NamedTuple):
+    """One fact of a question's evidence."""
+
     subject: str
     relation: str
     object: str
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has a question with evidence triples."""
     return "question" in record.fields and _has_triples(record)
 
 
@@ -37,10 +40,12 @@ def _has_triples(record: Record) -> bool:
 
 
 def parse(record: Record, number: str) -> Example:
+    """Return the question with its passages and a plan."""
     return planned(record, hotpotqa.parse(record, number))
 
 
 def planned(record: Record, example: Example) -> Example:
+    """Add the plan that the record's triples give to the example, if it has any."""
     if not _has_triples(record) or not (triples := _triples(record)):
         return example
     parents = _parents(triples, example)
@@ -65,7 +70,7 @@ def planned(record: Record, example: Example) -> Example:
 
 
 def _triples(record: Record) -> list[Triple]:
-    """Those of one subject and relation are one step, whose answer is the first object."""
+    """Return the triples. Of those with the same subject and relation, only the first is kept."""
     found: dict[tuple[str, str], Triple] = {}
     for row in hotpotqa.rows(record, "evidences", *Triple._fields):
         triple = Triple(
@@ -78,7 +83,7 @@ def _triples(record: Record) -> list[Triple]:
 
 
 def _parents(triples: Sequence[Triple], example: Example) -> list[int | None]:
-    """A triple may spell a name otherwise than the triple before it, so the question's type comes first."""
+    """Return each triple's parent. Triples may write a name differently, so the question's type decides first."""
     if example.kind in _CHAINS and len(triples) == 2:
         return [None, 0]
     if example.kind == "comparison":
@@ -91,18 +96,18 @@ def _parents(triples: Sequence[Triple], example: Example) -> list[int | None]:
 
 
 def _page(triple: Triple, parent: Triple | None, example: Example) -> tuple[Passage, ...]:
-    """The supporting passage about the triple's subject."""
+    """Return the supporting passage about the triple's subject."""
     names = [triple.subject, *([parent.object] if parent else ())]
 
     def fit(page: Passage) -> float:
         title = re.sub(r" \(.*\)$", "", page.title)
-        return max(_likeness(name, title) for name in names) + 0.3 * spells_out(page, triple.object)
+        return max(_likeness(name, title) for name in names) + 0.3 * has_answer(page, triple.object)
 
     return (max(example.supports, key=fit),) if example.supports else ()
 
 
 def _as_asked(subject: str, pages: Sequence[Passage], question: str) -> str:
-    """The name as the question writes it, since that is all that a planner sees."""
+    """Return the name as the question writes it, since that is all that a planner sees."""
     for name in (*(page.title for page in pages), subject):
         if name and (found := re.search(re.escape(name), question, re.IGNORECASE)):
             return found[0]

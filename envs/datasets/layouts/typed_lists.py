@@ -9,13 +9,13 @@ _AFTER_A_STEP = re.compile(r"\s+\|\s+|(?<=\?)\s*(?:[;|]|->|→)\s*|;\s*(?=[^;]*#
 
 
 def split_names(cell: str, tight: bool = False) -> list[str]:
-    """Splits aliases or titles. A comma is part of a name, and so is a semicolon with no space unless `tight`."""
+    """Split aliases or titles. A comma is part of a name, and so is a semicolon with no space unless `tight`."""
     names = re.split(r"[\n|;]" if tight else r"[\n|]|; ", cell)
     return _unmarked([name.strip() for name in names if name.strip()], least=2)
 
 
 def split_steps(texts: Sequence[str]) -> list[str]:
-    """Returns a plan's steps, with no numbering. A plan on one line is cut at its numbers, bars or semicolons."""
+    """Return a plan's steps, with no numbering. A plan on one line is cut at its numbers, bars or semicolons."""
     steps = [line.strip() for text in texts for line in text.splitlines() if line.strip()]
     if len(steps) == 1:
         numbered = _cut_at_numbers(steps[0])
@@ -24,7 +24,7 @@ def split_steps(texts: Sequence[str]) -> list[str]:
 
 
 def split_values(cell: str, count: int) -> list[str]:
-    """Splits a cell in the first way that gives `count` values, or else into its lines."""
+    """Split a cell in the first way that gives `count` values, or else into its lines."""
     lines = cell.splitlines()
     ways = (lines, [line for line in lines if line.strip()], _cut_at_numbers(cell), cell.split("|"), cell.split(";"))
     return _unmarked([value.strip() for value in next((way for way in ways if len(way) == count), lines)], least=2)
@@ -35,7 +35,7 @@ def _number(number: int, before: str = "") -> re.Pattern[str]:
 
 
 def _cut_at_numbers(text: str) -> list[str]:
-    """Cuts "1. A 2. B" before each number that continues the count. A `#2.` there is a reference, and not a number."""
+    """Cut "1. A 2. B" before each number that continues the count. A `#2.` there is a reference, and not a number."""
     items: list[str] = []
     while (items or _number(1).match(text)) and (found := _number(len(items) + 2, r"(?<=\s)(?!#)").search(text)):
         items.append(text[: found.start()].rstrip(" ;,|"))
@@ -44,7 +44,7 @@ def _cut_at_numbers(text: str) -> list[str]:
 
 
 def _unmarked(items: list[str], least: int) -> list[str]:
-    """Drops the numbers or bullets if every item has its own, so that "1. FC Köln" among other names stays whole."""
+    """Drop the numbers or bullets if every item has its own, so that "1. FC Köln" among other names stays whole."""
     if len(items) < least or not items:
         return items
     for patterns in (map(_number, range(1, len(items) + 1)), [_BULLET] * len(items)):

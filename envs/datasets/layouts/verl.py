@@ -11,15 +11,21 @@ _LEAD_IN = re.compile(r"(?:^|(?<=[.:!?>\n]) ?)Question:")
 
 
 def recognises(record: Record) -> bool:
+    """Whether the record has `reward_model.ground_truth`."""
     return "ground_truth" in record.item_keys("reward_model")
 
 
 def parse(record: Record, number: str) -> Example | None:
+    """Return the question with the labels in its `metadata`, or None if it is unanswerable."""
     return flashrag.labelled(record, bare(record, number))
 
 
 def bare(record: Record, number: str) -> Example:
-    """Merged files number each source from 0, so the source is part of the id. Scores are also given by source."""
+    """Return the question and its answers, with no other labels.
+
+    Merged files number each `data_source` from 0, so it is part of the id. It is also the kind, to give scores by
+    source.
+    """
     source, key = record.text("data_source", ""), identifier(record, "")
     key = f"{source}/{key}" if key and source else key or number
     return Example(key, _question(record), _answers(record.child("reward_model")), kind=source)

@@ -1,4 +1,4 @@
-"""`data=world`: three populations that share no entity, in one corpus."""
+"""`data=world`: the generated data set."""
 
 import random
 from dataclasses import replace
@@ -11,10 +11,12 @@ from envs.datasets.world.population import Population
 from envs.datasets.world.questions import SHAPES
 
 _POPULATION = {"train": 0.25, "val": 2, "eval": 2}
-"""Relative sizes. Training questions reuse each other's steps, as MuSiQue's do. Held-out ones seldom do."""
+"""Each population's size per question. Training questions reuse steps, as MuSiQue's do; held-out ones seldom do."""
 
 
 class World:
+    """A `Dataset` of three generated populations, one per split, that share a corpus and no entity."""
+
     def __init__(self, train_size: int = 1200, val_size: int = 48, eval_size: int = 160, seed: int = 0) -> None:
         require(min(train_size, val_size, eval_size) > 0, "train_size, val_size and eval_size must be above 0")
         # Eval and val come first, so that they stay the same when the training set grows.

@@ -38,17 +38,19 @@ _FORMS = {
 
 
 class Namer:
+    """A seeded source of invented names."""
+
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
         self._stems = self._fresh_stems()
 
     def look_alikes(self, kind: str, size: int) -> list[str]:
-        """Names of one kind on one new stem, such as Ashford and New Ashford."""
+        """Return `size` names of one kind on one new stem, such as Ashford and New Ashford."""
         stem = next(self._stems)
         return [form.format(stem) for form in self._rng.sample(_FORMS[kind], size)]
 
     def _fresh_stems(self) -> Iterator[str]:
-        """Without end: once the short stems run out, syllables go in between."""
+        """Yield new stems without end. Once the short ones run out, syllables go in between."""
         used: set[str] = set()
         for syllables in count():
             stems = ["".join(parts) for parts in product(_STARTS, *[_MIDDLES] * syllables, _ENDS)]

@@ -17,6 +17,8 @@ HELD_OUT_SHARE = 0.1
 
 @dataclass
 class Entity:
+    """A named thing in the world, such as a person, a city or a year."""
+
     name: str
     kind: str
     facts: dict[Relation, tuple["Entity", Passage]] = field(default_factory=dict, repr=False)
@@ -24,6 +26,8 @@ class Entity:
 
 
 class Population:
+    """The entities of one split, with the passages that describe them."""
+
     def __init__(self, size: int, namer: Namer, rng: random.Random, held_out: bool) -> None:
         self.rng, self._namer, self._held_out = rng, namer, held_out
         self.passages: list[Passage] = []
@@ -34,10 +38,11 @@ class Population:
                 self._describe(entity)
 
     def wording(self, options: Sequence[str]) -> str:
+        """Draw one of the wordings. The last is held out, so only the eval population draws it."""
         return options[-1] if self._held_out and self.rng.random() < HELD_OUT_SHARE else self.rng.choice(options[:-1])
 
     def join(self, relation: Relation, first: Entity, second: Entity) -> tuple[Entity, Passage]:
-        """The one entity that ties the two together. A look-alike, tied to only one of them, is made with it."""
+        """Return the one entity that links the two, and its passage. A look-alike that links only one is made too."""
         key = (relation, frozenset((first.name, second.name)))
         if key not in self._joins:
             other = self.rng.choice([e for e in self.entities[relation.subject] if e.name not in key[1]])

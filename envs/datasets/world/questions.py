@@ -100,7 +100,7 @@ class _Draft:
         return _Thread(entity, noun.format(thread.phrase), reference)
 
     def _meet(self, entity: Entity) -> Entity:
-        """A path that came back on itself would have a short cut."""
+        """Record a visit to an entity. A second visit is a dead end, as the question would have a short cut."""
         if entity.name in self._met:
             raise _DeadEnd
         self._met.add(entity.name)
@@ -126,12 +126,15 @@ class _Draft:
 
 @dataclass(frozen=True)
 class Shape:
+    """A kind of question, with its weight in the mixture and the function that builds one."""
+
     name: str
     weight: int
     build: Callable[[_Draft], Example]
     eval_only: bool = False
 
     def draw(self, population: Population) -> Example:
+        """Draw a question of this shape, trying again after each dead end."""
         while True:
             try:
                 return self.build(_Draft(population))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Relation:
+    """A relation between two kinds of entity, with its wordings."""
+
     subject: str
     object: str
     step: str
