@@ -1,4 +1,4 @@
-"""Asking one sub-question at a time: the loop that every stepwise method, and its training, drives."""
+"""The loop that asks one sub-question at a time, which every stepwise method and its training drive."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +10,25 @@ from apex.core.plan import references, unfill
 
 @dataclass(frozen=True)
 class Chain:
-    """A question in progress. Its state's cost takes in the models that steer it."""
+    """A question in progress, with its steps so far. Its state's cost includes the models that steer it."""
 
     state: State
     asked: tuple[str, ...] = ()
-    """Its steps as a plan has them, with `#k`."""
+    """Its steps as a plan would write them, with `#k`."""
     turns: tuple[Turn, ...] = ()
     end: Literal["", "enough", "stuck"] = ""
-    """Empty while it goes on, and if it ran out of steps."""
+    """Why it ended. This is empty while it goes on, and if it ran out of steps."""
 
     def paying(self, cost: Cost, *turns: Turn) -> Self:
+        """Return the chain with this cost and these turns added."""
         return replace(self, state=replace(self.state, cost=self.state.cost + cost), turns=self.turns + turns)
 
     def fork(self) -> Self:
-        """A branch, whose cost counts from here."""
+        """Return a branch of the chain, whose cost counts from here."""
         return replace(self, state=replace(self.state, cost=Cost()))
 
     def ask(self, text: str, options: StepOptions) -> Ask:
-        """The next step. Where the text names an earlier answer, it depends on that step."""
+        """Return the action that asks `text` next. If the text names an earlier answer, it depends on that step."""
         step = unfill(text, {s.number: s.answer for s in self.state.steps})
         quoted = set(references(text)) & set(references(self.state.question))  # As in "the first #1 hit".
         return Ask(len(self.asked) + 1, step, options=options, literal=text if quoted else "")
@@ -35,9 +36,9 @@ class Chain:
 
 C = TypeVar("C", bound=Chain)
 Propose = Callable[[Sequence[C]], list[tuple[C, Ask | None]]]
-"""Each chain, having paid, with its next step. None if it is stuck."""
+"""Returns each chain, with the call's cost added, and its next step, or None if it is stuck."""
 Judge = Callable[[Sequence[C]], list[tuple[C, bool]]]
-"""Each chain, having paid, and whether it has asked enough."""
+"""Returns each chain, with the call's cost added, and whether it has asked enough."""
 
 
 def walk(
@@ -66,7 +67,7 @@ def advance(proposed: Sequence[tuple[C, Ask | None]], judge: Judge[C], environme
 
 
 def finish(chains: Sequence[Chain], environment: Environment, answers: Sequence[str | None] = ()) -> list[Episode]:
-    """Each chain, read as a plan. One with no answer given gets the executor's, composed from its facts."""
+    """Turn each chain into an episode. One with no answer given gets the executor's, composed from its facts."""
     given = zip(chains, answers or [None] * len(chains), strict=True)
     endings = [Finish("" if answer is None and not chain.state.facts else answer) for chain, answer in given]
     episodes = [
@@ -77,6 +78,6 @@ def finish(chains: Sequence[Chain], environment: Environment, answers: Sequence[
 
 
 def look(questions: Sequence[str], passages: int, environment: Environment, reads: bool = False) -> list[State]:
-    """One search for each main question itself, apart from its chain."""
+    """Search once for each main question itself, apart from its chain, and return the resulting states."""
     asks = [(Ask(1, question, passages, options=StepOptions(reads=reads, direct=True)),) for question in questions]
     return environment.step([State(question) for question in questions], asks)

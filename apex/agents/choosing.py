@@ -1,4 +1,4 @@
-"""Asking a model to choose among fixed replies, by their first tokens and in one forward pass."""
+"""Asks a model to choose among fixed replies, by their first tokens and in one forward pass."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ YES, NO = "yes", "no"
 def choose(
     engine: ScoringEngine, prompts: Sequence[str], options: Sequence[Sequence[str]]
 ) -> list[tuple[list[float], Cost]]:
-    """For each prompt, the log-prob of each of its options."""
+    """Return, for each prompt, the log-prob of each of its options, and the cost of the call."""
     asked = [prompt for prompt, own in zip(prompts, options, strict=True) for _ in own]
     replies = iter(engine.score(asked, [option for own in options for option in own], 1) if asked else ())
     chosen = []
@@ -24,5 +24,5 @@ def choose(
 
 
 def log_odds(engine: ScoringEngine, prompts: Sequence[str]) -> list[tuple[float, Cost]]:
-    """Of yes against no."""
+    """Return, for each prompt, the log-odds of yes against no, and the cost of the call."""
     return [(yes - no, cost) for (yes, no), cost in choose(engine, prompts, [(YES, NO)] * len(prompts))]

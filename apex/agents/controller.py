@@ -13,11 +13,11 @@ from apex.io.storage import read_versioned, write_json
 FORMAT = 1
 _FILE = "controller.json"
 Layer = tuple[list[list[float]], list[float]]
-"""Weights [outputs, inputs] and biases."""
+"""A linear layer's weights, as [outputs, inputs], and its biases."""
 
 
 class FixedRule:
-    """Search again if the reader declined."""
+    """A `Controller` that searches again if the reader declined."""
 
     def decide(self, signals: Sequence[Signals]) -> list[Move]:
         return [Move.AGAIN if each.declined else Move.ACCEPT for each in signals]
@@ -25,8 +25,10 @@ class FixedRule:
 
 @dataclass(frozen=True)
 class LearnedController:
+    """A `Controller` that takes the move which a small network scores highest."""
+
     layers: Sequence[Layer]
-    """With tanh between them. The last gives a score per move."""
+    """The network's layers, which have tanh between them. The last gives a score per move."""
 
     def decide(self, signals: Sequence[Signals]) -> list[Move]:
         values = np.array(signals, dtype=float).reshape(-1, len(Signals._fields))
@@ -35,10 +37,12 @@ class LearnedController:
         return [Move(best) for best in values.argmax(1)]
 
     def save(self, folder: Path) -> None:
+        """Write the network into the folder as JSON."""
         write_json(folder / _FILE, {"format": FORMAT, "signals": Signals._fields, "layers": self.layers})
 
     @classmethod
     def load(cls, folder: Path) -> "LearnedController":
+        """Read the controller that `save` wrote, and refuse a damaged one."""
         stored = read_versioned(folder / _FILE, FORMAT)
         try:
             controller = cls(stored["layers"])

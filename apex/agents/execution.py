@@ -1,4 +1,4 @@
-"""Running whole plans: one driver over the turn-based environment."""
+"""Runs whole plans in the turn-based environment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from apex.core import Ask, Environment, Episode, Finish, Passage, State
 
 @dataclass(frozen=True)
 class Overrides:
-    """The one way in which gold labels enter an execution. Both are by step number."""
+    """Gold labels for an execution, by step number. They have no other way in."""
 
     answers: Mapping[int, str] = field(default_factory=dict)
     """What later steps get for `#k`. As the answer of step k itself, the episode keeps the executor's own."""

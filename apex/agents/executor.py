@@ -17,6 +17,8 @@ _UNREAD = Completion("", Turn("", (), ()), True)
 
 
 class SearchExecutor:
+    """An `Executor` that searches, reads the passages, and searches again until its controller accepts the answer."""
+
     def __init__(
         self,
         engine: Engine,
@@ -25,9 +27,10 @@ class SearchExecutor:
         sieves: Callable[[str], Sieve] = no_sieves,
         draws: tuple[float, Iterator[int]] | None = None,
     ) -> None:
-        """`sieves` loads one by its name, when a step first asks for it.
+        """`sieves` loads a sieve by its name, when a step first asks for it.
 
-        It decodes greedily. Given `draws`, a temperature and seeds, it samples and keeps its turns for training.
+        Decoding is greedy. Given `draws`, a temperature and seeds, the executor samples and keeps its turns for
+        training.
         """
         self._draws = draws
         self._engine, self.settings, self._prompts = engine, settings, settings.prompts
@@ -55,7 +58,7 @@ class SearchExecutor:
     def advance(
         self, searches: Sequence[Search], moves: Sequence[Move], retriever: Retriever
     ) -> list[tuple[Search, Signals]]:
-        """Search once more, and read what came. A first search's query is the step itself."""
+        """Add a round to each search, and read its passages. The first round's query is the step itself."""
         searches, settings = list(searches), self.settings
         queries = [search.rounds[-1].query if search.rounds else search.task.text for search in searches]
         anew = [i for i, move in enumerate(moves) if move == Move.AGAIN and searches[i].rounds]

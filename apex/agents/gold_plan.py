@@ -8,6 +8,8 @@ from apex.core import Episode
 
 
 class GoldPlan:
+    """A `Method` that runs the data set's own plans, and so needs no planner."""
+
     needs_gold_plans = True
 
     def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:

@@ -1,4 +1,4 @@
-"""Sampling for a batch in which many prompts are the same."""
+"""Samples efficiently for a batch in which many prompts are the same."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

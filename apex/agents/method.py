@@ -1,4 +1,4 @@
-"""What an answering method is given, and what it must do."""
+"""The protocol of an answering method, and the context that it is given."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,14 +22,14 @@ class MethodContext:
     planner: Callable[..., Planner] = _lacking
     """Loads the planner or, given a role, that model as a planner. Loading one closes the one before."""
     gold_plans: Sequence[Plan] = ()
-    """One per question. Only a method that declares `needs_gold_plans` gets them."""
+    """The gold plan of each question. Only a method that declares `needs_gold_plans` gets them."""
     stepwise: Callable[[], StepwisePlanner] = _lacking
     """Loads the planner as one that asks step by step."""
     model: Callable[[str], tuple[ScoringEngine, Path]] = _lacking
     """Loads any other model of the run by its role, once, and gives it with its folder."""
     has_model: Callable[[str], bool] = lambda role: False
     seed: int = 0
-    """For a method that samples."""
+    """The seed for a method that samples."""
 
 
 class Method(Protocol):

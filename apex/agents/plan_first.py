@@ -8,6 +8,8 @@ from apex.core import Episode
 
 
 class PlanFirst:
+    """A `Method` that has the planner write a whole plan, and then runs it."""
+
     needs_gold_plans = False
     uses: tuple[str, ...] = ("planner",)
 

@@ -1,4 +1,4 @@
-"""How a plan is spelled for a model."""
+"""Renders a plan as text for a model, and parses a model's text as a plan."""
 
 from dataclasses import dataclass
 
@@ -8,20 +8,26 @@ from apex.core.plan import REFERENCE, references
 
 @dataclass(frozen=True)
 class PlanFormat:
+    """The text form of a plan: its steps with a separator between them."""
+
     separator: str
     max_steps: int
 
     @classmethod
     def suiting(cls, vocabulary: Vocabulary, max_steps: int) -> "PlanFormat":
-        """A step per line or, for a tokenizer with no newline such as T5's, steps between bars."""
+        """Return the format with a step per line or, for a tokenizer with no newline such as T5's, with bars."""
         return cls("\n" if vocabulary.can_write("a\nb") else " | ", max_steps)
 
     def render(self, plan: Plan) -> str:
+        """Return the plan as text. A separator inside a step becomes a space."""
         mark = self.separator.strip(" ")
         return self.separator.join(" ".join(step.replace(mark, " ").split()) for step in plan.steps)
 
     def parse(self, text: str, question: str) -> Plan | None:
-        """None for an empty step, too many steps, or a `#k` that is neither an earlier step nor in the question."""
+        """Return the plan in a model's text, or None if it is invalid.
+
+        It is invalid with an empty step, too many steps, or a `#k` that is neither an earlier step nor in the question.
+        """
         plan = Plan(tuple(step.strip() for step in text.strip().split(self.separator.strip(" "))))
         worded = all(any(map(str.isalnum, REFERENCE.sub("", step))) for step in plan.steps)
         valid = worded and len(plan) <= self.max_steps and set(plan.loose_references) <= set(references(question))

@@ -11,8 +11,10 @@ from apex.core.errors import require
 
 @dataclass(frozen=True)
 class PlannerSettings:
+    """The planner's prompt, and the limits on what it writes."""
+
     prompt: str
-    """Holds `{question}`."""
+    """A template that holds `{question}`."""
     max_new_tokens: int = 96
     max_steps: int = 6
 
@@ -22,6 +24,8 @@ class PlannerSettings:
 
 
 class Planner:
+    """A model that writes a whole plan for each question, and leaves running it to the caller."""
+
     runs_its_plans = False
 
     def __init__(self, engine: Engine, settings: PlannerSettings) -> None:
@@ -30,12 +34,13 @@ class Planner:
         self.format = PlanFormat.suiting(engine, settings.max_steps)
 
     def prompt(self, question: str) -> str:
+        """Return the prompt for a question."""
         return self._settings.prompt.format(question=question)
 
     def plan(
         self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
     ) -> list[Episode]:
-        """`samples` episodes per question, in order, not yet executed. A reply that was cut off is no plan."""
+        """Return `samples` episodes per question, in order, not yet executed. A reply that was cut off is no plan."""
         return self.write(list(map(self.prompt, questions)), questions, samples, temperature, seed)
 
     def write(
@@ -46,7 +51,7 @@ class Planner:
         temperature: float = 0.0,
         seed: int = 0,
     ) -> list[Episode]:
-        """As `plan`, from prompts that are already spelled."""
+        """Sample plans as `plan` does, from prompts that are already rendered."""
         sampling = Sampling(self._settings.max_new_tokens, temperature, samples, seed)
         groups = self._engine.generate(prompts, sampling, "planner")
         return [

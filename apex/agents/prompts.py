@@ -9,6 +9,7 @@ from apex.core.errors import InputError, require
 
 
 def check_template(name: str, template: str, required: set[str], optional: frozenset[str] = frozenset()) -> None:
+    """Refuse a template that is malformed, lacks a required field, or has an unknown one."""
     try:
         used = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
     except ValueError as error:
@@ -19,13 +20,14 @@ def check_template(name: str, template: str, required: set[str], optional: froze
 
 
 def render_facts(facts: Sequence[Fact]) -> str:
+    """Return the facts as text, with a question and its answer on each line."""
     return "\n".join(f"{fact.question} {fact.answer}." for fact in facts)
 
 
 def render_passages(
     rows: Sequence[Sequence[Passage]], vocabulary: Vocabulary, tokens: int
 ) -> list[tuple[list[str], int]]:
-    """For each row, its passages under their titles and cut to `tokens`, and how many were cut."""
+    """Return, for each row, its passages under their titles and cut to `tokens`, and how many were cut."""
     whole = [[f"{p.title}: {p.text}" if p.title else p.text for p in row] for row in rows]
     texts = list(dict.fromkeys(text for row in whole for text in row))
     clipped = dict(zip(texts, vocabulary.clip(texts, tokens), strict=True))
@@ -34,6 +36,8 @@ def render_passages(
 
 @dataclass(frozen=True)
 class ExecutorPrompts:
+    """The templates of the executor's prompts."""
+
     recall: str
     """Answer `{step}` from `{facts}`, or give `no_answer`."""
     read: str
@@ -41,7 +45,7 @@ class ExecutorPrompts:
     answer: str
     """Answer `{step}` from `{passages}` in the last round, whatever they hold."""
     rewrite: str
-    """A new query for `{step}`. May use `{question}`, `{facts}`, the last `{query}` and the `{titles}` seen."""
+    """Write a new query for `{step}`. It may use `{question}`, `{facts}`, the last `{query}` and seen `{titles}`."""
     compose: str
     """Answer `{question}` from `{facts}`."""
     closed_book: str

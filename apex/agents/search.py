@@ -10,9 +10,11 @@ from apex.core.errors import InputError, require
 
 @dataclass(frozen=True)
 class ExecutorSettings:
+    """The executor's prompts, and the limits on its searching and reading."""
+
     prompts: ExecutorPrompts
     passages: int = 3
-    """New passages per round."""
+    """The number of new passages in each round."""
     max_rounds: int = 5
     wider: int = 3
     """How many times as many passages a controller's wider search brings."""
@@ -30,39 +32,46 @@ class ExecutorSettings:
         require(self.recall_from >= 0, "recall_from must be 0 or more")
 
     def may_recall(self, task: Task) -> bool:
+        """Whether the executor may try to answer the task from its known facts, without a search."""
         return 0 < self.recall_from <= len(task.known)
 
 
 @dataclass(frozen=True)
 class Search:
+    """One step's search in progress: its rounds so far, their cost, and the answer they gave."""
+
     task: Task
     rounds: tuple[Round, ...] = ()
     cost: Cost = Cost()
     answer: str = ""
-    """The latest that was not a refusal, or else the latest."""
+    """The latest reply that was not a refusal, or else the latest reply."""
     turns: tuple[Turn, ...] = ()
 
     @property
     def seen(self) -> list[Passage]:
+        """The passages of all rounds so far, in order."""
         return [passage for round_ in self.rounds for passage in round_.passages]
 
     def paying(self, cost: Cost, *turns: Turn) -> "Search":
+        """Return the search with this cost and these turns added."""
         return replace(self, cost=self.cost + cost, turns=self.turns + turns)
 
     def is_last(self, settings: ExecutorSettings) -> bool:
+        """Whether no round may follow the latest."""
         most = min(settings.max_rounds, self.task.options.rounds or settings.max_rounds)
         return self.task.passages is not None or not self.task.options.reads or len(self.rounds) >= most
 
     def is_read(self, settings: ExecutorSettings) -> bool:
-        """A step that may fail is not put to the reader without a passage."""
+        """Whether the latest round goes to the reader. A step that may decline does not go without a passage."""
         return self.task.options.reads and bool(self.shown(settings) if self.task.options.may_decline else True)
 
     def shown(self, settings: ExecutorSettings) -> list[Passage]:
-        """The latest round's passages. The last round adds the step's first, in case passing it over was a slip."""
+        """Return the latest round's passages. The last round adds the step's first, in case it was misread."""
         latest = list(self.rounds[-1].passages) if self.rounds else []
         return list(dict.fromkeys(self.seen[:1] + latest)) if self.is_last(settings) else latest
 
     def rewrite_prompt(self, prompts: ExecutorPrompts) -> str:
+        """Return the prompt that asks for a new query."""
         return prompts.rewrite.format(
             step=self.task.text,
             question=self.task.question,
@@ -73,6 +82,7 @@ class Search:
 
 
 def no_sieves(name: str) -> Sieve:
+    """Refuse to load a sieve. This is the loader of an executor that was given none."""
     raise InputError(f"a step asks for the sieve {name}, and the executor was given none; give it `sieves`")
 
 
@@ -112,7 +122,7 @@ def retrieve(
 def reading_prompts(
     searches: Sequence[Search], vocabulary: Vocabulary, settings: ExecutorSettings
 ) -> list[tuple[str, int]]:
-    """For each search, the prompt that reads its latest round, and how many passages were cut to fit."""
+    """Return, for each search, the prompt that reads its latest round, and how many passages were cut to fit."""
     shown = render_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
     prompts, result = settings.prompts, []
     for search, (texts, cuts) in zip(searches, shown, strict=True):

@@ -1,4 +1,4 @@
-"""Putting a sieve between the retriever and the reader."""
+"""Puts a sieve, a model that filters or reranks passages, between the retriever and the reader."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -8,6 +8,8 @@ from apex.core.errors import require
 
 
 class SingleShot:
+    """A `Method` that answers the whole question from one search for `passages` passages."""
+
     needs_gold_plans = False
 
     def __init__(self, passages: int) -> None:

@@ -11,7 +11,10 @@ from apex.core.hashing import seed_stream
 
 
 class ChainPolicy:
-    """Plans by asking, so its plans come already run. Every choice is a turn, and a repeat is not drawn again."""
+    """A `Policy` that plans by asking step by step, so that its plans come already run.
+
+    Every choice is a turn, and a repeated sub-question is not drawn again.
+    """
 
     runs_its_plans = True
 
@@ -34,6 +37,8 @@ class ChainPolicy:
 
 
 class Stepwise:
+    """A `Method` that has the stepwise planner ask until it says stop, and the executor compose the answer."""
+
     needs_gold_plans = False
     recipe = "experiment=stepwise"
     uses: tuple[str, ...] = ("stepwise",)

@@ -14,23 +14,23 @@ from apex.core.plan import question_key
 
 _REDRAW_TEMPERATURE = 1.0
 Repeats = Callable[[Sequence[tuple[C, str]]], list[tuple[C, bool]]]
-"""Each chain, having paid, and whether it has asked that before."""
+"""Returns each chain, with the call's cost added, and whether it has asked the proposed question before."""
 
 
 @dataclass(frozen=True)
 class StepwisePrompts:
-    """Each has `{question}` and `{facts}`, and may have `{failed}`."""
+    """The stepwise planner's templates. The first four have `{question}` and `{facts}`, and may have `{failed}`."""
 
     next: str
-    """The next sub-question, which names its entities."""
+    """Ask the next sub-question, with its entities named."""
     stop: str
-    """Yes if the facts are enough, and else no."""
+    """Say yes if the facts are enough, and else no."""
     guess: str
-    """The answer from the facts alone, or `no_answer`. It is only scored."""
+    """Answer from the facts alone, or give `no_answer`. Replies to it are only scored, and never sampled."""
     answer: str
-    """The answer from the facts and the question's own `{passages}`."""
+    """Answer from the facts and the question's own `{passages}`."""
     failure: str
-    """A line of `{failed}`, with its `{step}`."""
+    """One line of `{failed}`, which holds the `{step}` that failed."""
     no_answer: str
 
     def __post_init__(self) -> None:
@@ -41,6 +41,7 @@ class StepwisePrompts:
         require(self.no_answer.strip(), "no_answer must not be empty")
 
     def render(self, template: str, state: State, passages: str = "") -> str:
+        """Fill a template with the state's question, facts and failed steps."""
         failed = "\n".join(self.failure.format(step=step) for step in state.failures)
         facts = render_facts(state.facts)
         return template.format(question=state.question, facts=facts, failed=failed, passages=passages).strip()
@@ -48,13 +49,15 @@ class StepwisePrompts:
 
 @dataclass(frozen=True)
 class StepwiseSettings:
+    """The stepwise planner's prompts, and the limits on its chains."""
+
     prompts: StepwisePrompts
     max_steps: int = 6
     max_new_tokens: int = 32
     max_rounds: int | None = 1
-    """Searches for a sub-question, at most. None: as many as the executor makes."""
+    """The most searches for one sub-question. None allows as many as the executor makes."""
     passages: int = 2
-    """Of the question's own, for a method that answers from them."""
+    """How many passages are retrieved for the main question, by a method that answers from them."""
     max_passage_tokens: int = 256
 
     def __post_init__(self) -> None:
@@ -64,28 +67,30 @@ class StepwiseSettings:
 
     @property
     def options(self) -> StepOptions:
+        """The options with which the executor runs each sub-question."""
         return StepOptions(self.max_rounds, may_decline=True)
 
     def answer_prompts(
         self, states: Sequence[State], passages: Sequence[Sequence[Passage]], vocabulary: Vocabulary
     ) -> list[tuple[str, int]]:
-        """Each with how many of its passages were cut to fit."""
+        """Return the `answer` prompt of each state, and how many of its passages were cut to fit."""
         shown = zip(states, render_passages(passages, vocabulary, self.max_passage_tokens), strict=True)
         return [(self.prompts.render(self.prompts.answer, s, "\n".join(texts)), cuts) for s, (texts, cuts) in shown]
 
 
 def said_before(proposed: Sequence[tuple[C, str]]) -> list[tuple[C, bool]]:
+    """Return each chain, and whether one of its steps already has the proposed question's wording."""
     return [(c, any(question_key(s.text) == question_key(text) for s in c.state.steps)) for c, text in proposed]
 
 
 class StepwisePlanner:
-    """A sampling call takes the next of `seeds`."""
+    """A model that extends chains one sub-question at a time. Each sampling call takes the next of `seeds`."""
 
     def __init__(self, engine: ScoringEngine, settings: StepwiseSettings) -> None:
         self._engine, self.settings, self._prompts = engine, settings, settings.prompts
 
     def grouped(self) -> "StepwisePlanner":
-        """For batches in which many chains are the same."""
+        """Return a planner that reads a repeated prompt once, for batches in which many chains are the same."""
         return StepwisePlanner(Grouped(self._engine), self.settings)
 
     def propose(
@@ -96,7 +101,10 @@ class StepwisePlanner:
         repeats: Repeats[C] | None = said_before,
         insists: bool = False,
     ) -> list[tuple[C, Ask | None]]:
-        """A repeat is drawn again, once. A chain is stuck on a second one, and on a reply that is empty or cut off."""
+        """Return each chain with its next step, or with None if it is stuck.
+
+        A repeat is drawn again, once. A chain is stuck on a second repeat, and on a reply that is empty or cut off.
+        """
         drawn = self._draw(chains, temperature, seeds)
         if repeats:
             drawn, again = _without(repeats, drawn)
@@ -107,12 +115,12 @@ class StepwisePlanner:
         return [(chain, chain.ask(text, options) if text else None) for chain, text in drawn]
 
     def stops(self, chains: Sequence[Chain], bias: float = 0.0) -> list[tuple[Chain, bool]]:
-        """`bias` is added to the logit of yes."""
+        """Return each chain, and whether yes is the likelier reply to `stop` once `bias` is added to its logit."""
         judged = log_odds(self._engine, self._render(self._prompts.stop, chains))
         return [(chain.paying(cost), odds + bias > 0) for chain, (odds, cost) in zip(chains, judged, strict=True)]
 
     def draw_stops(self, chains: Sequence[Chain], seeds: Iterator[int], temperature: float) -> list[tuple[Chain, bool]]:
-        """As a sampled turn of one token, which RL can train. A tokenizer may spell yes in more."""
+        """Sample whether each chain stops, as a one-token turn that RL can train. The first token of yes counts."""
         replies = self._generate(self._render(self._prompts.stop, chains), Sampling(1, temperature, seed=next(seeds)))
         return [
             (chain.paying(reply.cost, reply.turn), bool(reply.text) and YES.startswith(reply.text.casefold()))
@@ -120,16 +128,17 @@ class StepwisePlanner:
         ]
 
     def likelihoods(self, states: Sequence[State], answers: Sequence[str]) -> list[Completion]:
-        """Each answer, scored as the guess from its state."""
+        """Score each answer as the reply to the `guess` prompt of its state."""
         prompts = [self._prompts.render(self._prompts.guess, state) for state in states]
         return self._engine.score(prompts, answers) if prompts else []
 
     def doubts(self, chains: Sequence[Chain]) -> list[tuple[float, Cost]]:
-        """The mean log-probability of having no answer, given the question and the chain."""
+        """Return, for each chain, the mean log-prob of `no_answer` as its guess, and the cost of the call."""
         replies = self.likelihoods([chain.state for chain in chains], [self._prompts.no_answer] * len(chains))
         return [(fmean(reply.turn.logprobs), reply.cost) for reply in replies]
 
     def answer(self, chains: Sequence[Chain], passages: Sequence[Sequence[Passage]]) -> list[tuple[Chain, str]]:
+        """Return each chain with its final answer, written from its facts and these passages."""
         prompts = self.settings.answer_prompts([chain.state for chain in chains], passages, self._engine)
         replies = self._generate([prompt for prompt, _ in prompts], Sampling(self.settings.max_new_tokens))
         return [
@@ -153,7 +162,7 @@ class StepwisePlanner:
 
 
 def _without(repeats: Repeats[C], drawn: Sequence[tuple[C, str]]) -> tuple[list[tuple[C, str]], list[int]]:
-    """The draws with each repeat blanked, and the positions of those."""
+    """Return the draws with each repeat blanked, and the positions of the repeats."""
     judged = list(zip(repeats(drawn), drawn, strict=True))
     kept = [(chain, "" if repeat else text) for (chain, repeat), (_, text) in judged]
     return kept, [i for i, ((_, repeat), _) in enumerate(judged) if repeat]

@@ -1,4 +1,4 @@
-"""Who is to blame for a wrong answer: run it again with gold parts swapped in, and see which swap mends it."""
+"""Finds the cause of a wrong answer, by running it again with gold parts swapped in to see which swap fixes it."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,14 +7,17 @@ from apex.core import Environment, Episode, Example, Passage, exact_match, token
 from apex.core.evidence import mentions
 
 Evidence = Mapping[int, tuple[Passage, ...]]
-"""By step number."""
+"""Gold passages, by step number."""
 CULPRITS = ("planner", "retriever", "reader", "unknown")
 """`unknown` is for a question that lacks the gold plan or passages to swap in."""
 
 
 def blame(environment: Environment, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[str | None]:
-    """None for an exact match. Else the planner if the gold plan mends the answer, the retriever if the gold plan with
-    the gold passages does, and the reader if neither does."""
+    """Return the culprit of each episode's answer, or None for an exact match.
+
+    It is the planner if the gold plan fixes the answer, the retriever if the gold plan with the gold passages does, and
+    the reader if neither does.
+    """
     verdicts: dict[int, str] = {
         i: "unknown"
         for i, (example, episode) in enumerate(zip(examples, episodes, strict=True))
@@ -39,7 +42,7 @@ def blame(environment: Environment, examples: Sequence[Example], episodes: Seque
 
 
 def _earned(evidence: Evidence, example: Example, episode: Episode) -> Evidence:
-    """The evidence of the steps that rest on no wrong answer."""
+    """Return the evidence of only those steps that depend on no wrong answer."""
     misled: list[bool] = []
     wrong = [token_f1(own.answer, [gold.answer]) <= 0.5 for own, gold in zip(episode.steps, example.steps, strict=True)]
     for parents in example.plan.parents if example.plan else ():
@@ -48,7 +51,7 @@ def _earned(evidence: Evidence, example: Example, episode: Episode) -> Evidence:
 
 
 def _evidence(example: Example) -> Evidence:
-    """Where the corpus lacks a step's evidence, the question's own supports that hold its answer."""
+    """Return each step's evidence or, where the corpus lacks it, the question's own supports that hold its answer."""
     lost = () if example.has_evidence else example.supports
     return {
         number: step.evidence or tuple(p for p in lost if mentions(p, step.answer))

@@ -1,4 +1,4 @@
-"""Arms, each a few seeds of one recipe, set against each other question by question."""
+"""Compares arms question by question. An arm is one recipe, run with a few seeds."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _REFERENCES = ("warm_start", "gold_plan")
 
 @dataclass(frozen=True)
 class Finished:
-    """What a run left."""
+    """The predictions and metrics of a finished run."""
 
     name: str
     seed: int
@@ -30,7 +30,7 @@ class Finished:
     """Predictions, by eval set and row."""
     metrics: Sequence[Mapping[str, Any]]
     overlap: Mapping[str, int] = field(default_factory=dict)
-    """By eval set, the questions that overlap its training data."""
+    """For each eval set, the number of questions that overlap the run's training data."""
     planner_stages: Sequence[str] = ("rl",)
     """The stages that may have trained its planner after the warm start."""
 
@@ -39,7 +39,7 @@ Arms = Mapping[str, Sequence[Finished]]
 
 
 def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
-    """With a `baseline`, each other arm is set against it. Otherwise every pair is."""
+    """Return each arm's means, and its differences from `baseline` or, without one, from every other arm."""
     first, *others = (run for runs in arms.values() for run in runs)
     for run in others:
         _require_same_questions(first, run)
@@ -68,7 +68,7 @@ def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
 
 
 def table_rows(arms: Arms, eval_set: str) -> dict[str, Seeded]:
-    """The arms, and then those of the runs' other rows in which all arms agree."""
+    """Return the predictions of each arm, and then of those other rows of the runs on which all arms agree."""
     rows: dict[str, Seeded] = {arm: {r.seed: r.sets[eval_set][r.method] for r in runs} for arm, runs in arms.items()}
     runs = [run for members in arms.values() for run in members]
     for row in runs[0].sets[eval_set]:
@@ -105,7 +105,7 @@ def _metrics(*rows: Seeded) -> list[str]:
 
 
 def _table(seeded: Seeded, seeds: Sequence[int], metric: str, groups: Mapping[str, int]) -> np.ndarray:
-    """[seeds, questions], matched by id."""
+    """Return a metric's values as [seeds, questions], with the questions matched by id."""
     by_id = [{line["id"]: line[metric] for line in seeded[seed]} for seed in seeds]
     return np.array([[scores[key] for key in groups] for scores in by_id], dtype=np.float64)
 
@@ -122,7 +122,7 @@ def _means(seeded: Seeded, groups: Mapping[str, int]) -> dict[str, Any]:
 
 
 def _differences(family: Mapping[str, tuple[Seeded, Seeded]], groups: Mapping[str, int]) -> list[dict[str, Any]]:
-    """Corrected, metric by metric, for the number of pairs in the family."""
+    """Estimate each pair's difference in each metric, corrected for the number of pairs in the family."""
     entries, count = [], len(family)
     for label, (a, b) in family.items():
         # Equal seeds share their early stages, so they are paired. Any others are independent, and any pairing will do.
@@ -140,11 +140,11 @@ def _differences(family: Mapping[str, tuple[Seeded, Seeded]], groups: Mapping[st
 
 
 def _bounded(interval: Sequence[float], values: np.ndarray, least: float) -> list[float]:
-    """With few seeds, an interval can reach past what a score can be."""
+    """Clip an interval to the values that a score can have. With few seeds, it can reach past them."""
     return [max(interval[0], float(min(least, values.min()))), min(interval[1], float(max(1, values.max())))]
 
 
 def _training_seconds(run: Finished) -> float:
-    """Of the planner's stage after its warm start: the median step, times the steps. Pauses do not move that."""
+    """Return the planner's training time after its warm start, as median step times steps, which pauses do not move."""
     seconds = [line["seconds"] for line in run.metrics if line["stage"] in run.planner_stages and line["step"]]
     return float(median(seconds) * len(seconds)) if seconds else 0.0

@@ -1,4 +1,4 @@
-"""A comparison as Markdown, LaTeX and CSV. Names stay text in each."""
+"""Writes a comparison as Markdown, LaTeX and CSV. Names are escaped, so that they stay text in each."""
 
 import csv
 import io
@@ -18,10 +18,12 @@ _MARKUP = re.compile(r"[\\`*|<>&~$]|\](?=[(\[])|(?<![^\W_])_|_(?![^\W_])")
 _COLUMNS = ("set", "kind", "name", "metric", "seeds", "value", "low", "high", "p", "differs", "detectable")
 _PIPES = DataRow("| ", " | ", " |")
 _MARKDOWN = TableFormat(None, Line("|---", "", "|---", "|"), None, None, _PIPES, _PIPES, 0, None)
-"""Its cells are not padded, so a changed number changes one line of a file."""
+"""A Markdown format whose cells are not padded, so that a changed number changes one line of a file."""
 
 
 def markdown(tables: Sequence[Table]) -> str:
+    """Return the tables as Markdown, each under its title."""
+
     def text(cell: str) -> str:
         return _MARKUP.sub(r"\\\g<0>", " ".join(cell.split()))
 
@@ -33,6 +35,8 @@ def markdown(tables: Sequence[Table]) -> str:
 
 
 def latex(tables: Sequence[Table]) -> str:
+    """Return the tables as LaTeX, in the style of booktabs."""
+
     def text(cell: str) -> str:
         return cell.translate(str.maketrans(_LATEX))
 
@@ -49,13 +53,13 @@ def latex(tables: Sequence[Table]) -> str:
 
 
 def _grid(table: Table, escape: Callable[[str], str], **style: Any) -> str:
-    """Cells are already formatted, so that a name such as 1e-4 or 007 is not read as a number."""
+    """Lay out a table's cells as they are, so that a name such as 1e-4 or 007 is not read as a number."""
     header, *rows = ([escape(cell) for cell in row] for row in (table.header, *table.rows))
     return tabulate(rows, header, disable_numparse=True, **style)
 
 
 def spreadsheet(comparison: Mapping[str, Any]) -> str:
-    """A line for each mean and each difference, with scores from 0 to 1."""
+    """Return a comparison as CSV, with a line for each mean and each difference, and scores from 0 to 1."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(_COLUMNS)

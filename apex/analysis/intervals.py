@@ -7,7 +7,7 @@ from scipy.stats import bootstrap
 
 
 def mean_interval(values: Sequence[float], groups: Sequence[Sequence[int]]) -> list[float] | None:
-    """The 95% percentile interval of the mean. None for a single group, which says nothing about spread."""
+    """Return the 95% percentile interval of the mean, or None for a single group, which says nothing about spread."""
     if len(groups) < 2:
         return None
     sums, sizes = [sum(values[i] for i in group) for group in groups], [len(group) for group in groups]

@@ -1,4 +1,4 @@
-"""From predictions to the numbers in `results.json`."""
+"""Computes the numbers in `results.json` from predictions."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +19,12 @@ SLICES: dict[str, Callable[[Prediction], str]] = {
 
 
 def metric_names(line: Prediction) -> list[str]:
+    """Return the keys of a prediction that are scores to average."""
     return [key for key in line if key in ("em", "f1", "lucky") or key.startswith("plan_")]
 
 
 def summarize(examples: Sequence[Example], rows: Mapping[str, Sequence[Prediction]], focus: str) -> dict[str, Any]:
-    """One eval set's results. `focus` is the row that each of the others is subtracted from, question by question."""
+    """Return one eval set's results. Each other row is subtracted from the row `focus`, question by question."""
     groups = question_groups(examples)
 
     def estimate(metric: str, values: Sequence[float]) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def summarize(examples: Sequence[Example], rows: Mapping[str, Sequence[Predictio
 
 
 def profile(lines: Sequence[Prediction]) -> dict[str, Any]:
-    """Cost, blame, and scores by the kind of question."""
+    """Return a row's share of valid plans, its mean cost, its blame, and its scores by the kind of question."""
     found: dict[str, Any] = {"format_rate": fmean(bool(line["plan"]) for line in lines)}
     found |= {key: fmean(line["cost"][key] for line in lines) for key in lines[0]["cost"]}
     if all("blame" in line for line in lines):

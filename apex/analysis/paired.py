@@ -13,32 +13,37 @@ POWER = 0.8
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean with its standard error and degrees of freedom, for inference by Student's t."""
+
     mean: float
     error: float
     """The standard error."""
     freedom: float
 
     def margin(self, comparisons: int = 1) -> float:
-        """Half the width of an interval. All `comparisons` of them hold together 95% of the time (Bonferroni)."""
+        """Return half an interval's width. All `comparisons` intervals hold together 95% of the time (Bonferroni)."""
         return float(t.isf(ALPHA / 2 / comparisons, self.freedom)) * self.error
 
     def interval(self, comparisons: int = 1) -> list[float]:
+        """Return the 95% interval, corrected for the number of comparisons."""
         return [self.mean - self.margin(comparisons), self.mean + self.margin(comparisons)]
 
     def p_value(self, comparisons: int = 1) -> float:
+        """Return the two-sided p-value against a true mean of 0, corrected for the number of comparisons."""
         if not self.error:
             return float(self.mean == 0)
         return min(1.0, 2 * comparisons * float(t.sf(abs(self.mean) / self.error, self.freedom)))
 
     def detectable(self, comparisons: int = 1) -> float:
-        """The smallest true difference whose interval would leave out 0 four times in five."""
+        """Return the smallest true difference whose interval would leave out 0 four times in five."""
         return self.margin(comparisons) + float(t.ppf(POWER, self.freedom)) * self.error
 
 
 def estimate(values: ArrayLike, groups: Sequence[int]) -> Estimate | None:
-    """From [seeds, questions] of scores or paired differences, and each question's group. None for a single group.
+    """Estimate the mean of [seeds, questions] scores or paired differences, or return None for a single group.
 
-    A two-way random-effects model, with groups of questions as clusters. One seed gives the questions' part alone.
+    It is a two-way random-effects model, whose clusters are the questions' `groups`. One seed gives the questions' part
+    of the variance alone.
     """
     table = np.asarray(values, dtype=np.float64)
     (seeds, questions), numbers = table.shape, np.unique(groups, return_inverse=True)[1]
@@ -47,7 +52,7 @@ def estimate(values: ArrayLike, groups: Sequence[int]) -> Estimate | None:
         return None
 
     def clustered(deviations: np.ndarray) -> float:
-        """A large group pulls the mean toward itself, so its deviation is scaled back up."""
+        """Return the clustered variance. A large group pulls the mean toward itself, so its deviation is scaled up."""
         return float((np.bincount(numbers, deviations) ** 2 / (1 - sizes / questions)).sum() / questions**2)
 
     mean, by_seed, by_question = table.mean(), table.mean(1), table.mean(0)

@@ -1,4 +1,4 @@
-"""Reading a predictions file that anyone may have written, in which `answer` is not always the prediction."""
+"""Reads a predictions file that anyone may have written, in which `answer` is not always the prediction."""
 
 import logging
 import re
@@ -30,7 +30,7 @@ def read_predictions(
     with_plans: bool = False,
     with_steps: bool = False,
 ) -> dict[str, Episode]:
-    """Returns the predictions by id. They are in `column`, or else in the field that the file's names point to."""
+    """Return the predictions by id. They are in `column`, or else in the field that the file's names point to."""
     named = {tidy(column)} if column else set()
     records = dict(read_by_id(path, {"answer", "plan", *_PREDICTED, *_GENERATED, *named}, encoding))
     column = tidy(column) if column else _prediction_column(records, examples)
@@ -46,7 +46,7 @@ def read_predictions(
 
 
 def _prediction_column(records: Mapping[str, Record], examples: Sequence[Example]) -> str:
-    """Chooses by the fields' names and, where those leave it open, by whether `answer` is a copy of the gold."""
+    """Choose the field by its name and, where names leave it open, by whether `answer` is a copy of the gold."""
     fields = list(dict.fromkeys(name for record in records.values() for name in record.fields))
     predicted, generated = ([name for name in fields if name in names] for names in (_PREDICTED, _GENERATED))
     if predicted or "answer" not in fields:

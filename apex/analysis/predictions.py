@@ -1,4 +1,4 @@
-"""Episodes as lines of a predictions or rollouts file, and back. A prediction holds all that a report needs."""
+"""Converts episodes to lines of a predictions or rollouts file, and back. A prediction holds all a report needs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -9,20 +9,21 @@ from apex.core.evidence import support_recall
 
 Prediction = dict[str, Any]
 FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "answer", "plan", "steps", "cost"})
-"""Every prediction has these."""
+"""The keys that every prediction has."""
 
 
 def answer_scores(example: Example, answer: str) -> dict[str, float]:
+    """Return the exact match and F1 of an answer."""
     return {"em": exact_match(answer, example.answers), "f1": token_f1(answer, example.answers, example.scoring)}
 
 
 def is_lucky(example: Example, episode: Episode) -> bool:
-    """Right, though one of the question's supporting passages was never retrieved."""
+    """Whether the answer is right although one of the question's supporting passages was never retrieved."""
     return bool(exact_match(episode.answer, example.answers)) and support_recall(example, episode) < 1
 
 
 def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
-    """Without `texts`, a passage is its id and title."""
+    """Return an episode as JSON data. Without `texts`, a passage is only its id and title."""
 
     def shown(passage: Passage) -> dict[str, str]:
         return asdict(passage) if texts else {"id": passage.id, "title": passage.title}
@@ -42,6 +43,7 @@ def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:
 
 
 def prediction(example: Example, episode: Episode, executed: bool = True) -> Prediction:
+    """Return a line of a predictions file: the question, its gold labels, the episode and, if it ran, its scores."""
     seen = {passage.id for passage in episode.passages}  # A whole page may stand for a support, in many chunks.
     gold = {
         "gold": list(example.answers),
@@ -57,7 +59,7 @@ def prediction(example: Example, episode: Episode, executed: bool = True) -> Pre
 
 
 def with_rewards(examples: Sequence[Example], lines: Sequence[Prediction], reward: Reward) -> Iterator[Prediction]:
-    """The lines, with what `reward` makes of each episode and step under the weights of step 0."""
+    """Yield the lines with the reward of each episode and step added, under the reward weights of step 0."""
     examples = [e if "em" in line else replace(e, has_evidence=False) for e, line in zip(examples, lines, strict=True)]
     episodes = list(map(_episode, lines))
     scored = zip(lines, reward.score(examples, episodes, 0, 1), reward.score_steps(examples, episodes), strict=True)
@@ -66,6 +68,8 @@ def with_rewards(examples: Sequence[Example], lines: Sequence[Prediction], rewar
 
 
 def read_steps(line: Prediction) -> tuple[StepResult, ...]:
+    """Return the step results that a prediction records."""
+
     def rounds(step: dict[str, Any]) -> tuple[Round, ...]:
         return tuple(Round(r["query"], tuple(Passage(**p) for p in r["passages"])) for r in step["rounds"])
 

@@ -1,4 +1,4 @@
-"""Scoring a predictions file against gold questions."""
+"""Scores a predictions file against gold questions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from apex.core import Episode, Example, Reward
 def score_predictions(
     examples: Sequence[Example], predictions: Mapping[str, Episode], plan_reward: Reward | None = None
 ) -> dict[str, Any]:
-    """A missing prediction scores 0 and stays in the count."""
+    """Return the mean scores and a row for each question. A missing prediction scores 0 and stays in the count."""
     rows: list[dict[str, Any]] = [
         {"id": e.id, **(answer_scores(e, predictions[e.id].answer) if e.id in predictions else {"em": 0.0, "f1": 0.0})}
         for e in examples

@@ -14,6 +14,8 @@ _SLICES = {"by_hops": "hop count", "by_shape": "the gold plan's shape", "by_kind
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table whose cells are already text."""
+
     title: str
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
@@ -21,7 +23,7 @@ class Table:
 
 
 def result_tables(results: Mapping[str, Any]) -> list[Table]:
-    """Of one run."""
+    """Return the tables of one run's `results.json`."""
     tables = [_executor_table(results["executor"])] if results.get("executor") else []
     tables += [_stage_table(key, found) for key, found in results.items() if key not in _SHARED and found]
     for name, found in results["sets"].items():
@@ -47,6 +49,7 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
 
 
 def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
+    """Return, for each eval set, a table of the arms' means and tables of their differences."""
     tables = []
     for name, found in comparison["sets"].items():
         metrics = [metric for metric in metrics_of(found["rows"]) if metric != "em"]
@@ -100,6 +103,7 @@ def _difference_tables(name: str, metric: str, differences: Sequence[Mapping[str
 
 
 def verdict(difference: Mapping[str, Any]) -> str:
+    """Say in words whether a difference is better, worse, or too small to tell."""
     if difference["differs"]:
         return "better" if (difference["difference"] > 0) != (difference["metric"] == "lucky") else "worse"
     if difference["detectable"] is None:
@@ -110,6 +114,7 @@ def verdict(difference: Mapping[str, Any]) -> str:
 
 
 def slice_tables(name: str, rows: Rows) -> list[Table]:
+    """Return tables of the set's first metric other than exact match, by hop count, plan shape and kind."""
     tables = []
     for metric in [metric for metric in metrics_of(rows) if metric != "em"][:1]:
         for key, title in _SLICES.items():
@@ -121,6 +126,7 @@ def slice_tables(name: str, rows: Rows) -> list[Table]:
 
 
 def blame_tables(name: str, rows: Rows) -> list[Table]:
+    """Return the table of each row's wrong answers by culprit, or no table if no row has blame."""
     blamed = {row: v["blame"] for row, v in rows.items() if "blame" in v}
     culprits = [c for c in CULPRITS if c != "unknown" or any(shares[c] for shares in blamed.values())]
     cells = [(row, *(percent(shares[culprit]) for culprit in culprits)) for row, shares in blamed.items()]
@@ -128,6 +134,7 @@ def blame_tables(name: str, rows: Rows) -> list[Table]:
 
 
 def cost_table(name: str, rows: Rows) -> Table:
+    """Return the table of each row's cost per question."""
     cells: list[tuple[str, ...]] = [
         (row, f"{v['calls']:.1f}", f"{v['searches']:.1f}", f"{v['tokens']:.0f}", percent(v["format_rate"]))
         for row, v in rows.items()
@@ -192,18 +199,22 @@ def _cache_table(name: str, counts: Mapping[str, Any]) -> Table:
 
 
 def metrics_of(rows: Rows) -> list[str]:
+    """Return the metrics for which some row has an interval."""
     return list(dict.fromkeys(key for row in rows.values() for key in row if f"{key}_ci" in row))
 
 
 def label(metric: str) -> str:
+    """Return a metric's name as a heading."""
     return " ".join(word.upper() if word in ("em", "f1") else word for word in metric.split("_"))
 
 
 def percent(value: float | None, sign: str = "") -> str:
+    """Format a share in percent, or None as a dash. `sign` is a format's sign option, such as `+`."""
     return "-" if value is None else f"{100 * value:{sign}z.1f}"
 
 
 def estimate_text(values: Mapping[str, Any], metric: str, sign: str = "") -> str:
+    """Format a metric in percent, followed by its interval if it has one."""
     return percent(values.get(metric), sign) + _bounds(values.get(f"{metric}_ci"), sign)
 
 

@@ -1,4 +1,4 @@
-"""A LoRA adapter as peft saves one: finding it, and merging it into its base model."""
+"""Finds a LoRA adapter that peft has saved, and merges it into its base model."""
 
 import json
 import re
@@ -37,6 +37,8 @@ _MERGE_IT = "merge it with peft's merge_and_unload, and give the merged model"
 
 @dataclass(frozen=True)
 class Adapter:
+    """A stored LoRA adapter, with the settings from its config file."""
+
     name: str
     base: str
     """The name or folder of the model that it was trained on."""
@@ -45,6 +47,7 @@ class Adapter:
 
     @cached_property
     def weights(self) -> dict[str, Tensor]:
+        """The adapter's tensors by their stored names, which are read on first use."""
         try:
             stored = load_file(self.weights_file)
         except (OSError, SafetensorError) as error:
@@ -97,7 +100,7 @@ class Adapter:
         return LoraConfig(**applied | {"init_lora_weights": True if only_shapes else start})
 
     def _fit_vocabulary(self, network: Any) -> None:
-        """An adapter that was trained with added tokens holds embeddings with a row for each."""
+        """Resize the network's embeddings to the adapter's, which has a row for each token that was added."""
         embeddings, stored = network.get_input_embeddings().weight, self.whole_weights
         for key, weight in network.named_parameters(remove_duplicate=False):
             if weight is embeddings and key in stored and len(stored[key]) != len(weight):
@@ -129,7 +132,7 @@ def find_adapter(name: str, cache_dir: str | Path | None = None) -> Adapter | No
 
 
 def listed(keys: Iterable[str]) -> str:
-    """Name the first few of some weights, for an error."""
+    """Return the names of the first few weights, for an error message."""
     names = sorted(keys)
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
@@ -139,7 +142,7 @@ def _plain(key: str) -> str:
 
 
 def _untie_if_adapted(network: Any, inputs: Any, outputs: Any) -> None:
-    """An adapter on one of two tied embeddings changes that one alone, but merging it would change both."""
+    """Untie the embeddings if one has an adapter: it changes that one alone, but merging it would change both."""
     wrapped = [getattr(module, "base_layer", None) for module in network.modules() if hasattr(module, "lora_A")]
     if outputs is not None and outputs.weight is inputs.weight and (inputs in wrapped or outputs in wrapped):
         outputs.weight = torch.nn.Parameter(outputs.weight.detach().clone())

@@ -1,4 +1,4 @@
-"""Batches of similar length under a token budget."""
+"""Groups sequences of similar length under a token budget, and pads them."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def length_batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
-    """Positions, longest first, in batches of at most `budget` padded tokens. A longer item goes alone."""
+    """Return positions, longest first, in batches of at most `budget` padded tokens. A longer item goes alone."""
     batches: list[list[int]] = []
     for position in sorted(range(len(lengths)), key=lambda position: -lengths[position]):
         if batches and (len(batches[-1]) + 1) * lengths[batches[-1][0]] <= budget:
@@ -19,7 +19,7 @@ def length_batches(lengths: Sequence[int], budget: int) -> list[list[int]]:
 
 
 def pad(rows: Sequence[Sequence[int]], device: torch.device, left: bool = False) -> tuple[Tensor, Tensor]:
-    """Ids and mask, both [rows, longest]. The mask comes from lengths, so no token is mistaken for padding."""
+    """Return ids and mask, both [rows, longest]. The mask comes from lengths, so no token is mistaken for padding."""
     width = max(map(len, rows))
     ids, mask = np.zeros((2, len(rows), width), dtype=np.int64)
     for position, row in enumerate(rows):

@@ -1,4 +1,4 @@
-"""A network's transformer blocks: the units that are sharded, and computed again to save memory."""
+"""Finds a network's transformer blocks, which are the units of sharding and of activation checkpointing."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,11 +10,12 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 
 def blocks_of(network: torch.nn.Module) -> list[torch.nn.Module]:
+    """Return the network's transformer blocks, in order."""
     return [module for module in network.modules() if isinstance(module, GradientCheckpointingLayer)]
 
 
 def checkpoint_activations(network: torch.nn.Module) -> None:
-    """Each block keeps only its input for backward. transformers' own switch acts only where dropout does too."""
+    """Make each block keep only its input for backward. transformers' own switch acts only with dropout on."""
     for block in blocks_of(network):
         block.forward = partial(_checkpointed, block.forward)
 

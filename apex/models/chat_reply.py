@@ -1,4 +1,4 @@
-"""Reading the reply of an OpenAI-style chat server: the model's answer, apart from its reasoning."""
+"""Reads the reply of an OpenAI-style chat server, and separates the model's answer from its reasoning."""
 
 import json
 from dataclasses import dataclass
@@ -11,17 +11,19 @@ _THINK_LESS = "raise request.max_tokens, as in +engine.request.max_tokens=2048, 
 
 @dataclass(frozen=True)
 class ChatReply:
+    """The answer in one chat completion, without the model's reasoning."""
+
     text: str
     logprobs: tuple[float, ...]
     tokens: int
-    """The number in the prompt and the reply together, reasoning included."""
+    """The number of tokens in the prompt and the reply together, reasoning included."""
     finished: bool
     fault: str
     """Why there is no answer, and the fix. It is empty for an answer, and for a model that chose to say nothing."""
 
 
 def parse_reply(body: bytes) -> ChatReply:
-    """A body that is no chat completion raises whichever error reading it as one does."""
+    """Parse the body of a chat completion. Any other body raises whichever error reading it as one causes."""
     found = json.loads(body)
     choice, usage = found["choices"][0], found.get("usage") or {}
     content = choice["message"].get("content")

@@ -13,20 +13,20 @@ from apex.models.logprobs import padded_logits
 
 
 class Decoder(Protocol):
-    """It starts with a row per prompt. Each prompt is encoded once, however many samples follow it."""
+    """A model run token by token. It starts with a row per prompt, which is encoded once for all its samples."""
 
     first_logits: Tensor
-    """[prompts, vocabulary]."""
+    """The logits of each prompt's first new token, as [prompts, vocabulary]."""
 
     def regroup(self, parents: Sequence[int], final: bool = False) -> None:
-        """Make new row i a copy of old row `parents[i]`, in the prompts' order. `final`: no other call will follow."""
+        """Make new row i a copy of old row `parents[i]`, in the prompts' order. `final` marks the last such call."""
 
     def step(self, tokens: Tensor) -> Tensor:
-        """Append a token to each row. Returns [rows, vocabulary], the logits of the next."""
+        """Append a token to each row, and return the logits of the next as [rows, vocabulary]."""
 
 
 class PlainDecoder:
-    """Padded rows, through the model's own forward pass and cache."""
+    """A `Decoder` that runs padded rows through the model's own forward pass and cache."""
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
         self._model = model
@@ -69,7 +69,7 @@ class PlainDecoder:
 
 
 class UncachedDecoder:
-    """A whole forward pass for every token. It suits every model that can be trained."""
+    """A `Decoder` that runs a whole forward pass for every token. It suits every model that can be trained."""
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
         self._model = model

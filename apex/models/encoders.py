@@ -20,7 +20,7 @@ _WIDTH = 8
 
 
 class _Network:
-    """The name and a folder's files are checked at once, and the weights load on first use."""
+    """An encoder's network. Its name and a folder's files are checked at once, and its weights load on first use."""
 
     def __init__(self, loader: Any, name: str, device: str, max_tokens: int, dtype: torch.dtype) -> None:
         self.config = read_config(name)
@@ -35,10 +35,10 @@ class _Network:
         return pretrained(AutoTokenizer, self._name), network.to(self._device).eval().requires_grad_(False)
 
     def run(self, *texts: Sequence[str], even_rows: int = 0) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
-        """Positions, model output and attention mask, for each length-sorted batch of texts or text pairs.
+        """Yield the positions, model output and attention mask of each length-sorted batch of texts or text pairs.
 
-        With `even_rows`, a text's batch has that many rows on a CPU, and one width whatever else is in it. Spare rows
-        come last.
+        With `even_rows`, every batch on a CPU has that many rows, and a text is padded to the same width whatever else
+        is in its batch. Filler rows come last.
         """
         tokenizer, network = self._loaded
         encoded = tokenizer(*map(list, texts), truncation=True, max_length=self._max_tokens, split_special_tokens=True)
@@ -64,11 +64,10 @@ def _pooled(output: Any, mask: torch.Tensor) -> torch.Tensor:
 
 
 class SentenceEncoder:
-    """Mean-pooled embeddings, as MiniLM and E5 are trained to give. Recent ones are remembered.
+    """An `Encoder` that gives mean-pooled embeddings, as MiniLM and E5 are trained to. Recent ones are cached.
 
-    On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch.
-    Rewards are then the same whatever is remembered, which exact resume relies on. `exact=False` gives that up for
-    float32's speed.
+    On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch. Rewards are
+    then the same whatever is cached, which exact resume relies on. `exact=False` gives that up for float32's speed.
     """
 
     def __init__(
@@ -90,7 +89,7 @@ class SentenceEncoder:
 
 
 class DualEncoder:
-    """Mean-pooled unit vectors of queries and of passages, for dense retrieval. The default prefixes are E5's."""
+    """An encoder of queries and passages as mean-pooled unit vectors, for dense retrieval. Its defaults suit E5."""
 
     def __init__(
         self,
@@ -107,9 +106,11 @@ class DualEncoder:
         self.settings = {"query_prefix": query_prefix, "passage_prefix": passage_prefix, "max_tokens": max_tokens}
 
     def queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return a unit vector for each query."""
         return self._embed([f"{self.settings['query_prefix']}{text}" for text in texts])
 
     def passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return a unit vector for each passage."""
         return self._embed([f"{self.settings['passage_prefix']}{text}" for text in texts])
 
     def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -120,9 +121,9 @@ class DualEncoder:
 
 
 class CrossEncoder:
-    """Scores how well a passage answers a query. The scores of the latest `remember` pairs are kept.
+    """A model that scores how well a passage answers a query. The scores of the latest `remember` pairs are cached.
 
-    If any are, a CPU scores each pair alone, so that a score is the same whatever was asked before or with it.
+    With a cache, a CPU scores each pair alone, so that a score is the same whatever was asked before or with it.
     """
 
     def __init__(
@@ -140,6 +141,7 @@ class CrossEncoder:
         self._rows = 1 if remember else 0
 
     def score(self, queries: Sequence[str], passages: Sequence[str]) -> list[float]:
+        """Return the relevance logit of each passage for the query at the same position."""
         return self._memo.fetch(list(zip(queries, passages, strict=True)), self._compute)
 
     def _compute(self, pairs: list[tuple[str, str]]) -> list[float]:
@@ -150,7 +152,7 @@ class CrossEncoder:
 
 
 class NliModel:
-    """A natural language inference classifier. Recent results are remembered.
+    """A natural language inference classifier that implements `Contradictions`. Recent results are cached.
 
     On CPU a pair's batch always has the same shape and the result is rounded, so it does not depend on the other pairs.
     """

@@ -19,7 +19,7 @@ _ROUTE = "/chat/completions"
 
 
 class HttpEngine:
-    """It gives no token ids, so it cannot sample for RL."""
+    """An `Engine` over an OpenAI-style chat server. It gives no token ids, so it cannot sample for RL."""
 
     def __init__(
         self,
@@ -43,14 +43,14 @@ class HttpEngine:
         self._model, self._concurrency, self._request = model, concurrency, request or {}
 
     def check(self) -> None:
-        """Running out of these few tokens is no fault: the real requests may allow a model enough to reason."""
+        """Check that the server answers. A reply may be cut off here: real requests may leave room to reason."""
         with self._server.connected() as post:
             reply = self._ask(post, Sampling(4), ("Say yes.", 0))
         if reply.finished:
             self._require_answer(reply, may_be_empty=False)
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
-        """A request per sample, since not every server takes `n`."""
+        """Send one request per sample, since not every server takes `n`."""
         count = sampling.samples
         asked = [(text, sampling.first * count + i * count + k) for i, text in enumerate(prompts) for k in range(count)]
         threads = ThreadPoolExecutor(self._concurrency)
@@ -62,7 +62,7 @@ class HttpEngine:
         return [found[start : start + count] for start in range(0, len(found), count)]
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
-        """The server has the tokenizer, so this is an estimate."""
+        """Cut each text to an estimate of `tokens` tokens, since only the server has the tokenizer."""
         return [text[: tokens * _CHARACTERS_PER_TOKEN] for text in texts]
 
     def can_write(self, text: str) -> bool:
@@ -71,7 +71,7 @@ class HttpEngine:
     def _complete(
         self, post: Callable[[object], bytes], sampling: Sampling, role: str, asked: tuple[str, int]
     ) -> Completion:
-        """An executor that ends its reply at once declines, as a local model may. A judge must give a verdict."""
+        """Get one completion. An empty reply is how an executor declines, but a judge must give a verdict."""
         reply = self._ask(post, sampling, asked)
         self._require_answer(reply, may_be_empty=role != "judge")
         return Completion(reply.text, Turn(role, (), (), reply.logprobs), reply.finished, reply.tokens)

@@ -1,5 +1,4 @@
-"""Reading a model's files from a folder or the Hugging Face hub. The local cache is tried first, so a model that was
-once fetched needs no network."""
+"""Reads a model's files from a folder or the Hugging Face hub. A model in the local cache needs no network."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -24,10 +24,10 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 @dataclass(frozen=True)
 class Tuning:
-    """Which weights a stage trains."""
+    """The choice of which weights a stage trains."""
 
     lora_rank: int = 0
-    """Above 0, LoRA adapters of this rank on every linear layer. 0 tunes the weights themselves."""
+    """The rank of the LoRA adapters on every linear layer. 0 tunes the weights themselves."""
     lora_alpha: float = 32.0
     embeddings: bool = True
     """Whether full tuning includes the token embeddings and the output layer."""
@@ -53,7 +53,10 @@ class LanguageModel:
     def load(
         cls, name: str, device: str = "auto", frozen: bool = False, precision: Precision = "auto"
     ) -> "LanguageModel":
-        """bfloat16, which `auto` takes on a GPU, is computed over float32 weights unless the model is `frozen`."""
+        """Load a model by its hub name or folder.
+
+        bfloat16, which `auto` takes on a GPU, is computed over float32 weights unless the model is `frozen`.
+        """
         place = pick_device(device)
         if place.type == "cpu":
             keep_freed_memory()
@@ -65,30 +68,34 @@ class LanguageModel:
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the weights."""
         return torch.device(self.network.device)
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of its arithmetic, which may be coarser than its weights."""
+        """The dtype in which the model computes, which may be coarser than that of its weights."""
         dtype: torch.dtype = torch.bfloat16 if self._bfloat16 else self.network.dtype
         return dtype
 
     @property
     def decoder_start_id(self) -> int:
+        """The token with which an encoder-decoder's decoder begins."""
         return int(self.network.config.decoder_start_token_id)
 
     @property
     def has_adapters(self) -> bool:
+        """Whether the model has LoRA adapters that are not yet merged."""
         return self._adapters is not None
 
     def autocast(self) -> AbstractContextManager[Any]:
+        """Return a context in which the network computes in the model's `dtype`."""
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16)
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
-        """Many passes over the same weights, with no gradient. Autocast converts each weight once.
+        """Set up for many passes over the same weights with no gradient, so that autocast converts each weight once.
 
-        It keeps a conversion only for a weight that requires a gradient, and only outside inference mode.
+        Autocast keeps a conversion only for a weight that requires a gradient, and only outside inference mode.
         """
         frozen = [w for w in self.network.parameters() if not w.requires_grad and w.dtype != self.dtype]
         try:
@@ -101,12 +108,13 @@ class LanguageModel:
                 weight.requires_grad_(False)
 
     def without_autocast(self) -> "LanguageModel":
-        """The same network, computing in the precision of its weights."""
+        """Return a model that shares this network, and computes in the precision of its weights."""
         twin = copy.copy(self)
         twin._bfloat16 = False
         return twin
 
     def check_length(self, prompt_tokens: int, new_tokens: int) -> None:
+        """Refuse a prompt and reply that are too long for the model."""
         limit = getattr(self.network.config, "max_position_embeddings", None)
         needed = max(prompt_tokens, new_tokens) if self.encoder_decoder else prompt_tokens + new_tokens
         require(
@@ -116,7 +124,7 @@ class LanguageModel:
         )
 
     def tune(self, tuning: Tuning, seed: int = 0) -> None:
-        """Choose the trainable weights. `seed` draws the adapters."""
+        """Choose the trainable weights. `seed` initialises the adapters."""
         self.network.requires_grad_(True)
         if tuning.lora_rank:
             from peft import LoraConfig, get_peft_model
@@ -131,11 +139,12 @@ class LanguageModel:
                 weight.requires_grad_(all(weight.shape != end.shape for end in ends))
 
     def trainable(self) -> dict[str, torch.nn.Parameter]:
+        """Return the weights that require a gradient, by name."""
         return {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
 
     @contextmanager
     def without_adapters(self) -> Iterator[None]:
-        """They are scaled to 0. peft's own switch also freezes them meanwhile, which FSDP would not undo."""
+        """Scale the adapters to 0 in the block. peft's own switch also freezes them, which FSDP would not undo."""
         layers: list[Any] = [module for module in self.network.modules() if hasattr(module, "set_scale")]
         try:
             for layer in layers:

@@ -1,4 +1,4 @@
-"""Devices, and loading a model's parts by its name: that of a whole model, or of a LoRA adapter over one."""
+"""Picks devices, and loads a model's parts by its name, which is that of a whole model or of a LoRA adapter."""
 
 import gc
 import re
@@ -19,6 +19,7 @@ _CLASSIFIER = re.compile(r"(classifier|classifier\.out_proj|score)\.weight")
 
 
 def pick_device(name: str = "auto") -> torch.device:
+    """Return the device of this name. `auto` is a GPU if there is one, and else the CPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     require(name in ("cpu", "cuda"), f"unknown device {name!r}; use auto, cpu or cuda, with CUDA_VISIBLE_DEVICES")
@@ -27,12 +28,12 @@ def pick_device(name: str = "auto") -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether it is a GPU that computes in bfloat16 natively."""
+    """Whether the device is a GPU that computes in bfloat16 natively."""
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def free_memory() -> None:
-    """Give back what models that are no longer used hold of a GPU, so that another process can have it."""
+    """Release the GPU memory of models that are no longer used, so that another process can have it."""
     gc.collect()
     torch.cuda.empty_cache()
 
@@ -70,6 +71,7 @@ def read_config(name: str, **options: Any) -> Any:
 
 
 def language_model_class(config: Any) -> Any:
+    """Return the transformers class that loads a language model with this config."""
     return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
 
 
@@ -104,7 +106,7 @@ def check_weights(loader: Any, name: str, download: bool = False, **options: Any
 
 
 def _adapters(name: str, cache_dir: str | Path | None) -> list[Adapter]:
-    """The adapter of this name, then its base if that is an adapter too, and so on. A whole model has none."""
+    """Return the adapter of this name, then its base if that is an adapter too, and so on. A whole model has none."""
     found: list[Adapter] = []
     while adapter := find_adapter(found[-1].base if found else name, cache_dir):
         require(adapter not in found, f"{adapter.name} is its own base; correct base_model_name_or_path in it")

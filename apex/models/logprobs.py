@@ -14,7 +14,7 @@ from apex.models.language_model import LanguageModel
 
 @dataclass(frozen=True)
 class TokenScores:
-    """Each field is [tokens]: the turns' sampled tokens end to end. Prompts and padding have no entry."""
+    """The scores of some turns' sampled tokens, end to end, each as [tokens]. Prompts and padding have no entry."""
 
     logprobs: Tensor
     is_top: Tensor
@@ -22,20 +22,23 @@ class TokenScores:
 
 
 class Scorer(Protocol):
-    def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
-        """Positions of the turns, in micro-batches of about `budget` computed tokens."""
+    """A way to compute the log-probs of turns, with their gradient."""
 
-    def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores: ...
+    def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
+        """Return the positions of the turns, in micro-batches of about `budget` computed tokens."""
+
+    def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores:
+        """Score the sampled tokens of one micro-batch."""
 
 
 def score_tokens(logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """The fields of `TokenScores` for `tokens[i]` under `logits[rows[i]]`. The logits are overwritten."""
+    """Return the fields of `TokenScores` for `tokens[i]` under `logits[rows[i]]`. The logits are overwritten."""
     scores: tuple[Tensor, Tensor] = _TokenScores.apply(logits, rows, tokens, temperature)
     return scores
 
 
 class _TokenScores(torch.autograd.Function):
-    """Forward and backward work in place on the logits, where autograd would make three more arrays of their size."""
+    """A log-softmax that works in place on the logits, where autograd would make three more arrays of their size."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, rows: Tensor, tokens: Tensor, temperature: float) -> Any:
@@ -59,7 +62,7 @@ class _TokenScores(torch.autograd.Function):
 
 
 class PlainScorer:
-    """One padded row per turn, through the model's own forward pass. It suits every model."""
+    """A `Scorer` that runs one padded row per turn through the model's own forward pass. It suits every model."""
 
     def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
         return length_batches([len(turn.prompt_ids) + len(turn.ids) for turn in turns], budget)
@@ -71,7 +74,7 @@ class PlainScorer:
 
 
 def padded_logits(model: LanguageModel, turns: Sequence[Turn]) -> Tensor:
-    """[tokens, vocabulary]: the logits from which each of the turns' tokens was drawn."""
+    """Return the logits from which each of the turns' tokens was drawn, as [tokens, vocabulary]."""
     if model.encoder_decoder:
         ids, mask = pad([turn.prompt_ids for turn in turns], model.device)
         shifted, _ = pad([(model.decoder_start_id, *turn.ids[:-1]) for turn in turns], model.device)

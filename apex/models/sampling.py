@@ -9,21 +9,23 @@ from torch import Tensor
 from apex.models.decoding import Decoder
 
 Sample = tuple[list[int], list[float]]
-"""Token ids, up to and with the first stop token, and their log-probs."""
+"""A sample's token ids, up to and including the first stop token, and their log-probs."""
 Step = Callable[[], None]
 _CHECK_EVERY = 8
 
 
 @dataclass(frozen=True)
 class Draw:
+    """The random numbers and settings that determine a batch of samples."""
+
     noise: Tensor
-    """[prompts, samples, steps] of uniform numbers, one for each token that may be sampled."""
+    """A uniform number for each token that may be sampled, as [prompts, samples, steps]."""
     temperature: float
     stop_ids: Collection[int]
 
 
 def sample_forking(decoder: Decoder, draw: Draw) -> list[Sample]:
-    """For a CPU: samples that agree so far share one row, and finished rows leave the batch."""
+    """Sample as suits a CPU: samples that agree so far share one row, and finished rows leave the batch."""
     (_, per_prompt, steps), noise = draw.noise.shape, draw.noise.flatten(0, 1)
     samples: list[Sample] = [([], []) for _ in noise]
     row_of, logits = {sample: sample // per_prompt for sample in range(len(noise))}, decoder.first_logits
@@ -46,9 +48,9 @@ def sample_forking(decoder: Decoder, draw: Draw) -> list[Sample]:
 
 
 def sample_in_lockstep(decoder: Decoder, draw: Draw, replay: Callable[[Step], Step] | None = None) -> list[Sample]:
-    """For a GPU: a row per sample to the end, so every step is the same program, which `replay` may record.
+    """Sample as suits a GPU: each sample keeps its row, so every step is one program, which `replay` may record.
 
-    The host looks only every few tokens whether all rows have stopped.
+    The host checks only every few tokens whether all rows have stopped.
     """
     (_, per_prompt, steps), noise = draw.noise.shape, draw.noise.flatten(0, 1)
     ids, logprobs = torch.zeros_like(noise, dtype=torch.long), torch.zeros_like(noise)
@@ -80,7 +82,7 @@ def sample_in_lockstep(decoder: Decoder, draw: Draw, replay: Callable[[Step], St
 
 
 def _choose(logits: Tensor, rows: Tensor, draws: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-    """A token and its log-prob for each sample, from its row of `logits` and its uniform draw."""
+    """Return a token and its log-prob for each sample, from its row of `logits` and its uniform draw."""
     logits = logits.float()
     logprobs = (logits / temperature if temperature not in (0, 1) else logits).log_softmax(-1)
     if temperature:

@@ -1,4 +1,4 @@
-"""Between text and token ids."""
+"""Converts between text and token ids."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _PLAIN_FORMS = {"Đ": "D", "đ": "d", "Ł": "L", "ł": "l", "Ø": "O", "ø": "o"
 
 
 class TextCodec:
-    """Frames prompts for a model. Special-token spellings inside users' text stay text."""
+    """A tokenizer with its model's prompt format and stop tokens. Special tokens inside users' text stay text."""
 
     def __init__(self, tokenizer: Any, stop_ids: Sequence[int], encoder_decoder: bool) -> None:
         self.tokenizer = tokenizer
@@ -27,6 +27,7 @@ class TextCodec:
 
     @classmethod
     def suiting(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
+        """Build a codec that stops at the end-of-sequence tokens of the tokenizer and the generation config."""
         stops = generation_config.eos_token_id
         stop_ids = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
         stop_ids = [token for token in dict.fromkeys(stop_ids) if token is not None]
@@ -35,7 +36,7 @@ class TextCodec:
 
     @classmethod
     def load(cls, name: str) -> "TextCodec":
-        """A model's, without its weights."""
+        """Load a model's codec, without its weights."""
         config = read_config(name)
         try:
             generation = pretrained(GenerationConfig, name)
@@ -44,31 +45,37 @@ class TextCodec:
         return cls.suiting(pretrained(AutoTokenizer, name), generation, bool(config.is_encoder_decoder))
 
     def completion(self, turn: Turn) -> Completion:
+        """Decode a sampled turn. It is finished if it ends in a stop token."""
         finished = turn.ids[-1] in self.stop_ids
         return Completion(self.decode(turn.ids[:-1] if finished else turn.ids), turn, finished)
 
     def prompts(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        """Encode each text as a prompt, inside the chat template or the tokenizer's own special tokens."""
         return [(*self._before, *ids, *self._after) for ids in self._encode(texts)]
 
     def targets(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        """Encode each text as a reply, which ends in a stop token."""
         return [(*ids, self.stop_ids[0]) for ids in self._encode(texts)]
 
     def turns(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Turn]:
-        """Each reply to its prompt, whole or cut to its first `tokens`."""
+        """Encode each prompt and its reply as a turn, with the reply whole or cut to its first `tokens`."""
         distinct = list(dict.fromkeys(prompts))
         encoded = dict(zip(distinct, self.prompts(distinct), strict=True))
         return [Turn("", encoded[p], ids[:tokens]) for p, ids in zip(prompts, self.targets(replies), strict=True)]
 
     def decode(self, ids: Sequence[int]) -> str:
+        """Return the text of these ids, without special tokens or outer whitespace."""
         return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
+        """Cut each text to its first `tokens` tokens."""
         rows = self._encode(texts)
         return [
             text if len(ids) <= tokens else self.decode(ids[:tokens]) for text, ids in zip(texts, rows, strict=True)
         ]
 
     def can_write(self, text: str) -> bool:
+        """Whether the text is unchanged by encoding and decoding."""
         return self.decode(self._encode([text])[0]) == text
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -82,7 +89,7 @@ class TextCodec:
         return [[token for token in row if token not in self._special] for row in rows]
 
     def _render(self, characters: list[str]) -> list[str]:
-        """Each character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
+        """Return each character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
         rows, unknown = self.tokenizer(characters, add_special_tokens=False).input_ids, self.tokenizer.unk_token_id
         return [
             _PLAIN_FORMS.get(character, unicodedata.normalize("NFKD", character)[0]) if unknown in ids else character
@@ -90,7 +97,7 @@ class TextCodec:
         ]
 
     def _frame(self, encoder_decoder: bool) -> tuple[list[int], list[int]]:
-        """The ids that go before and after a prompt: a chat template, or the tokenizer's own marks."""
+        """Return the ids that go before and after a prompt: a chat template, or the tokenizer's special tokens."""
         tokenizer = self.tokenizer
         if tokenizer.chat_template and not encoder_decoder:
             chat = [{"role": "user", "content": _SLOT}]

@@ -23,6 +23,8 @@ _CPU_TOKENS = 2048
 
 
 class TorchEngine:
+    """A `ScoringEngine` and `UpdatableEngine` that runs a `LanguageModel` in this process."""
+
     def __init__(self, model: LanguageModel, batch_tokens: int = 16384) -> None:
         """`batch_tokens` bounds the attention cache: a batch's prompts, and the room for their replies."""
         self.model = model
@@ -30,7 +32,7 @@ class TorchEngine:
 
     @classmethod
     def load(cls, model: str, device: str = "auto", batch_tokens: int = 16384) -> "TorchEngine":
-        """Over a hub model or a model folder that is not trained: a teacher's or a judge's."""
+        """Load an engine over a frozen model, such as a teacher or a judge, by its hub name or folder."""
         return cls(LanguageModel.load(model, device, frozen=True), batch_tokens)
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:

@@ -1,4 +1,4 @@
-"""New weights for a running engine, as a folder: a peft adapter, or a whole Hugging Face model."""
+"""Writes and reads new weights for a running engine, as a folder with a peft adapter or a whole model."""
 
 import json
 from collections.abc import Mapping
@@ -14,11 +14,12 @@ from apex.models.loading import load_network
 
 
 def is_adapter(folder: Path) -> bool:
+    """Whether the folder holds a peft adapter."""
     return (folder / ADAPTER_WEIGHTS).is_file()
 
 
 def write_update(model: LanguageModel, weights: Mapping[str, Tensor], folder: Path) -> None:
-    """`weights` are the adapters of a model that has them, and else all."""
+    """Write `weights` to a new folder. They are the model's adapters if it has any, and else all its weights."""
     folder.mkdir(parents=True)
     if model.has_adapters:
         save_file({_stored(name): weight.contiguous() for name, weight in weights.items()}, folder / ADAPTER_WEIGHTS)
@@ -29,6 +30,7 @@ def write_update(model: LanguageModel, weights: Mapping[str, Tensor], folder: Pa
 
 @torch.no_grad()
 def read_update(model: LanguageModel, folder: Path) -> None:
+    """Load the weights that `write_update` wrote into the model, in place."""
     if not is_adapter(folder):
         fresh = load_network(type(model.network), str(folder), dtype=model.network.dtype)
         model.network.load_state_dict(fresh.state_dict())

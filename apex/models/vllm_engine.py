@@ -26,10 +26,10 @@ _RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 
 
 class WorkerExtension:
-    """vLLM adds its methods to each of its workers."""
+    """The methods that vLLM adds to each of its workers."""
 
     def repack_tied_output(self: Any) -> None:
-        """On a CPU, vLLM keeps a packed copy of each weight. A reload misses that of an output layer which is tied."""
+        """Refresh the packed copy of a tied output layer that vLLM keeps on a CPU, which a reload misses."""
         if self.model_config.hf_config.tie_word_embeddings and self.vllm_config.device_config.device_type == "cpu":
             output = self.get_model().lm_head
             output.quant_method.process_weights_after_loading(output)
@@ -49,6 +49,8 @@ def whole_model(name: str, closing: ExitStack) -> str:
 
 
 class VllmEngine:
+    """A `ScoringEngine` and `UpdatableEngine` that runs a decoder-only model with vLLM, which starts on first use."""
+
     def __init__(
         self,
         folder: str,
@@ -73,6 +75,7 @@ class VllmEngine:
         self._closing = ExitStack()
 
     def check(self) -> None:
+        """Refuse to run if vLLM is not installed, or the model is an encoder-decoder."""
         require(find_spec("vllm"), "engine=vllm needs vLLM; run pip install 'apex-searcher[vllm]', or use engine=torch")
         causal = not pretrained(AutoConfig, self._folder).is_encoder_decoder
         require(causal, f"engine=vllm cannot run {self._folder}, an encoder-decoder; use planner=chat executor=chat")
@@ -137,6 +140,7 @@ class VllmEngine:
         return self._codec.can_write(text)
 
     def close(self) -> None:
+        """Shut vLLM down, and free its memory and any merged copy of the model."""
         if "_llm" in vars(self):
             self._llm.llm_engine.engine_core.shutdown()
             del self._llm

@@ -1,4 +1,4 @@
-"""Refusing a model whose stored weights do not fill its network. transformers would draw the rest at random."""
+"""Refuses a model whose stored weights do not fill its network. transformers would draw the rest at random."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,7 +8,10 @@ from apex.models.adapters import listed
 
 
 def require_all_weights(name: str, network: Any, report: Mapping[str, Any], supplied: Collection[str] = ()) -> None:
-    """`report` is the loading info of `from_pretrained`. `supplied` are the weights that an adapter will bring."""
+    """Refuse a network whose weights were missing or had the wrong shape.
+
+    `report` is the loading info of `from_pretrained`. `supplied` are the weights that an adapter will bring.
+    """
     kind = type(network).__name__
     shapes = {key: (list(stored), list(needed)) for key, stored, needed in report["mismatched_keys"]}
     if misshapen := sorted(shapes.keys() - set(supplied)):

@@ -1,4 +1,4 @@
-"""Readying a worker process to run models."""
+"""Prepares a worker process to run models."""
 
 import os
 
@@ -9,6 +9,7 @@ from apex.core.worker_spec import WorkerSpec
 
 
 def enter(place: WorkerSpec) -> None:
+    """Give this process the environment variables, thread count and working directory of its spec."""
     os.environ.update(place.variables)
     logging.disable_progress_bar()
     logging.set_verbosity_error()

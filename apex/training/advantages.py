@@ -1,4 +1,4 @@
-"""From a group's rewards to its advantages: the record that an advantage function reads, and the built-in function."""
+"""Turns a group's rewards into advantages: the record that an advantage function reads, and the built-in function."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _TIE = 1e-9
 
 @dataclass(frozen=True)
 class Rollout:
-    """One sampled episode, with what the reward makes of it."""
+    """One sampled episode, with its reward."""
 
     example: Example
     episode: Episode
@@ -29,17 +29,18 @@ class Rollout:
 
 
 Advantages = Sequence[float | Sequence[float]]
-"""For each rollout, one number, or one for each of its sampled tokens."""
+"""For each rollout, either one advantage, or one for each of its sampled tokens."""
 AdvantageFunction = Callable[[Sequence[Rollout]], Advantages]
-"""Takes the rollouts of one question."""
+"""Takes the rollouts of one question, and returns their advantages."""
 
 
 def group_advantages(
     group: Sequence[Rollout], baseline: Baseline = "mean", scale_advantages: bool = True, normalize_terms: bool = False
 ) -> list[float]:
-    """Measure each reward from its group's baseline, as GRPO does.
+    """Return each rollout's reward relative to its group's baseline, as GRPO does.
 
-    With `normalize_terms`, each term is first put in its own standard deviations, so that its weight is its say.
+    With `normalize_terms`, each term is first standardised within the group, so that only its weight sets its
+    influence.
     """
     rewards = [rollout.score.total for rollout in group]
     if normalize_terms:

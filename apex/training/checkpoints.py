@@ -1,6 +1,8 @@
-"""A stage's checkpoints: a folder each, whole or absent. Tensors are in torch's distributed format, so every member of
-a team writes its own shard, and a team of any size can read them. `state.json` has a checksum of each file, and one of
-itself."""
+"""Saves and loads a stage's checkpoints. Each is a folder, which is either complete or absent.
+
+Tensors are in torch's distributed format, so every worker writes its own shard, and any number of workers can read
+them. `state.json` has a checksum of each file, and one of itself.
+"""
 
 import json
 import logging
@@ -29,15 +31,18 @@ log = logging.getLogger(__name__)
 
 
 class Checkpoints:
+    """The checkpoints in one folder. One is due each `every` steps, and the newest `keep` are kept."""
+
     def __init__(self, folder: Path, every: int, keep: int = 2, workers: DistributedContext | None = None) -> None:
         self._folder, self.every, self._keep, self._workers = folder, every, keep, workers or DistributedContext()
         self._just_checked: int | None = None
 
     def steps(self) -> list[int]:
+        """Return the steps that have a checkpoint, oldest first."""
         return sorted(int(path.name.removeprefix("step-")) for path in self._folder.glob("step-[0-9]*[0-9]"))
 
     def save(self, step: int, tensors: Mapping[str, Tensor], facts: Callable[[], Mapping[str, Any]]) -> None:
-        """Only the leader is asked for `facts`, which are JSON data."""
+        """Write the checkpoint of a step. Only rank 0 calls `facts`, which returns JSON data."""
         draft = self._folder / ".partial"
         self._workers.from_main(lambda: remove(draft))
         try:
@@ -55,7 +60,7 @@ class Checkpoints:
         self._workers.from_main(lambda: self._commit(draft, step, {"sha256": checksums, **facts()}))
 
     def latest(self) -> dict[str, Any] | None:
-        """Return the facts and the `step` of the newest checkpoint that is intact. Every member gets the same."""
+        """Return the facts and the `step` of the newest checkpoint that is intact. Every worker gets the same."""
         steps = self._workers.from_main(self.steps)
         while steps:
             state, damaged = self._check(step := steps.pop())
@@ -68,7 +73,7 @@ class Checkpoints:
         return None
 
     def load(self, step: int, tensors: Mapping[str, Tensor]) -> None:
-        """Fill the tensors. A damaged checkpoint is refused."""
+        """Fill the tensors from the checkpoint of a step. A damaged checkpoint is refused."""
         path, checked, self._just_checked = self._path(step), self._just_checked, None
         if step != checked and (damaged := self._check(step)[1]):
             raise InputError(f"{path / damaged}: is damaged; take another step, or restore it from a copy")
@@ -112,7 +117,7 @@ class Checkpoints:
         return state, min((name for name in intact if not intact[name]), default="")
 
     def _for_each_file(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
-        """The members share out the reading, and all get every result. By this order each reads the shard it wrote."""
+        """Split the files among the workers, and give all every result. Each worker reads the shard that it wrote."""
         own = sorted(names, key=lambda name: (name.startswith("."), len(name), name))[
             self._workers.rank :: self._workers.size
         ]
@@ -124,7 +129,7 @@ class Checkpoints:
 
 
 def _read_state(folder: Path) -> dict[str, Any] | None:
-    """Return None if it is damaged. One that has no checksums at all is from release 0.1.0."""
+    """Return a checkpoint's state, or None if it is damaged. One with no checksums at all is from release 0.1.0."""
     try:
         state: dict[str, Any] = json.loads((folder / _STATE).read_bytes())
         require(state["format"] == FORMAT, f"{folder}: has format {state['format']}; upgrade apex-searcher")

@@ -13,12 +13,12 @@ T = TypeVar("T")
 
 
 class DistributedContext:
-    """A team of one. `TorchDistributed` has more, all of whom must call the same methods in the same order."""
+    """The context of a single worker. `TorchDistributed` has several, which must all make the same calls in order."""
 
     rank = 0
     size = 1
     is_main = True
-    """Whether this is the member that samples, logs and writes."""
+    """Whether this is rank 0, the worker that samples, logs and writes."""
     group: Any = None
     """torch's process group, for Python objects and CPU tensors."""
 
@@ -26,25 +26,26 @@ class DistributedContext:
         self.activation_checkpointing = activation_checkpointing
 
     def prepare(self, model: LanguageModel) -> None:
-        """Call it once the trainable weights are chosen, and before an optimizer takes hold of them."""
+        """Set a model up for training. Call it after choosing the trainable weights, and before making an optimizer."""
         if self.activation_checkpointing:
             checkpoint_activations(model.network)
 
     def scorer(self, scorer: Scorer) -> Scorer:
-        """One whose micro-batches are this member's share, and whose gradients add up over the team."""
+        """Return a scorer whose micro-batches are this worker's share, and whose gradients add up over the workers."""
         return scorer
 
     def passes(self, batches: Sequence[T]) -> Iterator[T]:
-        """The micro-batches of one update. Run each one forward and backward before taking the next."""
+        """Yield the micro-batches of one update. Run each one forward and backward before taking the next."""
         return iter(batches)
 
     def sum(self, values: Tensor) -> Tensor:
+        """Return the sum of `values` over the workers."""
         return values
 
     def all_gather(self, value: T) -> list[T]:
-        """Every member gives a value, and all get every one, in the order of their ranks."""
+        """Return every worker's value, in the order of their ranks."""
         return [value]
 
     def from_main(self, compute: Callable[[], T]) -> T:
-        """Only the leader computes, and all get its result."""
+        """Call `compute` on rank 0 only, and return its result on every worker."""
         return compute()

@@ -17,17 +17,17 @@ from apex.training.offline import OfflineSettings, OfflineTrainer
 
 @dataclass(frozen=True)
 class Preference:
-    """Two steps from the same state, each as the turns that were sampled for it."""
+    """A chosen and a rejected step from the same state, each as the turns that were sampled for it."""
 
     chosen: tuple[Turn, ...]
     rejected: tuple[Turn, ...]
     weight: float = 1.0
-    """How often it is drawn, against the others."""
+    """How often it is drawn, relative to the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DpoSettings(OfflineSettings):
-    """A batch is counted in pairs."""
+    """The settings of DPO. Its batch size counts pairs."""
 
     beta: float = 0.1
     imitation: float = 0.0
@@ -40,6 +40,8 @@ class DpoSettings(OfflineSettings):
 
 
 class DpoTrainer(OfflineTrainer):
+    """A `Trainer` that applies the DPO loss to a fixed set of preferences."""
+
     def __init__(
         self,
         model: LanguageModel,
@@ -55,8 +57,10 @@ class DpoTrainer(OfflineTrainer):
         self._reference = self._logprobs(turns).cpu()[sides].sum(-1)
 
     def step(self, step: int) -> dict[str, float]:
-        """A pair's turns may fall in different micro-batches, or to different workers. So one pass finds what the loss
-        makes of each turn, and a second carries that back into the weights."""
+        """Train on one batch in two passes, since a pair's turns may fall in different micro-batches or workers.
+
+        The first finds the loss's gradient for each turn's log-prob, and the second carries that back into the weights.
+        """
         settings, positions = self._settings, self._batch(step)
         turns, sides = _laid_out([self._train[i] for i in positions])
         by_turn = self._logprobs(turns).cpu().requires_grad_()
@@ -71,21 +75,21 @@ class DpoTrainer(OfflineTrainer):
 
     @torch.no_grad()
     def _logprobs(self, turns: Sequence[Turn]) -> Tensor:
-        """[turns + 1]. The last is 0, for padding."""
+        """Return each turn's log-prob as [turns + 1]. The last entry is 0, for padding."""
         sums = torch.zeros(len(turns) + 1, device=self._model.device)
         for owners, tokens in self._score(turns):
             sums.index_add_(0, owners, tokens)
         return self._workers.sum(sums)
 
     def _score(self, turns: Sequence[Turn]) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each micro-batch, [tokens] twice: each token's turn, and its log-prob."""
+        """Yield, for each micro-batch, each token's turn and each token's log-prob, both as [tokens]."""
         for batch in self._passes(turns):
             owners = torch.tensor([i for i in batch for _ in turns[i].ids], dtype=torch.long, device=self._model.device)
             yield owners, self._scorer(self._model, [turns[i] for i in batch]).logprobs
 
 
 def _laid_out(pairs: Sequence[Preference]) -> tuple[list[Turn], Tensor]:
-    """The distinct turns, and [pairs, 2, most turns of a step] positions among them, padded with -1."""
+    """Return the distinct turns, and positions among them as [pairs, 2, most turns of a step], padded with -1."""
     steps = [step for pair in pairs for step in (pair.chosen, pair.rejected)]
     places = {turn: i for i, turn in enumerate(dict.fromkeys(turn for step in steps for turn in step))}
     width = max(map(len, steps))

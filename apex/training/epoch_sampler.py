@@ -10,7 +10,7 @@ from apex.core.hashing import derive_seed
 
 
 class EpochSampler:
-    """An endless run of shuffled epochs. No item is dropped at an epoch's end."""
+    """A sampler of batches from an endless run of shuffled epochs. No item is dropped at an epoch's end."""
 
     def __init__(
         self, count: int, seed: int, groups: Sequence[Sequence[int]] | None = None, weights: Sequence[float] = ()
@@ -25,7 +25,7 @@ class EpochSampler:
         self._length = len(self._epoch(0))
 
     def batch(self, step: int, size: int) -> list[int]:
-        """The positions of batch `step`, counted from 1."""
+        """Return the positions of the items in batch `step`, counted from 1."""
         places = (divmod(place, self._length) for place in range((step - 1) * size, step * size))
         return [self._epoch(epoch)[position] for epoch, position in places]
 

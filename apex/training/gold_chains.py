@@ -1,4 +1,4 @@
-"""Gold plans as chains of answered steps, and wrong turns from them, for the models that learn from what is known."""
+"""Turns gold plans into chains of answered steps, and makes wrong steps for them, as supervised training data."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,22 +12,24 @@ _SLOT = "\ue000"
 
 
 def has_chain(example: Example) -> bool:
+    """Whether the example has the gold plan, sub-answers and answer that `gold_chain` needs."""
     return example.meets(frozenset({Need.GOLD_PLAN, Need.SUB_ANSWERS, Need.ANSWER}))
 
 
 def gold_chain(example: Example) -> State:
+    """Return the state in which every gold step has been asked and has its gold answer."""
     steps = (StepResult(number, fact.question, fact.answer) for number, fact in enumerate(gold_facts(example), 1))
     return State(example.question, tuple(steps))
 
 
 def prefix(chain: State, steps: int, failed: str = "") -> State:
-    """Its first steps, and then perhaps one that failed."""
+    """Return the chain's first `steps` steps, followed by `failed` as a failed step if it is given."""
     setback = [StepResult(steps + 1, failed, "", failed=True)] if failed else []
     return State(chain.question, (*chain.steps[:steps], *setback))
 
 
 def subject(example: Example, position: int) -> str:
-    """What a step asks about: the earlier answer that it uses, or else the longest name in it. Empty if it has none."""
+    """Return what a step asks about: the earlier answer that it uses, else its longest name, else an empty string."""
     assert example.plan
     if parents := example.plan.parents[position]:
         return example.steps[parents[-1]].answer
@@ -35,7 +37,7 @@ def subject(example: Example, position: int) -> str:
 
 
 class OtherRelations:
-    """Asks about a step's subject what some other gold step asks about its own."""
+    """A source of wrong steps, which ask about a step's subject what some other gold step asks about its own."""
 
     def __init__(self, examples: Sequence[Example]) -> None:
         patterns = (_pattern(e, position) for e in filter(has_chain, examples) for position in range(len(e.steps)))
@@ -47,12 +49,12 @@ class OtherRelations:
         self._about.pop("", None)
 
     def rivals(self, example: Example, position: int) -> list[str]:
-        """The gold steps that ask about the same subject, and have another answer."""
+        """Return the gold steps that ask about the same subject as this step, and have another answer."""
         known = self._about.get(subject(example, position), ())
         return [fact.question for fact in known if fact.answer != example.steps[position].answer]
 
     def __call__(self, example: Example, position: int, random: Random) -> str:
-        """Empty if there is no such question."""
+        """Return a random question of another relation about this step's subject, or an empty string if none exists."""
         own, name = _pattern(example, position), subject(example, position)
         others = [p for p in random.sample(self._patterns, min(2, len(self._patterns))) if p != own]
         return others[0].replace(_SLOT, name) if others and name else ""

@@ -20,6 +20,8 @@ from apex.training.rollouts import Batch, Collector
 
 
 class GrpoTrainer:
+    """A `Trainer` that gets a batch of scored rollouts from its collector at each step, and applies a policy loss."""
+
     schedule: Schedule
 
     def __init__(
@@ -51,7 +53,7 @@ class GrpoTrainer:
         self._ahead: Future[Batch] | None = None
 
     def step(self, step: int, questions: Sequence[Example] = ()) -> dict[str, float]:
-        """`questions` take the place of the step's own, unless its batch was collected ahead."""
+        """Train on one batch. `questions` take the place of the step's own, unless its batch was collected ahead."""
         waits = self._refresh()
         with self._update.sampling():
             batch = self._workers.from_main(partial(self._take, step, questions))
@@ -65,7 +67,7 @@ class GrpoTrainer:
         return self._workers.from_main(self._collector.validate)
 
     def snapshot(self) -> Any:
-        """A batch that is ahead came from weights that no checkpoint holds, so it is kept itself."""
+        """Return the collector's state and any batch collected ahead, whose sampling weights no checkpoint holds."""
         return {"ahead": asdict(self._ahead.result()) if self._ahead else None, "memory": self._collector.snapshot()}
 
     def restore(self, snapshot: Any) -> None:
@@ -80,7 +82,7 @@ class GrpoTrainer:
         return batch
 
     def _refresh(self) -> dict[str, float]:
-        """Give the engine the present weights, once it has finished with the old ones. Returns the times taken."""
+        """Give the engine the present weights, once it has finished with the old ones, and return the times taken."""
         if not self._publish or self._published:
             return {}
         started = time.perf_counter()

@@ -9,23 +9,25 @@ from apex.training.policy_update import UpdateSettings
 
 @dataclass(frozen=True, kw_only=True)
 class GrpoSettings(UpdateSettings):
+    """The settings of an RL stage: what it samples and for how long, besides how it updates."""
+
     tuning: Tuning = Tuning()
     steps: int = 100
-    """0 skips the stage."""
+    """The number of training steps. 0 skips the stage."""
     questions: int = 8
-    """Per step."""
+    """The number of questions in each step."""
     samples: int = 8
-    """Per question."""
+    """The number of rollouts for each question."""
     max_questions: int = 0
-    """RL draws from this many of the training questions, chosen at random. 0: from all."""
+    """RL draws from this many of the training questions, chosen at random. 0 draws from all."""
     balance_groups: bool = False
-    """Whether n questions that share steps are drawn as often as √n that do not, so that RL cannot live off them."""
+    """Whether n questions that share steps are drawn as often as √n that do not, so that they cannot dominate RL."""
     decay: bool = False
     """Whether the learning rate falls to 0 over `steps`."""
     execute_share: float = 1.0
     """The share of questions whose plans are run. The rest get the plan terms alone, if the reward has any."""
     validate_every: int = 10
-    """0 makes no choice on `val`."""
+    """The number of steps between validations. 0 never validates, and keeps the last weights."""
     overlap: bool = False
     """Whether the next batch is sampled and run while this one trains. It is then one step stale."""
 

@@ -1,4 +1,4 @@
-"""Checking the files of a checkpoint, which are in torch's distributed format."""
+"""Checks the files of a checkpoint, which are in torch's distributed format."""
 
 import io
 import pickle
@@ -29,7 +29,7 @@ _RECORDS = {
 
 
 class TensorReader(FileSystemReader):
-    """This reads a checkpoint as torch's own reader does, but its pickled index may hold only torch's records."""
+    """A checkpoint reader like torch's own, except that the pickled index may hold only torch's records."""
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> metadata.Metadata:
         with Path(self.path, ".metadata").open("rb") as file:
@@ -53,7 +53,7 @@ def is_intact(path: Path, size: int, sha256: str | None) -> bool:
 
 
 def _has_right_crcs(path: Path) -> bool:
-    """A shard is a row of zip archives, one for each tensor, and the index says where each lies."""
+    """Whether a shard passes its CRCs. It is a row of zip archives, one for each tensor, which the index locates."""
     with path.open("rb") as file:
         try:
             for entry in TensorReader(path.parent).read_metadata().storage_data.values():

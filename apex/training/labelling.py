@@ -1,4 +1,4 @@
-"""Plans for questions that have none: a model proposes some, and one that leads to the gold answer is kept."""
+"""Labels questions that have no plan: a model proposes some, and one that leads to the gold answer is kept."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _LIST_MARK = re.compile(r"^(?:(?:Step )?\d{1,2}[.):]|[-*•]) +")
 def label(
     examples: Sequence[Example], planner: Planner, environment: Environment, samples: int, temperature: float, seed: int
 ) -> list[Example]:
-    """Each question, with a model-labelled plan if its greedy one or one of `samples` more works. Gold plans stay."""
+    """Return the examples, with a model-labelled plan where the greedy one or a sampled one works. Gold plans stay."""
     open_ = [i for i, e in enumerate(examples) if e.plan is None and e.answers and not lacks_evidence(e)]
     kept: dict[int, Episode] = {}
     for count, heat in ((1, 0.0), (samples, temperature)):
@@ -31,17 +31,17 @@ def label(
 
 
 def lacks_evidence(example: Example) -> bool:
-    """Whether it names evidence that the corpus does not hold, so that a right answer would be luck."""
+    """Whether the example names evidence that the corpus does not hold, so that a right answer would be luck."""
     return bool(example.support_ids) and not example.has_evidence
 
 
 def _unmarked(plan: Plan) -> Plan:
-    """A teacher may number its steps."""
+    """Return the plan without the numbers or bullets that a teacher may put before its steps."""
     return Plan(tuple(_LIST_MARK.sub("", step) for step in plan.steps))
 
 
 def _works(example: Example, episode: Episode) -> bool:
-    """A right answer with none of the known evidence behind it is luck. So is a yes or a no without all of it."""
+    """Whether the answer is right and not luck: it needs some of the known evidence, and a yes or a no needs all."""
     if is_yes_or_no(example.answers[0]) and not (example.supports and _recall(example, episode) == 1):
         return False
     answered = all(step.answer for step in episode.steps)

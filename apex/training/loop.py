@@ -13,38 +13,49 @@ from apex.training.optimizer import Optimizer
 
 
 class Trainer(Protocol):
+    """One training algorithm, which `fit` runs step by step."""
+
     optimizer: Optimizer
+    """The optimizer, whose weights and moments go into checkpoints."""
 
     def step(self, step: int) -> dict[str, float]:
-        """Train on batch `step`, counted from 1. All randomness comes from the seed and `step`."""
+        """Train on batch `step`, counted from 1, and return metrics. All randomness comes from the seed and `step`."""
 
     def validate(self) -> dict[str, float]:
-        """Metrics on `val`. The weights with the highest `val_score` are kept."""
+        """Return metrics on `val`. The weights with the highest `val_score` are kept."""
 
     def snapshot(self) -> Any:
-        """Whatever else a later step depends on, as JSON data."""
+        """Return whatever a later step depends on besides the optimizer's state, as JSON data."""
 
-    def restore(self, snapshot: Any) -> None: ...
+    def restore(self, snapshot: Any) -> None:
+        """Go back to the state that `snapshot` returned."""
 
 
 class Observer(Protocol):
-    def begin(self, after_step: int, total_steps: int) -> None:
-        """Training goes on after this step; whatever was recorded past it is void. -1 at a fresh start."""
+    """A receiver of the training loop's progress and metrics."""
 
-    def record(self, step: int, metrics: Mapping[str, float]) -> None: ...
+    def begin(self, after_step: int, total_steps: int) -> None:
+        """Note that training goes on after this step, or -1 at a fresh start. Any later records are out of date."""
+
+    def record(self, step: int, metrics: Mapping[str, float]) -> None:
+        """Record the metrics of one step."""
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long to train, and how often to validate."""
+
     steps: int
     validate_every: int = 0
-    """0 makes no choice on `val`, and keeps the last weights."""
+    """The number of steps between validations. 0 never validates, and keeps the last weights."""
     patience: int = 0
     """Stop after this many validations without a new best. 0 never stops early."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How training ended: its last step, the step whose weights were kept, and whether patience ran out."""
+
     steps: int
     chosen_step: int
     stopped_early: bool

@@ -1,5 +1,4 @@
-"""Losses, as pure functions. Each is a weighted sum over tokens, with weights set by the whole batch, so that
-micro-batches add up."""
+"""Losses, as pure functions. Each is a sum over tokens, weighted by the whole batch, so that micro-batches add up."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,19 +14,19 @@ Ratio = Literal["token", "sequence"]
 
 @dataclass(frozen=True)
 class PolicyTokens:
-    """What a policy loss reads: the sampled tokens of some whole turns, end to end. Each field is [tokens]."""
+    """The input of a policy loss: the sampled tokens of some whole turns, end to end. Each field is [tokens]."""
 
     logprobs: Tensor
-    """Under the present weights. This is the one field with a gradient."""
+    """The log-probs under the present weights. This is the one field with a gradient."""
     old_logprobs: Tensor
-    """Under the weights that sampled them."""
+    """The log-probs under the weights that sampled the tokens."""
     advantages: Tensor
     weights: Tensor
     """What each token counts in the whole batch's loss. Sum with these, and take no mean, so that micro-batches add."""
     turns: Tensor
     """The number of each token's turn, from 0."""
     reference_logprobs: Tensor | None = None
-    """Under the weights that RL began with, if `rl.kl_weight` is above 0."""
+    """The log-probs under the weights that RL began with, if `rl.kl_weight` is above 0."""
 
 
 PolicyLoss = Callable[[PolicyTokens], tuple[Tensor, Mapping[str, Tensor]]]
@@ -45,7 +44,7 @@ def linear_in_advantage(loss: F) -> F:
 
 
 def token_weights(lengths: Sequence[int], average: Average, longest: int) -> list[float]:
-    """For each turn of a batch, what one of its tokens counts in the loss. `longest` is the most a turn may have."""
+    """Return the weight in the loss of one token of each turn. `longest` is the most tokens that a turn may have."""
     divisors = {
         "token": [sum(lengths)] * len(lengths),
         "sequence": [len(lengths) * length for length in lengths],
@@ -80,21 +79,21 @@ def kl_estimate(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:
 
 
 def importance_weights(trainer_logprobs: Tensor, engine_logprobs: Tensor, cap: float) -> Tensor:
-    """[tokens]: how much likelier the trainer finds each token than did the engine that drew it, at most `cap`."""
+    """Return how much likelier the trainer finds each token than did the engine that drew it, at most `cap`."""
     return (trainer_logprobs - engine_logprobs).exp().clamp(max=cap)
 
 
 def _turn_means(values: Tensor, turns: Tensor) -> Tensor:
-    """[tokens]: each token gets the mean over its turn."""
+    """Return, for each token, the mean of `values` over its turn."""
     return torch.zeros_like(values).scatter_reduce(0, turns, values, "mean", include_self=False)[turns]
 
 
 def imitation_loss(logprobs: Tensor, batch_tokens: int) -> Tensor:
-    """Cross-entropy, from [tokens] log-probs of the demonstrations."""
+    """Return a micro-batch's share of the cross-entropy, from the [tokens] log-probs of its demonstrations."""
     return -logprobs.sum() / batch_tokens
 
 
 def dpo_loss(logprobs: Tensor, reference: Tensor, beta: float, imitation: float = 0.0) -> Tensor:
-    """[pairs], from [pairs, 2] log-probs of the chosen and the rejected step, under the policy and its reference."""
+    """Return each pair's loss, from the policy's and the reference's [pairs, 2] log-probs of chosen and rejected."""
     chosen, rejected = (logprobs - reference).T
     return torch.nn.functional.softplus(beta * (rejected - chosen)) - imitation * logprobs[:, 0]

@@ -1,4 +1,4 @@
-"""What the trainers that go through a fixed set of items have in common."""
+"""The base of the trainers that go through a fixed set of items, such as SFT and DPO."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,12 @@ from apex.training.optimizer import Optimizer, OptimizerSettings
 
 @dataclass(frozen=True)
 class OfflineSettings:
+    """The settings that every trainer over a fixed set of items has."""
+
     optimizer: OptimizerSettings
     tuning: Tuning = Tuning()
     epochs: float = 1.0
-    """At most this many passes. 0 skips the stage."""
+    """The most passes over the items. 0 skips the stage."""
     decay: bool = False
     """Whether the learning rate falls to 0 over `epochs`. It suits a stage that is not expected to stop early."""
     batch_size: int = 8
@@ -30,6 +32,8 @@ class OfflineSettings:
 
 
 class OfflineTrainer:
+    """A base `Trainer` that draws batches from a fixed set of items. A subclass adds `step`."""
+
     schedule: Schedule
 
     def __init__(
@@ -54,14 +58,14 @@ class OfflineTrainer:
         raise ValueError("its schedule makes no choice on val")
 
     def snapshot(self) -> None:
-        """The weights and the step say it all."""
+        """Return nothing, since the weights and the step are the whole state."""
 
     def restore(self, snapshot: None) -> None:
-        """See `snapshot`."""
+        """Do nothing, since the snapshot is empty."""
 
     def _batch(self, step: int) -> list[int]:
         return self._order.batch(step, self._offline.batch_size)
 
     def _passes(self, turns: Sequence[Turn]) -> Iterator[list[int]]:
-        """The positions of this member's turns, a micro-batch at a time."""
+        """Yield the positions of this worker's turns, a micro-batch at a time."""
         return self._workers.passes(self._scorer.split(turns, self._offline.optimizer.micro_batch_tokens))

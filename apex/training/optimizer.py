@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class OptimizerSettings:
+    """The settings of AdamW, its warm-up, gradient clipping and gradient accumulation."""
+
     learning_rate: float
     warmup_steps: int = 0
     weight_decay: float = 0.0
@@ -30,13 +32,15 @@ class OptimizerSettings:
 
 
 class Optimizer:
+    """AdamW over a model's trainable weights, with its learning rate schedule."""
+
     def __init__(self, model: LanguageModel, settings: OptimizerSettings, decay_steps: float = math.inf) -> None:
         """The learning rate falls in a straight line, to 0 after `decay_steps`."""
         self._weights, self._settings, self._decay_steps = model.trainable(), settings, decay_steps
         self._adam = torch.optim.AdamW(self._weights.values(), weight_decay=settings.weight_decay, fused=True)
 
     def apply(self, step: int) -> dict[str, float]:
-        """Apply and clear the accumulated gradient. `step` counts from 1."""
+        """Apply and clear the accumulated gradient, and return metrics. `step` counts from 1."""
         rate = self._settings.learning_rate * min(1.0, step / (self._settings.warmup_steps + 1))
         rate *= max(0.0, 1 - (step - 1) / self._decay_steps)
         self._adam.param_groups[0]["lr"] = rate
@@ -49,15 +53,17 @@ class Optimizer:
         return {"learning_rate": rate, "grad_norm": norm, "skipped_updates": float(not math.isfinite(norm))}
 
     def copy_weights(self) -> dict[str, Tensor]:
+        """Return a copy of the trainable weights on the CPU."""
         return {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
 
     @torch.no_grad()
     def load_weights(self, weights: dict[str, Tensor]) -> None:
+        """Set the trainable weights to those that `copy_weights` returned."""
         for name, weight in self._weights.items():
             own_part(weight).copy_(own_part(weights[name]))
 
     def state(self) -> dict[str, Tensor]:
-        """The very tensors, so a checkpoint is loaded by filling them."""
+        """Return the weights and moments themselves, and not copies, so that filling them loads a checkpoint."""
         tensors: dict[str, Tensor] = {}
         for name, weight in self._weights.items():
             if not (moments := self._adam.state[weight]):

@@ -1,5 +1,7 @@
-"""Every way in which a step's search can go. The executor is greedy, so each is run once, in batches, and a controller
-is then trained on the record."""
+"""Records every way in which a step's search can go, so that a search controller can train on the record.
+
+The executor is greedy, so each way is run only once, in batches.
+"""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -12,7 +14,7 @@ from apex.training.trajectories import GoldTask
 
 
 def explore(executor: SearchExecutor, golds: Sequence[GoldTask], retriever: Retriever) -> list[Outcome]:
-    """A tree per step, with 2^max_rounds - 1 nodes."""
+    """Return, for each step, the tree of its outcomes under every move. It has 2^max_rounds - 1 nodes."""
     roots: list[dict[Move, Outcome]] = [{} for _ in golds]
     level = [(gold, Search(gold.task), Move.AGAIN, root) for gold, root in zip(golds, roots, strict=True)]
     while level:
@@ -26,7 +28,7 @@ def explore(executor: SearchExecutor, golds: Sequence[GoldTask], retriever: Retr
 
 
 def follow(controller: Controller, trees: Sequence[Outcome], search_cost: float) -> dict[str, float]:
-    """Means over the steps. The reward is F1 less the cost of the searches after the first."""
+    """Return the controller's mean results on the trees. The reward is F1 less the cost of searches after the first."""
     ends, searches = list(trees), [1] * len(trees)
     active = [i for i, end in enumerate(ends) if end.after]
     while active:

@@ -34,17 +34,19 @@ from apex.training.losses import (
 from apex.training.optimizer import Optimizer, OptimizerSettings
 
 _CANCELLED = 1e-12
-"""What rounding leaves of a group's advantages, where all its episodes have the turn."""
+"""A mean advantage below this is rounding error, as where all of a group's episodes have the same turn."""
 
 
 @dataclass(frozen=True)
 class UpdateSettings:
+    """The settings of the gradient steps on one batch of rollouts."""
+
     optimizer: OptimizerSettings
     temperature: float = 1.0
     average: Average = "token"
     """The loss is a mean over the batch's tokens; over each turn's and then the turns; or a sum over a constant."""
     kl_weight: float = 0.0
-    """The reference is the planner as RL found it. 0 needs no reference."""
+    """The weight of the KL divergence from the policy as it was before RL. 0 needs no reference model."""
     updates_per_batch: int = 1
     importance_cap: float = 2.0
     """Where an engine samples from a copy of the model, a token counts by the ratio of the trainer's probability to the
@@ -64,7 +66,7 @@ class UpdateSettings:
 class _Sample(NamedTuple):
     turn: Turn
     advantages: tuple[float, ...]
-    """One for each of its tokens."""
+    """An advantage for each of the turn's tokens."""
     weight: float
 
 
@@ -81,7 +83,7 @@ def _merged(samples: Sequence[_Sample]) -> list[_Sample]:
 
 
 class PolicyUpdate:
-    """Applies a policy loss, and a KL term if there is one, to a batch of turns with their advantages."""
+    """An update that applies a policy loss, and a KL term if there is one, to turns with their advantages."""
 
     def __init__(
         self,
@@ -116,13 +118,16 @@ class PolicyUpdate:
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
-        """Turns that are sampled in here need no forward pass in the next call's first update."""
+        """Cache the activations of the turns sampled in the block, to spare the next update their forward pass."""
         self._activations = ActivationCache(self._model, self._settings.replay_tokens) if self._replays else None
         with self._activations.recording() if self._activations else nullcontext():
             yield
 
     def __call__(self, turns: Sequence[Turn], advantages: Advantages, step: int, longest: int = 1) -> dict[str, float]:
-        """`longest` is the cap on a turn's tokens. Metrics other than `replayed_tokens` are means over the updates."""
+        """Update the weights, and return metrics. All but `replayed_tokens` are means over the batch's updates.
+
+        `longest` is the most tokens that a turn may have.
+        """
         activations, self._activations = self._activations, None
         weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest)
         samples = [
@@ -156,7 +161,7 @@ class PolicyUpdate:
         return dict(totals) | (self._gaps(rest) if self._off_policy and samples else {})
 
     def _gaps(self, batches: Sequence["_MicroBatch"]) -> dict[str, float]:
-        """Between the trainer's log-probs and the engine's, over the tokens that were trained on."""
+        """Measure how far the trainer's log-probs are from the engine's, over the tokens that were trained on."""
         gaps = torch.cat([b.old_logprobs - b.engine_logprobs for b in batches if b.old_logprobs is not None])
         capped = gaps.exp() > (self._settings.importance_cap or math.inf)
         sums = self._workers.sum(torch.stack([gaps.abs().sum(), capped.sum(), torch.ones_like(gaps).sum()]))

@@ -22,54 +22,58 @@ from apex.training.grpo_settings import GrpoSettings
 
 
 class Policy(Protocol):
-    """Whatever samples the episodes that RL trains on, such as a `Planner` or a `ChainPolicy`."""
+    """A sampler of the episodes that RL trains on, such as a `Planner` or a `ChainPolicy`."""
 
     max_new_tokens: int
+    """The most tokens that one turn may have."""
     runs_its_plans: bool
+    """Whether its episodes come already executed."""
 
     def plan(
         self, questions: Sequence[str], samples: int = 1, temperature: float = 0.0, seed: int = 0
-    ) -> list[Episode]: ...
+    ) -> list[Episode]:
+        """Return `samples` episodes for each question, in order."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """All that an update needs of a step's rollouts."""
+    """The part of a step's rollouts that the update needs."""
 
     turns: list[Turn]
     advantages: Advantages
-    """For each turn, one number, or one for each of its tokens."""
+    """For each turn, either one advantage, or one for each of its tokens."""
     longest: int
-    """The cap on a turn's tokens."""
+    """The most tokens that a turn may have."""
     metrics: dict[str, float]
 
     @classmethod
     def from_json(cls, turns: list[dict[str, Any]], **rest: Any) -> "Batch":
+        """Rebuild a batch from its fields as JSON data."""
         ids = ("prompt_ids", "ids", "logprobs")
         return cls([Turn(turn["role"], *(tuple(turn[key]) for key in ids)) for turn in turns], **rest)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What the planner is trained on."""
+    """The questions, reward and environment on which a policy is trained."""
 
     train: Sequence[Example]
     val: Sequence[Example]
     reward: Reward
     environment: Environment | None = None
-    """Needed only by a reward with an execution term."""
+    """The environment that runs plans. Only a reward with an execution term needs it."""
     credit: Credit | None = None
     """Gives training's plans gold answers for `#k`. Validation, like evaluation, gets none."""
 
     def with_evidence(self) -> "Problem":
-        """For a policy that runs every plan. Without evidence, it would be trained on its readings of junk."""
+        """Keep only the questions with evidence, or a policy that runs every plan would train on readings of junk."""
         train, val = ([example for example in split if example.has_evidence] for split in (self.train, self.val))
         require(train, "this policy runs its plans, and no training question has its evidence in the corpus; add some")
         return replace(self, train=train, val=val)
 
 
 class Questions:
-    """The questions of each step of RL."""
+    """A sampler of the questions for each step of RL, from those that the reward can judge."""
 
     def __init__(self, examples: Sequence[Example], reward: Reward, settings: GrpoSettings, seed: int) -> None:
         self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
@@ -80,11 +84,12 @@ class Questions:
         self._order = EpochSampler(len(self._usable), seed, groups, [example.weight for example in self._usable])
 
     def batch(self, step: int) -> list[Example]:
+        """Return the questions of a step, counted from 1."""
         return [self._usable[i] for i in self._order.batch(step, self._size)]
 
 
 class Collector:
-    """A trainer uses its methods alone, so it may be in another process."""
+    """A source of scored rollouts for RL. A trainer uses only its methods, so it may be in another process."""
 
     def __init__(
         self,
@@ -106,7 +111,7 @@ class Collector:
         self._val = self._ration([example for example in problem.val if self._reward.judges(example)])
 
     def collect(self, step: int, questions: Sequence[Example] = ()) -> Batch:
-        """For these questions, or else the step's own."""
+        """Sample, run and score a group of rollouts for each of these questions, or else of the step's own."""
         settings, questions, clock = self._settings, questions or self._questions.batch(step), [time.perf_counter()]
         examples = [example for example in self._ration(questions) for _ in range(settings.samples)]
         seed = derive_seed(self._seed, "sample", step)
@@ -142,18 +147,21 @@ class Collector:
         return Batch(turns, by_turn, self._planner.max_new_tokens, metrics)
 
     def can_validate(self) -> bool:
+        """Whether the reward can judge any question of `val`."""
         return bool(self._val)
 
     def validate(self) -> dict[str, float]:
-        """Greedy plans, under the weights of step 0 so that annealing does not move the yardstick."""
+        """Score greedy plans on `val`, under the reward weights of step 0 so that annealing does not move the score."""
         episodes = self._execute(self._val, self._planner.plan([example.question for example in self._val]))
         summary = _summary(episodes, self._reward.score(self._val, episodes, 0, self._settings.steps))
         return {"val_score": summary.pop("reward")} | {f"val_{key}": value for key, value in summary.items()}
 
     def snapshot(self) -> Any:
+        """Return what the environment remembers, as JSON data."""
         return self._environment.snapshot() if self._environment else None
 
     def restore(self, snapshot: Any) -> None:
+        """Give the environment back what `snapshot` returned."""
         if self._environment:
             self._environment.restore(snapshot)
 
@@ -169,7 +177,7 @@ class Collector:
         return [own.tolist() for own in found]
 
     def _ration(self, examples: Sequence[Example]) -> list[Example]:
-        """Past `execute_share`, a question is treated as one with no evidence."""
+        """Mark the questions past `execute_share` as having no evidence, so that their plans are not run."""
         if self._planner.runs_its_plans:
             return list(examples)
         allowed, rationed = math.ceil(self._settings.execute_share * len(examples)), []
@@ -200,8 +208,11 @@ def _by_turn(episode: Episode, advantage: float | Sequence[float]) -> Advantages
 
 
 def _token_steps(episode: Episode, decode: Callable[[Sequence[int]], str] | None) -> list[int | None]:
-    """A whole plan is one turn, whose separators end its steps. A stepwise planner has two turns for each step: it
-    asks, and then says whether to stop. The executor's tokens, and those of an invalid plan, write no step."""
+    """Return, for each sampled token, the position of the step that it writes, or None.
+
+    A whole plan is one turn, whose separators end its steps. A stepwise planner has two turns for each step: it asks,
+    and then says whether to stop. The executor's tokens, and those of an invalid plan, write no step.
+    """
     planning, steps, last = (
         [turn for turn in episode.turns if turn.role == "planner"],
         list[int | None](),

@@ -18,18 +18,22 @@ from apex.training.offline import OfflineSettings, OfflineTrainer
 
 @dataclass(frozen=True)
 class Demonstration:
+    """One SFT example: a prompt, and the reply that the model should learn to give."""
+
     prompt: str
     target: str
     weight: float = 1.0
-    """How often it is drawn, against the others."""
+    """How often it is drawn, relative to the others."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SftSettings(OfflineSettings):
+    """The settings of an SFT stage."""
+
     share: float = 1.0
     """The share of the usable training questions that the stage sees."""
     validations_per_epoch: int = 1
-    """0 makes no choice on `val`."""
+    """How often each epoch validates. 0 never validates, and keeps the last weights."""
     patience: int = 2
     """Stop after this many validations without a better token accuracy. 0 never stops early."""
 
@@ -41,6 +45,8 @@ class SftSettings(OfflineSettings):
 
 
 class SftTrainer(OfflineTrainer):
+    """A `Trainer` that minimises the cross-entropy of the demonstrations' targets."""
+
     def __init__(
         self,
         model: LanguageModel,
@@ -67,7 +73,7 @@ class SftTrainer(OfflineTrainer):
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        """Chooses on token accuracy: the loss turns up from overconfidence while greedy outputs still improve."""
+        """Score `val` by token accuracy, since overconfidence raises the loss while greedy outputs still improve."""
         sums = [torch.stack([-scores.logprobs.sum(), scores.is_top.sum()]) for scores in self._score(self._val)]
         means = self._workers.sum(torch.stack(sums).sum(0)) / sum(len(turn.ids) for turn in self._val)
         return dict(zip(("val_loss", "val_score"), means.tolist(), strict=True))

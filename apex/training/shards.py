@@ -1,4 +1,4 @@
-"""Tensors that FSDP may have spread over a team."""
+"""Reads tensors that FSDP may have sharded over the workers."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ from torch import Tensor
 
 
 def own_part(tensor: Any) -> Tensor:
+    """Return this worker's shard of a tensor, or the tensor itself if it is not sharded."""
     part: Tensor = tensor.to_local() if hasattr(tensor, "to_local") else tensor
     return part
 
 
 def whole(tensor: Any) -> Tensor:
-    """Every member must ask for it."""
+    """Return the whole of a tensor that may be sharded. Every worker must make this call."""
     gathered: Tensor = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
     return gathered

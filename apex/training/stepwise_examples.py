@@ -11,12 +11,13 @@ from apex.training.gold_chains import OtherRelations, gold_chain, has_chain, pre
 from apex.training.sft import Demonstration
 
 Lesson = Literal["next", "stop", "guess"]
+"""A kind of SFT example, named after the prompt that it trains."""
 
 
 def chain_examples(
     example: Example, chain: State, enough: int, prompts: StepwisePrompts, kinds: Collection[Lesson]
 ) -> list[Demonstration]:
-    """The chain answers the question from its first `enough` steps on."""
+    """Return an SFT example of each kind for each step of a chain, whose first `enough` steps answer the question."""
     shown = []
     for done, step in enumerate(chain.steps, 1):
         after = prefix(chain, done)
@@ -35,7 +36,10 @@ def chain_examples(
 def gold_examples(
     examples: Sequence[Example], prompts: StepwisePrompts, kinds: Collection[Lesson], setbacks: float, seed: int
 ) -> list[Demonstration]:
-    """For the share `setbacks` of the steps, the gold one is also shown as what follows a wrong one that failed."""
+    """Return the SFT examples of the gold chains.
+
+    For the share `setbacks` of the steps, the gold step is also shown as what follows a wrong one that failed.
+    """
     random, other, shown = Random(seed), OtherRelations(examples), list[Demonstration]()
     for example in filter(has_chain, examples):
         chain = gold_chain(example)

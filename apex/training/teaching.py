@@ -12,6 +12,8 @@ from apex.training.trajectories import gold_facts
 
 @dataclass(frozen=True)
 class Lesson:
+    """A task for the teacher, with its right answers. With `composes`, the task is to compose the final answer."""
+
     task: Task
     answers: tuple[str, ...]
     weight: float
@@ -19,7 +21,7 @@ class Lesson:
 
 
 def lessons(examples: Sequence[Example], settings: ExecutorSettings) -> list[Lesson]:
-    """Gold steps and their composition. A question that lacks them is one step. No evidence need be known."""
+    """Return the teacher's tasks: each gold step and their composition, or else the question. None needs evidence."""
     found = []
     for e in examples:
         if e.plan and e.steps and all(step.answer for step in e.steps):
@@ -37,7 +39,7 @@ def lessons(examples: Sequence[Example], settings: ExecutorSettings) -> list[Les
 def teach(
     given: Sequence[Lesson], teacher: Engine, retriever: Retriever, student: Vocabulary, settings: ExecutorSettings
 ) -> list[list[Demonstration]]:
-    """For each lesson, every prompt with the teacher's reply, or nothing if its answer was wrong."""
+    """Return, for each task, every prompt with the teacher's reply, or nothing if the teacher's answer was wrong."""
     notes = _Notes(teacher, student)
     executor = SearchExecutor(notes, settings)
 
@@ -57,7 +59,7 @@ def teach(
 
 
 class _Notes:
-    """The teacher, asked nothing twice. Passages are cut as they will be for the student."""
+    """An engine that caches the teacher's replies and logs each prompt. It cuts passages as the student will."""
 
     def __init__(self, teacher: Engine, student: Vocabulary) -> None:
         self._teacher, self.clip, self.can_write = teacher, student.clip, student.can_write

@@ -1,4 +1,4 @@
-"""A team of several processes, over torch's DDP or FSDP2."""
+"""Trains one model on several workers, with torch's DDP or FSDP2."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -24,6 +24,8 @@ _FILLER = Turn("", (0, 0), (0,))
 
 
 class TorchDistributed(DistributedContext):
+    """A `DistributedContext` whose workers are the processes of torch's default process group."""
+
     def __init__(self, strategy: Strategy, activation_checkpointing: bool = False) -> None:
         """The members are those of torch's default process group."""
         super().__init__(activation_checkpointing)
@@ -47,7 +49,7 @@ class TorchDistributed(DistributedContext):
         return _SharedScorer(scorer, self)
 
     def passes(self, batches: Sequence[T]) -> Iterator[T]:
-        """DDP adds up gradients over the team in the last pass alone. FSDP does in each, to keep them sharded."""
+        """Yield the micro-batches. DDP syncs gradients in the last alone, and FSDP in each, to keep them sharded."""
         whole = next((root for root in self.roots.values() if isinstance(root, DistributedDataParallel)), None)
         for number, batch in enumerate(batches, 1):
             with whole.no_sync() if whole and number < len(batches) else nullcontext():
@@ -71,7 +73,7 @@ class TorchDistributed(DistributedContext):
 
 
 class _Root(torch.nn.Module):
-    """DDP and FSDP hook into a module's forward pass. A scorer calls the network's parts, so it runs inside this."""
+    """A module that runs a scorer in its forward pass, where DDP and FSDP hook in. A scorer calls the parts itself."""
 
     def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
@@ -83,8 +85,11 @@ class _Root(torch.nn.Module):
 
 
 def _shard(model: LanguageModel, root: _Root, members: int) -> None:
-    """Every member must gather the same units equally often. So what a scorer may call more or less often stays with
-    the root: an encoder, the output layer, and the block that holds T5's position bias."""
+    """Shard the network with FSDP, block by block.
+
+    Every worker must gather the same units equally often. So what a scorer may call more or less often stays with the
+    root: an encoder, the output layer, and the block that holds T5's position bias.
+    """
     mesh = init_device_mesh(model.device.type, (members,))
     precision = MixedPrecisionPolicy(model.dtype, torch.float32, cast_forward_inputs=False)
     for block in blocks_of(model.network.get_decoder() if model.encoder_decoder else model.network):
@@ -98,7 +103,7 @@ class _SharedScorer:
         self._scorer, self._workers = scorer, workers
 
     def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
-        """Every member gets as many micro-batches, if need be empty ones, or the others would wait for it for ever."""
+        """Return this worker's micro-batches, padded with empty ones to the same count as the others', or they hang."""
         workers, order = self._workers, sorted(range(len(turns)), key=lambda position: turns[position].prompt_ids)
         shares: list[list[int]] = [[] for _ in range(workers.size)]
         total, done = sum(len(turn.prompt_ids) + len(turn.ids) for turn in turns), 0

@@ -21,7 +21,7 @@ class GoldTask:
     task: Task
     answer: str
     evidence: frozenset[str]
-    """Passage ids. Empty for a step that only compares earlier answers."""
+    """The ids of the step's gold passages. A step that only compares earlier answers has none."""
     weight: float = 1.0
     sources: tuple[Passage, ...] = ()
     """The passages of `evidence`."""
@@ -33,8 +33,10 @@ class GoldTask:
         return any(p.id in self.evidence or states(p, self.task.text, self.answer, self.sources) for p in passages)
 
     def is_answered_by(self, passages: Sequence[Passage], shown: Sequence[str]) -> bool | None:
-        """Whether a reader can answer from `shown`, the passages as its prompt has them. None where neither an answer
-        nor a refusal is sure to be right: the answer's words stand in another context, or the page spells it otherwise.
+        """Whether a reader can answer from `shown`, the passages as its prompt has them.
+
+        It is None where neither an answer nor a refusal is sure to be right: the answer's words stand in another
+        context, or the page spells it otherwise.
         """
         unsure = False
         for passage, text in zip(passages, shown, strict=True):
@@ -52,26 +54,30 @@ class GoldTask:
 
 @dataclass(frozen=True)
 class Trajectories:
+    """The executor's SFT examples, with counts of how the searches behind them went."""
+
     demonstrations: list[Demonstration]
     steps: int
     misses: int
-    """Steps whose first search did not bring the evidence."""
+    """The number of steps whose first search did not bring the evidence."""
     mended: int
-    """Misses for which some later query did."""
+    """The number of misses for which a later query brought it."""
 
 
 def teaches_executor(example: Example) -> bool:
+    """Whether the example has evidence in the corpus and an answer for every step, so the executor can train on it."""
     return example.has_evidence and any(s.evidence for s in example.steps) and all(s.answer for s in example.steps)
 
 
 def gold_facts(example: Example) -> list[Fact]:
+    """Return each gold step with its gold answer, and with earlier answers filled in for `#k`."""
     answers = {number: step.answer for number, step in enumerate(example.steps, 1)}
     steps = example.plan.steps if example.plan else ()
     return [Fact(fill(text, {k: answers[k] for k in range(1, n)}), answers[n]) for n, text in enumerate(steps, 1)]
 
 
 def gold_tasks(examples: Sequence[Example]) -> list[GoldTask]:
-    """The distinct steps of those examples that have plan, sub-answers and evidence."""
+    """Return the distinct steps of those examples that have a plan, sub-answers and evidence."""
     tasks: dict[Fact, GoldTask] = {}
     for example in filter(teaches_executor, examples):
         facts = gold_facts(example)
@@ -85,7 +91,7 @@ def gold_tasks(examples: Sequence[Example]) -> list[GoldTask]:
 def build_trajectories(
     examples: Sequence[Example], retriever: Retriever, vocabulary: Vocabulary, settings: ExecutorSettings
 ) -> Trajectories:
-    """`vocabulary` cuts passages to length, as it will when the executor runs."""
+    """Search for each gold step, and build the executor's SFT examples. `vocabulary` cuts passages as in a run."""
     prompts, tasks = settings.prompts, gold_tasks(examples)
     shown = [
         Demonstration(
@@ -133,7 +139,7 @@ def build_trajectories(
 
 
 def candidate_queries(task: Task) -> list[str]:
-    """In order of preference. The step itself comes first: with seen passages dropped, it brings the next best."""
+    """Return queries to retry, best first. The first is the step itself, which brings the next best unseen passages."""
     names = _NAME.findall(task.text)
     others = [name for name in _NAME.findall(task.question) if name not in task.text]
     earlier = [name for fact in task.known for name in _NAME.findall(fact.question) if name not in task.text]
@@ -142,7 +148,7 @@ def candidate_queries(task: Task) -> list[str]:
 
 
 def _best_retries(missed: Sequence[tuple[GoldTask, Search]], retriever: Retriever, passages: int) -> list[Search]:
-    """Each search after one more round, by the first candidate query that really brings the evidence, if any does."""
+    """Return each search after one more round, by the first candidate query that brings the evidence, if any does."""
     candidates = [candidate_queries(gold.task) for gold, _ in missed]
     best: dict[int, Search] = {}
     for rank in range(max(map(len, candidates), default=0)):

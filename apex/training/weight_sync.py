@@ -1,4 +1,4 @@
-"""Getting a model's new weights out: to the engine that samples for it, and into the folder of the trained model."""
+"""Sends a model's new weights to the engine that samples for it, and to the folder of the trained model."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -15,7 +15,7 @@ from apex.training.shards import whole
 
 
 class WeightSync:
-    """For an engine that holds a copy of the model. Weights travel as files in `folder`, which both must see."""
+    """A callable that updates an engine's copy of the model. Weights travel as files in `folder`, which both see."""
 
     def __init__(
         self, model: LanguageModel, engine: UpdatableEngine, folder: Path, workers: DistributedContext | None = None
@@ -24,7 +24,7 @@ class WeightSync:
         self._version = 0
 
     def __call__(self) -> None:
-        """The engine must be idle."""
+        """Send the present weights to the engine, which must be idle."""
         model = self._model
         named = model.trainable().items() if model.has_adapters else model.network.named_parameters()
         weights = _gathered(named, model.dtype, self._workers)
@@ -38,7 +38,7 @@ class WeightSync:
 def save_trained(
     model: LanguageModel, folder: Path, workers: DistributedContext, untrained: Callable[[], LanguageModel]
 ) -> None:
-    """Shards are put together in `untrained()`: the model as it began, with the same weights trainable."""
+    """Save a trained model. Shards are put together in `untrained()`, a fresh model with the same trainable weights."""
     weights = model.trainable()
     if any(hasattr(weight, "full_tensor") for weight in weights.values()):
         gathered = _gathered(weights.items(), torch.float32, workers)
@@ -52,6 +52,6 @@ def save_trained(
 def _gathered(
     named: Iterable[tuple[str, Tensor]], dtype: torch.dtype, workers: DistributedContext
 ) -> dict[str, Tensor]:
-    """On the leader's CPU, one at a time."""
+    """Gather the weights on the CPU of rank 0, one at a time. Other ranks get none."""
     weights = ((name, whole(weight.detach())) for name, weight in named)
     return {name: weight.to("cpu", dtype) for name, weight in weights if workers.is_main}

@@ -1,4 +1,4 @@
-"""Making each question's right and wrong plans, and comparing what a reward pays for them."""
+"""Makes each question's right and wrong plans, and compares what a reward pays for them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,13 +21,13 @@ from apex.io.reading import read_by_id
 SCHEME = "(scheme)"
 HARMLESS = ("reworded", "reordered")
 Variants = dict[str, dict[int, Plan]]
-"""By kind of change, and then by the question's position."""
+"""Changed plans, by the kind of change and then by the question's position."""
 _STRANGERS = 32
 _TIE = 1e-9
 
 
 def read_rewordings(path: Path, examples: Sequence[Example], encoding: str | None = None) -> dict[str, Plan]:
-    """By id. A line has `id`, and a right plan in other words as `plan`."""
+    """Read reworded plans by id. Each line has `id`, and a right plan in other words as `plan`."""
     known, plans = {example.id for example in examples}, {}
     for key, record in read_by_id(path, {"plan"}, encoding):
         steps = record.texts("plan")
@@ -45,7 +45,7 @@ def read_rewordings(path: Path, examples: Sequence[Example], encoding: str | Non
 
 
 def variants(examples: Sequence[Example], rewordings: Templates | Mapping[str, Plan], seed: int = 0) -> Variants:
-    """Damage is done to the gold wording. Given rewordings, there must be one for each example."""
+    """Return the gold plans, and each harmless and damaging change to them. Given rewordings must cover them all."""
     found: Variants = {kind: {} for kind in ("gold", *HARMLESS, *DAMAGES)}
     keys = list(map(step_keys, examples))
     for i, example in enumerate(examples):
@@ -74,7 +74,7 @@ def audit(
     environment: Environment | None = None,
     report: Callable[[int, int, str], None] | None = None,
 ) -> dict[str, Any]:
-    """A damaged plan is set against the reworded one, and a harmless change against the gold plan.
+    """Compare the reward of each damaged plan with the reworded plan's, and of each harmless change with the gold's.
 
     With no `environment`, terms that need execution are left out. The scheme has the weights of step 0.
     """
@@ -111,7 +111,10 @@ def audit(
 
 
 def _figures(pairs: Sequence[tuple[float, float]]) -> dict[str, float | None]:
-    """A ratio of sums: a mean of ratios would be ruled by the questions where the right plan earns next to nothing."""
+    """Return the share of the right plans' reward that the changed plans keep, and how often the right plan wins.
+
+    The share is a ratio of sums: a mean of ratios would be ruled by questions whose right plan earns next to nothing.
+    """
     whole = fsum(right for _, right in pairs)
     return {
         "kept": fsum(changed for changed, _ in pairs) / whole if whole > 0 else None,

@@ -1,4 +1,4 @@
-"""An audit as tables of text."""
+"""Lays out an audit as tables of text."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,8 @@ from apex.analysis.tables import Table
 
 
 def audit_tables(audit: Mapping[str, Any]) -> list[Table]:
+    """Return a table of the harmless changes and a table of the damaging ones."""
+
     def rows(harmless: bool) -> list[tuple[str, ...]]:
         return [
             (kind.replace("_", " "), str(v["n"]), *(_cell(f, harmless) for f in (*v["terms"].values(), v["scheme"])))

@@ -1,4 +1,4 @@
-"""Saying a step in other words, or changing what it asks, by the audit's templates."""
+"""Says a step in other words, or changes what it asks, by the audit's templates."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class _Relation:
 
 
 def _relations() -> list[_Relation]:
-    """The longest pattern first, so that "Who wrote the screenplay of" is not taken for "Who wrote"."""
+    """Return the relations, longest pattern first, so "Who wrote the screenplay of" is not taken for "Who wrote"."""
     rows = [[part.split(" / ") for part in row.split(" | ")] for row in RELATIONS]
     found = [
         _Relation(re.compile("(.+)".join(map(re.escape, wording.split("{}")))), rewordings, wrong)
@@ -37,7 +37,7 @@ _RELATIONS = _relations()
 
 
 def _recognise(step: str) -> tuple[_Relation, str] | None:
-    """The step's relation and subject. A subject in small letters is the rest of a longer question."""
+    """Return the step's relation and subject, if known. A lower-case subject is only the rest of a longer question."""
     for relation in _RELATIONS:
         if (match := relation.pattern.fullmatch(step)) and not match[1][0].islower():
             return relation, match[1]
@@ -45,6 +45,7 @@ def _recognise(step: str) -> tuple[_Relation, str] | None:
 
 
 def reworded(step: str, templates: Templates, random: Random) -> str:
+    """Return the step in other words, or unchanged if no template fits."""
     if known := _recognise(step):
         return random.choice(known[0].rewordings[_HALVES[templates]]).format(known[1])
     for pattern, *rewordings in REWRITES:
@@ -55,6 +56,7 @@ def reworded(step: str, templates: Templates, random: Random) -> str:
 
 
 def with_wrong_relation(step: str, random: Random) -> str | None:
+    """Return the step changed to ask for something else, or None if no template fits."""
     if known := _recognise(step):
         return random.choice(known[0].wrong).format(known[1])
     lowered = step[:1].lower() + step[1:]
@@ -67,7 +69,7 @@ def with_wrong_relation(step: str, random: Random) -> str | None:
 
 
 def entity(step: str, question: str = "") -> str | None:
-    """What the step is about, if it names it. A name in small letters is known by its capitals in the question."""
+    """Return the name that the step is about, if any. A lower-case name is known by its capitals in the question."""
     known = _recognise(step)
     if known and not REFERENCE.search(known[1]):
         return known[1]

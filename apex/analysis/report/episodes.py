@@ -9,13 +9,13 @@ from apex.analysis.comparison import Seeded
 from apex.analysis.predictions import Prediction
 
 _MOST_EPISODES = 12_000
-"""Of an eval set, over all arms and seeds. It keeps the page to some tens of megabytes."""
+"""The most episodes shown of an eval set, over all arms and seeds. It keeps the page to some tens of megabytes."""
 _OF_QUESTION = ("id", "question", "kind", "gold", "gold_plan", "gold_step_answers")
 _OF_EPISODE = ("answer", "plan", "invalid_plan", "em", "f1", "plan_f1", "blame", "reward", "terms", "step_rewards")
 
 
 def browser_data(sets: Mapping[str, Mapping[str, Seeded]]) -> dict[str, Any]:
-    """A view is one row under one seed, with an episode for each of its set's questions. Passages are stored once."""
+    """Return each set's questions and views. A view is one row's episodes under one seed. Passages are stored once."""
     passages: dict[tuple[str, str, str], int] = {}
 
     def episode(line: Prediction) -> dict[str, Any]:

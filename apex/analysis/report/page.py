@@ -1,4 +1,4 @@
-"""Putting the report's sections together."""
+"""Puts the report's sections together."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ class _Section:
 
 
 def run_report(title: str, run: Finished, results: Mapping[str, Any]) -> str:
+    """Return the HTML report of one run."""
     views = {
         name: {row: {run.seed: rows[row]} for row in sorted(rows, key=lambda row: row != run.method)}
         for name, rows in run.sets.items()
@@ -33,6 +34,7 @@ def run_report(title: str, run: Finished, results: Mapping[str, Any]) -> str:
 
 
 def comparison_report(title: str, arms: Arms, comparison: Mapping[str, Any]) -> str:
+    """Return the HTML report of a comparison."""
     sets = comparison["sets"]
     drawn = [plot for name, found in sets.items() for plot in plots.differences(name, found["differences"])]
     drawn += [plot for name, found in sets.items() for plot in plots.against_a_number(name, found["rows"])]

@@ -49,17 +49,20 @@ _BOOKKEEPING = ("stage", "step", "seconds", "tokens", "learning_rate", "grad_nor
 _SWEPT_NUMBER = re.compile(r"(\S+)=(-?\d+(?:\.\d+)?(?:e-?\d+)?)(?!\S)")
 _BLAME_COLOURS = ("#b4532a", "#d9a032", "#4a78b0", "#b0b6bf")
 Curve = dict[int, list[float]]
-"""By step, each seed's value."""
+"""Each seed's value of a metric, by step."""
 
 
 @dataclass
 class Plot:
+    """One figure of the report."""
+
     title: str
     svg: str = ""
-    """In base64."""
+    """The picture, in base64."""
 
 
 def training(arms: Arms) -> list[Plot]:
+    """Plot the training curves: each reward term with its weight, and then each stage's metrics."""
     keys = (key for runs in arms.values() for run in runs for line in run.metrics for key in line)
     terms = [key.removeprefix("reward/") for key in dict.fromkeys(keys) if key.startswith("reward/")]
     panels = [_panel(arms, "rl", f"reward/{term}", f"Reward term: {term}", f"weight/{term}") for term in terms]
@@ -104,7 +107,7 @@ def _curve(runs: Sequence[Finished], stage: str, key: str) -> Curve:
 
 
 def differences(name: str, entries: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:
-    """Of the set's first metric."""
+    """Plot each family's differences with their intervals, in the set's first metric other than exact match."""
     drawn = [entry for entry in entries if entry["ci"] and entry["metric"] != "em"]
     drawn = [entry for entry in drawn if entry["metric"] == drawn[0]["metric"]]
     for family in dict.fromkeys(entry["family"] for entry in drawn):
@@ -123,7 +126,7 @@ def differences(name: str, entries: Sequence[Mapping[str, Any]]) -> Iterator[Plo
 
 
 def pair_labels(pairs: Sequence[str]) -> tuple[list[str], str]:
-    """The rows' labels and the axis's. A side that every pair has goes on the axis, or long names would look alike."""
+    """Return the rows' labels and the axis's. A side that all pairs share goes on the axis, so long names differ."""
     firsts, _, seconds = zip(*(pair.rpartition(" - ") for pair in pairs), strict=True)
     if len(set(seconds)) > 1:
         return _short(pairs), "points"
@@ -131,7 +134,7 @@ def pair_labels(pairs: Sequence[str]) -> tuple[list[str], str]:
 
 
 def against_a_number(name: str, arms: Rows) -> Iterator[Plot]:
-    """The set's first metric against each swept key that has three numbers or more, as in a learning curve."""
+    """Plot the set's first metric against each swept key that has three numbers or more, as in a learning curve."""
     metric = next((metric for metric in metrics_of(arms) if metric != "em"), "")
     swept: dict[str, dict[str, dict[float, Mapping[str, Any]]]] = defaultdict(lambda: defaultdict(dict))
     for arm, found in arms.items():
@@ -154,13 +157,14 @@ def against_a_number(name: str, arms: Rows) -> Iterator[Plot]:
 
 
 def _band(axes: Axes, curve: Mapping[Any, list[float]], colour: str) -> Line2D:
-    """The mean over seeds, on their range."""
+    """Draw the mean over seeds as a line, on a band that shows their range."""
     values = list(curve.values())
     axes.fill_between(list(curve), list(map(min, values)), list(map(max, values)), color=colour, alpha=0.13, lw=0)
     return axes.plot(list(curve), list(map(fmean, values)), "o-" if len(curve) < 12 else "-", c=colour, ms=3)[0]
 
 
 def blame(name: str, rows: Rows) -> Iterator[Plot]:
+    """Plot each row's share of wrong answers as a bar, split by culprit."""
     if not (shares := {row: found["blame"] for row, found in rows.items() if "blame" in found}):
         return
     with _drawing(f"{name}: wrong answers, by blame", 4.6, 1.4 + 0.24 * len(shares)) as (plot, axes):
@@ -177,6 +181,7 @@ def blame(name: str, rows: Rows) -> Iterator[Plot]:
 
 
 def against_tokens(name: str, rows: Rows) -> Iterator[Plot]:
+    """Plot each row's F1 against the tokens that it spends on a question."""
     if len(drawn := {row: found for row, found in rows.items() if "f1" in found and found["tokens"]}) < 2:
         return
     columns = max(1, 56 // (max(map(len, _short(drawn))) + 6))
@@ -192,13 +197,13 @@ def against_tokens(name: str, rows: Rows) -> Iterator[Plot]:
 
 
 def _short(names: Iterable[str]) -> list[str]:
-    """The tables have them in full."""
+    """Shorten long names for a plot. The tables have them in full."""
     return [name if len(name) <= 48 else f"{name[:23]}…{name[-24:]}" for name in names]
 
 
 @contextmanager
 def _drawing(title: str, width: float, height: float) -> Iterator[tuple[Plot, Axes]]:
-    """The plot has its picture once the block ends."""
+    """Yield a plot and the axes to draw on. The plot gets its picture when the block ends."""
     with matplotlib.rc_context(_STYLE):
         plot, figure = Plot(title), Figure(figsize=(width, height), layout="constrained")
         figure.suptitle(title, x=0.02, ha="left", fontsize=10)

@@ -1,4 +1,4 @@
-"""What sampling has already computed, kept so that the update that follows need not compute it again."""
+"""Keeps the activations that sampling has computed, so that the update that follows need not compute them again."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,9 +20,9 @@ _recording: ContextVar["ActivationCache | None"] = ContextVar("recording", defau
 
 
 class ActivationCache:
-    """The output of each block of a decoder-only model, and of each linear layer in it, at up to `tokens` tokens.
+    """A cache of the outputs of a decoder-only model's blocks and their linear layers, for up to `tokens` tokens.
 
-    It holds the first prompts of the first batch that is sampled, and is void once the weights change.
+    It holds the first prompts of the first batch that is sampled, and is invalid once the weights change.
     """
 
     def __init__(self, model: LanguageModel, tokens: int) -> None:
@@ -30,14 +30,14 @@ class ActivationCache:
         blocks = blocks_of(model.network.base_model)
         self.blocks = {block: _linear_layers(block) for block in blocks}
         self.rows: dict[tuple[int, ...], int] = {}
-        """Of the last token of each sequence."""
+        """For each cached sequence, the row that holds its last token."""
         self._outputs: dict[Any, Tensor] = {}
         self._size, self._used, self._kept, self._computed = 0, 0, 0, 0
         self._written: dict[Any, int] = {}
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Record what a `TorchEngine` samples from this model meanwhile. Other engines leave the tape empty."""
+        """Record what a `TorchEngine` samples from this model in the block. Other engines leave the cache empty."""
         with ExitStack() as undo:
             undo.callback(_recording.reset, _recording.set(self))
             for block, layers in self.blocks.items():
@@ -46,18 +46,20 @@ class ActivationCache:
             yield
 
     def holds(self, turn: Turn) -> bool:
+        """Whether the cache has every block's output for all of the turn's tokens."""
         whole = bool(self.blocks) and all(map(self.has, self.blocks))
         return whole and turn.prompt_ids + turn.ids[:-1] in self.rows
 
     def has(self, module: Any) -> bool:
-        """False for one that did not see each token once, in order, such as an expert."""
+        """Whether the module's outputs are cached. It must have seen each token once, in order; an expert does not."""
         return module in self._outputs and self._written[module] == self._used
 
     def take(self, module: Any, rows: Tensor) -> Tensor:
-        """[1, rows, width]. Its memory is freed, so each module is read once."""
+        """Return the module's outputs as [1, rows, width] and free them, so each module can be read only once."""
         return self._outputs.pop(module).index_select(0, rows)[None]
 
     def clear(self) -> None:
+        """Free all cached outputs."""
         self._outputs.clear()
 
     def _start(self, prompts: Sequence[tuple[int, ...]], samples: int, steps: int) -> Decoder:
@@ -74,7 +76,7 @@ class ActivationCache:
 
     @contextmanager
     def _forward(self, kept: int, computed: int) -> Iterator[int]:
-        """Around a forward pass over `computed` tokens, of which the first `kept` go on the tape."""
+        """Wrap a forward pass over `computed` tokens, cache the first `kept`, and yield the first one's row."""
         self._kept, self._computed = kept, computed
         yield self._used
         self._used, self._kept = self._used + kept, 0
@@ -93,7 +95,7 @@ class ActivationCache:
 
 
 class _ActivationCachedDecoder:
-    """Rows are in the prompts' order, so those on the tape are always the first ones."""
+    """A `Decoder` that fills the cache. Rows are in the prompts' order, so the cached ones always come first."""
 
     def __init__(self, decoder: Decoder, activations: ActivationCache, sequences: list[tuple[int, ...]]) -> None:
         self._decoder, self._activations, self._sequences = decoder, activations, sequences
@@ -111,12 +113,12 @@ class _ActivationCachedDecoder:
 
 
 def _linear_layers(block: Any) -> list[Any]:
-    """LoRA's own are too small to be worth keeping."""
+    """Return a block's linear layers, except LoRA's, which are too small to be worth caching."""
     return [m for name, m in block.named_modules() if isinstance(m, torch.nn.Linear | Conv1D) and "lora_" not in name]
 
 
 def paged_decoder(model: LanguageModel, prompts: Sequence[tuple[int, ...]], samples: int, steps: int) -> Decoder:
-    """One that writes to the tape, if an empty one is recording this model."""
+    """Return a paged decoder, which fills the activation cache if an empty one is recording this model."""
     activations = _recording.get()
     if activations and activations.model is model and not activations.rows:
         return activations._start(prompts, samples, steps)

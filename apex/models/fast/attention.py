@@ -12,15 +12,15 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 Layout = Callable[[Any, Tensor, Tensor, Tensor, float | None], Tensor]
-"""From an attention module, its queries, keys and values, each [tokens, heads, width], and its scale, to its output."""
+"""Computes attention from a module, its queries, keys and values, each [tokens, heads, width], and its scale."""
 
 _NAME = "apex_packed"
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-"""cuDNN's is left out: it builds a plan for every new shape, and here shapes seldom repeat."""
+"""cuDNN's kernel is left out: it builds a plan for every new shape, and here shapes seldom repeat."""
 
 
 def accept_layouts(network: Any) -> bool:
-    """Let the network's forward pass take `layout=`, if it can. Without that argument it works as before."""
+    """Let the network's forward pass take an optional `layout=`, and return whether the network supports that."""
     configs = [module.config for module in network.modules() if hasattr(module, "config")]
     if any(getattr(config, "_attn_implementation", None) not in ("sdpa", _NAME) for config in configs):
         return False
@@ -30,7 +30,7 @@ def accept_layouts(network: Any) -> bool:
 
 
 def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None) -> Tensor:
-    """Fused attention within blocks. The output has the shape of `query`, [blocks, queries, heads, width].
+    """Compute fused attention within blocks. The output has the shape of `query`, [blocks, queries, heads, width].
 
     `keys` and `values` are [blocks, key heads, keys, width]. Heads that share a key head go in as more queries, so no
     key is copied for them; `bias` is therefore [blocks, 1 or key heads, queries * heads per key head, keys].
@@ -43,7 +43,7 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
 
 
 def mask_bias(visible: Tensor, config: Any, dtype: torch.dtype) -> Tensor:
-    """[blocks, queries or 1, keys] of booleans as the bias for `attend`."""
+    """Turn a boolean mask of [blocks, queries or 1, keys] into the bias for `attend`."""
     bias = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)[:, None]
     heads = config.num_attention_heads
     sharing = heads // (getattr(config, "num_key_value_heads", None) or heads)

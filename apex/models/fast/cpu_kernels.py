@@ -1,4 +1,4 @@
-"""The same arithmetic on CPU, by faster kernels."""
+"""Faster CPU kernels that do the same arithmetic as torch's defaults."""
 
 import ctypes
 import os
@@ -10,13 +10,13 @@ from transformers.activations import NewGELUActivation
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _GOOD_ROWS = (2, 4, 8, 16, 24, *range(32, 129, 16))
-"""Whole tiles of the BLAS: 32 rows take little more than half the time of 31."""
+"""Row counts that fill whole tiles of the BLAS: 32 rows take little more than half the time of 31."""
 _CACHED_OUTPUTS = 4096
 """A wider product goes in parts, so that each is transposed while it is still in the cache."""
 
 
 class _DecodingLinear(torch.nn.Linear):
-    """For a few rows, the BLAS is half as fast again with the weight as its left operand, which it does not copy."""
+    """A linear layer for few rows: the BLAS is 1.5 times as fast with the weight, uncopied, as its left operand."""
 
     def forward(self, input: Tensor) -> Tensor:
         plain = torch.is_grad_enabled() or not input.is_cpu or torch.is_autocast_enabled("cpu")
@@ -35,6 +35,7 @@ class _DecodingLinear(torch.nn.Linear):
 
 
 def use_fast_kernels(network: torch.nn.Module) -> None:
+    """Switch the network's linear layers and GELU activations to the faster kernels, in place."""
     for module in network.modules():
         if type(module) is torch.nn.Linear:
             module.__class__ = _DecodingLinear

@@ -1,4 +1,4 @@
-"""A decoding step as a CUDA graph: one launch, where the eager step makes a thousand."""
+"""Runs a decoding step as a CUDA graph, which takes one kernel launch where the eager step takes a thousand."""
 
 import logging
 from collections.abc import Callable
@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class GraphedStep:
-    """The first call runs `step`, the second records it, and from then on it is replayed.
+    """A callable that runs `step` on its first call, records it on the second, and from then on replays it.
 
     `step` must keep its shapes, change its state in place, and never read a value back to the host.
     """
@@ -33,7 +33,7 @@ class GraphedStep:
 
 
 class _Recorder:
-    """Each graph takes over the memory of the one before, which must not be replayed again.
+    """A recorder of graphs. Each graph takes over the memory of the one before, which must not be replayed again.
 
     `torch.cuda.graph` would make room by emptying the allocator's cache, which the next update would pay to refill.
     """
@@ -43,7 +43,7 @@ class _Recorder:
         self._last: torch.cuda.CUDAGraph | None = None
 
     def record(self, step: Callable[[], None]) -> torch.cuda.CUDAGraph:
-        """Nothing runs while it is recorded, so a failure changes no state."""
+        """Record `step` as a graph. Nothing runs while it is recorded, so a failure changes no state."""
         try:
             return self._capture(step)
         except torch.OutOfMemoryError:  # While it records, the allocator cannot free its cache.

@@ -19,7 +19,7 @@ _CPU_ENCODER_TOKENS = 1024
 def packed_states(
     model: LanguageModel, tokens: Tensor, positions: Tensor, layout: Layout, encoded: Tensor | None = None
 ) -> Tensor:
-    """What the output layer reads for each of [tokens]. T5 needs `encoded`, and gets its positions from `layout`."""
+    """Return the output layer's input for each token. T5 needs `encoded`, and gets its positions from `layout`."""
     network = model.network
     unused = torch.zeros(1, 1, 1, 1, device=tokens.device)  # Given a mask or a bias, transformers builds none.
     if encoded is None:
@@ -37,7 +37,7 @@ def packed_states(
 
 @torch.no_grad()
 def routes_every_layer(model: LanguageModel) -> bool:
-    """False if a layer drops `layout`, or mixes tokens by other means than attention."""
+    """Whether every layer uses `layout`. One may drop it, or mix tokens by other means than attention."""
     config, seen, token = model.network.config, set(), torch.zeros(1, dtype=torch.long, device=model.device)
 
     def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
@@ -50,7 +50,7 @@ def routes_every_layer(model: LanguageModel) -> bool:
 
 
 def encode(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> tuple[Tensor, list[range]]:
-    """The encoder's states, [tokens, width], and the tokens of each prompt among them."""
+    """Return the encoder's states as [tokens, width], and the range of each prompt's tokens among them."""
     lengths, cpu = [len(prompt) for prompt in prompts], model.device.type == "cpu"
     batches = _filled(lengths, _CPU_ENCODER_TOKENS) if cpu else length_batches(lengths, 2 * sum(lengths))
     parts = [(_encode_packed if cpu else _encode_padded)(model, [prompts[i] for i in batch]) for batch in batches]
@@ -60,7 +60,7 @@ def encode(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> tuple[Tens
 
 
 def _filled(lengths: Sequence[int], budget: int) -> list[list[int]]:
-    """Positions, in batches that each begin within a stretch of `budget` tokens."""
+    """Return positions in batches, whose items each begin within the same stretch of `budget` tokens."""
     starts = list(accumulate(lengths, initial=0))
     return [list(batch) for _, batch in groupby(range(len(lengths)), key=lambda i: starts[i] // budget)]
 
@@ -71,7 +71,7 @@ def _encode_padded(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> Te
 
 
 def _encode_packed(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> Tensor:
-    """Attention goes a prompt at a time, which costs a CPU less than padding and its masks do."""
+    """Encode prompts with attention over one at a time, which costs a CPU less than padding and its masks do."""
     encoder, lengths = model.network.encoder, [len(prompt) for prompt in prompts]
     table = encoder.block[0].layer[0].SelfAttention.compute_bias(max(lengths), max(lengths)).to(model.dtype)
     biases = {length: table[..., :length, :length].contiguous() for length in lengths}
@@ -89,7 +89,7 @@ def _encode_packed(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> Te
 
 
 def distance_bias(model: LanguageModel, longest: int) -> Callable[[Tensor], Tensor]:
-    """T5's position bias: from [blocks, queries, keys] of steps back to [blocks, heads, queries, keys]."""
+    """Return T5's position bias, as a map from [blocks, queries, keys] distances to [blocks, heads, queries, keys]."""
     attention = model.network.decoder.block[0].layer[0].SelfAttention
     table = attention.compute_bias(longest, 1, device=model.device)[0, :, :, 0].to(model.dtype)
 

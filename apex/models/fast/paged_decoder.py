@@ -25,7 +25,7 @@ class _Pages:
         self._stores: dict[Any, Tensor] = {}
 
     def of(self, module: Any, key: Tensor, value: Tensor) -> Tensor:
-        """The first call for a module brings the prompts' keys and values."""
+        """Return the module's keys and values. The first call for a module must bring those of the prompts."""
         if module not in self._stores:
             (pages, filled), (_, heads, width) = self._prompt_tokens.shape, key.shape
             store = self._stores[module] = key.new_empty(2, pages, heads, filled + self._room, width)
@@ -35,12 +35,13 @@ class _Pages:
         return self._stores[module]
 
     def keep(self, pages: Tensor) -> None:
+        """Drop all pages but these."""
         for module, store in self._stores.items():
             self._stores[module] = store.index_select(1, pages)
 
 
 class PagedDecoder:
-    """A `Decoder`. A row is a mask over the slots of its page, so rows fork and end without a key being copied."""
+    """A `Decoder` whose rows are masks over the slots of their page, so they fork and end without copying a key."""
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
         self._model, self._whole_pages = model, False
@@ -84,7 +85,7 @@ class PagedDecoder:
         self._arrange(page)
 
     def step(self, tokens: Tensor) -> Tensor:
-        """All state changes in place, and after a final `regroup` no value is read back, so this can be replayed."""
+        """Decode one token. A graph can replay this: it works in place, and after a final `regroup` never syncs."""
         model, slots = self._model, self._next_slot[self._page] + self._lane
         self._next_slot += self._rows_per_page
         self._visible.scatter_(1, slots[:, None], True)
@@ -109,7 +110,7 @@ class PagedDecoder:
         return logits
 
     def _prefill(self, tree: PrefixTree) -> Tensor:
-        """The prompts run as one tree, so an instruction that they share is computed once."""
+        """Run the prompts as one tree, so that an instruction that they share is computed once."""
         attention, device = TreeAttention(self._model, tree), self._model.device
 
         def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
@@ -120,7 +121,7 @@ class PagedDecoder:
         return packed_states(self._model, tokens, depths, layout)
 
     def _arrange(self, page: Tensor) -> None:
-        """Rows come in the order of their pages. The grid, [pages, lanes], holds them; its gaps hold row 0."""
+        """Lay the rows, which are in the order of their pages, on a grid of [pages, lanes]. Its gaps hold row 0."""
         rows = torch.arange(len(page), device=page.device)
         self._page, self._lane = page, rows - torch.searchsorted(page, page)
         self._rows_per_page = page.bincount(minlength=len(self._next_slot))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Branch:
-    """The nodes that one sequence added: `path[start:]`."""
+    """A sequence's path through the tree, in which `path[start:]` are the nodes that it added."""
 
     path: Sequence[int]
     start: int
@@ -14,7 +14,7 @@ class Branch:
 
 
 class PrefixTree:
-    """Nodes are tokens, numbered in the order of the branches. Sequences under different roots share nothing."""
+    """A trie of tokens, numbered in the order of its branches. Sequences under different roots share nothing."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []

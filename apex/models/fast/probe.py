@@ -1,4 +1,4 @@
-"""The fastest paths that give a model's own log-probs. Each model is probed once, and a fall-back says why."""
+"""Chooses the fastest paths that give a model's own log-probs. Each model is probed once, and a fallback says why."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from apex.models.logprobs import PlainScorer, Scorer
 
 log = logging.getLogger(__name__)
 NewDecoder = Callable[[LanguageModel, Sequence[tuple[int, ...]], int, int], Decoder]
-"""From a model, prompts, samples per prompt and the most tokens that one may have."""
+"""Builds a decoder from a model, prompts, the samples per prompt, and the most tokens that a sample may have."""
 
 _decoders: WeakKeyDictionary[LanguageModel, NewDecoder] = WeakKeyDictionary()
 _PROMPTS = ("Who wrote it?", "Who built the old bridge?")
@@ -27,6 +27,7 @@ _STEPS = 3
 
 
 def best_decoder(model: LanguageModel) -> NewDecoder:
+    """Return the fastest kind of decoder that gives this model's own log-probs."""
     if model not in _decoders:
         choice: NewDecoder = paged_decoder
         if reason := _why_not_packed(model):
@@ -39,10 +40,12 @@ def best_decoder(model: LanguageModel) -> NewDecoder:
 
 
 def packs(model: LanguageModel) -> bool:
+    """Whether the fast paths, which pack tokens into one row, suit this model."""
     return best_decoder(model) is paged_decoder
 
 
 def best_scorer(model: LanguageModel) -> Scorer:
+    """Return the fastest scorer that gives this model's own log-probs."""
     return TreeScorer() if packs(model) else PlainScorer()
 
 
@@ -66,7 +69,7 @@ def _why_not_packed(model: LanguageModel) -> str:
 
 @torch.no_grad()
 def _fault(model: LanguageModel, name: str, logprobs: Callable[[LanguageModel, list[Turn]], Tensor]) -> str:
-    """What is wrong with this way to log-probs. It is tried without autocast, whose noise would hide a small error."""
+    """Return what is wrong with this way to get log-probs. Autocast is off, as its noise would hide a small error."""
     model, codec = model.without_autocast(), model.codec
     turns = [Turn("", prompt, ids[:_STEPS]) for prompt in codec.prompts(_PROMPTS) for ids in codec.targets(_REPLIES)]
     try:
@@ -80,7 +83,7 @@ def _fault(model: LanguageModel, name: str, logprobs: Callable[[LanguageModel, l
 
 
 def _decoded(new_decoder: NewDecoder, model: LanguageModel, turns: list[Turn]) -> Tensor:
-    """The turns' log-probs, a token at a time."""
+    """Return the turns' log-probs, computed a token at a time."""
     samples, tokens = len(_REPLIES), torch.tensor([turn.ids for turn in turns], device=model.device)
     decoder = new_decoder(model, [turn.prompt_ids for turn in turns[::samples]], samples, _STEPS)
     parents = [row // samples for row in range(len(turns))]

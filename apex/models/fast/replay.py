@@ -1,7 +1,7 @@
-"""Log-probs of turns that were just sampled, with their gradient, and with no forward pass.
+"""Gives the log-probs of turns that were just sampled, with their gradient and with no forward pass.
 
 The values are the sampler's. Backward goes block by block: it redoes a block's attention and other cheap arithmetic,
-reads its matrix products off the tape, and so holds one block's activations at a time.
+reads its matrix products from the activation cache, and so holds one block's activations at a time.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ from apex.models.fast.tree_scorer import causal_tree, score_chunks
 
 
 def replay(activations: ActivationCache, turns: Sequence[Turn], temperature: float) -> tuple[Tensor, int]:
-    """Log-probs as a `Scorer` gives them, and the tokens read off the tape. It must hold every turn, and is used up."""
+    """Return log-probs as a `Scorer` does, and the tokens read. The cache must hold every turn, and is used up."""
     model, (tree, nodes) = activations.model, causal_tree(turns)
     cached: list[int] = []
     for branch in tree.branches:
@@ -56,7 +56,7 @@ def _first(score: Callable[[Tensor], tuple[Tensor, Tensor]], states: Tensor) -> 
 
 
 def _deferred(function: Callable[[Tensor], Tensor], input: Tensor, output: Tensor) -> Tensor:
-    """`function(input)`, which is known to be `output`. The function only runs in backward."""
+    """Return `output`, the known value of `function(input)`. The function itself runs only in backward."""
     # Its weights need a gradient even where its input, from frozen embeddings, does not.
     result: Tensor = _Deferred.apply(function, input if input.requires_grad else input.requires_grad_(), [output])
     return result
@@ -96,7 +96,7 @@ class _KnownLinear(torch.autograd.Function):
 
 @contextmanager
 def _forwards(replacements: Mapping[Any, Callable[..., Tensor]]) -> Iterator[None]:
-    """Meanwhile, these modules run other code."""
+    """Replace these modules' forward methods within the block."""
     own = {module: vars(module).get("forward") for module in replacements}
     for module, forward in replacements.items():
         module.forward = forward

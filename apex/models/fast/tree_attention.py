@@ -19,7 +19,7 @@ _COPY_COST = 12
 
 
 class TreeAttention:
-    """A `Layout`. Each branch is cut into blocks, and a block attends to a copy of the keys on its path."""
+    """A `Layout` that cuts each branch into blocks. A block attends to a copy of the keys on its path."""
 
     def __init__(self, model: LanguageModel, tree: PrefixTree, sources: Sequence[Sequence[int]] = ()) -> None:
         """For T5, `sources[root]` are the encoded tokens which that root reads."""

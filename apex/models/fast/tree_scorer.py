@@ -20,7 +20,7 @@ _LOGITS_AT_ONCE = {"cpu": 2**25, "cuda": 2**28}
 
 
 class TreeScorer:
-    """Runs a micro-batch as one prefix tree, with no padding in the decoder."""
+    """A `Scorer` that runs a micro-batch as one prefix tree, with no padding in the decoder."""
 
     def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
         order = sorted(range(len(turns)), key=lambda i: (len(turns[i].prompt_ids), turns[i].prompt_ids, turns[i].ids))
@@ -55,9 +55,9 @@ class TreeScorer:
 def score_chunks(
     model: LanguageModel, turns: Sequence[Turn], hidden: Tensor, nodes: Sequence[int], temperature: float
 ) -> Iterator[tuple[Callable[[Tensor], tuple[Tensor, Tensor]], Tensor, Tensor]]:
-    """Logits are made only for the `nodes` that predict a sampled token, and a chunk at a time.
+    """Yield the scoring work in chunks, so that logits exist only for a few of the predicting `nodes` at a time.
 
-    Each chunk is a function that gives the fields of `TokenScores`, its input, and its tokens' places among all.
+    Each chunk is a function that gives the fields of `TokenScores`, its input, and its tokens' positions among all.
     """
     head = model.network.get_output_embeddings()
 
@@ -76,13 +76,13 @@ def score_chunks(
 
 
 def causal_tree(turns: Sequence[Turn]) -> tuple[PrefixTree, list[int]]:
-    """The turns as a decoder-only model reads them, and the node that predicts each sampled token."""
+    """Return the turns as the tree that a decoder-only model reads, and the node that predicts each sampled token."""
     tree = PrefixTree()
     return tree, [n for t in turns for n in tree.add(t.prompt_ids + t.ids[:-1])[len(t.prompt_ids) - 1 :]]
 
 
 def _states(model: LanguageModel, turns: Sequence[Turn]) -> tuple[Tensor, list[int]]:
-    """The last hidden state of each node, and the node that predicts each sampled token."""
+    """Return the last hidden state of each node, and the node that predicts each sampled token."""
     if model.encoder_decoder:
         tree = PrefixTree()
         roots = {ids: root for root, ids in enumerate(dict.fromkeys(turn.prompt_ids for turn in turns))}
