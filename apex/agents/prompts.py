@@ -1,4 +1,4 @@
-"""Prompt templates. Their wording is config; this file fixes the fields each may use."""
+"""Prompt templates. Their wording is config, and this file sets the fields that each may use."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

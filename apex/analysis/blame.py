@@ -24,7 +24,7 @@ def blame(environment: Environment, examples: Sequence[Example], episodes: Seque
         if not exact_match(episode.answer, example.answers)
     }
 
-    def mended(evidence: Mapping[int, Evidence]) -> dict[int, Episode]:
+    def fixed(evidence: Mapping[int, Evidence]) -> dict[int, Episode]:
         gold = [Episode(examples[i].question, examples[i].plan) for i in evidence]
         again = zip(
             evidence, execute(environment, gold, [Overrides(evidence=e) for e in evidence.values()]), strict=True
@@ -32,10 +32,10 @@ def blame(environment: Environment, examples: Sequence[Example], episodes: Seque
         return {i: episode for i, episode in again if exact_match(episode.answer, examples[i].answers)}
 
     planned = [i for i in verdicts if examples[i].plan]
-    by_plan = mended({i: {} for i in planned if episodes[i].plan != examples[i].plan})
+    by_plan = fixed({i: {} for i in planned if episodes[i].plan != examples[i].plan})
     evidence = {i: found for i in planned if i not in by_plan and any((found := _evidence(examples[i])).values())}
     # A gold passage would answer a step that was asked about the wrong thing, and so hide the misreading before it.
-    by_passages = mended({i: _earned(evidence[i], examples[i], episode) for i, episode in mended(evidence).items()})
+    by_passages = fixed({i: _earned(evidence[i], examples[i], episode) for i, episode in fixed(evidence).items()})
     verdicts |= dict.fromkeys(evidence, "reader") | dict.fromkeys(by_passages, "retriever")
     verdicts |= dict.fromkeys(by_plan, "planner")
     return [verdicts.get(i) for i in range(len(examples))]

@@ -57,13 +57,13 @@ class LanguageModel:
 
         bfloat16, which `auto` takes on a GPU, is computed over float32 weights unless the model is `frozen`.
         """
-        place = pick_device(device)
-        if place.type == "cpu":
+        target = pick_device(device)
+        if target.type == "cpu":
             keep_freed_memory()
-        bfloat16 = has_bfloat16(place) if precision == "auto" else precision == "bfloat16"
+        bfloat16 = has_bfloat16(target) if precision == "auto" else precision == "bfloat16"
         loader = language_model_class(read_config(name))
         dtype = torch.bfloat16 if bfloat16 and frozen else torch.float32
-        network = load_network(loader, name, dtype=dtype).to(place).requires_grad_(not frozen)
+        network = load_network(loader, name, dtype=dtype).to(target).requires_grad_(not frozen)
         return cls(network, pretrained(AutoTokenizer, name), bfloat16)
 
     @property

@@ -21,8 +21,8 @@ class TextCodec:
     def __init__(self, tokenizer: Any, stop_ids: Sequence[int], encoder_decoder: bool) -> None:
         self.tokenizer = tokenizer
         self.stop_ids = tuple(stop_ids)
-        self._special = {*tokenizer.all_special_ids, *stop_ids} - {tokenizer.unk_token_id} | set(stop_ids)
-        self._spellings: Memo[str, str] = Memo(65536)
+        self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id} | set(stop_ids)
+        self._forms: Memo[str, str] = Memo(65536)
         self._before, self._after = self._frame(encoder_decoder)
 
     @classmethod
@@ -82,9 +82,9 @@ class TextCodec:
         if not texts:
             return []
         characters = list({character for text in texts if not text.isascii() for character in text})
-        spellings = dict(zip(map(ord, characters), self._spellings.fetch(characters, self._render), strict=True))
-        spelled = [text if text.isascii() else text.translate(spellings) for text in texts]
-        rows = self.tokenizer(spelled, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
+        forms = dict(zip(map(ord, characters), self._forms.fetch(characters, self._render), strict=True))
+        rendered = [text if text.isascii() else text.translate(forms) for text in texts]
+        rows = self.tokenizer(rendered, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
         # SentencePiece vocabularies hold `</s>` as an ordinary piece, which `split_special_tokens` does not reach.
         return [[token for token in row if token not in self._special] for row in rows]
 

@@ -118,9 +118,8 @@ class Checkpoints:
 
     def _for_each_file(self, names: Iterable[str], read: Callable[[str], T]) -> dict[str, T]:
         """Split the files among the workers, and give all every result. Each worker reads the shard that it wrote."""
-        own = sorted(names, key=lambda name: (name.startswith("."), len(name), name))[
-            self._workers.rank :: self._workers.size
-        ]
+        ordered = sorted(names, key=lambda name: (name.startswith("."), len(name), name))
+        own = ordered[self._workers.rank :: self._workers.size]
         shares = self._workers.all_gather({name: read(name) for name in own})
         return {name: result for share in shares for name, result in share.items()}
 

@@ -35,14 +35,10 @@ class GrpoTrainer:
         loss: PolicyLoss = clipped_loss,
     ) -> None:
         """The collector's planner must sample from `model`, or from a copy of it that `publish` brings up to date."""
-        self._collector, self._settings, self._workers, self._publish = (
-            collector,
-            settings,
-            workers or DistributedContext(),
-            publish,
-        )
+        self._collector, self._settings, self._publish = collector, settings, publish
+        self._workers = workers or DistributedContext()
         if not publish and (settings.overlap or self._workers.group):
-            raise ValueError("with overlap or in a team, the planner samples from a copy; give a Publisher")
+            raise ValueError("with overlap or several workers, the planner samples from a copy; give a WeightSync")
         validates = self._workers.from_main(collector.can_validate)
         self.schedule = Schedule(settings.steps, settings.validate_every if validates else 0)
         model.tune(settings.tuning, seed)

@@ -67,9 +67,8 @@ def clipped_loss(
     change = tokens.logprobs - tokens.old_logprobs
     ratios = (_turn_means(change, tokens.turns) if ratio == "sequence" else change).exp()
     free, bounded = ratios * tokens.advantages, ratios.clamp(1 - clip, 1 + (clip_high or clip)) * tokens.advantages
-    return (-torch.minimum(free, bounded) * tokens.weights).sum(), {
-        "clipped": ((bounded < free) * tokens.weights).sum()
-    }
+    loss = (-torch.minimum(free, bounded) * tokens.weights).sum()
+    return loss, {"clipped": ((bounded < free) * tokens.weights).sum()}
 
 
 def kl_estimate(logprobs: Tensor, reference_logprobs: Tensor) -> Tensor:

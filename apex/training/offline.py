@@ -47,7 +47,7 @@ class OfflineTrainer:
         """`weights` say how often each item is drawn."""
         require(weights, "there is nothing to train on; give at least one item")
         self._model, self._workers, self._offline = model, workers or DistributedContext(), settings
-        self._order = EpochSampler(len(weights), seed, weights=weights)
+        self._sampler = EpochSampler(len(weights), seed, weights=weights)
         self.schedule = Schedule(math.ceil(settings.epochs * (len(weights) / settings.batch_size)))
         model.tune(settings.tuning, seed)
         self._scorer = self._workers.scorer(best_scorer(model))
@@ -64,7 +64,7 @@ class OfflineTrainer:
         """Do nothing, since the snapshot is empty."""
 
     def _batch(self, step: int) -> list[int]:
-        return self._order.batch(step, self._offline.batch_size)
+        return self._sampler.batch(step, self._offline.batch_size)
 
     def _passes(self, turns: Sequence[Turn]) -> Iterator[list[int]]:
         """Yield the positions of this worker's turns, a micro-batch at a time."""

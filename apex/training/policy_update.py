@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from statistics import fmean
 from typing import NamedTuple
 
@@ -96,12 +97,8 @@ class PolicyUpdate:
         loss: PolicyLoss = clipped_loss,
     ) -> None:
         """`off_policy` says that turns come from a copy of the model, which may be stale or compute otherwise."""
-        self._model, self._settings, self._workers, self._off_policy = (
-            model,
-            settings,
-            workers or DistributedContext(),
-            off_policy,
-        )
+        self._model, self._settings, self._off_policy = model, settings, off_policy
+        self._workers = workers or DistributedContext()
         self._scorer = self._workers.scorer(scorer or best_scorer(model))
         plain = (
             model.device.type == "cpu" and model.dtype == torch.float32 and not self._workers.activation_checkpointing
@@ -137,10 +134,9 @@ class PolicyUpdate:
         if getattr(self._loss, "linear_in_advantage", False):
             samples = _merged(samples) if self._settings.updates_per_batch == 1 else samples
             samples = [sample for sample in samples if any(sample.advantages) or self._settings.kl_weight]
-        cached = self._micro_batches([sample for sample in samples if activations and activations.holds(sample.turn)])
-        rest = self._micro_batches(
-            [sample for sample in samples if not (activations and activations.holds(sample.turn))]
-        )
+        held = [bool(activations and activations.holds(sample.turn)) for sample in samples]
+        cached = self._micro_batches(list(compress(samples, held)))
+        rest = self._micro_batches([sample for sample, is_held in zip(samples, held, strict=True) if not is_held])
         totals: dict[str, float] = defaultdict(float, replayed_tokens=0)
         for _ in range(self._settings.updates_per_batch):
             zero = partial(torch.zeros, (), device=self._model.device)

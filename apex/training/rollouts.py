@@ -81,11 +81,11 @@ class Questions:
             pool = EpochSampler(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
             self._usable = [self._usable[position] for position in sorted(pool)]
         groups = question_groups(self._usable) if settings.balance_groups else None
-        self._order = EpochSampler(len(self._usable), seed, groups, [example.weight for example in self._usable])
+        self._sampler = EpochSampler(len(self._usable), seed, groups, [example.weight for example in self._usable])
 
     def batch(self, step: int) -> list[Example]:
         """Return the questions of a step, counted from 1."""
-        return [self._usable[i] for i in self._order.batch(step, self._size)]
+        return [self._usable[i] for i in self._sampler.batch(step, self._size)]
 
 
 class Collector:
@@ -108,12 +108,12 @@ class Collector:
         self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
         self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit
         self._questions = Questions(problem.train, problem.reward, settings, seed)
-        self._val = self._ration([example for example in problem.val if self._reward.judges(example)])
+        self._val = self._limit_execution([example for example in problem.val if self._reward.judges(example)])
 
     def collect(self, step: int, questions: Sequence[Example] = ()) -> Batch:
         """Sample, run and score a group of rollouts for each of these questions, or else of the step's own."""
         settings, questions, clock = self._settings, questions or self._questions.batch(step), [time.perf_counter()]
-        examples = [example for example in self._ration(questions) for _ in range(settings.samples)]
+        examples = [example for example in self._limit_execution(questions) for _ in range(settings.samples)]
         seed = derive_seed(self._seed, "sample", step)
         episodes = self._planner.plan([e.question for e in questions], settings.samples, settings.temperature, seed)
         clock.append(time.perf_counter())
@@ -176,16 +176,16 @@ class Collector:
         )
         return [own.tolist() for own in found]
 
-    def _ration(self, examples: Sequence[Example]) -> list[Example]:
+    def _limit_execution(self, examples: Sequence[Example]) -> list[Example]:
         """Mark the questions past `execute_share` as having no evidence, so that their plans are not run."""
         if self._planner.runs_its_plans:
             return list(examples)
-        allowed, rationed = math.ceil(self._settings.execute_share * len(examples)), []
+        allowed, limited = math.ceil(self._settings.execute_share * len(examples)), []
         for example in examples:
             allowed -= self._reward.executes(example)
             unexecuted = replace(example, has_evidence=False)
-            rationed.append(unexecuted if allowed < 0 and self._reward.judges(unexecuted) else example)
-        return rationed
+            limited.append(unexecuted if allowed < 0 and self._reward.judges(unexecuted) else example)
+        return limited
 
     def _execute(
         self, examples: Sequence[Example], episodes: list[Episode], credit: Credit | None = None
@@ -213,16 +213,14 @@ def _token_steps(episode: Episode, decode: Callable[[Sequence[int]], str] | None
     A whole plan is one turn, whose separators end its steps. A stepwise planner has two turns for each step: it asks,
     and then says whether to stop. The executor's tokens, and those of an invalid plan, write no step.
     """
-    planning, steps, last = (
-        [turn for turn in episode.turns if turn.role == "planner"],
-        list[int | None](),
-        len(episode.plan or ()) - 1,
-    )
+    stepwise = sum(turn.role == "planner" for turn in episode.turns) > 1
+    last = len(episode.plan or ()) - 1
+    steps: list[int | None] = []
     separator = "\n" if "\n" in episode.text.strip() else "|"
     for number, turn in enumerate(episode.turns):
         if turn.role != "planner" or last < 0:
             steps += [None] * len(turn.ids)
-        elif len(planning) > 1:
+        elif stepwise:
             steps += [number // 2 if number // 2 <= last else None] * len(turn.ids)
         elif decode:
             steps += [min(decode(turn.ids[:at]).lstrip().count(separator), last) for at in range(len(turn.ids))]

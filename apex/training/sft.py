@@ -56,7 +56,7 @@ class SftTrainer(OfflineTrainer):
         seed: int = 0,
         workers: DistributedContext | None = None,
     ) -> None:
-        super().__init__(model, [shown.weight for shown in train], settings, seed, workers)
+        super().__init__(model, [d.weight for d in train], settings, seed, workers)
         self._train, self._val = self._encode(train), self._encode(val)
         checks = settings.validations_per_epoch if val else 0
         every = math.ceil(len(train) / settings.batch_size / checks) if checks else 0
@@ -83,8 +83,7 @@ class SftTrainer(OfflineTrainer):
             yield self._scorer(self._model, [turns[i] for i in batch])
 
     def _encode(self, demonstrations: Sequence[Demonstration]) -> list[Turn]:
-        prompts = self._model.codec.prompts([shown.prompt for shown in demonstrations])
-        targets = self._model.codec.targets([shown.target for shown in demonstrations])
-        for prompt, target in zip(prompts, targets, strict=True):
-            self._model.check_length(len(prompt), len(target))
-        return [Turn("", prompt, target) for prompt, target in zip(prompts, targets, strict=True)]
+        turns = self._model.codec.turns([d.prompt for d in demonstrations], [d.target for d in demonstrations])
+        for turn in turns:
+            self._model.check_length(len(turn.prompt_ids), len(turn.ids))
+        return turns

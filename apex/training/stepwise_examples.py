@@ -21,7 +21,7 @@ def chain_examples(
     shown = []
     for done, step in enumerate(chain.steps, 1):
         after = prefix(chain, done)
-        lessons = {
+        by_kind = {
             "next": (prompts.render(prompts.next, prefix(chain, done - 1)), step.text),
             "stop": (prompts.render(prompts.stop, after), YES if done >= enough else NO),
             "guess": (
@@ -29,7 +29,7 @@ def chain_examples(
                 example.answers[0] if done >= enough else prompts.no_answer,
             ),
         }
-        shown += [Demonstration(*lessons[kind], example.weight) for kind in kinds]
+        shown += [Demonstration(*by_kind[kind], example.weight) for kind in kinds]
     return shown
 
 

@@ -11,7 +11,7 @@ from apex.training.trajectories import gold_facts
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TeacherTask:
     """A task for the teacher, with its right answers. With `composes`, the task is to compose the final answer."""
 
     task: Task
@@ -20,7 +20,7 @@ class Lesson:
     composes: bool = False
 
 
-def lessons(examples: Sequence[Example], settings: ExecutorSettings) -> list[Lesson]:
+def lessons(examples: Sequence[Example], settings: ExecutorSettings) -> list[TeacherTask]:
     """Return the teacher's tasks: each gold step and their composition, or else the question. None needs evidence."""
     found = []
     for e in examples:
@@ -28,37 +28,39 @@ def lessons(examples: Sequence[Example], settings: ExecutorSettings) -> list[Les
             facts = gold_facts(e)
             for fact, parents in zip(facts, e.plan.parents, strict=True):
                 known = tuple(facts[parent] for parent in parents)
-                found.append(Lesson(Task(fact.question, e.question, known), (fact.answer,), e.weight))
+                found.append(TeacherTask(Task(fact.question, e.question, known), (fact.answer,), e.weight))
             if settings.compose and e.answers:
-                found.append(Lesson(Task(e.question, e.question, tuple(facts)), e.answers, e.weight, composes=True))
+                found.append(
+                    TeacherTask(Task(e.question, e.question, tuple(facts)), e.answers, e.weight, composes=True)
+                )
         elif e.answers:
-            found.append(Lesson(Task(e.question, e.question), e.answers, e.weight))
-    return list({(lesson.task.text, lesson.answers, lesson.composes): lesson for lesson in found}.values())
+            found.append(TeacherTask(Task(e.question, e.question), e.answers, e.weight))
+    return list({(each.task.text, each.answers, each.composes): each for each in found}.values())
 
 
 def teach(
-    given: Sequence[Lesson], teacher: Engine, retriever: Retriever, student: Vocabulary, settings: ExecutorSettings
+    given: Sequence[TeacherTask], teacher: Engine, retriever: Retriever, student: Vocabulary, settings: ExecutorSettings
 ) -> list[list[Demonstration]]:
     """Return, for each task, every prompt with the teacher's reply, or nothing if the teacher's answer was wrong."""
-    notes = _Notes(teacher, student)
-    executor = SearchExecutor(notes, settings)
+    cached = _CachedTeacher(teacher, student)
+    executor = SearchExecutor(cached, settings)
 
-    def right(chosen: Sequence[Lesson]) -> list[bool]:
+    def right(chosen: Sequence[TeacherTask]) -> list[bool]:
         steps, ends = ([each for each in chosen if each.composes == kind] for kind in (False, True))
         replies = solve([each.task for each in steps], executor.recall, lambda tasks: executor.search(tasks, retriever))
         answers = dict(zip(steps + ends, replies + executor.compose([each.task for each in ends]), strict=True))
         return [bool(strict_match(answers[each].answer or "", each.answers)) for each in chosen]
 
     taught = []
-    for lesson, kept in zip(given, right(given), strict=True):
-        notes.asked.clear()
-        kept = kept and right([lesson])[0]  # Alone, and from the notes, to see which of the prompts were its own.
-        whole = [prompt for prompt in notes.asked if kept and notes.replies[prompt].finished]
-        taught.append([Demonstration(prompt, notes.replies[prompt].text, lesson.weight) for prompt in whole])
+    for task, kept in zip(given, right(given), strict=True):
+        cached.asked.clear()
+        kept = kept and right([task])[0]  # Run it alone, from the cache, to find its own prompts.
+        whole = [prompt for prompt in cached.asked if kept and cached.replies[prompt].finished]
+        taught.append([Demonstration(prompt, cached.replies[prompt].text, task.weight) for prompt in whole])
     return taught
 
 
-class _Notes:
+class _CachedTeacher:
     """An engine that caches the teacher's replies and logs each prompt. It cuts passages as the student will."""
 
     def __init__(self, teacher: Engine, student: Vocabulary) -> None:

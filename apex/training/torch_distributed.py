@@ -27,11 +27,10 @@ class TorchDistributed(DistributedContext):
     """A `DistributedContext` whose workers are the processes of torch's default process group."""
 
     def __init__(self, strategy: Strategy, activation_checkpointing: bool = False) -> None:
-        """The members are those of torch's default process group."""
         super().__init__(activation_checkpointing)
         self._strategy, self.rank, self.size = strategy, dist.get_rank(), dist.get_world_size()
         self.is_main = self.rank == 0
-        # The others wait here while the leader samples, for longer than NCCL would allow.
+        # The others wait here while rank 0 samples, for longer than NCCL would allow.
         self.group = dist.new_group(backend="gloo", timeout=timedelta(days=1))
         self.roots: dict[LanguageModel, Any] = {}
 
@@ -84,13 +83,13 @@ class _Root(torch.nn.Module):
         return scores.logprobs, scores.is_top
 
 
-def _shard(model: LanguageModel, root: _Root, members: int) -> None:
+def _shard(model: LanguageModel, root: _Root, world_size: int) -> None:
     """Shard the network with FSDP, block by block.
 
     Every worker must gather the same units equally often. So what a scorer may call more or less often stays with the
     root: an encoder, the output layer, and the block that holds T5's position bias.
     """
-    mesh = init_device_mesh(model.device.type, (members,))
+    mesh = init_device_mesh(model.device.type, (world_size,))
     precision = MixedPrecisionPolicy(model.dtype, torch.float32, cast_forward_inputs=False)
     for block in blocks_of(model.network.get_decoder() if model.encoder_decoder else model.network):
         if not any(isinstance(module, torch.nn.Embedding) for module in block.modules()):
@@ -118,7 +117,7 @@ class _SharedScorer:
         root, tokens = self._workers.roots[model], sum(len(turn.ids) for turn in turns)
         scores = root(lambda: self._scorer(model, turns or [_FILLER], temperature))
         logprobs, is_top = (field[:tokens] for field in scores)
-        if logprobs.requires_grad:  # torch takes the members' mean, and our losses are shares of one sum.
+        if logprobs.requires_grad:  # torch takes the workers' mean, and our losses are shares of one sum.
             logprobs.register_hook(lambda gradient: gradient * self._workers.size)
         elif isinstance(root, FSDPModule):
             root.reshard()  # It would wait for a backward pass.

@@ -36,7 +36,7 @@ class GoldTask:
         """Whether a reader can answer from `shown`, the passages as its prompt has them.
 
         It is None where neither an answer nor a refusal is sure to be right: the answer's words stand in another
-        context, or the page spells it otherwise.
+        context, or the page writes it otherwise.
         """
         unsure = False
         for passage, text in zip(passages, shown, strict=True):

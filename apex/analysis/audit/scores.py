@@ -33,7 +33,7 @@ def read_rewordings(path: Path, examples: Sequence[Example], encoding: str | Non
         steps = record.texts("plan")
         if key not in known:
             raise record.error(
-                "id", f"is {key!r}, and no audited question with a gold plan has that id; mend or remove it"
+                "id", f"is {key!r}, and no audited question with a gold plan has that id; fix or remove it"
             )
         if not steps or not all(steps):
             raise record.error("plan", "must be a list of steps, none of them empty")

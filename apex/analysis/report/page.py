@@ -66,7 +66,7 @@ def _page(
             "Blame",
             [table for name in rows for table in tables.blame_tables(name, rows[name])],
             [plot for name in rows for plot in plots.blame(name, rows[name])],
-            "A wrong answer is the planner's fault if the gold plan mends it, the retriever's if the gold passages "
+            "A wrong answer is the planner's fault if the gold plan fixes it, the retriever's if the gold passages "
             "then do, and otherwise the reader's.",
         ),
         _Section(

@@ -63,12 +63,10 @@ class Plot:
 
 def training(arms: Arms) -> list[Plot]:
     """Plot the training curves: each reward term with its weight, and then each stage's metrics."""
-    keys = (key for runs in arms.values() for run in runs for line in run.metrics for key in line)
-    terms = [key.removeprefix("reward/") for key in dict.fromkeys(keys) if key.startswith("reward/")]
+    lines = (line for runs in arms.values() for run in runs for line in run.metrics)
+    logged = dict.fromkeys((line["stage"], key) for line in lines for key in line)
+    terms = dict.fromkeys(key.removeprefix("reward/") for _, key in logged if key.startswith("reward/"))
     panels = [_panel(arms, "rl", f"reward/{term}", f"Reward term: {term}", f"weight/{term}") for term in terms]
-    logged = dict.fromkeys(
-        (line["stage"], key) for runs in arms.values() for r in runs for line in r.metrics for key in line
-    )
     known = {stage for stage, _, _ in _CURVES}
     others = [(s, key, f"{label(s)}: {label(key)}") for s, key in logged if s not in known and key not in _BOOKKEEPING]
     return list(filter(None, (*panels, *(_panel(arms, *curve) for curve in (*_CURVES, *others)))))

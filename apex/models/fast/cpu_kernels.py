@@ -40,7 +40,7 @@ def use_fast_kernels(network: torch.nn.Module) -> None:
         if type(module) is torch.nn.Linear:
             module.__class__ = _DecodingLinear
         if isinstance(getattr(module, "act", None), NewGELUActivation):
-            module.act = torch.nn.GELU(approximate="tanh")  # One kernel, where transformers spells it in eight.
+            module.act = torch.nn.GELU(approximate="tanh")  # One kernel, where transformers takes eight.
 
 
 def keep_freed_memory() -> None:

@@ -77,9 +77,8 @@ def _fault(model: LanguageModel, name: str, logprobs: Callable[[LanguageModel, l
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         return f"{name} fails ({type(error).__name__})"
     gap = float((found - PlainScorer()(model, turns).logprobs).abs().mean())
-    return (
-        "" if gap <= (1e-4 if model.dtype == torch.float32 else 0.1) else f"{name} changes its log-probs by {gap:.2g}"
-    )
+    tolerance = 1e-4 if model.dtype == torch.float32 else 0.1
+    return "" if gap <= tolerance else f"{name} changes its log-probs by {gap:.2g}"
 
 
 def _decoded(new_decoder: NewDecoder, model: LanguageModel, turns: list[Turn]) -> Tensor:
