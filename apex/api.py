@@ -111,27 +111,27 @@ def evaluate(
 ) -> TrainedRun:
     """Evaluate a run's models, as `apex eval` does, and return the folder of that evaluation."""
     _prepare()
+    from apex.config.overrides import key_of
     from apex.runs import trained
 
     source = run.path if isinstance(run, TrainedRun) else Path(os.fspath(run).removeprefix("run="))
     own = [*run._overrides, *overrides] if isinstance(run, TrainedRun) else list(overrides)
     folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
-    return TrainedRun(folder.path, [text for text in own if not text.startswith(("data", "out="))], config_dir)
+    for_questions = [text for text in own if key_of(text).partition(".")[0] not in ("data", "out")]
+    return TrainedRun(folder.path, for_questions, config_dir)
 
 
 def _as_trained(values: dict[str, Any]) -> list[str]:
-    """The caller has just named this config's plug-ins and servers, so it need not name them again."""
+    """Return overrides that trust a config's plug-ins and name its servers, which the caller has just chosen."""
     from apex.config.compose import flatten
     from apex.config.overrides import quote
     from apex.config.redaction import redacted
 
-    answering = flatten({name: values[name] for name in ("retriever", "engine")})
-    named = [
-        (k, v)
-        for k, v in answering
-        if isinstance(v, str) and (k.endswith(".url") or redacted(v, (*k.split("."),)) != v)
+    return ["trust_remote_code=true"] + [
+        f"{key}={quote(value)}"
+        for key, value in flatten({name: values[name] for name in ("retriever", "engine")})
+        if isinstance(value, str) and (key.endswith(".url") or redacted(value, tuple(key.split("."))) != value)
     ]
-    return ["trust_remote_code=true", *(f"{key}={quote(value)}" for key, value in named)]
 
 
 def _prepare() -> None:

@@ -11,12 +11,14 @@ from apex.cli.options import add_overrides
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex ask`."""
     parser.add_argument("run", type=Path, metavar="DIR", help="the `out` of an `apex train`")
     parser.add_argument("question")
     add_overrides(parser)
 
 
 def run(options: Namespace) -> None:
+    """Answer the question, and print how."""
     import apex
 
     with apex.load(options.run, *options.overrides, config_dir=options.config_dir) as trained:

@@ -15,6 +15,7 @@ from apex.cli.options import add_encoding, add_overrides, encoding_override, spl
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex audit`."""
     add_overrides(parser)
     add_encoding(parser)
     add, wording = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Audit the reward, and print the findings."""
     from apex.core.errors import require
 
     require(options.limit >= 0, "--limit must be 0 or more")

@@ -16,6 +16,7 @@ from apex.cli.options import add_config_dir, add_encoding, encoding_override
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex check`."""
     parser.add_argument("files", nargs="*", metavar="FILE", help="questions or passages; or overrides, as KEY=VALUE")
     parser.add_argument("--corpus", metavar="FILE", help="look for the gold passages here (default: the files' own)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -24,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Read the files, and print what they hold."""
     from apex.runs.commands.check import check
 
     overrides = [text for text in options.files if re.match(r"[+~]*[\w.@]+=", text) and not Path(text).exists()]
@@ -33,7 +35,7 @@ def run(options: Namespace) -> None:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    """Shows a long list by its two ends, since a slip is among the rarest values."""
+    """List the counts. A long list is shown by its two ends, since a typo is among the rarest values."""
     shown = [f"{name[:40]} ({count:,})" for name, count in counts.items()]
     return ", ".join(shown if len(shown) <= 16 else [*shown[:8], f"{len(shown) - 16:,} more", *shown[-8:]])
 

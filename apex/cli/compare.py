@@ -15,6 +15,7 @@ from apex.cli.options import add_config_dir
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex compare`."""
     parser.add_argument("overrides", nargs="*", metavar="KEY=A,B | DIR", help="overrides and sweeps, or run folders")
     add = parser.add_argument
     add("--arm", action="append", default=[], metavar='"NAME KEY=VALUE ..."', help="an arm with overrides of its own")
@@ -28,6 +29,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    """Train or read the runs, print their comparison, and return the exit status."""
     from apex.core.errors import require
 
     folders = [Path(text) for text in options.overrides if Path(text).is_dir() or not set(text) & set("=~")]

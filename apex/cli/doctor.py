@@ -14,11 +14,13 @@ from apex.cli.options import add_overrides
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex doctor`."""
     add_overrides(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(options: Namespace) -> int:
+    """Print each finding, and return the exit status."""
     from apex.config.compose import compose
     from apex.config.overrides import implying_files
     from apex.runs.commands.doctor import examine

@@ -13,10 +13,12 @@ from apex.cli.options import add_overrides, trained_run
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex eval`."""
     add_overrides(parser)
 
 
 def run(options: Namespace) -> None:
+    """Evaluate the run, and print its scores."""
     trained, overrides = trained_run(options.overrides)
 
     from apex.cli.output import print_results

@@ -9,6 +9,7 @@ from pathlib import Path
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex export`."""
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the `out` of an `apex train`")
     add("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each model")
@@ -26,6 +27,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Export the models, and print their folders."""
     from apex.runs.commands.export import export
 
     print(*export(options.folder, options.out, options.role, options.dtype, options.step), sep="\n")

@@ -13,12 +13,14 @@ from apex.cli.options import add_encoding, add_overrides, encoding_override
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex index`."""
     parser.add_argument("corpus", metavar="CORPUS", help="files of passages, a folder of documents, or another index")
     add_overrides(parser)
     add_encoding(parser)
 
 
 def run(options: Namespace) -> None:
+    """Build the index, and print its folder."""
     from apex.runs.indexing import make_index
 
     print(make_index(options.corpus, [*options.overrides, *encoding_override(options)], options.config_dir))

@@ -12,12 +12,14 @@ from apex.cli.options import add_encoding, add_overrides, encoding_override, tra
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex label`."""
     parser.add_argument("file", metavar="FILE", help="questions with answers")
     add_overrides(parser)
     add_encoding(parser)
 
 
 def run(options: Namespace) -> None:
+    """Label the file, and print how many questions got a plan."""
     trained, overrides = trained_run([*options.overrides, *encoding_override(options)])
 
     from apex.runs.trained import label

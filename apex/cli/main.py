@@ -1,4 +1,4 @@
-"""Picks the command, sets up logging, and turns bad input into a short message."""
+"""The entry point, which picks the command, sets up logging, and turns bad input into a short message."""
 
 import argparse
 import io
@@ -29,6 +29,7 @@ COMMANDS = (
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     parser = argparse.ArgumentParser(prog="apex", description="Hierarchical RL for multi-hop question answering.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -66,9 +67,6 @@ def _run(name: str, options: argparse.Namespace) -> int:
         print(f"apex {name}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print(
-            f"apex {name}: interrupted"
-            + ("; the same command resumes" if name in ("train", "eval", "compare", "label", "index") else ""),
-            file=sys.stderr,
-        )
+        resumes = name in ("train", "eval", "compare", "label", "index")
+        print(f"apex {name}: interrupted" + ("; the same command resumes" if resumes else ""), file=sys.stderr)
         return 128 + signal.SIGINT

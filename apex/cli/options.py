@@ -5,36 +5,41 @@ from pathlib import Path
 
 
 def add_config_dir(parser: ArgumentParser) -> None:
+    """Add `--config-dir`."""
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="your own config groups (default: ./conf)")
 
 
 def add_encoding(parser: ArgumentParser) -> None:
+    """Add `--encoding`."""
     parser.add_argument("--encoding", metavar="NAME", help="of CSV and text files, such as cp1252 (default: UTF-8)")
 
 
 def encoding_override(options: Namespace) -> list[str]:
-    """Returns the override that --encoding stands for, if it was given."""
+    """Return the override that `--encoding` stands for, if it was given."""
     return [f"data.encoding='{options.encoding}'"] if options.encoding else []
 
 
 def add_predictions(parser: ArgumentParser) -> None:
+    """Add the predictions file, and `--column`."""
     parser.add_argument("predictions", type=Path, metavar="PREDICTIONS")
     parser.add_argument("--column", metavar="NAME", help="the field that holds the predictions (default: by its name)")
 
 
 def add_data(parser: ArgumentParser) -> None:
+    """Add the options that say how a data file is read."""
     parser.add_argument("--data", default="files", metavar="NAME", help="a data config, for its mapping of fields")
     add_encoding(parser)
     add_config_dir(parser)
 
 
 def add_overrides(parser: ArgumentParser) -> None:
+    """Add Hydra overrides, and `--config-dir`."""
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     add_config_dir(parser)
 
 
 def split_run(overrides: list[str]) -> tuple[Path | None, list[str]]:
-    """The folder given as run=DIR, and the other overrides."""
+    """Return the folder given as run=DIR, if any, and the other overrides."""
     from apex.core.errors import require
 
     runs = [Path(text.removeprefix("run=").strip("'\"")) for text in overrides if text.startswith("run=")]
@@ -43,7 +48,7 @@ def split_run(overrides: list[str]) -> tuple[Path | None, list[str]]:
 
 
 def trained_run(overrides: list[str]) -> tuple[Path, list[str]]:
-    """The same, where the run must be given."""
+    """Return the folder given as run=DIR, which must be there, and the other overrides."""
     from apex.core.errors import InputError
 
     trained, rest = split_run(overrides)

@@ -1,4 +1,4 @@
-"""Results on the terminal."""
+"""Printing results on the terminal."""
 
 import sys
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from apex.runs.sweeps.comparison import ComparisonFolder
 
 
 def print_tables(tables: Sequence[Table]) -> None:
+    """Print each table with its title and its note."""
     console = Console() if sys.stdout.isatty() else Console(width=400)
     for table in tables:
         first, *rest = map(Text, table.header)
@@ -29,6 +30,7 @@ def print_tables(tables: Sequence[Table]) -> None:
 
 
 def print_results(folder: RunFolder) -> None:
+    """Print a run's scores, and where its files are."""
     if folder.results.exists():
         results = read_versioned(folder.results, FORMAT)
         blame = [table for name, found in results["sets"].items() for table in blame_tables(name, found["rows"])]
@@ -37,7 +39,7 @@ def print_results(folder: RunFolder) -> None:
 
 
 def print_comparison(folder: ComparisonFolder) -> int:
-    """Returns the exit status."""
+    """Print a comparison's tables and failures, and return the exit status."""
     record = folder.read()
     print_tables(comparison_tables(record))
     for name, reason in record["failed"].items():

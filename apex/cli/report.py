@@ -8,10 +8,12 @@ from pathlib import Path
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex report`."""
     parser.add_argument("folder", type=Path, metavar="DIR", help="the `out` of an `apex train`, `eval` or `compare`")
 
 
 def run(options: Namespace) -> None:
+    """Draw the report, and print its path."""
     from apex.runs.finished import write_report
     from apex.runs.folder import RunFolder
     from apex.runs.sweeps.comparison import ComparisonFolder

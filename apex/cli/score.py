@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex score`."""
     parser.add_argument("gold", metavar="GOLD", help="a file, or a folder or glob of files")
     add_predictions(parser)
     parser.add_argument("--reward", metavar="NAME", help="also score the plans, by this scheme's plan terms")
@@ -22,6 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Score the predictions, and print the result."""
     from apex.analysis.prediction_files import read_predictions
     from apex.analysis.scoring import score_predictions
     from apex.config.compose import compose

@@ -13,6 +13,7 @@ from apex.cli.options import add_overrides
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex serve`."""
     parser.add_argument("folder", type=Path, metavar="DIR", help="the `out` of an `apex index`, or a run")
     add_overrides(parser)
     add = parser.add_argument
@@ -24,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Print the server's URL, and serve until interrupted."""
     from apex.config.targets import resolve
     from apex.core.errors import require
     from apex.runs.indexing import open_index

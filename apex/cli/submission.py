@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex submission`."""
     parser.add_argument("questions", metavar="QUESTIONS", help="the file that was evaluated")
     add_predictions(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="(default: standard output)")
@@ -23,6 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Write the submission to a file or to standard output."""
     from apex.analysis.prediction_files import read_predictions
     from apex.config.compose import compose
     from apex.core.errors import InputError, require

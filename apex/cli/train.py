@@ -16,6 +16,7 @@ from apex.cli.options import add_overrides
 
 
 def configure(parser: ArgumentParser) -> None:
+    """Add the arguments of `apex train`."""
     add_overrides(parser)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--cfg", action="store_true", help="print the settings that this run uses, and stop")
@@ -24,12 +25,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    """Train, sweep or print the config, and return the exit status."""
     if options.multirun:
         return compare.run(options)
-
     if options.cfg:
         _print_config(options)
         return 0
+
     import apex
     from apex.cli.output import print_results
     from apex.runs.folder import RunFolder

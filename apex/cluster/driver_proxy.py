@@ -1,4 +1,4 @@
-"""Lets a training worker call objects that stay in the command's process: the rollouts' collector, and the logbook."""
+"""Letting a training worker call objects that stay in the driver, such as the collector and the metrics logger."""
 
 import asyncio
 import pickle
@@ -13,26 +13,29 @@ _one_call_at_a_time = threading.Lock()
 
 
 class Mailbox:
-    """It passes on bytes, so its process imports nothing of what they hold."""
+    """A Ray actor that passes calls to the driver and results back, as bytes, so that it imports nothing."""
 
     def __init__(self) -> None:
         self._calls: asyncio.Queue[Any] = asyncio.Queue()
         self._results: asyncio.Queue[Any] = asyncio.Queue()
 
     async def call(self, *request: Any) -> Any:
+        """Hand a worker's call to the driver, and return its result."""
         self._calls.put_nowait(request)
         return await self._results.get()
 
     async def first(self) -> Any:
+        """Wait for the first call, and return it."""
         return await self._calls.get()
 
     async def answer_and_next(self, result: Any) -> Any:
+        """Hand back the result of the current call, and return the next call."""
         self._results.put_nowait(result)
         return await self._calls.get()
 
 
 class Proxy:
-    """Has the methods of the object with this name. A call returns once the object has done it."""
+    """A worker's stand-in for a named object in the driver. A call returns once that object has done it."""
 
     def __init__(self, mailbox: Any, name: str) -> None:
         self._mailbox, self._name = mailbox, name
@@ -50,6 +53,8 @@ class Proxy:
 
 
 class DriverProxy:
+    """The driver's side, which makes a `Proxy` for each object and carries out the calls to them."""
+
     def __init__(self, objects: Mapping[str, Any]) -> None:
         import ray
 
@@ -58,7 +63,7 @@ class DriverProxy:
         self.proxies = {name: Proxy(self._mailbox, name) for name in objects}
 
     def serve(self, until: Future[Any]) -> None:
-        """Afterwards, or after an exception here, a worker's next call fails."""
+        """Carry out calls until the future is done. Afterwards, or after an exception, a worker's call fails."""
         import ray
 
         try:

@@ -1,4 +1,4 @@
-"""Building an engine from its config node, here or in Ray actors."""
+"""Building an engine from its config node, in this process or in Ray actors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,11 @@ from apex.models.worker import enter
 
 @dataclass(frozen=True)
 class EngineMaker:
-    """An engine gets those of `model` (loaded), `folder`, `lora_rank` and `sharers` that it takes and is not given."""
+    """A checked engine node that builds an engine over any model's folder.
+
+    The engine gets those of `model` (loaded), `folder`, `lora_rank` and `sharers` that it takes and that its node does
+    not set.
+    """
 
     node: Factory
     takes: tuple[str, ...]
@@ -31,6 +35,7 @@ class EngineMaker:
 
     @classmethod
     def of(cls, key: str, spec: Spec, device: str, precision: Precision) -> "EngineMaker":
+        """Check an engine's node, and return its maker."""
         offered = tuple(name for name in ("model", "folder", "lora_rank", "sharers") if name not in spec)
         node = factory(key, spec, offered)
         takes = tuple(name for name in offered if node.takes(name))
@@ -38,7 +43,7 @@ class EngineMaker:
 
     @property
     def runs_our_weights(self) -> bool:
-        """If not, it is a client of a server that has its own."""
+        """Whether the engine runs the model that it is given, rather than being a server's client."""
         return "model" in self.takes or "folder" in self.takes
 
     @property
@@ -47,6 +52,7 @@ class EngineMaker:
         return "model" in self.takes
 
     def check(self, folder: str, lora_rank: int = 0) -> None:
+        """Let the engine refuse a bad setup, unless building it would load a model."""
         if not self.wraps_a_model:
             check_part(self(folder, lora_rank))
 
@@ -58,7 +64,7 @@ class EngineMaker:
 
 
 def check_teacher(spec: Spec, key: str = "teacher") -> None:
-    """One that has no `check` is not built, since that may load a model."""
+    """Refuse a teacher that cannot be used. One that has no `check` is not built, since that may load a model."""
     node = factory(key, spec)
     if hasattr(node.target, "check"):
         node().check()
@@ -67,8 +73,10 @@ def check_teacher(spec: Spec, key: str = "teacher") -> None:
 
 
 class EngineActor:
-    def __init__(self, new: Callable[[], Engine], place: WorkerSpec) -> None:
-        enter(place)
+    """A Ray actor that holds one copy of an engine, which it builds at the first call."""
+
+    def __init__(self, new: Callable[[], Engine], worker: WorkerSpec) -> None:
+        enter(worker)
         self._new, self._version = new, 0
 
     @cached_property
@@ -76,7 +84,7 @@ class EngineActor:
         return self._new()
 
     def call(self, version: int, weights: Path, method: str, *request: Any) -> Any:
-        """Every call names the weights, so an actor that was restarted never samples from the first ones."""
+        """Call a method of the engine. Every call names the weights, so that a restarted actor loads the latest."""
         if version != self._version:
             self._engine.update(weights)
             self._version = version
@@ -84,13 +92,13 @@ class EngineActor:
 
 
 class RayEngine:
-    """Copies of one engine, which split each batch."""
+    """An engine whose copies run in Ray actors, and split each batch between them."""
 
-    def __init__(self, new: Callable[[], Engine], vocabulary: Vocabulary, places: Sequence[WorkerSpec]) -> None:
+    def __init__(self, new: Callable[[], Engine], vocabulary: Vocabulary, workers: Sequence[WorkerSpec]) -> None:
         import ray
 
         remote = ray.remote(num_cpus=0, **RESTARTING)(EngineActor)
-        self._actors = [remote.options(**place.options).remote(new, place) for place in places]
+        self._actors = [remote.options(**worker.options).remote(new, worker) for worker in workers]
         self.clip, self.can_write = vocabulary.clip, vocabulary.can_write
         self._version, self._weights = 0, Path()
 
@@ -106,6 +114,7 @@ class RayEngine:
         self._version, self._weights = self._version + 1, folder
 
     def close(self) -> None:
+        """End the actors."""
         import ray
 
         for actor in self._actors:

@@ -1,9 +1,10 @@
-"""A run's share of Ray: one placement group, taken whole or not at all, so that runs cannot deadlock each other."""
+"""Reserving a run's devices as one placement group, taken whole or not at all, so that runs cannot deadlock."""
 
 import logging
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from apex.cluster.ray_runtime import joined, local_ray
@@ -15,30 +16,34 @@ from apex.core.worker_spec import WorkerSpec
 log = logging.getLogger(__name__)
 _HELD, _LEFT = 0.99, 0.01
 """Ray Train makes a placement group of its own, and gets what we leave of a trainer's GPU. We hold nearly all of it,
-since Ray picks a node by the sum of its free GPUs. These are Ray's books, and limit no memory."""
-_TICKET = 0.001
+since Ray picks a node by the sum of its free GPUs. These shares are only Ray's accounting, and limit no memory."""
+_CLAIM = 0.001
+"""The share of a device that an engine or an actor claims, so that Ray puts it there."""
 _WATCH_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Placement:
+    """The reserved devices, as a `WorkerSpec` for each process that Ray starts."""
+
     trainer: WorkerSpec
-    """Its options are those of Ray Train's `ScalingConfig`."""
+    """The spec that all trainers share. Its options are those of Ray Train's `ScalingConfig`."""
     engines: list[WorkerSpec]
     actors: list[WorkerSpec]
     one_machine: bool
 
 
 class Cluster:
-    """Ray starts, and devices are taken, only when first needed."""
+    """A run's connection to Ray. Ray starts, and devices are reserved, only when first needed."""
 
     def __init__(self, runtime: RuntimeConfig, request: ResourceRequest, closing: ExitStack) -> None:
         self._runtime, self.request, self._closing = runtime, request, closing
-        self._held, self._placement = ExitStack(), list[Placement]()
+        self._held = ExitStack()
+        self._placement: Placement | None = None
         self._kind, self._has_lost = "", False
 
     def connect(self) -> str:
-        """Returns what a device is here: GPU or CPU."""
+        """Start or join Ray, once, and return what a device is there: GPU or CPU."""
         if not self._kind:
             runtime = self._runtime
             self._closing.enter_context(joined(runtime.address) if runtime.address else local_ray())
@@ -50,24 +55,26 @@ class Cluster:
         return self._kind
 
     def available(self) -> int:
+        """Return how many devices Ray has, whether they are free or not."""
         kind = self.connect()
         import ray
 
         return int(ray.cluster_resources().get(kind, 0))
 
     def check(self, runs: int = 1) -> None:
+        """Refuse a request that Ray has too few devices for, with this many runs at once."""
         self.request.check(self.available(), self.connect(), runs)
 
     def placement(self) -> Placement:
-        if not self._placement:
-            self._placement.append(self._place(*self._reserve()))
-        return self._placement[0]
+        """Reserve the devices, once, and return where each process goes."""
+        if self._placement is None:
+            self._placement = self._place(*self._reserve())
+        return self._placement
 
     def start_over(self) -> None:
-        """After a loss. If the nodes do not come back in time, the next seats are fewer."""
+        """Give up the devices after a worker is lost. If its node is not back in time, fewer are reserved next."""
         self._held.close()
-        self._placement.clear()
-        self._has_lost = True
+        self._placement, self._has_lost = None, True
 
     def _reserve(self) -> tuple[Any, ResourceRequest]:
         kind, request, seconds = self.connect(), self.request, self._runtime.wait_seconds
@@ -105,19 +112,16 @@ class Cluster:
         known = {node["NodeID"]: node for node in ray.nodes()}
 
         def threads(device: int, alike: list[int]) -> int:
-            """Processes of one kind work at the same time, and split what the run has of their node's cores."""
+            """Return a process's threads. Those of one kind work at once, and split the run's cores on their node."""
             node, beside = known[nodes[device]]["Resources"], sum(nodes[other] == nodes[device] for other in alike)
             share = list(nodes.values()).count(nodes[device]) / node[self._kind]
             cores = node.get("CPU", 1) * share if self._runtime.address else torch.get_num_threads()
             return max(1, int(cores / beside))
 
-        def places(devices: list[int]) -> list[WorkerSpec]:
-            ticket = {"num_gpus" if gpus else "num_cpus": _TICKET}
-            ways = [PlacementGroupSchedulingStrategy(group, device) for device in devices]
-            pairs = zip(devices, ways, strict=True)
-            return [
-                WorkerSpec(threads(device, devices), ticket | {"scheduling_strategy": way}) for device, way in pairs
-            ]
+        def specs(devices: list[int]) -> list[WorkerSpec]:
+            claim = {"num_gpus" if gpus else "num_cpus": _CLAIM}
+            strategy = partial(PlacementGroupSchedulingStrategy, group)
+            return [WorkerSpec(threads(d, devices), claim | {"scheduling_strategy": strategy(d)}) for d in devices]
 
         trainers, engines, actors = request.positions(len(nodes))
         scaling = {
@@ -131,11 +135,11 @@ class Cluster:
             threading.Thread(target=_give_up_if_broken, args=(group, stop), daemon=True).start()
         trainer = WorkerSpec(min((threads(device, trainers) for device in trainers), default=1), scaling)
         machines = {node["NodeManagerAddress"] for node in known.values()}
-        return Placement(trainer, places(engines), places(actors), len(machines) == 1)
+        return Placement(trainer, specs(engines), specs(actors), len(machines) == 1)
 
 
 def _give_up_if_broken(group: Any, stop: threading.Event) -> None:
-    """Calls to an actor whose node is gone would wait for ever for another. Without the group, they fail."""
+    """Remove the group once it loses a node, so that calls to that node's actors fail and do not wait for ever."""
     from ray.util import placement_group_table, remove_placement_group
 
     with suppress(Exception):  # Ray may be shutting down.

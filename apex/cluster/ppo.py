@@ -18,7 +18,7 @@ Observation = np.ndarray[Any, np.dtype[np.float32]]
 
 
 class ControlEnv(gymnasium.Env[Observation, int]):
-    """An episode is one of `trees`. Each further search costs `search_cost`, and the end pays F1."""
+    """A Gymnasium environment that replays one of `trees`. Each further search costs, and the end pays F1."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._trees: list[Outcome] = [tree for tree in config["trees"] if tree.after]
@@ -49,7 +49,7 @@ def train_controller(
     seed: int,
     seen: Callable[[int, LearnedController], None],
 ) -> LearnedController:
-    """`seen` gets the controller after each iteration."""
+    """Train a controller by PPO on the trees, and call `seen` with it after each iteration."""
     logging.getLogger("ray").setLevel(logging.ERROR)
     config = (
         PPOConfig()
@@ -72,6 +72,6 @@ def train_controller(
 
 
 def _extracted(module: Any) -> LearnedController:
-    """As plain numbers, so that using it needs neither RLlib nor a pickle."""
+    """Return the policy as plain numbers, so that using it needs neither RLlib nor a pickle."""
     parts = [*module.encoder.actor_encoder.modules(), *module.pi.modules()]
     return LearnedController([(p.weight.tolist(), p.bias.tolist()) for p in parts if isinstance(p, torch.nn.Linear)])

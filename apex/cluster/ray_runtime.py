@@ -48,7 +48,10 @@ def local_ray() -> Iterator[None]:
 
 @contextmanager
 def loopback_cluster(*nodes: dict[str, Any]) -> Iterator[Any]:
-    """A `ray.cluster_utils.Cluster` on this machine, to try `runtime.address`. A node is `num_cpus` and the like."""
+    """Run a cluster of these nodes on this machine, to try `runtime.address`.
+
+    Each node is a dictionary with `num_cpus` and the like. The value is a `ray.cluster_utils.Cluster`.
+    """
     with _staying_local() as private:
         from huggingface_hub.constants import HF_HOME
         from ray.cluster_utils import Cluster
@@ -97,8 +100,10 @@ def _running() -> bool:
 
 @contextmanager
 def _staying_local() -> Iterator[str]:
-    """By default Ray listens on the outward address, and asks cloud metadata addresses which cloud it is on, even with
-    usage statistics off. It asks only when `~/ray_bootstrap_config.yaml` is missing, so this gives a home that has one.
+    """Keep Ray off the network, and yield a private home folder for it.
+
+    By default Ray listens on the outward address, and asks cloud metadata addresses which cloud it is on, even with
+    usage statistics off. It asks only when `~/ray_bootstrap_config.yaml` is missing, so the private home has one.
     """
     if "ray" in sys.modules and sys.modules["ray"]._private.ray_constants.ENABLE_RAY_CLUSTER:
         raise RuntimeError("Ray was imported before local_ray(), so it would listen on the network; import it later")
@@ -117,7 +122,10 @@ def _staying_local() -> Iterator[str]:
 
 @contextmanager
 def _at_home(private: str) -> Iterator[None]:
-    """Ray puts the current folder first on its workers' path, where a user's rewards.py would shadow ours."""
+    """Make the private folder both the home and the current folder.
+
+    Ray puts the current folder first on its workers' path, where a user's rewards.py would shadow ours.
+    """
     home, os.environ["HOME"] = str(Path.home()), private
     try:
         with chdir(private):

@@ -1,4 +1,4 @@
-"""Running one function on every member of a team, by Ray Train. Import it only once Ray is up."""
+"""Running one function on every training worker, with Ray Train. Import it only once Ray is up."""
 
 import os
 import tempfile
@@ -32,31 +32,37 @@ class _Unconnected(Backend):  # type: ignore[misc]
 
 
 class _OnOneMachine(TorchConfig):  # type: ignore[misc]
-    """The workers meet through a file. Ray's own way, torch's TCP store, listens on every address."""
+    """A config whose workers meet through a file. Ray's own way, torch's TCP store, listens on every address."""
 
     backend_cls = _Unconnected
 
 
 class _Trainer(TorchTrainer):  # type: ignore[misc]
     def _create_default_callbacks(self) -> list[Any]:
-        """Ray's cleaner watches the run through the dashboard. With none, it warns every second and outlives a killed
-        run. The placement group that it guards goes with the job anyway."""
+        """Leave out Ray's cleaner, which watches the run through the dashboard.
+
+        With no dashboard, it warns every second and outlives a killed run. The placement group that it guards ends with
+        the job anyway.
+        """
         return [each for each in super()._create_default_callbacks() if "Cleaner" not in type(each).__name__]
 
 
 def on_workers(work: Callable[..., Any], hosted: Mapping[str, Any], placement: "Placement", folder: Path) -> Any:
-    """The leader's result. `work` gets a proxy for each of `hosted`. `folder` is scratch that all nodes see."""
+    """Run `work` on every worker, and return rank 0's result.
+
+    `work` gets a proxy for each of `hosted`, which stay in the driver. `folder` is scratch space that all nodes see.
+    """
     os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")  # A preempted node is a lost node like any other.
     proxy = DriverProxy(hosted)
-    with tempfile.TemporaryDirectory(prefix="apex-team-") as meeting:
+    with tempfile.TemporaryDirectory(prefix="apex-workers-") as rendezvous:
         trainer = _Trainer(
-            partial(_work, partial(work, **proxy.proxies), placement.trainer, meeting),
+            partial(_work, partial(work, **proxy.proxies), placement.trainer, rendezvous),
             torch_config=_OnOneMachine() if placement.one_machine else TorchConfig(),
             scaling_config=ScalingConfig(**placement.trainer.options),
             run_config=RunConfig(
                 folder.name,
                 str(folder.parent),
-                # The stage is begun again instead, since after a lost node it needs new seats.
+                # The stage is begun again instead, since after a lost node it needs a new placement.
                 failure_config=FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
                 logging_config=LoggingConfig("CRITICAL"),
             ),
@@ -74,18 +80,18 @@ def on_workers(work: Callable[..., Any], hosted: Mapping[str, Any], placement: "
             remove(folder)
 
 
-def _work(work: Callable[[], Any], place: WorkerSpec, meeting: str, config: Mapping[str, Any]) -> Any:
+def _work(work: Callable[[], Any], worker: WorkerSpec, rendezvous: str, config: Mapping[str, Any]) -> Any:
     import ray.train
 
     from apex.models.worker import enter
 
-    enter(place)
+    enter(worker)
     log_to_stderr()
     if not dist.is_initialized():
         context = ray.train.get_context()
         dist.init_process_group(
-            "nccl" if place.options["use_gpu"] and torch.cuda.is_available() else "gloo",
-            f"file://{meeting}/store",
+            "nccl" if worker.options["use_gpu"] and torch.cuda.is_available() else "gloo",
+            f"file://{rendezvous}/store",
             rank=context.get_world_rank(),
             world_size=context.get_world_size(),
         )

@@ -21,7 +21,7 @@ class Workers(Protocol):
         """Free the engine that is open."""
 
 
-def surviving(resources: Workers, allowed: int, stage: str, work: Callable[[], T]) -> T:
+def surviving(workers: Workers, allowed: int, stage: str, work: Callable[[], T]) -> T:
     """Do a stage's work, and begin it again, which resumes it, if a worker or a node is lost."""
     restarts = allowed
     while True:
@@ -38,13 +38,17 @@ def surviving(resources: Workers, allowed: int, stage: str, work: Callable[[], T
                 ) from error
             log.warning("%s: a worker failed (%s); going on from the last checkpoint", stage, reason)
             restarts -= 1
-            resources.start_over()
+            workers.start_over()
         finally:
-            resources.close_engine()
+            workers.close_engine()
 
 
 def _is_loss(error: Exception) -> bool:
-    """An exception in an actor's own code would only come again. Ray Train's cannot be told from a lost peer's."""
+    """Whether an error means a lost worker, so that another try may succeed.
+
+    An exception in an actor's own code would only come again. One in a Ray Train worker cannot be told from a lost
+    peer's.
+    """
     if "ray.train" in sys.modules and isinstance(error, sys.modules["ray.train"].TrainingFailedError):
         return True
     kinds = sys.modules["ray"].exceptions if "ray" in sys.modules else None

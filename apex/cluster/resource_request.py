@@ -7,6 +7,8 @@ from apex.core.errors import require
 
 @dataclass(frozen=True)
 class ResourceRequest:
+    """The numbers of training workers, engines and environment actors that a run starts."""
+
     trainers: int
     engines: int
     actors: int
@@ -15,30 +17,33 @@ class ResourceRequest:
 
     @property
     def least(self) -> int:
+        """The fewest devices that the run can work with."""
         return self.most if self.apart else max(self.trainers, self.engines, 1)
 
     @property
     def most(self) -> int:
+        """The most devices that the run can use."""
         counts = (self.trainers, self.engines, self.actors)
         return sum(counts) if self.apart else max(*counts, 1)
 
     @property
     def sharers(self) -> int:
-        """The most that one device holds of: a model in training, the planner's engine, and executors."""
+        """The most models on one device, counting one in training, the planner's engine and the executors."""
         apart = self.apart and self.trainers and self.engines and self.actors
         return 1 if apart else 2 + max(1, -(-self.actors // self.least))
 
     def devices(self, available: int) -> int:
+        """Return how many devices to reserve, of those that are available."""
         return max(self.least, min(self.most, available))
 
     def positions(self, devices: int) -> tuple[list[int], list[int], list[int]]:
-        """The device of each trainer, engine and actor. Actors keep off the engines' devices as long as they can."""
+        """Return the device of each trainer, engine and actor. Actors avoid the engines' devices while they can."""
         trainers, engines, actors = self.trainers, self.engines, self.actors
         every = [*range(trainers), *(n % devices for n in range(trainers, trainers + engines + actors))]
         return every[:trainers], every[trainers : trainers + engines], every[trainers + engines :]
 
     def within(self, available: int) -> "ResourceRequest":
-        """For a cluster that has lost nodes: fewer of whatever there is most of."""
+        """Shrink the request for a cluster that has lost nodes, by dropping whichever process there is most of."""
         smaller = self
         while smaller.least > available:
             count, role = max((getattr(smaller, role), role) for role in ("trainers", "engines", "actors"))
@@ -48,6 +53,7 @@ class ResourceRequest:
         return smaller
 
     def check(self, available: int, kind: str, runs: int = 1) -> None:
+        """Refuse the request if this many runs at once need more devices than are available."""
         keys = "runtime.train_workers or runtime.engines"
         keys = f"{keys} or runtime.pool.actors, or set runtime.placement=shared" if self.apart else keys
         each = f", so {runs} runs at once need {runs * self.least}" if runs > 1 else ""
@@ -57,6 +63,7 @@ class ResourceRequest:
         )
 
     def arithmetic(self, kind: str) -> str:
+        """Say in words how many devices the run needs, and why."""
         trainers, engines = f"{self.trainers} for training", f"{self.engines} for engines"
         if self.apart:
             return f"runtime needs {trainers} + {engines} + {self.actors} for actors = {self.least} {kind}s"

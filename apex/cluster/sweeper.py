@@ -1,6 +1,6 @@
 """A program: once its input closes, it ends the processes that run in Ray's private folder, and removes that.
 
-When the command that started Ray is killed, Ray's agents go on trying to report that to a server that died with it.
+When the driver that started Ray is killed, Ray's agents go on trying to report that to a server that died with it.
 """
 
 import os
@@ -12,6 +12,7 @@ import psutil
 
 
 def sweep(folder: str) -> None:
+    """Kill the processes whose current folder is this one, and remove it."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.cwd() == folder:

@@ -1,4 +1,4 @@
-"""From command-line overrides to plain config values, by Hydra."""
+"""Turning command-line overrides into plain config values, with Hydra."""
 
 import copy
 import difflib
@@ -21,16 +21,19 @@ from apex.config.redaction import redacted, redacted_override
 from apex.core.errors import InputError, require
 
 CONF = Path(__file__).parents[2] / "conf"
-"""Found by its place beside this package: importing `conf` could find a user's folder of that name."""
+"""The base config's folder. It is found by path, since importing `conf` could find a user's folder of that name."""
 CONF_FOLDERS = (CONF, *sorted(Path(__file__).parents[1].glob("methods/*/conf")))
 """The built-in options: the shared ones, and those that each method brings."""
 GROUPS = frozenset(path.name for folder in CONF_FOLDERS for path in folder.iterdir() if path.is_dir()) - {"__pycache__"}
+"""The names of the built-in config groups."""
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
+_PATH_KEYS = ("train", "val", "eval", "corpus", "model", "lucene")
 Values = dict[str, Any]
+"""A config, or a section of one, as plain data."""
 
 
 def _policy_rate(rate: float, lora_rank: int, *, _root_: DictConfig) -> float:
-    """A recipe's learning rate for RL or DPO. A planner that is tuned in full takes its own, if its config has one."""
+    """Return a recipe's learning rate for RL or DPO or, without LoRA, the planner's `full_tuning_rate` if set."""
     return rate if lora_rank else float(OmegaConf.select(_root_, "planner.full_tuning_rate", default=None) or rate)
 
 
@@ -39,7 +42,10 @@ OmegaConf.register_new_resolver("policy_rate", _policy_rate, replace=True)
 
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
-    """Groups are also looked for in `config_dir`, or else in `./conf`. The built-in options come first."""
+    """Return the resolved config for these overrides.
+
+    Groups are looked for among the built-in options first, and then in `config_dir`, or else in `./conf`.
+    """
     mapped = [text for text in overrides if _FIELD.match(text)]
     values = _compose([parse(text) for text in overrides if text not in mapped], config_dir)
     values = _resolved(_with_fields(values, mapped), config_dir)
@@ -48,8 +54,11 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
 
 
 def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = None) -> Values:
-    """A resolved config under new overrides. A group override replaces its own section, and no other. `runtime=`
-    chooses where the work is done, and keeps the precision, on which the results depend."""
+    """Return a resolved config under new overrides.
+
+    A group override replaces its own section, and no other. `runtime=` chooses where the work is done, and keeps the
+    precision, on which the results depend.
+    """
     mapped = [text for text in overrides if _FIELD.match(text)]
     parsed = [parse(text) for text in overrides if text not in mapped]
     groups = [override for override in parsed if override.key_or_group in GROUPS]
@@ -74,7 +83,7 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
 
 
 def without_cluster(stored: Values) -> Values:
-    """A run's config for using its models, which may be done on any machine."""
+    """Return a run's config without its cluster, so that its models can be used on any machine."""
     runtime = stored["runtime"]
     here = {"address": None, "train_workers": 0, "strategy": "ddp", "engines": None, "placement": "shared"}
     if runtime["address"]:
@@ -83,7 +92,7 @@ def without_cluster(stored: Values) -> Values:
 
 
 def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
-    """A mapping of fields is open: its keys need no `+`, and its paths are text."""
+    """Apply the overrides of `data.fields` and `data.corpus_fields`, whose keys need no `+` and values are text."""
     for text in overrides:
         _, section, name = key_of(text).split(".")
         require(section in values["data"], f"{key_of(text)} is for data in files; add data=files")
@@ -109,9 +118,8 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
     folders = [*CONF_FOLDERS[1:], *filter(Path.is_dir, [config_dir or Path("conf")])]
     lines.append(f"hydra.searchpath=[{','.join(quote(f'file://{folder.resolve()}') for folder in folders)}]")
     # The groups that methods bring are off until they are chosen, and the base config does not know them.
-    ConfigStore.instance().store(
-        "apex_run", {"defaults": [*({g: None} for g in sorted(GROUPS - set(listed))), "config"]}
-    )
+    of_methods = sorted(GROUPS - set(listed))
+    ConfigStore.instance().store("apex_run", {"defaults": [*({group: None} for group in of_methods), "config"]})
 
     def composed(*more: str) -> tuple[Values, Values]:
         config = hydra.compose("apex_run", [*lines, *more], return_hydra_config=True)
@@ -125,11 +133,7 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
             if not named_data and chosen["data"] == listed["data"] and not chosen["budget"]:
                 values, chosen = composed("budget=demo")
         values["name"] = values["name"] or chosen.get("experiment") or chosen["data"]
-        return {
-            key: values[key]
-            for key in sorted(values, key=lambda key: key in GROUPS - set(listed))
-            if key not in dropped
-        }
+        return {key: values[key] for key in sorted(values, key=of_methods.__contains__) if key not in dropped}
     except MissingConfigException as error:
         options = f"; choose from: {', '.join(error.options)}" if error.options else ""
         raise InputError(f"no config {error.missing_cfg_file!r}{options}") from error
@@ -138,12 +142,12 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
             groups = [override for override in overrides if override.key_or_group in GROUPS]
             known = _compose(groups, config_dir) if len(groups) < len(overrides) else {}
             raise _unknown_key(unknown[1], known) from error
-        said = str(error)
+        message = str(error)
         for override in overrides:
             line = override.input_line or ""
             if (shown := redacted_override(line)) != line:
-                said = said.replace(line, shown).replace(str(override.value()), "<hidden>")
-        raise InputError("config: " + " ".join(said.split())) from None
+                message = message.replace(line, shown).replace(str(override.value()), "<hidden>")
+        raise InputError("config: " + " ".join(message.split())) from None
 
 
 def _resolved(values: Values, config_dir: Path | None) -> Values:
@@ -157,7 +161,7 @@ def _resolved(values: Values, config_dir: Path | None) -> Values:
 
 
 def _escaped(value: Any) -> Any:
-    """A stored config is already resolved, so a `${` in it is text. A backslash before one must not undo the escape."""
+    """Escape each `${`, which is plain text in a resolved config, so that no backslash before it undoes that."""
     if isinstance(value, dict):
         return {key: _escaped(inner) for key, inner in value.items()}
     if isinstance(value, list):
@@ -166,7 +170,7 @@ def _escaped(value: Any) -> Any:
 
 
 def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted keys with their values."""
+    """Yield each dotted key with its value."""
     if isinstance(values, Mapping) or (isinstance(values, list) and any(isinstance(v, Mapping) for v in values)):
         for key, value in values.items() if isinstance(values, Mapping) else enumerate(values):
             yield from flatten(value, f"{prefix}{key}.")
@@ -175,7 +179,7 @@ def flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def differences(before: Values, after: Values) -> str:
-    """The first few, in words, with secrets hidden. Empty if there is none."""
+    """Describe the first few differences between two configs, with secrets hidden, or return "" for none."""
     old, new = ({key: redacted(v, tuple(key.split("."))) for key, v in flatten(side)} for side in (before, after))
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     shown = "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in changed[:3])
@@ -192,26 +196,33 @@ def _unknown_key(key: str, values: Values) -> InputError:
 
 
 def _with_absolute_paths(values: Values, config_dir: Path | None) -> Values:
-    """Make paths absolute, so that a stored config means the same from any folder. A plug-in's file that is not in the
-    current folder may stand beside `config_dir`."""
+    """Make paths absolute, so that a stored config means the same from any folder.
+
+    A plug-in's file that is not in the current folder may stand beside `config_dir`.
+    """
 
     def absolute(key: str, value: Any) -> Any:
         if isinstance(value, dict):
-            served = (
-                {"model": value["model"]} if "url" in value and "model" in value else {}
-            )  # The server's name for it.
-            return {name: absolute(name, inner) for name, inner in value.items()} | served
+            served = "url" in value  # Its `model` is then the server's name for one, and no path.
+            return {k: inner if served and k == "model" else absolute(k, inner) for k, inner in value.items()}
         if isinstance(value, list):
             return [absolute(key, item) for item in value]
         if key == "_target_" and isinstance(value, str) and ".py:" in value:
             path, _, name = value.rpartition(":")
             file, beside = Path(path).expanduser(), (config_dir or Path("conf")).absolute().parent / path
             return f"{beside if beside.is_file() and not file.is_file() else file.absolute()}:{name}"
-        if key in ("train", "val", "eval", "corpus", "model", "lucene", "decider") and isinstance(value, str):
-            found = Path(value).expanduser()
-            return str(found.resolve()) if value and found.exists() else value
-        return value
+        return _if_a_path(value) if key in _PATH_KEYS else value
 
-    if isinstance(cache := values.get("cache"), dict) and isinstance(cache.get("path"), str):
-        values = values | {"cache": cache | {"path": str(Path(cache["path"]).expanduser().absolute())}}
-    return {key: absolute(key, value) for key, value in values.items()}
+    values = {key: absolute(key, value) for key, value in values.items()}
+    if isinstance(cache := values.get("cache"), dict):
+        if isinstance(cache.get("path"), str):
+            cache["path"] = str(Path(cache["path"]).expanduser().absolute())
+        if isinstance(semantic := cache.get("semantic"), dict):  # Any of its keys may name another run's model.
+            semantic |= {key: _if_a_path(value) for key, value in semantic.items() if key != "_target_"}
+    return values
+
+
+def _if_a_path(value: Any) -> Any:
+    """Resolve a value that names an existing file or folder, and return any other as it is."""
+    is_path = isinstance(value, str) and value and Path(value).expanduser().exists()
+    return str(Path(value).expanduser().resolve()) if is_path else value

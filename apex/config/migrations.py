@@ -5,7 +5,7 @@ This is the one shared module that names methods, and it names them only as text
 
 from typing import Any
 
-from apex.config.compose import Values
+from apex.config.compose import Values, flatten
 
 MOVED = {
     "apex.agents.BestOfN": "apex.methods.pro_step.BestOfN",
@@ -54,7 +54,7 @@ def migrated(stored: Values) -> Values:
     return {name: node for name, node in values.items() if node or name in ("seed", "out")}
 
 
-def first_name(target: str) -> str:
+def released_name(target: str) -> str:
     """Return the name that a class had in 0.1.0, for hashes that are stored."""
     return next((old for old, new in MOVED.items() if new == target), target)
 
@@ -75,10 +75,13 @@ def _node(target: str, section: Values, *keys: str) -> Values:
 
 
 def _give_sections_their_stages(values: Values) -> None:
-    """A section whose stages the run did not list, as in the folder of an `apex eval`, is dropped."""
+    """Move each method's stages from `stages` to a `_target_` in its section.
+
+    A section whose stages the run did not list, as in the folder of an `apex eval`, is dropped.
+    """
     listed = {stage["_target_"].removeprefix(_STAGES) for stage in values["stages"]}
     values["joint"] = {} if values["credit"].pop("joint") else None
-    if "Replan'" not in str([values["method"], values["evaluation"]]):
+    if all(value != MOVED["apex.agents.Replan"] for _, value in flatten([values["method"], values["evaluation"]])):
         values["replanner"] = None
     for name, (target, *stages) in _SECTIONS.items():
         used = values[name] is not None and (name == "controller" or not listed.isdisjoint(stages))

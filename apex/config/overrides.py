@@ -1,4 +1,4 @@
-"""The text of overrides: their keys, their sweeps, and Hydra's grammar."""
+"""Reading and writing the text of overrides: their keys, their sweeps, and Hydra's grammar."""
 
 import re
 from collections.abc import Sequence
@@ -12,24 +12,24 @@ from apex.core.errors import InputError, require
 
 
 def key_of(text: str) -> str:
-    """The key that an override sets, adds or removes."""
+    """Return the key that an override sets, adds or removes."""
     return text.partition("=")[0].lstrip("+~")
 
 
 def implying_files(overrides: Sequence[str]) -> list[str]:
-    """With `data=files` first, if they name a data file, and no data set or recipe."""
+    """Put `data=files` first if the overrides name a data file, and no data set or recipe."""
     keys = set(map(key_of, overrides))
     implied = keys & {"data.train", "data.eval"} and not keys & {"data", "experiment"}
     return ["data=files", *overrides] if implied else list(overrides)
 
 
 def reading_files(overrides: Sequence[str]) -> list[str]:
-    """With `data=files` first, unless they name other data."""
+    """Put `data=files` first, unless the overrides name other data."""
     return list(overrides) if "data" in map(key_of, overrides) else ["data=files", *overrides]
 
 
 def choices(text: str) -> list[str]:
-    """The overrides that one of Hydra's sweeps, such as `a=1,2` or `a=range(3)`, stands for; or else itself."""
+    """Return the overrides that a sweep, such as `a=1,2` or `a=range(3)`, stands for, or else the one given."""
     override = parse(text, sweeps=True)
     if not override.is_sweep_override():
         return [text]
@@ -40,7 +40,7 @@ def choices(text: str) -> list[str]:
 
 
 def parse(text: str, sweeps: bool = False) -> Override:
-    """Hydra's grammar, except that a value which it cannot read, such as a path with brackets, is taken as text."""
+    """Parse an override by Hydra's grammar. A value that it cannot read, such as a path with brackets, is text."""
     key, equals, value = text.partition("=")
     shown = redacted_override(text)
     require(equals or text.startswith("~"), f"{shown!r} is not an override; write KEY=VALUE")
@@ -61,5 +61,5 @@ def parse(text: str, sweeps: bool = False) -> Override:
 
 
 def quote(text: str) -> str:
-    """As the value of an override."""
+    """Quote a text for use as the value of an override."""
     return "'" + re.sub(r"(\\*)('|$)", lambda m: 2 * m[1] + ("\\'" if m[2] else ""), text) + "'"

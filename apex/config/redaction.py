@@ -14,7 +14,7 @@ _URL_SECRETS = re.compile(r"(?<=[?#]).+|(?<=://)[^/?#]+(?=@)", re.DOTALL)
 
 
 def redacted(value: Any, path: tuple[str, ...] = ()) -> Any:
-    """Config values without a URL's query and password, the texts of a `request`, and keys such as `api_key`.
+    """Hide the secrets in config values: a URL's query and password, a `request`'s texts, and keys like `api_key`.
 
     `path` is where `value` stands in the config.
     """
@@ -32,7 +32,7 @@ def redacted(value: Any, path: tuple[str, ...] = ()) -> Any:
 
 
 def redacted_override(text: str) -> str:
-    """An override as it may be shown."""
+    """Return an override with its secrets hidden."""
     key, equals, value = text.partition("=")
     if not equals or "?" in key:  # It is no override, and may be a bare URL.
         return str(redacted(text, ("url",)))

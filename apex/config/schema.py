@@ -17,14 +17,13 @@ from pydantic import (
 
 from apex.agents import ExecutorSettings, PlannerSettings, StepwiseSettings
 from apex.config.targets import explained
-from apex.core import InputError
 from apex.core.errors import require
 from apex.models.language_model import Precision
 from apex.training import GrpoSettings, SftSettings
 from apex.training.stepwise_examples import Lesson
 
 Node = dict[str, Any]
-"""Has a `_target_`, whose signature says which keys it takes."""
+"""A config node with a `_target_`, whose signature says which keys the node takes."""
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -34,12 +33,16 @@ class _Section(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class PlannerConfig(PlannerSettings):
+    """The `planner` section: the planner's settings, the model that it starts from, and its warm start."""
+
     model: str
     sft: SftSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExecutorConfig(ExecutorSettings):
+    """The `executor` section: the executor's settings, the model that it starts from, and its fine-tuning."""
+
     model: str
     sft: SftSettings
     single_shot_passages: PositiveInt
@@ -48,6 +51,8 @@ class ExecutorConfig(ExecutorSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class StepwiseConfig(StepwiseSettings):
+    """The `stepwise` section: a stepwise planner's settings, and the kinds of SFT example that it learns from."""
+
     lessons: Annotated[list[Lesson], Field(min_length=1)]
     setbacks: Share
 
@@ -60,8 +65,15 @@ class RlConfig(GrpoSettings):
     advantage: Node
     loss: Node
 
+    @property
+    def known_keys(self) -> set[str]:
+        """The keys that RL itself, the advantage or the loss takes."""
+        return {*vars(self), *self.advantage, *self.loss} - {"_target_"}
+
 
 class CacheConfig(_Section):
+    """The `cache` section, which puts a cache of sub-questions in front of the environment."""
+
     path: str | None
     audit: bool
     rewritten: bool
@@ -69,22 +81,30 @@ class CacheConfig(_Section):
 
 
 class ValConfig(_Section):
+    """The `val` section, which says how much of train is cut off for validation."""
+
     share: float = Field(ge=0, lt=1)
     max_questions: NonNegativeInt
 
 
 class CreditConfig(_Section):
+    """The `credit` section, which says whether RL runs a plan's steps with gold answers filled in."""
+
     name: str
     gold_answers: Node | None
 
 
 class MethodConfig(_Section):
+    """The `method` section: the run's own way of answering, and the name of its row."""
+
     name: str = Field(pattern=r"^\w[\w.-]*$")
     agent: Node
     sieve: str | None = None
 
 
 class RowConfig(_Section):
+    """An entry of `evaluation.rows`: a way of answering that is reported beside the run's method."""
+
     agent: Node
     planner: str | None = "planner"
     """The model that plans, or None. Any but `planner` makes the row a baseline, which a comparison's arms share."""
@@ -92,6 +112,8 @@ class RowConfig(_Section):
 
 
 class EvaluationConfig(_Section):
+    """The `evaluation` section, which says what is reported on the eval sets."""
+
     rows: dict[str, RowConfig | None]
     plan_metrics: dict[Annotated[str, Field(pattern=r"^plan_\w+$")], Node | None]
     plans_only: list[str]
@@ -101,6 +123,8 @@ class EvaluationConfig(_Section):
 
 
 class RuntimeConfig(_Section):
+    """The `runtime` section: devices, precision, workers and checkpoints."""
+
     pool: Node
     ray: bool
     address: str | None
@@ -119,11 +143,17 @@ class RuntimeConfig(_Section):
 
     @property
     def trainers(self) -> int:
-        """This process may be on a node with no GPU, and holds no device of Ray's."""
+        """The number of Ray Train workers, or 0 to train in the driver.
+
+        A cluster, `placement=apart` and FSDP need at least one, since the driver may be on a node with no GPU, and
+        holds none of Ray's devices.
+        """
         return max(self.train_workers, int(bool(self.address) or self.placement == "apart" or self.strategy == "fsdp"))
 
 
 class LoggingConfig(_Section):
+    """The `logging` section, which says where metrics go and which rollouts are kept."""
+
     tensorboard: bool
     wandb: dict[str, Any] | None
     rollouts_every: NonNegativeInt
@@ -181,6 +211,9 @@ def validate(values: Mapping[str, Any]) -> Config:
         )
     except ValidationError as error:
         raise explained(error) from None
-    for key in values["rl"].keys() - vars(config.rl).keys() - config.rl.advantage.keys() - config.rl.loss.keys():
-        raise InputError(f"unknown config key rl.{key}; neither RL nor this algorithm takes it, so remove it")
+    for key in values["rl"]:
+        require(
+            key in config.rl.known_keys,
+            f"unknown config key rl.{key}; neither RL nor this algorithm takes it, so remove it",
+        )
     return config

@@ -1,4 +1,4 @@
-"""From config nodes with a `_target_` to objects. Built-in parts and users' own come in the same way."""
+"""Building objects from config nodes with a `_target_`. Built-in parts and users' own come in the same way."""
 
 import importlib.util
 import inspect
@@ -27,12 +27,12 @@ Spec = Mapping[str, Any]
 
 
 def resolve(name: str) -> Callable[..., Any]:
-    """A dotted name, or `path/to/file.py:name`."""
+    """Return the class or function that a dotted name, or `path/to/file.py:name`, stands for."""
     path, colon, attribute = name.rpartition(":")
     first = name.partition(".")[0]
     importable = colon or first in sys.modules or importlib.util.find_spec(first) is not None
     if not importable and Path(f"{first}.py").is_file():
-        path, attribute = f"{first}.py", name.partition(".")[2]  # The current folder is not on the command's path.
+        path, attribute = f"{first}.py", name.partition(".")[2]  # The current folder is not on `sys.path`.
     try:
         found = getattr(_load_file(Path(path)), attribute) if path else get_object(name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -44,7 +44,7 @@ def resolve(name: str) -> Callable[..., Any]:
 
 
 def plugin_hashes(nodes: Any) -> dict[str, str]:
-    """The hash of the file behind each part that config nodes name, and that is not this package's own."""
+    """Return the hash of each file, other than this package's own, that the nodes' `_target_`s name."""
     paths = [path for key, name in flatten(nodes) if key.endswith("_target_") for path in _source_files(str(name))]
     return {path: file_sha256(Path(path)) for path in paths if Path(path).is_file()}
 
@@ -63,7 +63,7 @@ def _source_files(name: str) -> list[str]:
 
 
 def _load_file(path: Path) -> ModuleType:
-    """Under a name of its own, so that it shadows nothing. It is pickled by value, which gets it to Ray's workers."""
+    """Import a file under a name that shadows nothing. It is pickled by value, which gets it to Ray's workers."""
     name = f"apex_plugin_{digest(str(path.resolve()))}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path) if path.is_file() else None
@@ -100,7 +100,7 @@ class Factory:
         return update_wrapper(replace(self, target=partial(partial, self.target))(), self.target)
 
     def _build(self, given: Mapping[str, Any], built: dict[str, Any]) -> Any:
-        """Equal nodes inside one tree become one object, so terms share an encoder."""
+        """Build the target. `built` holds the nodes built so far, so that equal ones, such as encoders, are shared."""
 
         def value(item: Any) -> Any:
             if isinstance(item, Factory):
@@ -124,7 +124,7 @@ class Factory:
 
 
 def build_together(*factories: Factory) -> list[Any]:
-    """As parts of one tree, so that equal nodes in them become one object."""
+    """Build several nodes at once, so that equal nodes inside them become one object."""
     built: dict[str, Any] = {}
     return [each._build({}, built) for each in factories]
 
@@ -159,8 +159,10 @@ def factory(key: str, spec: Spec, given: tuple[str, ...] = (), positional: int =
 
 
 def explained(error: ValidationError, section: str = "") -> InputError:
-    """Turn pydantic's first complaint into a short error that names the key. Under a `section`, the value was checked
-    as the one item of a tuple."""
+    """Turn pydantic's first complaint into a short error that names the key.
+
+    Under a `section`, the value was checked as the one item of a tuple.
+    """
     first = error.errors()[0]
     path = [section, *first["loc"][1:]] if section else first["loc"]
     key = ".".join(str(name) for name in path if not re.search(r"[\[(]|^(str|int|float|bool)$", str(name)))

@@ -1,5 +1,8 @@
-"""Using a config that a run or an index stored. It may be someone else's, so it is data: it builds only this
-package's own parts, and reaches only the servers that the user names."""
+"""Using a config that a run or an index stored.
+
+It may be someone else's, so it is data: it builds only this package's own parts, and reaches only the servers that the
+user names.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +19,7 @@ TRUST = "trust_remote_code"
 TRAINING_PARTS = ("reward", "schedule", "credit", "rl", "controller", "warm_start_stage", "planner_stage")
 """The sections whose parts only training builds."""
 _HARMLESS_OPTIONS = frozenset({"dtype", "enforce_eager", "max_num_seqs", "max_num_batched_tokens", "seed"})
-"""Of an engine's `options`. Others of vLLM's can name code to run."""
+"""The keys of an engine's `options` that are safe. Others of vLLM's can name code to run."""
 
 _Path = tuple[str, ...]
 
@@ -24,9 +27,10 @@ _Path = tuple[str, ...]
 def amend_stored(
     stored: Values, folder: Path, overrides: Sequence[str], config_dir: Path | None, unused: Collection[str] = ()
 ) -> Values:
-    """The config that `folder` stored, under the user's overrides. Nothing is built from the `unused` sections.
+    """Return the config that `folder` stored, under the user's overrides, and refuse what is unsafe in it.
 
-    Among the overrides, `trust_remote_code=true` lets it build any class that it names.
+    The `unused` sections are not checked, so nothing may be built from them. Among the overrides,
+    `trust_remote_code=true` lets it build any class that it names.
     """
     consent = [text.partition("=")[2].lower() for text in overrides if key_of(text) == TRUST]
     require(set(consent) <= {"true", "false"}, f"{TRUST} must be true or false")
@@ -63,8 +67,10 @@ def _risk(path: _Path, value: Any) -> str:
 
 @cache
 def _own_parts() -> frozenset[str]:
-    """The classes that the built-in configs name. A prefix would not do: this package's functions also delete files
-    and import code. Stages are left out for the same reason."""
+    """Return the classes that the built-in configs name, less the shared stages.
+
+    Trusting a prefix would not do, since this package's functions and stages also delete files and import code.
+    """
     texts = (path.read_text(encoding="utf-8") for folder in CONF_FOLDERS for path in folder.rglob("*.yaml"))
     names = {name for text in texts for name in re.findall(r"_target_: ([\w.]+)", text)}
     return frozenset(name for name in names if ".stages." not in name)

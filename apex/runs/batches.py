@@ -18,8 +18,11 @@ def resumable_batches(
     compute: Callable[[int, Sequence[T]], Iterable[object]],
     counted: tuple[str, str],
 ) -> tuple[list[dict[str, Any]], int]:
-    """The lines, and how many succeeded. `compute` gets a batch and where it starts. `counted` is the key that marks a
-    success, and the words for them."""
+    """Compute a line for each item, batch by batch, and return the lines and how many are successes.
+
+    `compute` gets the position of a batch's first item, and the batch. Each batch is stored in `folder`, and not
+    computed again. `counted` is the key that marks a success, and the words for those in the progress line.
+    """
     lines, successes = list[dict[str, Any]](), 0
     with progress(title) as report:
         for start in range(0, len(items), size):

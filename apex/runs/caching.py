@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from apex.config.compose import flatten
-from apex.config.migrations import first_name
+from apex.config.migrations import released_name
 from apex.config.schema import CacheConfig, Config
 from apex.config.targets import factory, plugin_hashes, resolve
 from apex.core import Environment, StepResult
@@ -48,8 +48,8 @@ class Caching:
 
     def check(self) -> None:
         """Refuse a cache that cannot be checked, made or opened."""
-        own = not self._resources.own_passages
-        require(own, "cache cannot see whether a retrieval server's passages change; drop it")
+        stored = not self._resources.own_passages
+        require(stored, "cache cannot see whether a retrieval server's passages change; drop it")
         if self._settings.path and (path := Path(self._settings.path)).exists():
             resolve("envs.cache.store.Store")(path, "")
         elif self._settings.path:
@@ -90,7 +90,7 @@ class Caching:
         config, models, sifting = self._config, self._resources.models, []
         if sieve := config.method.sieve:
             node = config.sieves[sieve]
-            sifting = [node | {"_target_": first_name(node["_target_"])}, folder_hashes(models.model(sieve))]
+            sifting = [node | {"_target_": released_name(node["_target_"])}, folder_hashes(models.model(sieve))]
         settings = config.model_dump()["executor"]
         settings = {key: value for key, value in settings.items() if key not in ("model", "sft", "check_steps")}
         nodes = [config.engine, config.retriever]

@@ -1,4 +1,4 @@
-"""A run's data: loaded, split, matched to the corpus, and checked."""
+"""Preparing a run's data: splitting it, matching it to the corpus, counting it and checking it."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
@@ -17,7 +17,7 @@ from apex.core.hashing import digest
 
 
 def file_reader(values: Values) -> Any:
-    """The config's data set, which must be one that reads files, as `envs.datasets.Files` does."""
+    """Build the config's data set, which must be one that reads files, as `envs.datasets.Files` does."""
     reader = factory("data", values["data"])()
     require(hasattr(reader, "read"), "this command reads files, and that data set has none; leave data= out")
     return reader
@@ -48,11 +48,14 @@ def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passa
 
 
 def check_length(question: str, name: str) -> None:
+    """Refuse a question that is too long. The message calls it `name`."""
     fits = len(question) <= MAX_QUESTION
     require(fits, f"{name} has {len(question):,} characters, and the limit is {MAX_QUESTION:,}; shorten it")
 
 
 def counts(splits: Splits) -> dict[str, Any]:
+    """Return the size and make-up of each split, for the manifest."""
+
     def of(examples: Sequence[Example]) -> dict[str, Any]:
         return {
             "questions": len(examples),
@@ -67,16 +70,17 @@ def counts(splits: Splits) -> dict[str, Any]:
 
 
 def training_keys(splits: Splits) -> set[str]:
-    """Hashes of the questions and steps that training sees."""
+    """Return hashes of the questions and steps that training sees."""
     return {digest(key) for example in (*splits.train, *splits.val) for key in step_keys(example)}
 
 
 def overlap(examples: Sequence[Example], trained: Set[str]) -> int:
-    """How many of the questions share their wording or a step with those behind the `trained` hashes."""
+    """Count the questions that share their wording or a step with those behind the `trained` hashes."""
     return sum(not trained.isdisjoint(map(digest, step_keys(example))) for example in examples)
 
 
 def overlap_warnings(splits: Splits, trained: Set[str]) -> list[str]:
+    """Return a warning for each eval set that overlaps the training data."""
     return [
         f"{name}: {shared} of {len(examples)} questions overlap the training data, in wording or in a step; "
         "scores will be too high"
@@ -94,6 +98,7 @@ def _corpus_warnings(splits: Splits, own_passages: bool) -> Iterator[str]:
 
 
 def missing_passages(missing: Sequence[Passage]) -> str:
+    """Return the warning for gold passages that the corpus lacks."""
     fix = "data.pool=true adds those that the questions bring" if any(p.text for p in missing) else "give one with them"
     return f"{len(set(missing))} gold passages are missing from the corpus, such as {missing[0].title!r}; {fix}"
 

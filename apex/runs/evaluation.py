@@ -25,6 +25,8 @@ from apex.runs.stage import Run
 
 @dataclass(frozen=True, eq=False)
 class Row:
+    """A row of the results: one way of answering, on one eval set."""
+
     eval_set: str
     name: str
     method: Method
@@ -33,15 +35,19 @@ class Row:
 
     @property
     def is_baseline(self) -> bool:
-        """Whether its models are all there before the planner is trained."""
-        return self.planner != "planner" and not self.sieve and PLANNERS.issuperset(getattr(self.method, "uses", ()))
+        """Whether the models that its method `uses` or `may_use` are all there before the planner is trained."""
+        models = {*getattr(self.method, "uses", ()), *getattr(self.method, "may_use", ())}
+        return self.planner != "planner" and not self.sieve and models <= PLANNERS
 
 
 def progress_file(run: Run, stage: str) -> Path:
+    """Return the file in which a stage notes the rows that it has finished."""
     return run.folder.checkpoints(stage) / "progress.json"
 
 
 class Evaluation:
+    """A run's rows, with the means to check them and to write their predictions."""
+
     def __init__(self, run: Run) -> None:
         self._run, self._config = run, run.config.evaluation
         self._caching = Caching(run.config.cache, run.config, run.resources) if run.config.cache else None
@@ -61,6 +67,7 @@ class Evaluation:
         }
 
     def check(self) -> None:
+        """Refuse a row, an eval set or a cache that this run cannot evaluate."""
         sets = self._run.data.evals
         for name in self._config.plans_only:
             require(name in sets, f"evaluation.plans_only names {name!r}; the eval sets are: {', '.join(sets)}")
@@ -80,10 +87,10 @@ class Evaluation:
             )
 
     def predict(self, rows: Sequence[Row], stage: str, after: str = "", executor: str = "executor") -> dict[str, Any]:
-        """Resumes row by row. The environment, over the model `executor`, starts with what it remembered at the end of
-        the stage `after`.
+        """Write the predictions of the rows that are not yet done.
 
-        Returns, by eval set, what the cache did for the method's row. No other row uses it.
+        The environment, over the model `executor`, starts with what it remembered at the end of the stage `after`. The
+        result says, by eval set, what the cache did for the method's row. No other row uses the cache.
         """
         if not rows:
             return {}
@@ -115,7 +122,7 @@ class Evaluation:
         return cache
 
     def _val_steps(self, row: Row, executor: str) -> list[StepResult]:
-        """The steps that a row's method takes on val, in an environment that evaluation does not share."""
+        """Return the steps that a row's method takes on val, in an environment that evaluation does not share."""
         val = [e for e in self._run.data.val if e.has_evidence and (e.plan or not row.method.needs_gold_plans)]
         environment = sifted(self._run.resources.environment(executor), row.sieve)
         context = method_context(self._run.resources, environment, self._run.config.seed)

@@ -44,6 +44,7 @@ def _predictions(folder: RunFolder, eval_set: str, row: str, count: int) -> Sequ
 
 
 def write_report(folder: RunFolder) -> None:
+    """Draw a finished run's `report.html`."""
     from apex.analysis.report import run_report
 
     run = read_finished(folder)

@@ -27,6 +27,8 @@ _LIBRARIES = ("torch", "transformers", "peft", "ray", "bm25s", "hydra-core", "nu
 
 
 class RunFolder:
+    """The paths of a run's folder, with the reading and writing of its manifest and its config."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.corpus = self.path / "corpus"
@@ -44,30 +46,43 @@ class RunFolder:
 
     @property
     def exists(self) -> bool:
+        """Whether the folder has a manifest."""
         return self._manifest.is_file()
 
+    @property
+    def begun(self) -> bool:
+        """Whether it also has its config, which is written after the manifest."""
+        return self.exists and self._config.exists()
+
     def model(self, role: str) -> Path:
+        """Return the folder of the model with this role."""
         return self.path / "models" / role
 
     def checkpoints(self, stage: str) -> Path:
+        """Return the folder in which a stage keeps what it needs to resume."""
         return self.path / "checkpoints" / stage
 
     def tensorboard(self, stage: str) -> Path:
+        """Return the folder of a stage's TensorBoard events."""
         return self.path / "tensorboard" / stage
 
     def read_metrics(self) -> list[dict[str, Any]]:
+        """Return the lines of `metrics.jsonl` so far."""
         return read_jsonl(self.metrics) if self.metrics.exists() else []
 
     def predictions(self, eval_set: str, row: str) -> Path:
+        """Return the file of one row's predictions on one eval set."""
         return self.path / "predictions" / eval_set / f"{row}.jsonl"
 
     def manifest(self) -> dict[str, Any]:
+        """Read the manifest. A folder that is no run is refused."""
         require(self.exists, f"{self.path}: is not a run folder (no manifest.json); give the `out` of an `apex train`")
         manifest = read_versioned(self._manifest, FORMAT)
         require("stages" in manifest, f"{self._manifest}: is another program's; give the folder of a run, or a new one")
         return manifest
 
     def config(self) -> Values:
+        """Read the stored config, migrated to today's form."""
         self.manifest()
         try:
             return migrated(yaml.safe_load(self._config.read_text(encoding="utf-8")))
@@ -75,14 +90,17 @@ class RunFolder:
             raise InputError(f"{self._config}: missing or damaged; restore it from a copy") from error
 
     def record_stage(self, name: str, entry: dict[str, Any]) -> None:
+        """Write a stage's entry into the manifest."""
         manifest = self.manifest()
         manifest["stages"][name] = entry
         write_json(self._manifest, manifest)
 
     def locked(self) -> AbstractContextManager[None]:
+        """Return a context in which no other process may write to the folder."""
         return claimed(self.path, is_record(self._manifest, "stages", "inputs"), "a run")
 
     def check_resume(self, values: Values, sources: Sequence[Source]) -> None:
+        """Refuse to resume under a config or with inputs that would change the run's results."""
         if not self._config.exists():
             return
         free = {"name": None, "rl.steps": None}
@@ -107,8 +125,11 @@ class RunFolder:
         )
 
     def begin(self, values: Values, sources: Sequence[Source], counts: dict[str, Any]) -> None:
-        """Record the config and its inputs. The version and hardware that the run began with stay, and others that
-        it goes on with are listed under `resumed_with`. The manifest comes first: it marks the folder as a run."""
+        """Record the config and its inputs.
+
+        The version and hardware that the run began with stay, and others that it goes on with are listed under
+        `resumed_with`. The manifest is written first, since it marks the folder as a run.
+        """
         here = {"version": __version__, "libraries": _versions(), "hardware": _hardware()}
         fresh: dict[str, Any] = {"format": FORMAT, **here, "stages": {}}
         manifest = self.manifest() if self._config.exists() else fresh
@@ -130,7 +151,7 @@ class RunFolder:
         return {name: self.manifest()["data"][name]["questions"] for name in ("train", "val")}
 
     def trained_keys(self) -> frozenset[str]:
-        """Hashes of the questions and steps that the run's models were trained on."""
+        """Return hashes of the questions and steps that the run's models were trained on."""
         return frozenset(read_versioned(self.trained_on, FORMAT)["keys"])
 
 
@@ -139,8 +160,8 @@ def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
     """Lock a folder that is empty or `ours`. The system drops the lock with its process, so a kill leaves no trace."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        strangers = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
-        require(ours or not strangers, f"out={path}: holds files that are not {kind}; give an empty or new folder")
+        others = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
+        require(ours or not others, f"out={path}: holds files that are not {kind}; give an empty or new folder")
         lock = FileLock(path / ".lock")
         lock.acquire(blocking=False)
     except Timeout as error:
@@ -154,17 +175,18 @@ def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
 
 
 def fixed_settings(values: Values) -> Values:
+    """Return, by dotted key, the settings that are not null and may not change on resume."""
     settings = ((key, value) for key, value in flatten(values) if value is not None)
     return {key: v for key, v in settings if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME}
 
 
 def result_settings(values: Values) -> Values:
-    """All that a result depends on: the fixed settings, RL's length, and the precision that is really used."""
+    """Return all that a result depends on: the fixed settings, RL's length, and the precision really used."""
     return fixed_settings(values) | {"rl.steps": values["rl"]["steps"], "runtime.precision": precision(values)}
 
 
 def precision(values: Values) -> str:
-    """`runtime.precision`, with `auto` as this machine takes it."""
+    """Return `runtime.precision`, with `auto` resolved for this machine."""
     import torch
 
     from apex.models.loading import has_bfloat16
@@ -177,7 +199,7 @@ def precision(values: Values) -> str:
 
 
 def default_folder(values: Values) -> RunFolder:
-    """The folder of a run with no `out`. Its name has a hash of all that the result depends on."""
+    """Return the folder of a run with no `out`. Its name has a hash of all that the result depends on."""
     wanted = result_settings(values)
     own = RunFolder(Path(f"runs/{values['name']}-{digest(wanted, 8)}"))
     earlier = (

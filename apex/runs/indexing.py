@@ -24,7 +24,7 @@ _RECORD = "retriever.json"
 
 
 def build_index(retriever: Retriever, corpus: Corpus, path: Path, key: str) -> None:
-    """What an interrupted build with the same `key` left is handed back to the retriever."""
+    """Build an index at `path`. The retriever gets back what an interrupted build with the same `key` left."""
     working = path.with_name(f".{path.name}.{key}.building")
     for stale in set(path.parent.glob(f".{path.name}.*.building")) - {working}:
         remove(stale)
@@ -35,7 +35,7 @@ def build_index(retriever: Retriever, corpus: Corpus, path: Path, key: str) -> N
 
 
 def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = None) -> Path:
-    """A folder with `corpus/` and `index/`, as a run has them. The same call resumes."""
+    """Write a folder with `corpus/` and `index/`, as a run has them, and return it. The same call resumes."""
     _only(overrides, ("out", "retriever", "data"), "apex index")
     values = compose(reading_files(overrides), config_dir)
     require(values["out"], "give the index a folder, as out=DIR")
@@ -68,7 +68,7 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
 
 
 def open_index(folder: Path, overrides: Sequence[str] = (), config_dir: Path | None = None) -> Retriever:
-    """The retriever of an `apex index` or of a run."""
+    """Open the retriever of an `apex index` or of a run."""
     _only(overrides, ("retriever", TRUST), "apex serve")
     run = RunFolder(folder)
     require(run.index.is_dir(), f"{run.path}: holds no finished index; give the `out` of an `apex index` or of a run")

@@ -16,7 +16,7 @@ _Start = tuple[str, str, str]
 
 
 def starting_models(config: Config, stages: Sequence[Listed]) -> list[_Start]:
-    """Return the planner's, the executor's, and that of each stage that has a `model`."""
+    """Return the models that a run starts from: the planner's, the executor's, and any stage's `model`."""
     own = [(e.section, e.stage.name, name) for e in stages if isinstance(name := getattr(e.stage, "model", None), str)]
     return [("planner", "planner", config.planner.model), ("executor", "executor", config.executor.model), *own]
 

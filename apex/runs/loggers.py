@@ -16,24 +16,26 @@ from apex.runs.folder import fixed_settings
 from apex.runs.stage import Run
 
 Logger = Callable[[int, Mapping[str, float]], None]
+"""A function that takes a step and its metrics."""
 
 
 def open_loggers(run: Run, stage: str, after_step: int, closing: ExitStack) -> list[Logger]:
+    """Open the loggers that the config asks for. They stay open until `closing` ends."""
     folder = run.folder.tensorboard(stage)
     loggers = [tensorboard_logger(folder, after_step, closing)] if run.config.logging.tensorboard else []
     return loggers if run.config.logging.wandb is None else [*loggers, _wandb(run, stage, closing)]
 
 
 def log_results(run: Run, stage: str, sets: Mapping[str, Any]) -> None:
+    """Send the eval sets' scores to Weights & Biases, if the config asks for it."""
     if run.config.logging.wandb is not None:
+        scores = {key.replace(".", "/"): value for key, value in flatten(sets) if isinstance(value, float)}
         with ExitStack() as closing:
-            _wandb(run, stage, closing)(
-                0, {key.replace(".", "/"): v for key, v in flatten(sets) if isinstance(v, float)}
-            )
+            _wandb(run, stage, closing)(0, scores)
 
 
 def tensorboard_logger(folder: Path, after_step: int, closing: ExitStack) -> Logger:
-    """Whatever an earlier try logged past `after_step` is hidden."""
+    """Open a logger to TensorBoard, which hides whatever an earlier try logged past `after_step`."""
     from torch.utils.tensorboard import SummaryWriter
 
     while any(folder.glob(f"events.out.tfevents.{int(time.time())}*")):
@@ -53,7 +55,7 @@ def tensorboard_logger(folder: Path, after_step: int, closing: ExitStack) -> Log
 
 @contextmanager
 def _deferring_ctrl_c() -> Iterator[None]:
-    """Ctrl-C takes effect after the block. If it landed inside the writer's queue, closing the writer could hang."""
+    """Put off Ctrl-C until after the block. If it landed inside the writer's queue, closing the writer could hang."""
     usual, pressed = signal.getsignal(signal.SIGINT), list[int]()
     if threading.current_thread() is not threading.main_thread() or not callable(usual):
         yield
@@ -68,7 +70,7 @@ def _deferring_ctrl_c() -> Iterator[None]:
 
 
 def _wandb(run: Run, stage: str, closing: ExitStack) -> Logger:
-    """All stages of a run folder write to one W&B run, each under its own name and against its own steps."""
+    """Open a logger to the run folder's one W&B run, in which each stage has its own names and its own steps."""
     import wandb
 
     path = run.folder.path
@@ -77,14 +79,13 @@ def _wandb(run: Run, stage: str, closing: ExitStack) -> Logger:
         "name": path.name,
         "dir": str(path),
         "config": redacted(run.values),
+        "id": digest([str(path), fixed_settings(run.values)]),
+        "resume": "allow",
     }
-    options |= {"id": digest([str(path), fixed_settings(run.values)]), "resume": "allow"} | (
-        run.config.logging.wandb or {}
-    )
     try:
-        opened = wandb.init(**options)
+        opened = wandb.init(**options | (run.config.logging.wandb or {}))
     except (wandb.Error, TypeError, ValueError) as error:
-        raise InputError(f"logging.wandb: {error}; mend it, or set logging.wandb=null, and run again") from error
+        raise InputError(f"logging.wandb: {error}; fix it, or set logging.wandb=null, and run again") from error
     closing.enter_context(opened)
     opened.define_metric(f"{stage}/*", step_metric=f"{stage}/step")
     return lambda step, metrics: opened.log({f"{stage}/{key}": v for key, v in {"step": step, **metrics}.items()})

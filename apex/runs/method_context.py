@@ -38,14 +38,14 @@ def method_context(
     """Return the context in which the model of this role plans."""
 
     @cache
-    def model(own: str) -> tuple[ScoringEngine, Path]:
-        return resources.scoring_engine(resources.trained(own)), resources.trained(own)
+    def model(name: str) -> tuple[ScoringEngine, Path]:
+        return resources.scoring_engine(resources.trained(name)), resources.trained(name)
 
     return MethodContext(
         environment,
-        lambda own=role: resources.planner(own),
+        lambda name=role: resources.planner(name),
         stepwise=lambda: resources.stepwise_planner(role),
         model=model,
-        has_model=lambda own: resources.models.model(own).is_dir(),
+        has_model=lambda name: resources.models.model(name).is_dir(),
         seed=seed,
     )

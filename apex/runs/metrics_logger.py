@@ -1,4 +1,4 @@
-"""`metrics.jsonl`, the outside loggers and the progress line of one training stage."""
+"""Writing a training stage's metrics to `metrics.jsonl`, the other loggers and the progress line."""
 
 import json
 import math
@@ -14,18 +14,22 @@ _SHOWN = ("loss", "reward", "format_rate", "val_score")
 
 
 class MetricsLogger:
+    """The `Observer` of one training stage, which sends each step's metrics wherever the config asks."""
+
     def __init__(self, run: Run, stage: str, report: Report, closing: ExitStack) -> None:
         self._run, self._stage, self._report, self._closing = run, stage, report, closing
         self._loggers: list[Logger] = []
         self._latest: dict[str, float] = {}
 
     def begin(self, after_step: int, total_steps: int) -> None:
+        """Drop what an earlier try logged past `after_step`, and open the other loggers."""
         self._total, folder = total_steps, self._run.folder
         kept = [line for line in folder.read_metrics() if line["stage"] != self._stage or line["step"] <= after_step]
         write_jsonl(folder.metrics, kept)
         self._loggers = open_loggers(self._run, self._stage, after_step, self._closing)
 
     def record(self, step: int, metrics: Mapping[str, float]) -> None:
+        """Log one step. A metric that is not finite is null in `metrics.jsonl`, and is left out elsewhere."""
         finite = {key: value for key, value in metrics.items() if math.isfinite(value)}
         with self._run.folder.metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"stage": self._stage, "step": step, **dict.fromkeys(metrics), **finite}) + "\n")
@@ -37,5 +41,6 @@ class MetricsLogger:
 
 @contextmanager
 def metrics_logger(run: Run, stage: str) -> Iterator[MetricsLogger]:
+    """Open a stage's `MetricsLogger`, with a progress line."""
     with progress(stage) as report, ExitStack() as closing:
         yield MetricsLogger(run, stage, report, closing)

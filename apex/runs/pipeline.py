@@ -90,12 +90,11 @@ def _add(run: Run, entry: Listed) -> None:
     require(stage.name not in run.stages, f"two stages are named {stage.name}; rename one, or let it replace the other")
     nodes = [entry.node, run.values["data"], {name: _value(run.values, name) for name in stage.reads}]
     roles = {entry.section, *stage.reads}  # A starting model counts for the stages that read its section.
-    weights = {"planner", "executor", "reward", *run.config.sections}
-    files = [source.sha256 for source in run.data.sources if source.role in roles or source.role not in weights]
+    model_roles = {"planner", "executor", "reward", *run.config.sections}
+    files = [source.sha256 for source in run.data.sources if source.role in roles or source.role not in model_roles]
     run.keys[stage.name] = digest([stage.name, nodes, files, [run.keys[name] for name in earlier]])
-    run.code[stage.name] = {path: sha for name in earlier for path, sha in run.code[name].items()} | plugin_hashes(
-        nodes
-    )
+    earlier_code = {path: sha for name in earlier for path, sha in run.code[name].items()}
+    run.code[stage.name] = earlier_code | plugin_hashes(nodes)
     run.stages[stage.name] = stage
 
 
@@ -106,7 +105,7 @@ def _earlier(run: Run, stage: Stage) -> list[str]:
 
 
 def _find_pending(run: Run) -> None:
-    """A stage is pending if it is not done, if it reads one that is pending, or if `rl.steps` changed under it.
+    """Mark as pending each stage that is not done, reads a pending one, or ran under another `rl.steps`.
 
     No other setting can have changed, since a resume refuses that.
     """
@@ -147,7 +146,10 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
 
 
 def _begin(run: Run) -> None:
-    """A stage is `spliced` if it began under other settings or code. No other run may then take it for its key."""
+    """Record the run's config and inputs, and mark as `spliced` the pending stages that began under other settings.
+
+    No other run may take over a spliced stage, since its result may differ from what its key stands for.
+    """
     run.folder.check_split(data.counts(run.data))
     for name in run.pending:
         if (entry := run.entry(name)).get("done") or _is_outdated(run, run.stages[name]):

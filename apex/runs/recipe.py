@@ -1,4 +1,4 @@
-"""From a config to its list of stages, and to the settings that none of them uses."""
+"""Turning a config into its list of stages, and finding the settings that none of them uses."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,11 @@ from apex.config.compose import GROUPS, Values, flatten
 from apex.config.overrides import key_of
 from apex.config.schema import Config
 from apex.config.targets import Spec, factory
-from apex.core.errors import require
+from apex.core.errors import InputError, require
 from apex.runs.stage import EARLIER_STAGES, Stage
+
+_STAGE_KEYS = ("warm_start_stage", "planner_stage")
+"""The config keys that hold one stage each, and that `stages` refers to."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Listed:
 
 def list_stages(config: Config, training: bool = True) -> list[Listed]:
     """Return the config's `stages` and, when training, those that its sections bring, each in its place."""
-    keys = {str(node): key for key in ("warm_start_stage", "planner_stage") if (node := getattr(config, key))}
+    keys = {str(getattr(config, key)): key for key in _STAGE_KEYS}
     listed = [Listed(factory(keys.get(str(n), f"stages.{i}"), n)(), n) for i, n in enumerate(config.stages)]
     brought = list(_brought(config)) if training else []
     for entry in sorted(brought, key=lambda entry: bool(getattr(entry.stage, "replaces", ()))):
@@ -33,13 +36,14 @@ def list_stages(config: Config, training: bool = True) -> list[Listed]:
     for position, entry in enumerate(listed):
         _check_reads(entry.stage, config, [earlier.stage.name for earlier in listed[:position]])
     used = {name.partition(".")[0] for entry in listed for name in (*entry.stage.reads, entry.section)}
-    for name in config.sections.keys() - used if training else ():
-        require(False, f"{name}: no stage of this run reads it; leave it out, or choose the recipe that it belongs to")
+    for name in config.sections if training else ():
+        fix = "leave it out, or choose the recipe that it belongs to"
+        require(name in used, f"{name}: no stage of this run reads it; {fix}")
     return listed
 
 
 def _brought(config: Config) -> Iterator[Listed]:
-    """A section may be a stage itself, or have `stages()`. Any other is built by the stage that reads it."""
+    """Yield the stages of each section that is one or has `stages()`. Any other is built by the stage that reads it."""
     for name, node in (config.sections | ({"controller": config.controller} if config.controller else {})).items():
         section = factory(name, node)
         if hasattr(section.target, "stages"):
@@ -51,31 +55,29 @@ def _brought(config: Config) -> Iterator[Listed]:
 def _placed(entry: Listed, listed: list[Listed]) -> list[Listed]:
     """Put a stage where the first of those that it `replaces` stood, or else ahead of those that it comes `before`."""
     replaced, names = getattr(entry.stage, "replaces", ()), [other.stage.name for other in listed]
-    for name in replaced[:1]:
-        rival = listed[names.index(name)].section if name in names else "this run has no such stage"
-        require(
-            not rival,
-            f"{entry.section} replaces the stage {name}, and {rival}{' does too' * (name in names)}; drop one of them",
-        )
-    ahead_of = {*replaced[:1]} or {*getattr(entry.stage, "before", ()), "evaluate"}
-    at = next((position for position, name in enumerate(names) if name in ahead_of), len(names))
-    return [
-        other for other in (*listed[:at], entry, *listed[at:]) if other is entry or other.stage.name not in replaced
-    ]
+    if replaced:
+        claim = f"{entry.section} replaces the stage {replaced[0]}"
+        require(replaced[0] in names, f"{claim}, and this run has no such stage; drop one of them")
+        rival = listed[at := names.index(replaced[0])].section
+        require(not rival, f"{claim}, and {rival} does too; drop one of them")
+    else:
+        ahead_of = {*getattr(entry.stage, "before", ()), "evaluate"}
+        at = next((position for position, name in enumerate(names) if name in ahead_of), len(names))
+    placed = (*listed[:at], entry, *listed[at:])
+    return [other for other in placed if other is entry or other.stage.name not in replaced]
 
 
 def _check_reads(stage: Stage, config: Config, earlier: Sequence[str]) -> None:
-    """A section that is off may be read too, since another run may have it."""
+    """Refuse a name in `reads` that is no config key and no earlier stage. A group that is off may be named."""
     values = config.model_dump(exclude={"sections"}) | config.sections
     keys = [key for key, _ in flatten(values)]
     known = {*values, *GROUPS, *earlier, EARLIER_STAGES}
     for name in stage.reads:
-        close = difflib.get_close_matches(name, [*known, *keys], n=1) if name not in known else []
-        require(
-            name in known or any(f"{key}.".startswith(f"{name}.") for key in keys),
-            f"the stage {stage.name} reads {name!r}, which is no config key and no earlier stage; "
-            + (f"did you mean {close[0]}?" if close else "correct its `reads`"),
-        )
+        if name not in known and not any(f"{key}.".startswith(f"{name}.") for key in keys):
+            close = difflib.get_close_matches(name, [*known, *keys], n=1)
+            fix = f"did you mean {close[0]}?" if close else "correct its `reads`"
+            problem = f"the stage {stage.name} reads {name!r}, which is no config key and no earlier stage"
+            raise InputError(f"{problem}; {fix}")
 
 
 def unused_settings(config: Config) -> dict[str, str]:
@@ -84,7 +86,7 @@ def unused_settings(config: Config) -> dict[str, str]:
     read = {name.partition(".")[0] for stage in stages for name in stage.reads}
     unused = {name: "no stage of this run reads it" for name in ("rl", "credit", "teacher") if name not in read}
     if "rl" in read and not config.rl.steps:
-        unused |= {f"rl.{key}": "this run has rl.steps=0" for key in _rl_keys(config) if key != "steps"}
+        unused |= {f"rl.{key}": "this run has rl.steps=0" for key in config.rl.known_keys if key != "steps"}
     if str(config.schedule) not in str(config.reward):
         unused["schedule"] = "no term of this reward follows it"
     for stage in stages:
@@ -92,14 +94,10 @@ def unused_settings(config: Config) -> dict[str, str]:
     return unused
 
 
-def _rl_keys(config: Config) -> set[str]:
-    return {*vars(config.rl), *config.rl.advantage, *config.rl.loss} - {"_target_"}
-
-
 def idle_warnings(overrides: Sequence[str], config: Config) -> Iterator[str]:
     """Yield a warning for the overrides that have no effect. A grid may share them between recipes, so they pass."""
     unused, keys = unused_settings(config), list(dict.fromkeys(map(key_of, overrides)))
-    if "rl.steps" in keys and "rl" not in unused:  # Whoever turns RL off knows that its settings then rest.
+    if "rl.steps" in keys and "rl" not in unused:  # Whoever turns RL off knows that its settings then have no effect.
         unused = {name: reason for name, reason in unused.items() if not name.startswith("rl.")}
     if reason := unused.get("rl") or unused.get("rl.loss"):
         unused["algorithm"] = reason
@@ -112,7 +110,7 @@ def idle_warnings(overrides: Sequence[str], config: Config) -> Iterator[str]:
 def used_values(values: Values, config: Config) -> Values:
     """Return the config without what this run does not use, and with its stages by name."""
     listed, unused = list_stages(config), set(unused_settings(config))
-    unused |= {key for key in ("warm_start_stage", "planner_stage") if all(e.node != values[key] for e in listed)}
+    unused |= {key for key in _STAGE_KEYS if all(e.node != values[key] for e in listed)}
 
     def kept(node: Any, prefix: str) -> Any:
         if not isinstance(node, dict):

@@ -1,4 +1,4 @@
-"""Builds a run's agents and its environment from the config."""
+"""Building a run's engines, agents and environments from its config."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -29,10 +29,13 @@ _SIEVE_TAKES = ("engine", "folder")
 
 
 class RunResources:
-    """Every node is checked when this is made. Models load, and Ray starts, only when first needed."""
+    """The builder of a run's engines, planners, retrievers and environments.
+
+    Every node is checked when this is made. Models load, and Ray starts, only when first needed.
+    """
 
     def __init__(self, config: Config, models: RunFolder, own: RunFolder, closing: ExitStack) -> None:
-        """`own` has the index, and is the folder that a cluster's nodes share."""
+        """`models` holds the trained models. `own` holds the index, and is shared by a cluster's nodes."""
         self._config, self.models, self.own, runtime = config, models, own, config.runtime
         if not runtime.address:
             pick_device(runtime.device)
@@ -53,29 +56,27 @@ class RunResources:
         engines = engines if runtime.engines is None else runtime.engines
         self.samples_in_place = in_place and not engines
         """Whether RL samples from the weights that it trains, and not from a copy."""
-        seated = runtime.ray and self._pool.takes("places")
-        actors = self._pool.arguments.get("actors", 1) if seated else 0
+        placed = runtime.ray and self._pool.takes("places")
+        actors = self._pool.arguments.get("actors", 1) if placed else 0
         self._pools, self._engines = ExitStack(), ExitStack()
         self._open_pool: tuple[str, Any] | None = None
         self._open_planner: tuple[str, Engine] | None = None
         self.trained_with = set(config.sections)
         """The names of the sections and stages that the models are trained with."""
-        if models.exists:
+        if models.begun:
             self.trained_with |= {*own_sections(models.config()), *models.manifest()["stages"]}
-        ray = closing.enter_context(ExitStack())
-        self.cluster = Cluster(
-            runtime, ResourceRequest(runtime.trainers, engines, actors, runtime.placement == "apart"), ray
-        )
-        closing.callback(self._close)
-        self.executor_engine, self.planner_engine = (
-            replace(each, sharers=self.cluster.request.sharers) for each in (self.executor_engine, self.planner_engine)
-        )
+        request = ResourceRequest(runtime.trainers, engines, actors, runtime.placement == "apart")
+        self.cluster = Cluster(runtime, request, closing.enter_context(ExitStack()))
+        closing.callback(self._close)  # Engines and pools close before Ray does.
+        self.executor_engine = replace(self.executor_engine, sharers=request.sharers)
+        self.planner_engine = replace(self.planner_engine, sharers=request.sharers)
 
     def load(self, name: str) -> LanguageModel:
+        """Load a model for training, on the run's device and in its precision."""
         return LanguageModel.load(name, self._config.runtime.device, False, self._config.runtime.precision)
 
     def engine(self, maker: EngineMaker, name: str | Path, lora_rank: int = 0) -> Engine:
-        """Over that model. There is one at a time: it lasts until the next, or the end of the stage."""
+        """Open an engine over a model, and close the one before. It lasts until the end of the stage at most."""
         self.close_engine()
         if self.cluster.request.engines and maker.runs_our_weights:
             new = partial(maker, self.visible(name), lora_rank)
@@ -86,11 +87,13 @@ class RunResources:
         return engine
 
     def planner(self, role: str = "planner") -> Planner:
+        """Return the trained model of this role as a planner that writes whole plans."""
         whole = self._config.stepwise is None
         require(whole, f"{self.models.path}: its planner asks step by step, and writes no whole plan; give another run")
         return Planner(self._planning(role), self._config.planner)
 
     def stepwise_planner(self, role: str = "planner") -> StepwisePlanner:
+        """Return the trained model of this role as a planner that asks step by step."""
         assert self._config.stepwise
         return StepwisePlanner(cast(ScoringEngine, self._planning(role)), self._config.stepwise)
 
@@ -109,7 +112,7 @@ class RunResources:
         return self.trained(role) if self.executor_engine.runs_our_weights else self.models.model(role)
 
     def visible(self, name: str | Path) -> str:
-        """A model's name or folder, as every node can open it."""
+        """Return a model's name or folder in a form that every node can open."""
         path = Path(name).absolute()
         if not self._config.runtime.address or not path.is_dir() or path.is_relative_to(self.own.path):
             return str(name)
@@ -118,10 +121,14 @@ class RunResources:
         return str(shared)
 
     def retriever(self) -> Retriever:
+        """Open a retriever over the run's corpus and index."""
         return _open_retriever(self.new_retriever, self.own.corpus, self.own.index)
 
     def environment(self, role: str = "executor", **changes: Any) -> Environment:
-        """A new one, which remembers nothing, over the run's one pool of workers. Another `role` ends that pool."""
+        """Return a new environment, which remembers nothing, over the executor of this role.
+
+        Environments share the run's one pool of workers, and asking for another `role` ends that pool.
+        """
         if self._open_pool is None or self._open_pool[0] != role:
             self._pools.close()
             self._open_pool = role, self._new_pool(role)
@@ -149,10 +156,11 @@ class RunResources:
         retriever = partial(_open_retriever, self.new_retriever, self.own.corpus, self.own.index)
         if config.runtime.ray:
             self.cluster.connect()
-        seated = {"places": self.cluster.placement().actors} if self.cluster.request.actors else {}
-        return self._pool(executor=executor, retriever=retriever, **seated)
+        places = {"places": self.cluster.placement().actors} if self.cluster.request.actors else {}
+        return self._pool(executor=executor, retriever=retriever, **places)
 
     def close_engine(self) -> None:
+        """Free the engine that is open."""
         self._open_planner = None
         self._engines.close()
 
@@ -163,7 +171,7 @@ class RunResources:
 
 
 def starting_model(name: str, role: str) -> str:
-    """`name` itself or, if it is an earlier run, that run's model for this role."""
+    """Return `name` itself or, if it is an earlier run, that run's model for this role."""
     if not RunFolder(Path(name)).exists:
         return name
     folder = model_folder(name, role)
@@ -182,7 +190,7 @@ def _load_executor(
 
 
 def _load_sieve(engine: EngineMaker, sieves: Mapping[str, tuple[Factory, str]], name: str) -> Sieve:
-    """It gets those of `engine` and `folder` that it takes, both of `models/NAME`."""
+    """Build a sieve, with those of `engine` and `folder` that it takes, both of `models/NAME`."""
     node, folder = sieves[name]
     offered: dict[str, Callable[[], object]] = {"engine": partial(engine, folder), "folder": partial(Path, folder)}
     sieve: Sieve = node(**{key: new() for key, new in offered.items() if node.takes(key)})

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class SharedStages:
-    """Each run folder ends up whole, so it can be moved, and this folder deleted."""
+    """A folder of finished stages, by key. Each run's folder ends up whole, so this one may be deleted."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -22,7 +22,7 @@ class SharedStages:
     def take_or_make(
         self, run: RunFolder, stage: str, key: str, outputs: Sequence[Path], make: Callable[[], None]
     ) -> None:
-        """A run that is making the stage is waited for."""
+        """Link a stage's outputs into the run, or else `make` and store them. Another run making them is awaited."""
         store = self.path / f"{stage}-{key}"
         names = [path.relative_to(run.path) for path in (*outputs, run.tensorboard(stage))]
         self.path.mkdir(parents=True, exist_ok=True)

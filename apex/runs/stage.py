@@ -29,7 +29,7 @@ class Run:
     trained_on: frozenset[str] = frozenset()
     """Hashes of the questions and steps that its models are trained on, here or in an earlier run."""
     stages: dict[str, "Stage"] = field(default_factory=dict)
-    """By name, in the order in which they run."""
+    """The stages by name, in the order in which they run."""
     keys: dict[str, str] = field(default_factory=dict)
     """For each stage, a hash of all that its result depends on."""
     code: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Training one model for a stage: in this process, or on a team of workers."""
+"""Training one model for a stage, in the driver or on Ray Train workers."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -19,30 +19,35 @@ from apex.training.weight_sync import save_trained
 
 @dataclass(frozen=True)
 class TrainJob:
+    """The training of one model, with checkpoints, resuming and metrics."""
+
     stage: str
     start: str
     """The model to begin with."""
     role: str
-    """Under which it is saved."""
+    """The name under which the trained model is saved."""
     tuning: Tuning
     checkpoint_every: int
     trainer: Callable[..., Any]
-    """Makes the trainer from `model`, `team`, and what `train` is given to host. It is sent to the workers."""
+    """A function that makes the trainer from `model`, `workers` and `hosted`. It is sent to the workers."""
 
     def train(self, run: Run, model: LanguageModel | None = None, **hosted: Any) -> dict[str, Any]:
-        """`model` is `start`, if that is loaded here already. `hosted` stay in this process."""
+        """Train and save the model, and return a summary.
+
+        `model` is `start`, if that is already loaded here. The `hosted` objects stay in the driver, and workers call
+        them through proxies.
+        """
         folder, cluster = run.folder, run.resources.cluster
         paths = (run.resources.visible(self.start), folder.checkpoints(self.stage), folder.model(self.role))
         work = partial(self._fit, run.config.runtime, *paths)
-        with metrics_logger(run, self.stage) as book:
+        with metrics_logger(run, self.stage) as observer:
             if not cluster.request.trainers:
-                return work(model, book, **hosted)
+                return work(model, observer, **hosted)
             placement = cluster.placement()
             from apex.cluster.ray_train import on_workers
 
-            return dict(
-                on_workers(partial(work, None), hosted | {"book": book}, placement, folder.scratch / "ray_train")
-            )
+            hosted["observer"] = observer
+            return dict(on_workers(partial(work, None), hosted, placement, folder.scratch / "ray_train"))
 
     def _fit(
         self,
@@ -51,7 +56,7 @@ class TrainJob:
         checkpoints: Path,
         target: Path,
         model: LanguageModel | None,
-        book: Observer,
+        observer: Observer,
         **hosted: Any,
     ) -> dict[str, Any]:
         def untrained() -> LanguageModel:
@@ -60,18 +65,17 @@ class TrainJob:
             return fresh
 
         with explaining_a_full_disk(target):
-            workers, model = (
-                _workers(runtime),
-                model or LanguageModel.load(start, runtime.device, False, runtime.precision),
-            )
+            workers = _workers(runtime)
+            model = model or LanguageModel.load(start, runtime.device, False, runtime.precision)
             trainer = self.trainer(model=model, workers=workers, **hosted)
             kept = Checkpoints(checkpoints, self.checkpoint_every, runtime.keep_checkpoints, workers)
-            outcome = fit(trainer, trainer.schedule, kept, book if workers.is_main else None)
+            outcome = fit(trainer, trainer.schedule, kept, observer if workers.is_main else None)
             save_trained(model, target, workers, untrained)
         return asdict(outcome)
 
 
 def copy_model(run: Run, start: str, role: str) -> dict[str, Any]:
+    """Save the model `start` untrained as `role`, and return the summary of no steps."""
     LanguageModel.load(start, "cpu").save(run.folder.model(role))
     return {"steps": 0}
 

@@ -51,11 +51,15 @@ LINKS = {
 
 
 def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
-    """With `data.eval`, the run's own data files are not needed: its stored corpus stands in for them."""
+    """Evaluate a run's models, and return the folder of that evaluation.
+
+    With `data.eval`, the run's own data files are not needed: its stored corpus stands in for them.
+    """
     return _apply(run, overrides, config_dir, "eval", [_stage("Index"), _stage("Evaluate"), _stage("Report")])
 
 
 def label(run: Path, file: str, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
+    """Give a file's questions model-labelled plans with a run's models, and return the folder that holds them."""
     own = [text for text in overrides if key_of(text).startswith("label.")]
     stage = amend({"label": yaml.safe_load((CONF / "label.yaml").read_text(encoding="utf-8"))}, own)["label"]
     factory("label", stage)()
@@ -68,7 +72,7 @@ def _stage(name: str) -> Values:
 
 
 def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: str, stages: list[Values]) -> RunFolder:
-    """The stages, with the run's models, on eval data alone."""
+    """Run the stages in a folder of their own, with the run's models, on eval data alone."""
     source, stored = _finished(run, overrides)
     if "data" not in map(key_of, overrides):  # New files are read as the run's own were.
         mapping = stored["data"].get("fields") or {}
@@ -107,7 +111,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
 
 
 def _joined(splits: Splits, stored: StoredCorpus, pool: bool) -> Splits:
-    """With the run's corpus, to which the questions' passages are added if it was pooled, or `pool` says so."""
+    """Give the splits the run's corpus, with the questions' passages added if it was pooled or `pool` says so."""
     added = [p for p in splits.corpus if not stored.sharing("id", p)] if stored.pooled or pool else []
     return replace(splits, corpus=Extended(stored, added) if added else stored, pooled=stored.pooled)
 
@@ -128,10 +132,8 @@ class Answerer:
             caching.check()
         environment = sifted(resources.environment(), sieve)
         environment = caching.around(environment, audit=False) if caching else environment
-        self._context, self._size = (
-            method_context(resources, environment, config.seed),
-            config.evaluation.batch_questions,
-        )
+        self._context = method_context(resources, environment, config.seed)
+        self._size = config.evaluation.batch_questions
 
     def __call__(self, questions: Sequence[str]) -> list[Episode]:
         """Answer the questions, a batch at a time."""
@@ -170,7 +172,7 @@ def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
 def _amended(
     stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Collection[str] = ()
 ) -> Values:
-    """The config that `apex train` would have had under these overrides too."""
+    """Return the config that `apex train` would have had under these overrides too."""
     own = f"method={stored['method']['name']}"  # Naming the run's own method keeps the settings that it ran with.
     overrides = [text for text in overrides if text != own]
     overrides = [*_links(stored, set(map(key_of, overrides))), *overrides]
@@ -180,7 +182,7 @@ def _amended(
 
 
 def _links(stored: Values, given: set[str]) -> Iterator[str]:
-    """An override for each of `LINKS` that the run did not set by hand, and whose section is not replaced."""
+    """Yield an override for each of `LINKS` that the run did not set by hand, and whose section is not replaced."""
     flat = dict(flatten(stored))
     for key, link in LINKS.items():
         applies = key in flat and key.partition(".")[0] not in given

@@ -23,13 +23,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class SftData:
+    """A stage's SFT examples, for training and for validation."""
+
     train: list[Demonstration]
     val: list[Demonstration]
     counts: dict[str, int]
-    """For the manifest."""
+    """The numbers that go into the stage's summary."""
 
 
 def training_share(run: Run, stage: str, examples: Sequence[Example], settings: SftSettings) -> list[Example]:
+    """Return a random `settings.share` of the examples, in their own order, or none if there are no epochs."""
     order = np.random.default_rng(run.seed(stage, "share")).permutation(len(examples))
     chosen = order[: math.ceil(settings.share * len(examples)) if settings.epochs else 0]
     if settings.epochs and not examples:
@@ -38,11 +41,12 @@ def training_share(run: Run, stage: str, examples: Sequence[Example], settings: 
 
 
 def eval_questions(run: Run) -> list[Example]:
+    """Return the questions of all the eval sets."""
     return [example for examples in run.data.evals.values() for example in examples]
 
 
 def fixed_sample(items: Sequence[T], most: int) -> list[T]:
-    """The same under every seed, so that runs can be compared."""
+    """Return a sample that is the same under every seed, so that runs can be compared."""
     return Random(0).sample(items, min(len(items), most))
 
 
@@ -55,7 +59,7 @@ def fine_tune(
     val: Sequence[Demonstration],
     settings: SftSettings,
 ) -> dict[str, Any]:
-    """SFT of the model `start`, which is saved as `role`."""
+    """Fine-tune the model `start` on SFT examples, save it as `role`, and return a summary."""
     trainer = partial(SftTrainer, train=train, val=val, settings=settings) if train else None
     return {"demonstrations": len(train)} | train_model(run, stage, start, role, settings.tuning, trainer)
 
@@ -63,11 +67,14 @@ def fine_tune(
 def train_model(
     run: Run, stage: str, start: str, role: str, tuning: Tuning, trainer: Callable[..., Any] | None
 ) -> dict[str, Any]:
-    """`trainer` takes `model`, `team` and `seed`. With none, the model is saved as it is. No checkpoint is left."""
+    """Train the model `start`, save it as `role`, remove the stage's checkpoints, and return a summary.
+
+    `trainer` makes the trainer from `model`, `workers` and `seed`. If it is None, the model is saved as it is.
+    """
     if trainer is None:
-        remove(run.folder.checkpoints(stage))
-        return copy_model(run, start, role)
-    seeded = partial(trainer, seed=run.seed(stage))
-    summary = TrainJob(stage, start, role, tuning, run.config.runtime.sft_checkpoint_every, seeded).train(run)
+        summary = copy_model(run, start, role)
+    else:
+        seeded = partial(trainer, seed=run.seed(stage))
+        summary = TrainJob(stage, start, role, tuning, run.config.runtime.sft_checkpoint_every, seeded).train(run)
     remove(run.folder.checkpoints(stage))
     return summary

@@ -17,7 +17,7 @@ from apex.core.hashing import seed_stream
 
 @dataclass(frozen=True)
 class CoRag:
-    """Every chain that was tried is paid for, not only the one that is kept."""
+    """CoRAG's way of answering, with one of three decodings. The cost counts every chain that was tried."""
 
     decoding: Literal["greedy", "best_of_n", "tree"] = "greedy"
     samples: PositiveInt = 4
@@ -26,7 +26,7 @@ class CoRag:
     rollout_steps: NonNegativeInt = 2
     temperature: PositiveFloat = 0.7
     stop_bias: float = 0.0
-    """Added to the logit of stopping."""
+    """A number that is added to the logit of stopping."""
 
     needs_gold_plans = False
     recipe = "experiment=corag"
@@ -34,24 +34,22 @@ class CoRag:
     lessons = ("next", "stop", "guess")
 
     def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
-        stepwise, environment = context.stepwise(), context.environment
-        decoder = _Decoder(self, stepwise, environment, seed_stream(context.seed))
+        planner, environment = context.stepwise(), context.environment
+        decoder = _Decoder(self, planner, environment, seed_stream(context.seed))
         chains = getattr(decoder, self.decoding)([Chain(State(question)) for question in questions])
-        found = look(questions, stepwise.settings.passages, environment)
+        found = look(questions, planner.settings.passages, environment)
         chains = [chain.paying(state.cost) for chain, state in zip(chains, found, strict=True)]
-        answered = stepwise.answer(chains, own := [state.steps[0].passages for state in found])
+        answered = planner.answer(chains, own := [state.steps[0].passages for state in found])
         episodes = finish([chain for chain, _ in answered], environment, [answer for _, answer in answered])
         return [replace(episode, own_passages=passages) for episode, passages in zip(episodes, own, strict=True)]
 
 
 class _Decoder:
-    def __init__(
-        self, method: CoRag, stepwise: StepwisePlanner, environment: Environment, seeds: Iterator[int]
-    ) -> None:
-        self._method, self._planner, self._environment = method, stepwise, environment
-        self._propose = partial(stepwise.propose, seeds=seeds)
-        self._judge = partial(stepwise.stops, bias=method.stop_bias)
-        self._limit = stepwise.settings.max_steps
+    def __init__(self, method: CoRag, planner: StepwisePlanner, environment: Environment, seeds: Iterator[int]) -> None:
+        self._method, self._planner, self._environment = method, planner, environment
+        self._propose = partial(planner.propose, seeds=seeds)
+        self._judge = partial(planner.stops, bias=method.stop_bias)
+        self._limit = planner.settings.max_steps
 
     def greedy(self, chains: Sequence[Chain]) -> list[Chain]:
         return self._walk(chains, 0.0, self._limit)
@@ -63,7 +61,7 @@ class _Decoder:
         return [_least_doubtful(scored[i :: len(chains)], Cost()) for i in range(len(chains))]
 
     def tree(self, chains: Sequence[Chain]) -> list[Chain]:
-        """Breadth first: of each chain's distinct expansions, the one whose rollouts doubt least is kept."""
+        """Search breadth first, and keep of each chain's distinct expansions the one whose rollouts doubt least."""
         chains = list(chains)
         while open_ := [i for i, chain in enumerate(chains) if not chain.end and len(chain.asked) < self._limit]:
             expansions = self._expand([chains[i] for i in open_])
@@ -88,7 +86,7 @@ class _Decoder:
         return expansions
 
     def _value(self, chains: Sequence[Chain]) -> list[tuple[Chain, float]]:
-        """Each chain, having paid for its rollouts, and their mean doubt."""
+        """Return each chain, with the cost of its rollouts added, and their mean doubt."""
         method = self._method
         forks = [chain.fork() for chain in chains] * method.rollouts
         limits = [min(self._limit, len(fork.asked) + method.rollout_steps) for fork in forks]

@@ -18,12 +18,14 @@ Known = tuple[str, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class RejectionSettings:
+    """The settings for sampling chains."""
+
     samples: int = 16
-    """Chains for a question, at most."""
+    """The most chains for one question."""
     wave: int = 4
-    """Chains drawn at once. A question gets no more once one of its chains has reached the answer."""
+    """How many chains are drawn at once. A question gets no more once one has reached the answer."""
     max_steps: int = 5
-    """A chain's cap is drawn from 1 to this."""
+    """The most steps in a chain. Each chain's own limit is drawn from 1 to this."""
     temperature: float = 0.7
     min_logprob: float = -0.05
     """A chain has reached the answer if a sub-answer is it, or if its mean log-likelihood passes this."""
@@ -36,33 +38,35 @@ class RejectionSettings:
 
 @dataclass(frozen=True)
 class Kept:
+    """The best chain of one question, and whether it reached the answer."""
+
     state: State
     reached: bool
     best_prefix: int
-    """After this many steps the answer is likeliest."""
+    """The number of steps after which the answer is likeliest."""
     likelihood: float
-    """log P(answer | question, chain)"""
+    """The log-probability of the answer, given the question and the chain."""
 
 
 @dataclass(frozen=True)
 class _Try(Chain):
     answers: tuple[str, ...] = ()
     likelihoods: tuple[float, ...] = ()
-    """After each step."""
+    """The answer's log-probability after each step."""
 
 
 def best_chains(
-    known: Sequence[Known], stepwise: StepwisePlanner, environment: Environment, settings: RejectionSettings, seed: int
+    known: Sequence[Known], planner: StepwisePlanner, environment: Environment, settings: RejectionSettings, seed: int
 ) -> list[Kept | None]:
-    """For each question, the likeliest chain of those that reached the answer, or else of all that had a step."""
+    """Return each question's likeliest chain, of those that reached the answer or else of all that had a step."""
     random, best = Random(seed), dict[int, Kept]()
-    propose = partial(stepwise.propose, seeds=seed_stream(seed), temperature=settings.temperature)
+    propose = partial(planner.propose, seeds=seed_stream(seed), temperature=settings.temperature)
     for drawn in range(0, settings.samples, settings.wave):
         open_ = [i for i in range(len(known)) if not (i in best and best[i].reached)]
         owners = [i for i in open_ for _ in range(min(settings.wave, settings.samples - drawn))]
         tries = [_Try(State(known[i][0]), answers=known[i][1]) for i in owners]
         caps = [random.randint(1, settings.max_steps) for _ in owners]
-        tries = walk(tries, propose, partial(_judge, stepwise, settings.min_logprob), environment, caps)
+        tries = walk(tries, propose, partial(_judge, planner, settings.min_logprob), environment, caps)
         for i, chain in zip(owners, tries, strict=True):
             if found := chain.likelihoods:
                 kept = Kept(chain.state, chain.end == "enough", 1 + found.index(max(found)), found[-1])
@@ -70,8 +74,8 @@ def best_chains(
     return [best.get(i) for i in range(len(known))]
 
 
-def _judge(stepwise: StepwisePlanner, min_logprob: float, tries: Sequence[_Try]) -> list[tuple[_Try, bool]]:
-    replies = stepwise.likelihoods([each.state for each in tries], [each.answers[0] for each in tries])
+def _judge(planner: StepwisePlanner, min_logprob: float, tries: Sequence[_Try]) -> list[tuple[_Try, bool]]:
+    replies = planner.likelihoods([each.state for each in tries], [each.answers[0] for each in tries])
     return [
         (
             replace(each, likelihoods=(*each.likelihoods, sum(reply.turn.logprobs))),

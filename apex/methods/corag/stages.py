@@ -41,7 +41,7 @@ class CoRagTraining(RejectionSettings):
 
 
 class WarmReader(ExecutorSft):
-    """The executor's usual fine-tuning, which here is the reader that chains are sampled with."""
+    """A stage that fine-tunes the executor as usual, as the reader that chains are sampled with."""
 
     name = "warm_reader"
     before = ("executor",)
@@ -49,19 +49,19 @@ class WarmReader(ExecutorSft):
 
 @dataclass
 class ChainSampling:
-    """Samples chains for the held-out questions, and keeps the best of each."""
+    """A stage that samples chains for the held-out questions, and keeps the best of each."""
 
     settings: CoRagTraining
-    before = ("executor",)
+
     name = "chains"
     reads = ("chains", "planner_engine", "environment", "seed", "warm_start", "warm_reader")
+    before = ("executor",)
 
     def check(self, run: Run) -> None:
         require(run.config.stepwise, "CoRAG needs a stepwise planner; add stepwise=t5")
         require(not run.config.controller, "a controller has no choice to make in CoRAG's single searches; drop it")
-        require(
-            held_out_questions(run), "CoRAG needs training questions with answers, and their evidence in the corpus"
-        )
+        needed = "CoRAG needs training questions with answers, and their evidence in the corpus"
+        require(held_out_questions(run), needed)
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.path / _CHAINS]
@@ -76,18 +76,19 @@ class ChainSampling:
         folder, counted = run.folder.checkpoints(self.name), ("reached", "reached the answer")
         lines, reached = resumable_batches(folder, self.name, held_out_questions(run), _BATCH, sampled, counted)
         write_jsonl(run.folder.path / _CHAINS, lines)
-        remove(run.folder.checkpoints(self.name))
+        remove(folder)
         return {"questions": len(lines), "reached": reached}
 
 
 @dataclass
 class ReaderChainSft(ModelStage):
-    """Fine-tunes the reader on the sub-answers of the kept chains."""
+    """A stage that fine-tunes the reader on the sub-answers of the kept chains."""
 
     settings: CoRagTraining
-    replaces = ("executor", "executor_check")
+
     name = "executor"
     reads = ("chains", "executor", "seed")
+    replaces = ("executor", "executor_check")
 
     def run(self, run: Run) -> dict[str, Any]:
         if not run.resources.executor_engine.runs_our_weights:
@@ -97,33 +98,34 @@ class ReaderChainSft(ModelStage):
         steps = [(example, step) for example, chain, _ in _kept(run, settings) for step in chain.steps if step.rounds]
         steps = [pair for pair in steps if settings.reader_sft.epochs and random.random() < settings.sub_answers]
         assert run.config.stepwise
-        shown = sub_answer_examples(steps, run.config.stepwise.options, run.config.executor, TextCodec.load(start))
-        return fine_tune(run, self.name, start, self.name, shown, [], settings.reader_sft)
+        train = sub_answer_examples(steps, run.config.stepwise.options, run.config.executor, TextCodec.load(start))
+        return fine_tune(run, self.name, start, self.name, train, [], settings.reader_sft)
 
 
 @dataclass
 class ChainSft(ModelStage):
-    """Fine-tunes the planner on the kept chains: the next sub-query, stopping, its guess, and the final answer."""
+    """A stage that fine-tunes the planner on the kept chains: the next sub-query, stopping, guessing and answering."""
 
     settings: CoRagTraining
+
     name = "chain_sft"
     role = "planner"
-    replaces = ("rl",)
     reads = ("chains", "stepwise", "seed", "warm_start")
+    replaces = ("rl",)
 
     def run(self, run: Run) -> dict[str, Any]:
         settings, start = self.settings, str(run.resources.trained("warm_start"))
         kept = list(_kept(run, settings)) if settings.sft.epochs else []
         random, stepwise = Random(run.seed(self.name)), run.config.stepwise
         assert stepwise
-        shown = [lesson for each in kept for lesson in chain_examples(*each, stepwise.prompts, ["stop", "guess"])]
-        asks = [lesson for each in kept for lesson in chain_examples(*each, stepwise.prompts, ["next"])]
-        shown += [lesson for lesson in asks if random.random() < settings.sub_queries]
+        train = [each for chain in kept for each in chain_examples(*chain, stepwise.prompts, ["stop", "guess"])]
+        asks = [each for chain in kept for each in chain_examples(*chain, stepwise.prompts, ["next"])]
+        train += [each for each in asks if random.random() < settings.sub_queries]
         found = run.resources.retriever().search([e.question for e, _, _ in kept], stepwise.passages) if kept else []
         passages = [[hit.passage for hit in hits] for hits in found]
         prompts = stepwise.answer_prompts([chain for _, chain, _ in kept], passages, TextCodec.load(start))
-        shown += [Demonstration(p, e.answers[0], e.weight) for (p, _), (e, _, _) in zip(prompts, kept, strict=True)]
-        return {"chains": len(kept)} | fine_tune(run, self.name, start, "planner", shown, [], settings.sft)
+        train += [Demonstration(p, e.answers[0], e.weight) for (p, _), (e, _, _) in zip(prompts, kept, strict=True)]
+        return {"chains": len(kept)} | fine_tune(run, self.name, start, self.role, train, [], settings.sft)
 
 
 def _line(example: Example, kept: Kept | None) -> dict[str, Any]:
@@ -140,9 +142,8 @@ def _line(example: Example, kept: Kept | None) -> dict[str, Any]:
 
 
 def _kept(run: Run, settings: CoRagTraining) -> Iterator[tuple[Example, State, int]]:
-    """Each chain that is trained on, with how many of its steps are enough."""
-    lines: Sequence[dict[str, Any]] = read_jsonl(run.folder.path / _CHAINS)
-    for example, line in zip(held_out_questions(run), lines, strict=True):
+    """Yield each chain that is trained on, with its question and how many of its steps are enough."""
+    for example, line in zip(held_out_questions(run), read_jsonl(run.folder.path / _CHAINS), strict=True):
         if line["steps"] and (line["reached"] or not settings.reached_only):
             yield example, State(example.question, read_steps(line)), line["best_prefix"]
 
@@ -150,7 +151,7 @@ def _kept(run: Run, settings: CoRagTraining) -> Iterator[tuple[Example, State, i
 def sub_answer_examples(
     steps: Sequence[tuple[Example, StepResult]], options: StepOptions, reader: ExecutorSettings, vocabulary: Vocabulary
 ) -> list[Demonstration]:
-    """For the reader: each step's answer, after the prompt that its last round had."""
+    """Return the reader's SFT examples: each step's answer, after the prompt that its last round had."""
     searches = [Search(Task(step.text, example.question, options=options), step.rounds) for example, step in steps]
     return [
         Demonstration(prompt, step.answer or reader.prompts.no_answer, example.weight)

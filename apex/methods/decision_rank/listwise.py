@@ -12,16 +12,18 @@ from apex.core.errors import InputError, require
 
 Order = list[int]
 """Positions in a list, best first."""
+Lists = Sequence[tuple[str, Sequence[Passage]]]
+"""Queries, each with the passages to rank."""
 
 
 @dataclass(frozen=True)
 class ListFormat:
-    """Each passage has a letter for its id."""
+    """The way in which a list of passages and its ranking are written. Each passage has a letter for its id."""
 
     prompt: str
-    """Holds `{query}` and `{passages}`."""
+    """A template with `{query}` and `{passages}`."""
     line: str
-    """Holds `{id}` and `{passage}`."""
+    """A template for one passage, with `{id}` and `{passage}`."""
     depth: int = 10
     max_passage_tokens: int = 100
 
@@ -33,10 +35,11 @@ class ListFormat:
 
     @property
     def ids(self) -> str:
+        """The letters that stand for the passages, in order."""
         return ascii_uppercase[: self.depth]
 
-    def prompts(self, lists: Sequence[tuple[str, Sequence[Passage]]], vocabulary: Vocabulary) -> list[tuple[str, int]]:
-        """Each with how many of its passages were cut to fit."""
+    def prompts(self, lists: Lists, vocabulary: Vocabulary) -> list[tuple[str, int]]:
+        """Return each list's prompt, with how many of its passages were cut to fit."""
         shown = render_passages([passages for _, passages in lists], vocabulary, self.max_passage_tokens)
         lines = [[self.line.format(id=self.ids[i], passage=text) for i, text in enumerate(row)] for row, _ in shown]
         return [
@@ -45,7 +48,7 @@ class ListFormat:
         ]
 
     def separator(self, vocabulary: Vocabulary) -> str:
-        """What goes between the ids of a ranking, so that each is one token."""
+        """Return what goes between the ids of a ranking, so that each is one token."""
         for separator in (" ", ""):
             text = separator.join(self.ids)
             if vocabulary.clip([text], self.depth) == [text] != vocabulary.clip([text], self.depth - 1):
@@ -53,10 +56,11 @@ class ListFormat:
         raise InputError(f"a listwise reranker needs a token for each of the letters {self.ids}; use another model")
 
     def render(self, order: Sequence[int], separator: str) -> str:
+        """Write an order as ids."""
         return separator.join(self.ids[position] for position in order)
 
     def parse(self, text: str, count: int) -> Order:
-        """Repeats and other characters are skipped. Ids that are left out follow, in the list's own order."""
+        """Read an order from ids. Repeats and other characters are skipped, and missing ids follow in order."""
         named = (self.ids.index(character) for character in text if character in self.ids[:count])
         return list(dict.fromkeys([*named, *range(count)]))
 
@@ -66,7 +70,7 @@ class _Listwise(ABC):
         self._format = lists
 
     def search(self, queries: Sequence[str], k: int, retriever: Retriever) -> list[tuple[list[Hit], Cost]]:
-        """Hits past the list's depth keep their places."""
+        """Retrieve and rerank. Hits past the list's depth keep their places."""
         found, depth = retriever.search(queries, max(k, self._format.depth)), self._format.depth
         asked = [i for i, hits in enumerate(found) if hits[1:]]
         ranked = self.rank([(queries[i], [hit.passage for hit in found[i][:depth]]) for i in asked])
@@ -77,18 +81,18 @@ class _Listwise(ABC):
         return results
 
     @abstractmethod
-    def rank(self, lists: Sequence[tuple[str, Sequence[Passage]]]) -> list[tuple[Order, Cost]]:
-        """Each query's passages in order, and what that cost."""
+    def rank(self, lists: Lists) -> list[tuple[Order, Cost]]:
+        """Return the order of each query's passages, and what that cost."""
 
 
 class DecisionRank(_Listwise):
-    """A passage's score is the logit of its id at the first position of the reply."""
+    """A reranker that scores each passage by the logit of its id at the first position of the reply."""
 
     def __init__(self, engine: ScoringEngine, lists: ListFormat) -> None:
         super().__init__(lists)
         self._engine = engine
 
-    def rank(self, lists: Sequence[tuple[str, Sequence[Passage]]]) -> list[tuple[Order, Cost]]:
+    def rank(self, lists: Lists) -> list[tuple[Order, Cost]]:
         ids = [self._format.ids[: len(passages)] for _, passages in lists]
         shown = self._format.prompts(lists, self._engine)
         return [
@@ -98,13 +102,13 @@ class DecisionRank(_Listwise):
 
 
 class GenerativeRank(_Listwise):
-    """Writes out the ids, best first."""
+    """A reranker that writes out the ids, best first."""
 
     def __init__(self, engine: Engine, lists: ListFormat) -> None:
         super().__init__(lists)
         self._engine = engine
 
-    def rank(self, lists: Sequence[tuple[str, Sequence[Passage]]]) -> list[tuple[Order, Cost]]:
+    def rank(self, lists: Lists) -> list[tuple[Order, Cost]]:
         shown = self._format.prompts(lists, self._engine)
         groups = self._engine.generate([p for p, _ in shown], Sampling(self._format.depth), "reranker") if shown else []
         return [

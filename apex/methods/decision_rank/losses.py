@@ -5,7 +5,10 @@ from torch import Tensor
 
 
 def ranknet_loss(scores: Tensor, ranks: Tensor) -> Tensor:
-    """[lists], from [lists, depth] scores and the teacher's ranks, from 1. A weighted mean over each list's pairs."""
+    """Return each list's RankNet loss, a weighted mean over its pairs.
+
+    `scores` and the teacher's `ranks`, which count from 1, are [lists, depth].
+    """
     gains = 1 / torch.log2(1.0 + ranks)
     weights = (gains[:, :, None] - gains[:, None, :]).clamp(min=0)
     losses = torch.nn.functional.softplus(scores[:, None, :] - scores[:, :, None])
@@ -13,7 +16,7 @@ def ranknet_loss(scores: Tensor, ranks: Tensor) -> Tensor:
 
 
 def on_policy_loss(scores: Tensor, teacher: Tensor) -> Tensor:
-    """[lists]: the mean over ranks of KL(student, teacher), among the passages not yet picked.
+    """Return each list's mean over ranks of KL(student, teacher), among the passages not yet picked.
 
     `scores` [lists, depth] are in the student's own order. `teacher` [lists, depth, depth] has, for each rank, the
     teacher's logits for those same passages, once it has been made to pick the student's earlier ones.

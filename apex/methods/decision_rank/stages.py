@@ -12,11 +12,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from transformers import AutoConfig
 
 from apex.analysis.intervals import mean_interval
-from apex.core import Passage
-from apex.core.errors import require
+from apex.core.errors import InputError, require
 from apex.core.progress import progress
 from apex.io.storage import read_jsonl, write_jsonl
-from apex.methods.decision_rank.listwise import DecisionRank, GenerativeRank, ListFormat, Order
+from apex.methods.decision_rank.listwise import DecisionRank, GenerativeRank, ListFormat, Lists, Order
 from apex.methods.decision_rank.training import NDCG_AT, GoldList, Ranked, RankTrainer, for_training, gold_lists
 from apex.models import CrossEncoder, LanguageModel, TorchEngine
 from apex.models.loading import pretrained
@@ -33,12 +32,10 @@ from apex.runs.stages import (
     train_model,
     training_share,
 )
-from apex.training import Demonstration
+from apex.training import Demonstration, SftSettings
 from apex.training.distributed_context import DistributedContext
-from apex.training.sft import SftSettings
 from apex.training.trajectories import gold_tasks, teaches_executor
 
-Lists = Sequence[tuple[str, Sequence[Passage]]]
 _BATCH = 128
 
 
@@ -64,86 +61,90 @@ class RankerTraining:
 
     def stages(self) -> list[Stage]:
         """Return its stages, in order."""
-        require(self.teacher.model, "ranking.teacher.model is not set; name the model that the teacher starts from")
-        return [RankTeacherSft(self, str(self.teacher.model)), RankerSft(self, self.student.model), RankerCheck(self)]
+        if not self.teacher.model:
+            raise InputError("ranking.teacher.model is not set; name the model that the teacher starts from")
+        return [RankTeacherSft(self, self.teacher.model), RankerSft(self, self.student.model), RankerCheck(self)]
 
 
 @dataclass
 class RankTeacherSft(ModelStage):
-    """Fine-tunes the generative teacher to put the gold evidence first."""
+    """A stage that fine-tunes the generative teacher to put the gold evidence first."""
 
     settings: RankerTraining
     model: str
+
     name = "rank_teacher"
     reads = ("ranking.lists", "ranking.moved", "ranking.teacher", "val", "seed", "index")
 
     def check(self, run: Run) -> None:
-        config = self.settings
-        for role, model in ((self.name, config.teacher.model), (RankerSft.name, config.student.model)):
+        settings = self.settings
+        for role, model in ((self.name, settings.teacher.model), (RankerSft.name, settings.student.model)):
             if model is not None:
                 pretrained(AutoConfig, start := starting_model(model, role))
-                config.lists.separator(TextCodec.load(start))
+                settings.lists.separator(TextCodec.load(start))
         needed = "DecisionRank needs gold steps with their evidence in data.train; `apex label` can make some"
         require(any(map(teaches_executor, run.data.train)), needed)
 
     def run(self, run: Run) -> dict[str, Any]:
-        config, start = self.settings, starting_model(self.model, self.name)
-        sft, codec = config.teacher.sft, TextCodec.load(start)
+        settings, start = self.settings, starting_model(self.model, self.name)
+        sft, codec = settings.teacher.sft, TextCodec.load(start)
         draws = max(1, math.ceil(sft.epochs))  # Each epoch moves the evidence anew, or its letter would be learnt.
-        lists = _training_lists(run, config, self.name, sft, draws)
-        prompts, separator = config.lists.prompts(_asked(lists), codec), config.lists.separator(codec)
-        shown = [
-            Demonstration(p, config.lists.render(own.order, separator))
-            for (p, _), own in zip(prompts, lists, strict=True)
-        ]
-        return fine_tune(run, self.name, start, self.name, shown, [], replace(sft, epochs=sft.epochs / draws))
+        lists = _training_lists(run, settings, self.name, sft, draws)
+        prompts, separator = settings.lists.prompts(_asked(lists), codec), settings.lists.separator(codec)
+        rankings = [settings.lists.render(each.order, separator) for each in lists]
+        train = [Demonstration(prompt, ranking) for (prompt, _), ranking in zip(prompts, rankings, strict=True)]
+        return fine_tune(run, self.name, start, self.name, train, [], replace(sft, epochs=sft.epochs / draws))
 
 
 @dataclass
 class RankerSft(ModelStage):
-    """Trains the one-pass student on the teacher's rankings."""
+    """A stage that trains the one-pass student on the teacher's rankings."""
 
     settings: RankerTraining
     model: str | None
+    """The model to start from. None stands for the teacher."""
+
     name = "ranker"
-    reads = ("ranking", "ranking.student", "seed", "rank_teacher")
+    reads = ("ranking", "seed", "rank_teacher")
 
     def run(self, run: Run) -> dict[str, Any]:
-        config, teacher = self.settings, str(run.resources.trained(RankTeacherSft.name))
-        start, sft = starting_model(config.student.model or teacher, self.name), config.student.sft
+        settings, teacher = self.settings, str(run.resources.trained(RankTeacherSft.name))
+        start, sft = starting_model(self.model or teacher, self.name), settings.student.sft
         if not (stored := run.folder.checkpoints(self.name) / "ranked.jsonl").exists():
-            lists, engine = _asked(_training_lists(run, config, self.name, sft)), run.resources.small_engine(teacher)
-            orders = _in_batches("the teacher ranks", lists, partial(_orders, GenerativeRank(engine, config.lists)))
-            prompts = config.lists.prompts(lists, TextCodec.load(start))
+            lists = _asked(_training_lists(run, settings, self.name, sft))
+            engine = run.resources.small_engine(teacher)
+            orders = _in_batches("the teacher ranks", lists, partial(_orders, GenerativeRank(engine, settings.lists)))
+            prompts = settings.lists.prompts(lists, TextCodec.load(start))
             write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for (p, _), o in zip(prompts, orders, strict=True)))
             del engine
         ranked = [Ranked(line["prompt"], tuple(line["order"])) for line in read_jsonl(stored)]
-        trainer = partial(_trainer, config, run.resources.small_engine, teacher, ranked) if ranked else None
+        trainer = partial(_trainer, settings, run.resources.small_engine, teacher, ranked) if ranked else None
         return {"lists": len(ranked)} | train_model(run, self.name, start, self.name, sft.tuning, trainer)
 
 
 @dataclass
 class RankerCheck(CheckStage):
-    """Measures each reranker's nDCG and time on gold steps of eval."""
+    """A stage that measures each reranker's nDCG and time on gold steps of eval."""
 
     settings: RankerTraining
+
     name = "ranker_check"
     reads = ("ranking", "ranker")
 
     def run(self, run: Run) -> dict[str, Any]:
-        config = self.settings
-        tasks = fixed_sample(gold_tasks(eval_questions(run)), config.check_steps)
-        if not (lists := gold_lists(tasks, run.resources.retriever(), max(config.lists.depth, NDCG_AT))):
+        settings = self.settings
+        tasks = fixed_sample(gold_tasks(eval_questions(run)), settings.check_steps)
+        if not (lists := gold_lists(tasks, run.resources.retriever(), max(settings.lists.depth, NDCG_AT))):
             return {}
-        shown = [(query, passages[: config.lists.depth]) for query, passages in _asked(lists)]
+        shown = [(query, passages[: settings.lists.depth]) for query, passages in _asked(lists)]
         teacher, student = (run.resources.scoring_engine(run.resources.trained(n)) for n in ("rank_teacher", "ranker"))
         arms: dict[str, Callable[[Lists], list[Order]]] = {
             "retriever": lambda asked: [list(range(len(passages))) for _, passages in asked],
-            "teacher": partial(_orders, GenerativeRank(teacher, config.lists)),
-            "decision_rank": partial(_orders, DecisionRank(student, config.lists)),
+            "teacher": partial(_orders, GenerativeRank(teacher, settings.lists)),
+            "decision_rank": partial(_orders, DecisionRank(student, settings.lists)),
         }
-        if config.cross_encoder:
-            arms["cross_encoder"] = partial(_by_pairs, config.cross_encoder)
+        if settings.cross_encoder:
+            arms["cross_encoder"] = partial(_by_pairs, settings.cross_encoder)
         rows: dict[str, dict[str, Any]] = {}
         alone = [[position] for position in range(len(lists))]
         for name, rank in arms.items():
@@ -161,16 +162,14 @@ class RankerCheck(CheckStage):
         return {"rerankers": summary}
 
 
-def _training_lists(
-    run: Run, config: RankerTraining, stage: str, settings: SftSettings, draws: int = 1
-) -> list[GoldList]:
-    examples = training_share(run, stage, list(filter(teaches_executor, run.data.train)), settings)
-    lists = gold_lists(gold_tasks(examples), run.resources.retriever(), config.lists.depth)
-    return for_training(lists * draws, config.lists.depth, config.moved, run.seed(stage))
+def _training_lists(run: Run, settings: RankerTraining, stage: str, sft: SftSettings, draws: int = 1) -> list[GoldList]:
+    examples = training_share(run, stage, list(filter(teaches_executor, run.data.train)), sft)
+    lists = gold_lists(gold_tasks(examples), run.resources.retriever(), settings.lists.depth)
+    return for_training(lists * draws, settings.lists.depth, settings.moved, run.seed(stage))
 
 
 def _trainer(
-    config: RankerTraining,
+    settings: RankerTraining,
     engine: Callable[[str], object],
     teacher: str,
     ranked: Sequence[Ranked],
@@ -178,8 +177,8 @@ def _trainer(
     model: LanguageModel,
     workers: DistributedContext,
 ) -> RankTrainer:
-    judge = cast(TorchEngine, engine(teacher))
-    return RankTrainer(model, judge, ranked, config.lists, config.student.sft, config.on_policy_weight, seed, workers)
+    scorer, sft = cast(TorchEngine, engine(teacher)), settings.student.sft
+    return RankTrainer(model, scorer, ranked, settings.lists, sft, settings.on_policy_weight, seed, workers)
 
 
 def _asked(lists: Sequence[GoldList]) -> Lists:

@@ -21,24 +21,30 @@ NDCG_AT = 10
 
 @dataclass(frozen=True)
 class GoldList:
+    """A gold step's query, with its retrieved passages and the ids of its evidence."""
+
     query: str
     passages: tuple[Passage, ...]
-    """As the retriever orders them."""
+    """The passages, in the retriever's order."""
     evidence: frozenset[str]
 
     @property
     def order(self) -> list[int]:
-        """The evidence first, and the rest as they stand."""
+        """The best order: the evidence first, and the rest as they stand."""
         return sorted(range(len(self.passages)), key=lambda i: self.passages[i].id not in self.evidence)
 
     def ndcg(self, order: Sequence[int]) -> float:
-        """Passages past `order` keep their places. Only the first evidence counts: any one answers the step."""
+        """Return an order's nDCG@10.
+
+        Passages past `order` keep their places. Only the first evidence counts, since any one answers the step.
+        """
         order = [*order, *range(len(order), len(self.passages))][:NDCG_AT]
         ranks = [rank for rank, i in enumerate(order, 1) if self.passages[i].id in self.evidence]
         return 1 / math.log2(1 + ranks[0]) if ranks else 0.0
 
 
 def gold_lists(tasks: Sequence[GoldTask], retriever: Retriever, depth: int) -> list[GoldList]:
+    """Retrieve a list for each gold step that has evidence."""
     tasks = [gold for gold in tasks if gold.evidence]
     found = retriever.search([gold.task.text for gold in tasks], depth) if tasks else []
     return [
@@ -48,8 +54,10 @@ def gold_lists(tasks: Sequence[GoldTask], retriever: Retriever, depth: int) -> l
 
 
 def for_training(lists: Sequence[GoldList], depth: int, moved: float, seed: int) -> list[GoldList]:
-    """The full lists that hold their evidence. In the share `moved` it goes to a random place: the retriever mostly has
-    it first, and a model would learn to say so without reading."""
+    """Keep the full lists that hold their evidence, and move it to a random place in the share `moved`.
+
+    The retriever mostly has it first, and a model would learn to say so without reading.
+    """
     random, kept = Random(seed), []
     for each in lists:
         passages = list(each.passages)
@@ -63,12 +71,15 @@ def for_training(lists: Sequence[GoldList], depth: int, moved: float, seed: int)
 
 @dataclass(frozen=True)
 class Ranked:
+    """A list's prompt, with the order that the teacher gave it."""
+
     prompt: str
     order: tuple[int, ...]
-    """The teacher's."""
 
 
 class RankTrainer(OfflineTrainer):
+    """A trainer that distils the teacher's orders into the student, by RankNet and an on-policy KL term."""
+
     def __init__(
         self,
         model: LanguageModel,

@@ -14,7 +14,7 @@ from apex.methods.deft.decider import Decider, Probability
 
 @dataclass(frozen=True)
 class DeFt:
-    """The least probabilities for yes. That of relevance is the sieve's."""
+    """DeFT-RAG's way of answering. Each threshold is the least probability for yes; relevance has the sieve's."""
 
     suffices: Probability = 0.7
     enough: Probability = 0.5
@@ -28,12 +28,9 @@ class DeFt:
     lessons = ("next",)
 
     def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
-        stepwise, decider, environment = (
-            context.stepwise(),
-            Decider.load(*context.model("decider")),
-            context.environment,
-        )
-        own = look(questions, stepwise.settings.passages, environment, reads=True)
+        planner, decider = context.stepwise(), Decider.load(*context.model("decider"))
+        environment = context.environment
+        own = look(questions, planner.settings.passages, environment, reads=True)
         verdicts = decider.suffices([(state.question, state.steps[0].passages) for state in own])
         chains = [
             Chain(state, (state.question,), end="enough").paying(cost)
@@ -43,12 +40,12 @@ class DeFt:
         ]
         at_once = [bool(chain.end) for chain in chains]
         propose = partial(
-            stepwise.propose,
+            planner.propose,
             seeds=seed_stream(context.seed),
             repeats=partial(self._repeats, decider),
             insists=not self.reader_declines,
         )
-        chains = walk(chains, propose, partial(self._stops, decider), environment, stepwise.settings.max_steps)
+        chains = walk(chains, propose, partial(self._stops, decider), environment, planner.settings.max_steps)
         answers = [
             state.steps[0].answer if direct or not chain.end or not chain.state.facts else None
             for chain, state, direct in zip(chains, own, at_once, strict=True)
@@ -57,7 +54,7 @@ class DeFt:
         return [e if answer is None else replace(e, own_passages=state.steps[0].passages) for e, state, answer in ended]
 
     def _stops(self, decider: Decider, chains: Sequence[Chain]) -> list[tuple[Chain, bool]]:
-        """After a failed step nothing more is known than before."""
+        """Judge whether each chain knows enough. One whose last step failed has learnt nothing, and goes on."""
         judged = [(chain, False) for chain in chains]
         asked = [i for i, chain in enumerate(chains) if not chain.state.steps[-1].failed]
         verdicts = decider.enough([(chains[i].state.question, chains[i].state.facts) for i in asked])
@@ -66,7 +63,7 @@ class DeFt:
         return judged
 
     def _repeats(self, decider: Decider, proposed: Sequence[tuple[Chain, str]]) -> list[tuple[Chain, bool]]:
-        """A failed sub-question may be put in other words, and an answered one may not."""
+        """Judge whether each sub-question is a repeat. A failed one may be reworded, and an answered one may not."""
         judged = said_before(proposed)
         pairs = [
             (i, (fact.question, text))

@@ -10,7 +10,7 @@ _BINS = 10
 
 
 def platt(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, float]:
-    """The scale and offset that fit the labels best. Platt's softened targets keep them finite where classes part."""
+    """Return the scale and offset that fit the labels best. Platt's soft targets keep them finite on separable data."""
     odds, yes = np.array(log_odds), np.array(labels, dtype=bool)
     if yes.all() or not yes.any():
         return 1.0, 0.0
@@ -25,7 +25,7 @@ def platt(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, flo
 
 
 def quality(log_odds: Sequence[float], labels: Sequence[bool], line: tuple[float, float]) -> dict[str, float]:
-    """Accuracy at 0.5, and the expected calibration error over ten bins, with the calibration and without."""
+    """Return the accuracy at 0.5, and the expected calibration error over ten bins, with calibration and without."""
     odds, yes = np.array(log_odds), np.array(labels, dtype=bool)
 
     def error(probabilities: np.ndarray) -> float:

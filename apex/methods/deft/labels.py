@@ -1,4 +1,4 @@
-"""The decision model's labels, from gold data, and its calibration."""
+"""Making the decision model's labels from gold data."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,14 +25,20 @@ class Wording:
 
 
 class DecisionLabels:
+    """A maker of labelled prompts for the four decisions, from gold plans."""
+
     def __init__(self, prompts: DeciderPrompts, vocabulary: Vocabulary, wording: Wording, seed: int) -> None:
         self._prompts, self._vocabulary, self._wording, self._random = prompts, vocabulary, wording, Random(seed)
 
     def on_passages(
         self, examples: Sequence[Example], retriever: Retriever, negatives: int, passages: int
     ) -> dict[Decision, Labelled]:
-        """Each gold step gives its evidence and `negatives` other hits, the best and then random ones. A hit that names
-        the answer may be evidence too, and is left out. Sufficiency has a case from each question and one step."""
+        """Return the labels for `relevant` and `suffices`.
+
+        Each gold step gives its evidence and `negatives` other hits, the best and then random ones. A hit that names
+        the answer may be evidence too, and is left out. Sufficiency has a case from each question and from one of its
+        steps.
+        """
         examples, random = list(filter(teaches_executor, examples)), self._random
         steps = {f: s.evidence for e in examples for f, s in zip(gold_facts(e), e.steps, strict=True) if s.evidence}
         found = retriever.search([fact.question for fact in steps], _DEPTH) if steps else []
@@ -52,7 +58,7 @@ class DecisionLabels:
         return {"relevant": self._render("relevant", relevant), "suffices": self._render("suffices", suffices)}
 
     def on_chains(self, examples: Sequence[Example], pool: Sequence[Example] = ()) -> dict[Decision, Labelled]:
-        """`pool`, if given, is a larger set in which to find other facts about a subject."""
+        """Return the labels for `enough` and `same`. `pool` is a larger set with other facts about a subject."""
         examples, other = list(filter(has_chain, examples)), OtherRelations(examples)
         answers = [step.answer for example in examples for step in example.steps]
         chains = [(e.question, facts, yes) for e in examples for facts, yes in self._chains(e, other, answers)]
@@ -68,7 +74,7 @@ class DecisionLabels:
     def _chains(
         self, example: Example, other: OtherRelations, answers: Sequence[str]
     ) -> Iterator[tuple[list[Fact], bool]]:
-        """The whole chain is enough. Its prefixes are not, nor is it with an answer or a relation swapped."""
+        """Yield labelled chains. The whole is enough; a prefix, or one with an answer or relation swapped, is not."""
         facts, random = gold_facts(example), self._random
         yield from ((facts[:done], done == len(facts)) for done in range(1, len(facts) + 1))
         at, draw = random.randrange(len(facts)), random.random()
@@ -84,9 +90,10 @@ class DecisionLabels:
     def _pairs(
         self, example: Example, at: int, other: OtherRelations, answers: Sequence[str], about: OtherRelations
     ) -> Iterator[tuple[str, str, bool]]:
-        """A step is the same as itself reworded, and not as one with another relation or subject, in any words.
+        """Yield labelled pairs.
 
-        A cache's nearest entries are mostly other facts about the same subject, so those are among the cases.
+        A step is the same as itself reworded, and not as one with another relation or subject, in any words. A cache's
+        nearest entries are mostly other facts about the same subject, so those are among the cases.
         """
         fact, name, random = gold_facts(example)[at], subject(example, at), self._random
         text = fact.question

@@ -18,7 +18,7 @@ from apex.core.plan import question_key
 from apex.core.protocols import QuestionJudge
 from apex.core.scoring import disagrees
 from apex.io.storage import model_folder, read_versioned, write_json
-from apex.methods.deft.decider import Decider, Probability
+from apex.methods.deft.decider import FILE, Decider, Probability
 from apex.runs.stages import RunResources, folder_hashes
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class SemanticCache:
         """Refuse a run that neither has a decision model nor trains one."""
         folder, trains = self._judge(resources), not self.decider and "decider" in resources.trained_with
         require(
-            trains or (folder / "decider.json").is_file(),
+            trains or (folder / FILE).is_file(),
             f"cache=semantic needs a decision model, and {folder} is none; train with decider=t5, give "
             "cache.semantic.decider=RUN, or use cache=exact",
         )
@@ -77,27 +77,33 @@ class SemanticCache:
         return stored["calibration"] if stored and stored["key"] == self._key(resources, scope) else None
 
     def _key(self, resources: RunResources, scope: str) -> str:
-        """A calibration holds for one scope, judge, encoder and set of thresholds."""
+        """Hash what a calibration holds for: the scope, the judge, the encoder and the thresholds."""
         settings = [getattr(self.encoder, "name", ""), self.nearest, self.threshold, self.max_wrong]
         return digest([scope, folder_hashes(self._judge(resources)), settings])
 
 
 class SemanticMatch:
-    """The encoder only proposes: born and died are near. The judge decides."""
+    """A finder of earlier questions that ask the same.
+
+    The encoder only proposes, since "born" and "died" are near each other, and the judge decides.
+    """
 
     def __init__(self, encoder: Encoder, judge: QuestionJudge, nearest: int = 5, threshold: float = 0.8) -> None:
         self._encoder, self._judge, self._nearest, self._threshold = encoder, judge, nearest, threshold
 
     def __call__(self, questions: Sequence[str], earlier: Sequence[str]) -> tuple[list[list[str]], int]:
-        """For each question, those of `earlier` or before it that ask the same, surest first; and the judge's calls."""
+        """Return each question's matches, surest first, and how many pairs were judged.
+
+        A question may match any of `earlier`, and any before it in `questions`.
+        """
         found, calls = self._matches(questions, earlier)
         return [[text for text, _ in own] for own in found], calls
 
     def calibrate(self, steps: Sequence[StepResult], max_wrong: float) -> dict[str, Any]:
-        """The lowest threshold at which, with 90% confidence, at most `max_wrong` of the hits are wrong.
+        """Find the lowest threshold at which, with 90% confidence, at most `max_wrong` of the hits are wrong.
 
-        `steps` were run without a cache. Returns the `threshold`, which is None if there is none, with its `hits` and
-        how many of them were `wrong`; for None, those are the counts at the matcher's own threshold.
+        `steps` were run without a cache. The result has the `threshold`, which is None if there is none, with its
+        `hits` and how many of them were `wrong`. For None, those are the counts at the matcher's own threshold.
         """
         firsts = {question_key(step.text): step for step in reversed(steps)}  # A repeat is an exact hit.
         distinct = {step.text: step for step in reversed(firsts.values())}

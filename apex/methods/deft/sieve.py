@@ -10,7 +10,7 @@ from apex.methods.deft.decider import Decider, Probability
 
 
 class RelevanceSieve:
-    """Keeps those of the first `depth` hits that the decision model finds relevant. If none is, it reads to `retry`."""
+    """A sieve that keeps the relevant ones of the first `depth` hits or, if there is none, of the first `retry`."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Train the decision model on labels from gold data, calibrate it on val, and measure it on eval."""
+"""The stage that trains DeFT-RAG's decision model on labels from gold data."""
 
 import logging
 from collections.abc import Sequence
@@ -22,7 +22,6 @@ from apex.models.text import TextCodec
 from apex.runs.stages import ModelStage, Run, eval_questions, fine_tune, fixed_sample, starting_model, training_share
 from apex.training import Demonstration, SftSettings
 from apex.training.gold_chains import has_chain
-from apex.training.trajectories import teaches_executor
 
 log = logging.getLogger(__name__)
 WORDING = Wording(lambda step, random: reworded(step, "all", random), with_wrong_relation)
@@ -62,14 +61,13 @@ class DeciderSft(ModelStage):
                 log.warning("decider: no training question has labels for `%s`, so that is not trained", decision)
             if len({yes for _, yes in val[decision]}) < 2:
                 log.warning("decider: val has too few labels for `%s`, so that is not calibrated", decision)
-        shown = [[Demonstration(p, YES if yes else NO) for own in s.values() for p, yes in own] for s in (train, val)]
-        summary = fine_tune(run, self.name, start, self.name, shown[0], shown[1], self.sft)
+        summary = fine_tune(run, self.name, start, self.name, _sft_examples(train), _sft_examples(val), self.sft)
 
         engine = run.resources.scoring_engine(folder)
-        lines = {decision: platt(*_judged(engine, cases)) for decision, cases in val.items()}
-        Decider(engine, self.prompts, lines).save(folder)
+        calibration = {decision: platt(*_judged(engine, cases)) for decision, cases in val.items()}
+        Decider(engine, self.prompts, calibration).save(folder)
         checked = labels(fixed_sample(list(filter(has_chain, eval_questions(run))), self.check_questions), 0)
-        found = {decision: quality(*_judged(engine, own), lines[decision]) for decision, own in checked.items() if own}
+        found = {name: quality(*_judged(engine, own), calibration[name]) for name, own in checked.items() if own}
         return summary | {"labels": {decision: len(own) for decision, own in train.items()}, "eval": found}
 
     def results(self, summary: dict[str, Any]) -> dict[str, Any]:
@@ -85,12 +83,13 @@ class DeciderSft(ModelStage):
         pool: Sequence[Example] = (),
     ) -> dict[Decision, Labelled]:
         seed = run.seed(self.name) if seed is None else seed
-        labels, grounded = (
-            DecisionLabels(self.prompts, codec, WORDING, seed),
-            list(filter(teaches_executor, examples)),
-        )
-        found = labels.on_passages(grounded, run.resources.retriever(), self.negatives, self.passages)
+        labels = DecisionLabels(self.prompts, codec, WORDING, seed)
+        found = labels.on_passages(examples, run.resources.retriever(), self.negatives, self.passages)
         return found | labels.on_chains(examples, pool)
+
+
+def _sft_examples(labels: dict[Decision, Labelled]) -> list[Demonstration]:
+    return [Demonstration(prompt, YES if yes else NO) for cases in labels.values() for prompt, yes in cases]
 
 
 def _judged(engine: ScoringEngine, cases: Labelled) -> tuple[list[float], list[bool]]:

@@ -25,8 +25,11 @@ class Joint(PlanFirst):
 
 
 class JointPolicy:
-    """An episode's turns hold the plan, the queries, the sub-answers and the answer. Passages are only in prompts, so
-    they carry no loss."""
+    """A policy that samples every turn of an episode from one model.
+
+    The turns hold the plan, the queries, the sub-answers and the answer. Passages are only in prompts, so they carry no
+    loss.
+    """
 
     runs_its_plans = True
 
@@ -46,14 +49,14 @@ class JointPolicy:
     ) -> list[Episode]:
         draws = temperature, seed_stream(derive_seed(seed, "executor"))
         executor = SearchExecutor(self._engine, self._executing, draws=draws)
-        environment = _Forgetful(partial(perform, executor, self._retriever))
+        environment = _UncachedEnvironment(partial(perform, executor, self._retriever))
         if isinstance(self._planning, StepwiseSettings):
             policy = ChainPolicy(StepwisePlanner(self._engine, self._planning), environment)
             return policy.plan(questions, samples, temperature, seed)
         return execute(environment, Planner(self._engine, self._planning).plan(questions, samples, temperature, seed))
 
 
-class _Forgetful:
+class _UncachedEnvironment:
     """An environment in which two episodes that ask the same each get an answer of their own."""
 
     def __init__(self, run: Callable[[Job, Sequence[Task]], list[Reply]]) -> None:
@@ -63,7 +66,7 @@ class _Forgetful:
         return transition(states, actions, self._run)
 
     def snapshot(self) -> None:
-        """It remembers nothing."""
+        """Return None, since it remembers nothing."""
 
     def restore(self, snapshot: Any) -> None:
-        """See `snapshot`."""
+        """Do nothing, since it remembers nothing."""

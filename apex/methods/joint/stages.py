@@ -24,39 +24,37 @@ class JointTraining:
 
 
 class JointWarmStart(WarmStart):
-    """Fine-tunes one model on the planner's examples and the executor's together."""
+    """A stage that fine-tunes one model on the planner's SFT examples and the executor's together."""
 
+    reads = (*StepwiseWarmStart.reads, *ExecutorSft.reads)
     replaces = ("warm_start", "executor", "executor_check")
     ignores = dict.fromkeys(
         ("executor.model", *(f"executor.sft.{key}" for key in _OWN_SFT)),
         "credit=joint trains one model; set planner.model and planner.sft.*",
     )
-    reads = (*StepwiseWarmStart.reads, *ExecutorSft.reads)
 
     def check(self, run: Run) -> None:
-        config = run.config
-        require(
-            run.resources.executor_engine.runs_our_weights, "credit=joint trains the executor too; drop engine=http"
-        )
-        require(not config.controller, "credit=joint leaves every choice to the one model; drop the controller")
+        trainable = run.resources.executor_engine.runs_our_weights
+        require(trainable, "credit=joint trains the executor too; drop engine=http")
+        require(not run.config.controller, "credit=joint leaves every choice to the one model; drop the controller")
         ExecutorSft().check_teacher(run, self.name)
         super().check(run)
 
     def run(self, run: Run) -> dict[str, Any]:
-        """Each kind of example keeps its own share and epochs. The other settings are `planner.sft`'s."""
+        """Train on both kinds of example, each with its own share and epochs, and else by `planner.sft`."""
         config, start = run.config, starting_model(run.config.planner.model, "planner")
         plans = (StepwiseWarmStart() if config.stepwise else WarmStart()).examples(run, start)
         steps = ExecutorSft().examples(run, TextCodec.load(start), self.name)
         kinds = (plans.train, config.planner.sft.epochs), (steps.train, config.executor.sft.epochs)
-        shown = [replace(each, weight=each.weight * epochs) for own, epochs in kinds for each in own]
-        passes = sum(len(own) * epochs for own, epochs in kinds) / max(len(shown), 1)
+        train = [replace(each, weight=each.weight * epochs) for own, epochs in kinds for each in own]
+        passes = sum(len(own) * epochs for own, epochs in kinds) / max(len(train), 1)
         settings, val = replace(config.planner.sft, epochs=passes), [*plans.val, *steps.val]
         counts = {"planner": plans.counts, "executor": steps.counts}
-        return counts | fine_tune(run, self.name, start, self.name, shown, val, settings)
+        return counts | fine_tune(run, self.name, start, self.name, train, val, settings)
 
 
 class JointRl(PlannerRl):
-    """Runs RL on every turn of an episode. The trained model is also saved as the executor."""
+    """A stage that runs RL on every turn of an episode. The trained model is also saved as the executor."""
 
     replaces = ("rl",)
 

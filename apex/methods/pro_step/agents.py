@@ -21,10 +21,13 @@ class ProStep(Stepwise):
 
 @dataclass(frozen=True)
 class BestOfN:
-    """The chain with the largest share of good steps wins. Every chain and every critique is paid for."""
+    """`method=best_of_n`: of several chains, the one with the largest share of good steps by the PRM wins.
+
+    The cost counts every chain and every critique.
+    """
 
     samples: PositiveInt = 4
-    """The first is greedy, and wins ties."""
+    """The number of chains. The first is greedy, and wins ties."""
     temperature: PositiveFloat = 1.0
 
     needs_gold_plans = False

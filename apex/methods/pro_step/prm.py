@@ -22,6 +22,8 @@ _ENDING = re.compile(rf"\bvalid\W+({YES}|{NO})\W+grounded\W+({YES}|{NO})\W*\Z", 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A critique of one step, with the two judgements that end it."""
+
     critique: str
     valid: bool
     """Whether the step is one that the question needs now."""
@@ -30,14 +32,16 @@ class Verdict:
 
     @property
     def good(self) -> bool:
+        """Whether the step is both valid and grounded."""
         return self.valid and self.grounded
 
     def render(self) -> str:
+        """Return the verdict as the PRM writes it."""
         return f"{self.critique} Valid: {YES if self.valid else NO}. Grounded: {YES if self.grounded else NO}.".strip()
 
     @classmethod
     def read(cls, reply: Completion) -> "Verdict | None":
-        """Only the end of a whole reply counts, so nothing that the critique quotes can pass for a verdict."""
+        """Parse a reply, or return None. Only a finished reply's end counts, so no quote passes for a verdict."""
         if not reply.finished or not (found := _ENDING.search(reply.text)):
             return None
         critique = " ".join(reply.text[: found.start()].split())
@@ -46,12 +50,14 @@ class Verdict:
 
 @dataclass(frozen=True)
 class PrmPrompts:
+    """The PRM's prompts, and the limits on what it reads and writes."""
+
     step: str
-    """Has the `{question}`, the earlier `{facts}`, and the `{step}` with its `{passages}` and its `{answer}`."""
+    """The prompt for a step: `{question}`, the earlier `{facts}`, and the `{step}`, `{passages}` and `{answer}`."""
     final: str
-    """Has the `{question}`, the `{facts}` and the final `{answer}`."""
+    """The prompt for the final `{answer}`, with the `{question}` and the `{facts}`."""
     passages: int = 1
-    """How many of a step's are shown. Those that hold its answer come first."""
+    """How many of a step's passages are shown. Those that hold its answer come first."""
     max_passage_tokens: int = 256
     max_new_tokens: int = 64
 
@@ -62,11 +68,12 @@ class PrmPrompts:
             require(getattr(self, key) > 0, f"{key} must be above 0")
 
     def render(self, states: Sequence[State], vocabulary: Vocabulary) -> list[tuple[str, int]]:
-        """Each with how many of its passages were cut to fit."""
+        """Return each state's prompt, with how many of its passages were cut to fit."""
         shown = render_passages(list(map(self.shown, states)), vocabulary, self.max_passage_tokens)
         return [(self._prompt(s, "\n".join(texts)), cuts) for s, (texts, cuts) in zip(states, shown, strict=True)]
 
     def shown(self, state: State) -> list[Passage]:
+        """Return the passages that the PRM sees of a state's last step."""
         if state.done:
             return []
         step = state.steps[-1]
@@ -81,27 +88,28 @@ class PrmPrompts:
 
 
 def states_of(episode: Episode) -> list[State]:
-    """After each step, and at the end."""
+    """Return an episode's states after each step, and at the end."""
     after = [State(episode.question, episode.steps[:done]) for done in range(1, len(episode.steps) + 1)]
     return [*after, State(episode.question, episode.steps, episode.answer)]
 
 
 class ProcessRewardModel:
-    """It is handed states, which hold no gold label."""
+    """A model that judges steps. It is handed states, which hold no gold label."""
 
     def __init__(self, engine: Engine, prompts: PrmPrompts) -> None:
         self._engine, self._prompts = engine, prompts
 
     @classmethod
     def load(cls, engine: Engine, folder: Path) -> "ProcessRewardModel":
-        """The model's folder holds its prompts, so any run can use it."""
+        """Make the PRM with the prompts in its model's folder, so that any run can use it."""
         return cls(engine, stored_prompts(folder))
 
     def save(self, folder: Path) -> None:
+        """Write the prompts into the model's folder."""
         write_json(folder / FILE, {"format": FORMAT, "prompts": asdict(self._prompts)})
 
     def review(self, states: Sequence[State]) -> list[tuple[Verdict, Cost]]:
-        """A reply that ends in no verdict rejects the step."""
+        """Return a verdict on each state, with its cost. A reply that ends in no verdict rejects the step."""
         shown = self._prompts.render(states, self._engine)
         distinct = list(dict.fromkeys(prompt for prompt, _ in shown))
         groups = self._engine.generate(distinct, Sampling(self._prompts.max_new_tokens), "prm") if distinct else []
@@ -113,6 +121,7 @@ class ProcessRewardModel:
         ]
 
     def good_steps(self, episodes: Sequence[Episode]) -> list[tuple[list[bool], Cost]]:
+        """Return, for each episode, whether each step and the final answer is good, and what judging cost."""
         cases = list(map(states_of, episodes))
         reviews = iter(self.review([state for own in cases for state in own]))
         judged = [[next(reviews) for _ in own] for own in cases]
@@ -120,6 +129,7 @@ class ProcessRewardModel:
 
 
 def stored_prompts(folder: Path) -> PrmPrompts:
+    """Read the prompts from a PRM's folder."""
     stored = read_versioned(folder / FILE, FORMAT)
     try:
         return PrmPrompts(**stored["prompts"])

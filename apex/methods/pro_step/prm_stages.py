@@ -1,4 +1,4 @@
-"""Train the process reward model on labelled steps, and measure it on steps of eval."""
+"""The stages that train the process reward model on labelled steps, and measure it on steps of eval."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -59,43 +59,44 @@ class PrmTraining:
 
 @dataclass
 class PrmSft(ModelStage):
-    """Fine-tunes the PRM on steps that the rule or a judge has labelled."""
+    """A stage that fine-tunes the PRM on steps that the rule or a judge has labelled."""
 
     settings: PrmTraining
     model: str | None
-    before = ("tree", "rl")
+    """The model to start from, whose weights count among the run's inputs. None stands for the warm start."""
+
     name = "prm"
     reads = ("prm", "prm_judge", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
+    before = ("tree", "rl")
 
     def check(self, run: Run) -> None:
-        config = self.settings
         require(run.config.stepwise, "prm learns from a stepwise planner's steps; use experiment=pro_step")
         require("executor" in run.stages, "prm needs an executor of its own; use credit=decoupled")
-        if config.model:
-            pretrained(AutoConfig, starting_model(config.model, self.name))
+        if self.model:
+            pretrained(AutoConfig, starting_model(self.model, self.name))
         if _judge(run) and self.name in run.pending:
             check_teacher(_judge(run), "prm_judge")
         require(
-            not config.sft.epochs or _usable(run),
+            not self.settings.sft.epochs or _usable(run),
             "prm needs gold plans with sub-answers and evidence in data.train, besides tree.questions; add "
             "some, lower that, or add prm_judge=http",
         )
 
     def run(self, run: Run) -> dict[str, Any]:
-        config, folder = self.settings, run.folder.model(self.name)
-        start = starting_model(config.model, self.name) if config.model else str(run.resources.trained("warm_start"))
-        examples, codec = training_share(run, self.name, _usable(run), config.sft), TextCodec.load(start)
+        settings, folder = self.settings, run.folder.model(self.name)
+        start = starting_model(self.model, self.name) if self.model else str(run.resources.trained("warm_start"))
+        examples, codec = training_share(run, self.name, _usable(run), settings.sft), TextCodec.load(start)
         judge = cache(factory("prm_judge", _judge(run))) if _judge(run) else None
         examples_of = partial(self._examples, run, codec, judge, OtherRelations(run.data.train))
         kept = run.folder.checkpoints(self.name) / "labels"
         lines, _ = resumable_batches(kept, "prm labels", examples, _BATCH, examples_of, ("shown", "were labelled"))
-        shown = list(dict.fromkeys(Demonstration(*each) for line in lines for each in line["shown"]))
-        require(shown or not examples, "prm_judge: none of its replies ended in a verdict; mend it, or prm.judging")
+        train = list(dict.fromkeys(Demonstration(*each) for line in lines for each in line["shown"]))
+        require(train or not examples, "prm_judge: none of its replies ended in a verdict; fix it, or prm.judging")
         del judge, examples_of
         free_memory()
         summary = {"questions": len(examples), "unlabelled_steps": sum(line["unlabelled"] for line in lines)}
-        summary |= fine_tune(run, self.name, start, self.name, shown, [], config.sft)
-        ProcessRewardModel(run.resources.scoring_engine(str(folder)), config.prompts).save(folder)
+        summary |= fine_tune(run, self.name, start, self.name, train, [], settings.sft)
+        ProcessRewardModel(run.resources.scoring_engine(folder), settings.prompts).save(folder)
         return summary
 
     def _examples(
@@ -107,25 +108,26 @@ class PrmSft(ModelStage):
         start: int,
         examples: Sequence[Example],
     ) -> Iterator[object]:
-        config = self.settings
-        cases = _cases(run, self.settings, examples, other, run.seed(self.name, start))
+        settings = self.settings
+        cases = _cases(run, settings, examples, other, run.seed(self.name, start))
         states = [case.state for case in cases]
-        labels = by_judge(states, judge(), config.prompts, config.judging) if judge else _by_rule(self.settings, cases)
-        rows = list(zip(cases, labels, config.prompts.render(states, codec), strict=True))
+        labels = by_judge(states, judge(), settings.prompts, settings.judging) if judge else _by_rule(settings, cases)
+        rows = list(zip(cases, labels, settings.prompts.render(states, codec), strict=True))
         for example in examples:
             own = [(label, prompt) for case, label, (prompt, _) in rows if case.example is example]
-            shown = [(prompt, _fitted(label, codec, config), example.weight) for label, prompt in own if label]
+            shown = [(prompt, _fitted(label, codec, settings), example.weight) for label, prompt in own if label]
             yield {"shown": shown, "unlabelled": len(own) - len(shown)}
 
 
 @dataclass
 class PrmCheck(CheckStage):
-    """Measures the PRM on steps of eval, against the rule's labels, whoever labelled its training."""
+    """A stage that measures the PRM on steps of eval, against the rule's labels, whoever labelled its training."""
 
     settings: PrmTraining
-    before = ("tree", "rl")
+
     name = "prm_check"
     reads = ("prm",)
+    before = ("tree", "rl")
 
     def run(self, run: Run) -> dict[str, Any]:
         asked = list(filter(_has_labels, eval_questions(run)))
@@ -146,8 +148,8 @@ def trained_prm(run: Run) -> ProcessRewardModel:
     return ProcessRewardModel.load(run.resources.scoring_engine(folder := run.resources.trained("prm")), folder)
 
 
-def _judge(run: Run) -> Any:
-    return run.config.sections.get("prm_judge")
+def _judge(run: Run) -> dict[str, Any]:
+    return run.config.sections.get("prm_judge", {})
 
 
 def _has_labels(example: Example) -> bool:
@@ -159,20 +161,21 @@ def _usable(run: Run) -> list[Example]:
     return [e for e in run.data.train if e not in unseen and (e.has_evidence if judged else _has_labels(e))]
 
 
-def _cases(run: Run, config: PrmTraining, examples: Sequence[Example], other: OtherRelations, seed: int) -> list[Case]:
-    """A new environment remembers nothing, so a resumed stage finds the same."""
+def _cases(
+    run: Run, settings: PrmTraining, examples: Sequence[Example], other: OtherRelations, seed: int
+) -> list[Case]:
+    """Return sampled and built cases. The environment is new, so that a resumed stage finds the same."""
     stepwise, environment = run.resources.stepwise_planner("warm_start"), run.resources.environment()
-    sampled = sampled_cases(examples, ChainPolicy(stepwise, environment), config.samples, config.temperature, seed)
-    return sampled + built_cases(
-        list(filter(_has_labels, examples)), other, environment, stepwise.settings.options, seed
-    )
+    sampled = sampled_cases(examples, ChainPolicy(stepwise, environment), settings.samples, settings.temperature, seed)
+    labelled = list(filter(_has_labels, examples))
+    return sampled + built_cases(labelled, other, environment, stepwise.settings.options, seed)
 
 
-def _by_rule(config: PrmTraining, cases: Sequence[Case]) -> list[Verdict | None]:
-    return [by_rule(case.example, case.state, config.critique, config.prompts) for case in cases]
+def _by_rule(settings: PrmTraining, cases: Sequence[Case]) -> list[Verdict | None]:
+    return [by_rule(case.example, case.state, settings.critique, settings.prompts) for case in cases]
 
 
-def _fitted(label: Verdict, codec: Vocabulary, config: PrmTraining) -> str:
-    """With its critique cut, so that the PRM learns to reach its verdict within its cap."""
-    (critique,) = codec.clip([label.critique], max(config.prompts.max_new_tokens - _VERDICT_TOKENS, 0))
+def _fitted(label: Verdict, codec: Vocabulary, settings: PrmTraining) -> str:
+    """Render a verdict with its critique cut, so that the PRM learns to reach the verdict within its token limit."""
+    (critique,) = codec.clip([label.critique], max(settings.prompts.max_new_tokens - _VERDICT_TOKENS, 0))
     return replace(label, critique=critique).render()

@@ -20,6 +20,8 @@ Kind = Literal["sampled", "gold", "wrong_step", "astray", "wrong_answer", "early
 
 @dataclass(frozen=True)
 class Case:
+    """A step for the PRM to judge, as the state just after it, with the question that it belongs to."""
+
     example: Example
     state: State
     kind: Kind
@@ -29,6 +31,7 @@ class Case:
 def sampled_cases(
     examples: Sequence[Example], policy: ChainPolicy, samples: int, temperature: float, seed: int
 ) -> list[Case]:
+    """Return the distinct steps of chains that the policy samples."""
     episodes = policy.plan([example.question for example in examples], samples, temperature, seed)
     cases = {(i // samples, state): None for i, episode in enumerate(episodes) for state in states_of(episode)}
     return [Case(examples[position], state, "sampled") for position, state in cases]
@@ -37,7 +40,7 @@ def sampled_cases(
 def built_cases(
     examples: Sequence[Example], other: OtherRelations, environment: Environment, options: StepOptions, seed: int
 ) -> list[Case]:
-    """Each step is really run, so that a wrong one has the passages and the answer that it would get."""
+    """Return gold steps, and steps with one thing wrong. Each is really run, for the passages and answer it gets."""
 
     def run(asked: Sequence[tuple[Case, str]]) -> list[Case]:
         asked = [(case, text) for case, text in asked if text]
@@ -61,12 +64,12 @@ def built_cases(
 
 
 def _has_gold_answer(case: Case) -> bool:
-    """A step that was meant to be wrong may then be the gold one in other words."""
+    """Whether a step that was meant to be wrong got the gold answer, and so may be the gold one reworded."""
     return bool(strict_match(case.state.steps[-1].answer, [case.example.steps[len(case.state.steps) - 1].answer]))
 
 
 def _wrong_step(example: Example, done: int, other: OtherRelations, random: Random) -> str:
-    """A hop that is skipped, an earlier step again, or another relation: if there is one, a true one of the subject."""
+    """Return a step that skips a hop, repeats an earlier one, or asks another relation, if possible a true one."""
     name, draw = subject(example, done), random.random()
     if draw < 0.5 and name and (skipping := _using(example, done, name)):
         return skipping
@@ -77,7 +80,7 @@ def _wrong_step(example: Example, done: int, other: OtherRelations, random: Rand
 
 
 def _using(example: Example, position: int, answer: str) -> str:
-    """The first gold step that rests on this one, had that been answered so. Empty if none does."""
+    """Return the first gold step that depends on this one, with `answer` filled in, or "" if none does."""
     assert example.plan
     answers = {number: step.answer for number, step in enumerate(example.steps, 1)} | {position + 1: answer}
     users = (
@@ -87,7 +90,7 @@ def _using(example: Example, position: int, answer: str) -> str:
 
 
 def _damaged(case: Case, random: Random) -> Iterator[Case]:
-    """Now and then: the right answer without its evidence, or another name from the passages in its place."""
+    """Sometimes yield a gold step without its evidence, or with another name from the passages as its answer."""
     *earlier, step = case.state.steps
     gold, draw = case.example.steps[len(earlier)], random.random()
 
@@ -117,7 +120,7 @@ def _endings(example: Example, random: Random) -> Iterator[Case]:
 
 
 def agreement(labelled: Sequence[tuple[Case, Verdict]], verdicts: Sequence[Verdict]) -> dict[str, Any]:
-    """For all the cases and for each kind: the share of good steps that pass, and of bad ones that are rejected."""
+    """Return, overall and by kind, the share of good steps that pass and of bad ones that are rejected."""
     rows = [(case.kind, label.good, verdict.good) for (case, label), verdict in zip(labelled, verdicts, strict=True)]
     found = {}
     for kind in ("all", *dict.fromkeys(kind for kind, _, _ in rows)):

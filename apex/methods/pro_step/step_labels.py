@@ -18,25 +18,27 @@ _SAME_ANSWER = 0.6
 
 @dataclass(frozen=True)
 class Critique:
-    """The one line that a rule writes."""
+    """The one-line critique that the rule writes."""
 
     line: str
-    """Has the step that was `{needed}`, and what the evidence that was shown `{gives}`."""
+    """A template with the step that was `{needed}`, and what the evidence that was shown `{gives}`."""
     nothing: str
-    """For either, where there is none."""
+    """The text for either field where there is none."""
 
     def __post_init__(self) -> None:
         check_template("line", self.line, set(), frozenset({"needed", "gives"}))
 
     def write(self, needed: str, gives: str) -> str:
+        """Fill in the template."""
         return self.line.format(needed=needed or f"{self.nothing}.", gives=gives or self.nothing)
 
 
 def by_rule(example: Example, state: State, critique: Critique, prompts: PrmPrompts) -> Verdict | None:
-    """None after a misreading: no one could tell from the facts that what follows is wrong.
+    """Judge a step against the gold plan.
 
     A step is valid if it is a gold step that is due, and grounded if its evidence came back and gave its answer. The
-    final answer is valid once every gold step is done, and grounded if it is then the right one.
+    final answer is valid once every gold step is done, and grounded if it is then the right one. After a misread step
+    the result is None, since no one could tell from the facts that what follows is wrong.
     """
     done, texts = set[int](), [fact.question for fact in gold_facts(example)]
     for step in state.steps if state.done else state.steps[:-1]:
@@ -66,7 +68,7 @@ def _due(example: Example, done: set[int]) -> list[int]:
 
 
 def _matched(example: Example, done: set[int], step: StepResult) -> int | None:
-    """A gold step that is due: in the same words, or else with the same evidence and the same answer."""
+    """Find the due gold step that this one matches, by its words or else by its evidence and its answer."""
     due, facts = _due(example, done), gold_facts(example)
     worded = [i for i in due if question_key(facts[i].question) == question_key(step.text)]
     answered = [i for i in due if _same(step.answer, facts[i].answer) and _has_evidence(example, i, step.passages)]
@@ -74,14 +76,14 @@ def _matched(example: Example, done: set[int], step: StepResult) -> int | None:
 
 
 def _has_evidence(example: Example, position: int, passages: Sequence[Passage]) -> bool:
-    """A step that only compares earlier answers needs none."""
+    """Whether the passages hold a gold step's evidence. A step that only compares earlier answers needs none."""
     fact, wanted = gold_facts(example)[position], example.steps[position].evidence
     ids = {passage.id for passage in wanted}
     return not wanted or any(p.id in ids or states(p, fact.question, fact.answer, wanted) for p in passages)
 
 
 def _same(answer: str, *golds: str) -> bool:
-    """One may have a word more than the other, but no other word in its place."""
+    """Whether the answer is one of the gold ones. It may add or lack a word, but not have another in its place."""
     words = set(normalize(answer).split())
     nested = [gold for gold in golds if words <= (own := set(normalize(gold).split())) or own <= words]
     return bool(nested) and strict_f1(answer, nested) >= _SAME_ANSWER
@@ -89,8 +91,10 @@ def _same(answer: str, *golds: str) -> bool:
 
 @dataclass(frozen=True)
 class Judging:
+    """The settings for a judge that labels steps."""
+
     prompt: str
-    """Has the `{case}`, as the PRM is shown it, and asks for a critique that ends as the PRM's does."""
+    """A template with the `{case}`, as the PRM sees it, that asks for a critique ending as the PRM's does."""
     max_new_tokens: int = 256
 
     def __post_init__(self) -> None:
@@ -99,6 +103,6 @@ class Judging:
 
 
 def by_judge(states: Sequence[State], judge: Engine, cases: PrmPrompts, judging: Judging) -> list[Verdict | None]:
-    """None where its reply ends in no verdict."""
+    """Return the judge's verdict on each state, or None where its reply ends in no verdict."""
     prompts = [judging.prompt.format(case=case) for case, _ in cases.render(states, judge)]
     return [Verdict.read(group[0]) for group in judge.generate(prompts, Sampling(judging.max_new_tokens), "judge")]

@@ -11,6 +11,8 @@ from apex.models import TorchEngine
 
 
 class StoredPrm:
+    """The PRM of an earlier run or an export, as the judge of a reward term."""
+
     def __init__(self, model: str, device: str = "auto") -> None:
         """`model` is a run or an exported PRM. Its weights load when it is first asked."""
         self._folder, self._device = model_folder(model, "prm"), device
@@ -23,4 +25,5 @@ class StoredPrm:
         return ProcessRewardModel(TorchEngine.load(str(self._folder), self._device), self._prompts)
 
     def good_steps(self, episodes: Sequence[Episode]) -> list[tuple[list[bool], Cost]]:
+        """Return, for each episode, whether each step and the final answer is good, and what judging cost."""
         return self._prm.good_steps(episodes)

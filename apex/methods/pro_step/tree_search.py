@@ -15,15 +15,17 @@ from apex.core.hashing import seed_stream
 from apex.methods.pro_step.prm import ProcessRewardModel
 
 Outcome = Callable[[str], float]
-"""The F1 of an answer to one question."""
+"""A function that gives the F1 of an answer to one question."""
 
 
 @dataclass(frozen=True)
 class TreeSettings:
+    """The settings of the tree search, and of choosing pairs from its trees."""
+
     iterations: int = 64
     branching: int = 3
     samples: int = 8
-    """Steps that are sampled at a node. The first `branching` distinct ones become its children."""
+    """How many steps are sampled at a node. The first `branching` distinct ones become its children."""
     depth: int = 7
     """The most steps on a path, its answer among them."""
     temperature: float = 1.0
@@ -35,7 +37,7 @@ class TreeSettings:
     min_f1: float = 0.0
     """The least mean F1 below a pair's chosen step."""
     min_f1_gap: float = 0.0
-    """By which that must pass the rejected step's. 0 sets no bound."""
+    """The least by which that F1 must pass the rejected step's. 0 sets no bound."""
     good_only: bool = False
     """Whether a step that the PRM rejects is never the chosen one."""
     solved_share: float = 1.0
@@ -55,39 +57,44 @@ class TreeSettings:
 
 @dataclass(eq=False)
 class Node:
+    """One step in a search tree, with what the search has learnt of it."""
+
     chain: Chain
-    """Its `turns` are those of its own step alone. Its state is done if that step answered."""
+    """The chain up to this step. Its `turns` are this step's alone, and its state is done if this step answered."""
     depth: int = 0
     good: bool | None = None
     """The PRM's label, if there is a PRM."""
     children: list["Node"] = field(default_factory=list)
     visits: int = 0
     total: float = 0.0
-    """Of all that was backed up through it. It steers the search alone."""
+    """The sum of all that was backed up through it, which only steers the search."""
     outcomes: list[tuple[float, int]] = field(default_factory=list)
     """For each visit to an answer at or below it, that answer's F1 and depth."""
 
     @property
     def turns(self) -> tuple[Turn, ...]:
+        """The turns in which the planner wrote this step."""
         return self.chain.turns
 
     @property
     def mean_f1(self) -> float:
+        """The mean F1 of the answers at or below it, or 0 if there is none."""
         return sum(f1 for f1, _ in self.outcomes) / max(len(self.outcomes), 1)
 
     def value(self, settings: TreeSettings) -> float:
-        """V = Q + prm_weight * r. Q is 0 where no answer was reached."""
+        """Return V = Q + prm_weight * r, where r is the PRM's label, and Q is 0 if no answer was reached."""
         q = sum(f1 * settings.discount**depth for f1, depth in self.outcomes) / max(len(self.outcomes), 1)
         return q + settings.prm_weight * bool(self.good)
 
     def walk(self) -> Iterator["Node"]:
+        """Yield this node and all below it."""
         yield self
         for child in self.children:
             yield from child.walk()
 
 
 def sibling_pairs(root: Node, settings: TreeSettings) -> list[tuple[Node, Node]]:
-    """Each is the chosen step, and the rejected one."""
+    """Return the pairs of siblings to train on, each as the chosen step and the rejected one."""
     return [
         (chosen, rejected)
         for node in root.walk()
@@ -100,19 +107,15 @@ def sibling_pairs(root: Node, settings: TreeSettings) -> list[tuple[Node, Node]]
 
 
 class TreeSearch:
-    """All the trees grow together. With no PRM, every label is 0, and outcomes alone count."""
+    """A search that grows a tree for each question, in one batch. With no PRM, outcomes alone count."""
 
     def __init__(
-        self,
-        stepwise: StepwisePlanner,
-        environment: Environment,
-        prm: ProcessRewardModel | None,
-        settings: TreeSettings,
+        self, planner: StepwisePlanner, environment: Environment, prm: ProcessRewardModel | None, settings: TreeSettings
     ) -> None:
-        self._planner, self._environment, self._prm, self._settings = stepwise.grouped(), environment, prm, settings
+        self._planner, self._environment, self._prm, self._settings = planner.grouped(), environment, prm, settings
 
     def grow(self, questions: Sequence[str], outcomes: Sequence[Outcome], seed: int) -> list[Node]:
-        """A question that is passed over is left a bare root."""
+        """Return the root of each question's tree. A question that is passed over gets a bare root."""
         roots, seeds = [Node(Chain(State(question))) for question in questions], seed_stream(seed)
         searched = self._worth_searching(questions, outcomes, Random(seed))
         for _ in range(self._settings.iterations):
@@ -124,7 +127,7 @@ class TreeSearch:
         return roots
 
     def _worth_searching(self, questions: Sequence[str], outcomes: Sequence[Outcome], random: Random) -> list[int]:
-        """The positions of those whose greedy chain is wrong, and of a share of the rest."""
+        """Return the positions of the questions whose greedy chain is wrong, and of a share of the rest."""
         drawn = [random.random() < self._settings.solved_share for _ in questions]
         tried = [i for i in range(len(questions)) if not drawn[i]]
         episodes = ChainPolicy(self._planner, self._environment).plan([questions[i] for i in tried])
@@ -157,17 +160,17 @@ class TreeSearch:
             leaf.children.append(Node(chain, leaf.depth + 1, good))
 
     def _draw(self, leaves: Sequence[Node], seeds: Iterator[int]) -> list[list[tuple[Chain, Ask | None]]]:
-        """For each leaf, distinct steps, as the policy takes them: it decides whether to stop, and if not, asks."""
-        settings, stepwise = self._settings, self._planner
-        last = min(settings.depth - 1, stepwise.settings.max_steps)
+        """Sample distinct steps for each leaf, as the policy would: it decides whether to stop, and if not, asks."""
+        settings, planner = self._settings, self._planner
+        last = min(settings.depth - 1, planner.settings.max_steps)
         owners = [i for i, leaf in enumerate(leaves) if leaf.depth < last for _ in range(settings.samples)]
         tries = [(replace(leaves[i].chain, turns=()), False) for i in owners]
         begun = [k for k, (chain, _) in enumerate(tries) if chain.asked]
-        stops = stepwise.draw_stops([tries[k][0] for k in begun], seeds, settings.temperature)
+        stops = planner.draw_stops([tries[k][0] for k in begun], seeds, settings.temperature)
         for k, judged in zip(begun, stops, strict=True):
             tries[k] = judged
         going = [chain for chain, stop in tries if not stop]
-        asked = iter(stepwise.propose(going, seeds, settings.temperature, repeats=None))
+        asked = iter(planner.propose(going, seeds, settings.temperature, repeats=None))
         distinct: list[dict[Ask | None, Chain]] = [{} for _ in leaves]
         for i, (chain, stop) in zip(owners, tries, strict=True):
             chain, ask = (chain, None) if stop else next(asked)

@@ -27,40 +27,34 @@ class TreeSampling(TreeSettings):
     """The `tree` section: a stage that grows a tree for each held-out question, and keeps pairs of its steps."""
 
     questions: PositiveInt
-    before = ("rl",)
+
     name = "tree"
     reads = ("tree", "prm", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
+    before = ("rl",)
 
     def check(self, run: Run) -> None:
         stops = run.config.stepwise and "stop" in run.config.stepwise.lessons
         require(stops, "PRO-Step needs a stepwise planner that can stop; add stop to stepwise.lessons")
-        credit = run.config.credit
-        require(
-            not credit.gold_answers, f"credit={credit.name} is trained by RL, and PRO-Step is not; drop one of them"
-        )
-        require(
-            held_out_questions(run), "PRO-Step needs training questions with answers, and their evidence in the corpus"
-        )
+        clash = f"credit={run.config.credit.name} is trained by RL, and PRO-Step is not; drop one of them"
+        require(not run.config.credit.gold_answers, clash)
+        needed = "PRO-Step needs training questions with answers, and their evidence in the corpus"
+        require(held_out_questions(run), needed)
 
     def outputs(self, run: Run) -> list[Path]:
         return [run.folder.path / _PAIRS]
 
     def run(self, run: Run) -> dict[str, Any]:
-        settings, prm = self, trained_prm(run) if "prm" in run.stages else None
+        prm = trained_prm(run) if "prm" in run.stages else None
 
         def searched(start: int, batch: Sequence[Example]) -> Iterator[object]:
             # A new environment remembers nothing, so a resumed stage grows the same trees.
-            search = TreeSearch(
-                run.resources.stepwise_planner("warm_start"), run.resources.environment(), prm, settings
-            )
+            search = TreeSearch(run.resources.stepwise_planner("warm_start"), run.resources.environment(), prm, self)
             outcomes = [partial(_f1, example) for example in batch]
             roots = search.grow([e.question for e in batch], outcomes, run.seed(self.name, start))
-            return map(partial(_line, settings), batch, roots)
+            return map(partial(_line, self), batch, roots)
 
-        folder = run.folder.checkpoints(self.name)
-        lines, paired = resumable_batches(
-            folder, self.name, held_out_questions(run), _BATCH, searched, ("pairs", "gave pairs")
-        )
+        folder, counted = run.folder.checkpoints(self.name), ("pairs", "gave pairs")
+        lines, paired = resumable_batches(folder, self.name, held_out_questions(run), _BATCH, searched, counted)
         write_jsonl(run.folder.path / _PAIRS, lines)
         remove(folder)
         trees = sum(bool(line["steps"]) for line in lines)
@@ -72,13 +66,13 @@ class TreeSampling(TreeSettings):
 class StepDpo(DpoSettings, ModelStage):
     """The `dpo` section: a stage that trains the planner on the trees' pairs, in the place of RL."""
 
-    role = "planner"
-    replaces = ("rl",)
     name = "dpo"
+    role = "planner"
     reads = ("dpo", "tree", "seed", "warm_start")
+    replaces = ("rl",)
 
     def run(self, run: Run) -> dict[str, Any]:
-        settings, start = self, str(run.resources.trained("warm_start"))
+        start = str(run.resources.trained("warm_start"))
         pairs = [
             Preference(_turns(pair["chosen"]), _turns(pair["rejected"]), example.weight)
             for example, line in zip(held_out_questions(run), read_jsonl(run.folder.path / _PAIRS), strict=True)
@@ -86,8 +80,8 @@ class StepDpo(DpoSettings, ModelStage):
         ]
         if not pairs:
             log.warning("dpo: the trees gave no pair, so the planner is kept as it is; raise tree.temperature")
-        trainer = partial(DpoTrainer, train=pairs, settings=settings) if pairs and settings.epochs else None
-        return {"pairs": len(pairs)} | train_model(run, self.name, start, "planner", settings.tuning, trainer)
+        trainer = partial(DpoTrainer, train=pairs, settings=self) if pairs and self.epochs else None
+        return {"pairs": len(pairs)} | train_model(run, self.name, start, self.role, self.tuning, trainer)
 
 
 def _f1(example: Example, answer: str) -> float:

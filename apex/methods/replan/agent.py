@@ -24,32 +24,35 @@ class _Planned(Chain):
     numbers: tuple[int, ...] = ()
     """The chain's numbers for those of `steps` that were asked."""
     before: int = 0
-    """How many were asked before that plan was written."""
+    """How many steps were asked before that plan was written."""
     rewrites: int = 0
-    """How many are left. With none, a step must answer."""
+    """How many rewrites are left. With none, a step must answer."""
 
 
 def render_failure(template: str, state: State) -> str:
+    """Return the replanner's prompt for a state whose last step failed."""
     return template.format(question=state.question, facts=render_facts(state.facts), failed=state.failures[-1])
 
 
 @dataclass(frozen=True)
 class Replan:
-    """Follows a plan and, at most `rewrites` times for a question, has the replanner rewrite what is left of it."""
+    """A method that follows a plan and, at most `rewrites` times, has the replanner rewrite what is left of it."""
 
     prompt: str
-    """The replanner's. It holds `{question}`, `{facts}` and `{failed}`."""
+    """The replanner's prompt, with `{question}`, `{facts}` and `{failed}`."""
     rewrites: NonNegativeInt = 1
 
     needs_gold_plans = False
     uses = ("planner",)
+    may_use = ("replanner",)
 
     def __post_init__(self) -> None:
         check_template("prompt", self.prompt, {"question", "facts", "failed"})
 
     def answer(self, questions: Sequence[str], context: MethodContext) -> list[Episode]:
-        if (role := "replanner" if context.has_model("replanner") else "planner") == "planner":
+        if not (trained := context.has_model("replanner")):
             log.warning("this run was not trained with method=replan, so its planner rewrites plans untaught")
+        replanner = partial(context.planner, "replanner") if trained else context.planner
         plans = context.planner().plan(questions)
         chains = [
             _Planned(State(e.question, cost=e.cost), turns=e.turns, steps=e.plan.steps, rewrites=self.rewrites)
@@ -57,9 +60,7 @@ class Replan:
             if e.plan
         ]
         # Each rewrite adds at most a plan's worth of steps, so the chains end by themselves.
-        chains = walk(
-            chains, partial(_propose, partial(context.planner, role), self.prompt), _is_done, context.environment, 2**31
-        )
+        chains = walk(chains, partial(_propose, replanner, self.prompt), _is_done, context.environment, 2**31)
         ended = iter(finish(chains, context.environment))
         return [next(ended) if episode.plan else episode for episode in plans]
 
@@ -79,7 +80,7 @@ def _propose(
 
 
 def _next(chain: _Planned) -> tuple[_Planned, Ask | None]:
-    """The words are filled in by the plan's own numbers, under which a quoted `#k` is text."""
+    """Ask the plan's next step. Answers are filled in by the plan's own numbers, under which a quoted `#k` is text."""
     step, numbers, number = chain.steps[len(chain.numbers)], dict(enumerate(chain.numbers, 1)), len(chain.asked) + 1
     answers = {done.number: done.answer for done in chain.state.steps}
     in_chain = unfill(renumber(step, numbers), {k: answer for k, answer in answers.items() if k <= chain.before})
@@ -89,7 +90,7 @@ def _next(chain: _Planned) -> tuple[_Planned, Ask | None]:
 
 
 def _rewritten(planner: Planner, template: str, chains: Sequence[_Planned]) -> list[_Planned]:
-    """Where the reply is no plan, the failed step is asked again, and must answer."""
+    """Give each chain a new plan. Where the reply is no plan, the failed step is asked again, and must answer."""
     prompts = [render_failure(template, chain.state) for chain in chains]
     rewritten = []
     for chain, new in zip(chains, planner.write(prompts, [chain.state.question for chain in chains]), strict=True):

@@ -30,18 +30,19 @@ class ReplannerSft(ModelStage):
 
     def run(self, run: Run) -> dict[str, Any]:
         start = str(run.resources.trained("planner"))
-        spelling = PlanFormat.suiting(TextCodec.load(start), run.config.planner.max_steps)
-        train = training_share(run, self.name, list(filter(has_chain, run.data.train)), self.sft)
+        form = PlanFormat.suiting(TextCodec.load(start), run.config.planner.max_steps)
+        chosen = training_share(run, self.name, list(filter(has_chain, run.data.train)), self.sft)
         seed = run.seed(self.name)
-        shown, val = (replanning_examples(split, self.prompt, spelling, seed) for split in (train, run.data.val))
-        return {"questions": len(train)} | fine_tune(run, self.name, start, self.name, shown, val, self.sft)
+        train, val = (replanning_examples(split, self.prompt, form, seed) for split in (chosen, run.data.val))
+        return {"questions": len(chosen)} | fine_tune(run, self.name, start, self.name, train, val, self.sft)
 
 
-def replanning_examples(
-    examples: Sequence[Example], template: str, spelling: PlanFormat, seed: int
-) -> list[Demonstration]:
-    """A gold plan is cut at a random step, where a wrong one fails, or the right one does. The target is the rest."""
-    random, other, shown = Random(seed), OtherRelations(examples), []
+def replanning_examples(examples: Sequence[Example], template: str, form: PlanFormat, seed: int) -> list[Demonstration]:
+    """Return an SFT example for each gold plan, cut at a random step.
+
+    At that step a wrong sub-question fails, or the right one does. The target is the rest of the plan.
+    """
+    random, other, made = Random(seed), OtherRelations(examples), []
     for example in filter(has_chain, examples):
         assert example.plan
         chain, steps = gold_chain(example), example.plan.steps
@@ -50,5 +51,5 @@ def replanning_examples(
         names = {s.number: s.answer if s.number <= done else f"#{s.number - done}" for s in chain.steps}
         rest = Plan(tuple(fill(step, names) for step in steps[done:]))
         prompt = render_failure(template, prefix(chain, done, failed))
-        shown.append(Demonstration(prompt, spelling.render(rest), example.weight))
-    return shown
+        made.append(Demonstration(prompt, form.render(rest), example.weight))
+    return made

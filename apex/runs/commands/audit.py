@@ -33,7 +33,7 @@ def audit_reward(
     limit: int = 0,
     config_dir: Path | None = None,
 ) -> dict[str, Any]:
-    """On the training questions or, if there are none, those of eval. `limit` draws a sample of them."""
+    """Audit the config's reward on the training questions, or else those of eval. `limit` draws a sample."""
     values = _values(overrides, run, config_dir)
     config = validate(values)
     splits: Splits = factory("data", config.data)().load()

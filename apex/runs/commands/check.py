@@ -22,7 +22,7 @@ from apex.runs.data import file_reader, missing_passages
 def check(
     sources: Sequence[str], corpus: str | None = None, overrides: Sequence[str] = (), config_dir: Path | None = None
 ) -> dict[str, Any]:
-    """Of the files, or else of those that `data` names. A corpus among them counts as `corpus` does."""
+    """Describe the files, or else those that `data` names. A corpus among them counts as `corpus` does."""
     values = compose(reading_files(overrides), config_dir)
     reader = file_reader(values)
     if not sources:
@@ -78,7 +78,7 @@ def _shown(example: Example) -> dict[str, Any]:
 
 
 def _overlaps(files: Sequence[DataFile]) -> Iterator[tuple[DataFile, DataFile, int]]:
-    """A file, an earlier one, and how many of its questions share something with that."""
+    """Yield each file with an earlier one that it overlaps, and how many of its questions do."""
     keys = [list(map(step_keys, file.examples)) for file in files]
     for (earlier, theirs), (file, ours) in combinations(zip(files, keys, strict=True), 2):
         known = set[str]().union(*theirs)
@@ -87,7 +87,7 @@ def _overlaps(files: Sequence[DataFile]) -> Iterator[tuple[DataFile, DataFile, i
 
 
 def _needs_of_terms(chosen: Mapping[str, Any]) -> dict[str, frozenset[Need]]:
-    """Of the built-in schemes and the chosen one. A class says what it needs, so no model is looked up."""
+    """Return what each term of the built-in and the chosen rewards needs. Classes say so, and no model loads."""
     schemes = [
         yaml.safe_load(path.read_text(encoding="utf-8"))
         for conf in CONF_FOLDERS

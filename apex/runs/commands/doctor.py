@@ -22,14 +22,16 @@ _ANSWER_SECONDS = 120
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check."""
+
     name: str
     status: Literal["ok", "absent", "problem"]
-    """`absent` is for what only some configs need."""
+    """How it went. `absent` is for something that only some configs need."""
     detail: str
 
 
 def examine(values: Values) -> Iterator[Finding]:
-    """`values` is the config that is to run."""
+    """Yield a finding for each check. `values` is the config that is to run."""
     yield from (_names(), _gpus(), _java(), _vllm(), _rllib())
     try:
         yield _cluster(values)
@@ -114,7 +116,7 @@ def _cluster(values: Values) -> Finding:
 
 
 def _inspector(shared: Path | None) -> Callable[[], str]:
-    """The function is sent whole, so it runs on a node that lacks this package."""
+    """Return a function that says what a node lacks. It is pickled whole, so it runs without this package."""
     version, folder = apex.__version__, str(shared or "")
 
     def lack() -> str:

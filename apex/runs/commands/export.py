@@ -22,7 +22,10 @@ FORMAT = 1
 def export(
     run: Path, out: Path, roles: Sequence[str] = (), dtype: str = "float32", step: int | None = None
 ) -> list[Path]:
-    """By default those that answer questions. With `step`, the planner is that checkpoint of RL."""
+    """Write the models of these roles, by default those that answer questions, and return their folders.
+
+    With `step`, the planner is that checkpoint of RL.
+    """
     source, out = RunFolder(run), out.expanduser().absolute()
     config = validate(source.config())
     have = sorted(path.parent.name for path in source.path.glob("models/*/config.json"))

@@ -1,4 +1,4 @@
-"""Train the search controller, if the config has one, on gold steps as the fine-tuned executor runs them."""
+"""The stage that trains the search controller, on gold steps as the fine-tuned executor runs them."""
 
 import time
 from collections.abc import Sequence
@@ -32,9 +32,9 @@ class ControllerPpo(ModelStage):
     iterations: PositiveInt
     learning_rate: PositiveFloat
 
-    before = ("baselines",)
     name = "controller"
     reads = ("controller", "executor", "engine", "seed")
+    before = ("baselines",)
 
     def check(self, run: Run) -> None:
         if self.name in run.pending:
@@ -45,22 +45,21 @@ class ControllerPpo(ModelStage):
 
     def run(self, run: Run) -> dict[str, Any]:
         seed, cost, resources = run.seed(self.name), self.search_cost, run.resources
-        executor = SearchExecutor(
-            resources.engine(resources.executor_engine, resources.executor_model()), run.config.executor
-        )
+        engine = resources.engine(resources.executor_engine, resources.executor_model())
+        executor = SearchExecutor(engine, run.config.executor)
         train, val = (_trees(run, executor, split, self.gold_steps, seed) for split in (run.data.train, run.data.val))
         resources.cluster.connect()
         from apex.cluster.ppo import train_controller
 
-        with metrics_logger(run, self.name) as book:
-            book.begin(-1, self.iterations)
+        with metrics_logger(run, self.name) as metrics:
+            metrics.begin(-1, self.iterations)
             clock = [time.perf_counter()]
 
-            def seen(iteration: int, controller: LearnedController) -> None:
+            def record(iteration: int, controller: LearnedController) -> None:
                 clock.append(time.perf_counter())
-                book.record(iteration, follow(controller, train, cost) | {"seconds": clock[-1] - clock[-2]})
+                metrics.record(iteration, follow(controller, train, cost) | {"seconds": clock[-1] - clock[-2]})
 
-            learned = train_controller(train, cost, self.iterations, self.learning_rate, seed, seen)
+            learned = train_controller(train, cost, self.iterations, self.learning_rate, seed, record)
         learned.save(run.folder.model(self.name))
         scored = {"val": follow(learned, val, cost), "val_fixed_rule": follow(FixedRule(), val, cost)} if val else {}
         return {"gold_steps": len(train), "val_steps": len(val)} | scored

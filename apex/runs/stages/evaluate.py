@@ -28,7 +28,7 @@ _ANSWERING = (
 
 
 class Baselines:
-    """Answers the eval sets with the rows whose models are all there before the planner is trained."""
+    """A stage that answers the eval sets with the rows whose models are there before the planner is trained."""
 
     name = "baselines"
     reads = (*_ANSWERING, "warm_start")
@@ -47,7 +47,7 @@ class Baselines:
 
 
 class Evaluate:
-    """Answers the eval sets with the remaining rows, and writes `results.json`."""
+    """A stage that answers the eval sets with the remaining rows, and writes `results.json`."""
 
     name = "evaluate"
     reads = (*_ANSWERING, "reward", "seed", "cache", "sieves", EARLIER_STAGES)

@@ -22,12 +22,12 @@ from apex.training.teaching import lessons, teach
 from apex.training.trajectories import build_trajectories, teaches_executor
 
 _TEACHER_BATCH = 256
-Shown = tuple[list[Demonstration], dict[str, int]]
-"""With counts for the manifest."""
+_Counted = tuple[list[Demonstration], dict[str, int]]
+"""SFT examples, with counts for the manifest."""
 
 
 class ExecutorSft(ModelStage):
-    """Fine-tunes the executor on gold steps, as the real retriever answers them."""
+    """A stage that fine-tunes the executor on gold steps, as the real retriever answers them."""
 
     name = "executor"
     reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
@@ -43,6 +43,7 @@ class ExecutorSft(ModelStage):
         self.check_teacher(run, self.name)
 
     def check_teacher(self, run: Run, stage: str) -> None:
+        """Refuse a teacher that cannot be used, if `stage` is still to run."""
         if run.config.teacher and stage in run.pending:
             check_teacher(run.config.teacher)
 
@@ -50,13 +51,11 @@ class ExecutorSft(ModelStage):
         if not run.resources.executor_engine.runs_our_weights:
             return {"steps": 0}
         start = starting_model(run.config.executor.model, "executor")
-        shown = self.examples(run, TextCodec.load(start), self.name)
-        return shown.counts | fine_tune(
-            run, self.name, start, self.name, shown.train, shown.val, run.config.executor.sft
-        )
+        data = self.examples(run, TextCodec.load(start), self.name)
+        return data.counts | fine_tune(run, self.name, start, self.name, data.train, data.val, run.config.executor.sft)
 
     def examples(self, run: Run, student: Vocabulary, stage: str) -> SftData:
-        """A teacher's are kept among the checkpoints of `stage`."""
+        """Return the executor's SFT examples. A teacher's are kept among the checkpoints of `stage`."""
         config, teacher = run.config.executor, run.config.teacher
         usable = [e for e in run.data.train if (e.has_evidence and e.answers if teacher else teaches_executor(e))]
         examples = training_share(run, self.name, usable, config.sft)
@@ -75,7 +74,7 @@ class ExecutorSft(ModelStage):
 
 def _taught(
     run: Run, stage: str, split: str, examples: Sequence[Example], student: Vocabulary, teacher: Callable[[], Engine]
-) -> Shown:
+) -> _Counted:
     settings, retriever = run.config.executor, run.resources.retriever()
     rows, kept = resumable_batches(
         run.folder.checkpoints(stage) / f"teacher-{split}",
@@ -87,10 +86,10 @@ def _taught(
         ),
         ("shown", "were right"),
     )
-    shown = dict.fromkeys(Demonstration(**each) for row in rows for each in row["shown"])
-    return list(shown), {"trajectories": len(rows), "kept_trajectories": kept}
+    distinct = dict.fromkeys(Demonstration(**each) for row in rows for each in row["shown"])
+    return list(distinct), {"trajectories": len(rows), "kept_trajectories": kept}
 
 
-def _by_rule(run: Run, examples: Sequence[Example], student: Vocabulary) -> Shown:
+def _by_rule(run: Run, examples: Sequence[Example], student: Vocabulary) -> _Counted:
     built = build_trajectories(examples, run.resources.retriever(), student, run.config.executor)
     return built.demonstrations, {"gold_steps": built.steps, "misses": built.misses, "mended_misses": built.mended}

@@ -1,4 +1,4 @@
-"""Measure the executor on gold steps of eval, before and after its fine-tuning."""
+"""The stage that measures what fine-tuning did for the executor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ from apex.training.trajectories import GoldTask, gold_tasks
 
 
 class ExecutorCheck(CheckStage):
-    """Measures the executor on gold steps of eval, before and after its fine-tuning."""
+    """A stage that measures the executor on gold steps of eval, before and after its fine-tuning."""
 
     name = "executor_check"
     reads = ("executor", "engine")
@@ -40,10 +40,8 @@ class ExecutorCheck(CheckStage):
             "after": (str(run.resources.trained("executor")), tasks),
         }
         summary: dict[str, Any] = {"steps": len(tasks)}
-        retriever, engine = (
-            run.resources.retriever(),
-            lru_cache(1)(partial(run.resources.engine, run.resources.executor_engine)),
-        )
+        retriever = run.resources.retriever()
+        engine = lru_cache(1)(partial(run.resources.engine, run.resources.executor_engine))
         with progress(self.name) as report:
             for done, (arm, (model, steps)) in enumerate(arms.items(), 1):
                 executor = SearchExecutor(engine(model), config)
@@ -54,7 +52,7 @@ class ExecutorCheck(CheckStage):
 
 
 def _measure(golds: Sequence[GoldTask], replies: Sequence[Reply]) -> dict[str, Any]:
-    """A miss is a first search without the evidence. It is recovered if the executor's second search brings it."""
+    """Return F1, the misses (first searches without the evidence), and how many a second search recovered."""
     pairs = list(zip(golds, replies, strict=True))
     misses = [(gold, r) for gold, r in pairs if gold.evidence and r.rounds and not gold.found_in(r.rounds[0].passages)]
     recovered = sum(len(reply.rounds) > 1 and gold.found_in(reply.rounds[1].passages) for gold, reply in misses)

@@ -1,4 +1,4 @@
-"""Store the corpus in the run folder and index it, or link to an index that is already built."""
+"""The stage that gives a run its corpus and its index."""
 
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from apex.runs.stage import Run
 
 
 class Index:
+    """A stage that stores the corpus in the run folder and indexes it, or links to an index that is already built."""
+
     name = "index"
     reads = ("retriever",)
 
     def check(self, run: Run) -> None:
-        """A finished run needs no retriever."""
+        """Refuse a retriever or an index that cannot be used, unless the run is finished and needs neither."""
         if run.pending:
             check_part(retriever := run.resources.new_retriever())
             if run.data.index and isinstance(run.data.corpus, StoredCorpus):

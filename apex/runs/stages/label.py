@@ -1,4 +1,4 @@
-"""Give a file's questions model-labelled plans, and write `labelled.jsonl`. It resumes batch by batch."""
+"""The stage behind `apex label`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +21,8 @@ _BATCH = 32
 
 
 class Label:
+    """A stage that gives questions model-labelled plans, and writes `labelled.jsonl`. It resumes batch by batch."""
+
     name = "label"
     reads = ("planner", "executor", "engine", "planner_engine", "teacher", "controller", "environment", "seed", "index")
 
@@ -52,7 +54,7 @@ class Label:
         folder, counted = run.folder.checkpoints(self.name), ("model_labelled", "have a model-labelled plan")
         rows, kept = resumable_batches(folder, self.name, _examples(run), _BATCH, labelled, counted)
         write_jsonl(run.folder.labelled, rows)
-        remove(run.folder.checkpoints(self.name))
+        remove(folder)
         return {"questions": len(rows), "labelled": kept}
 
     def _planner(self, run: Run) -> Planner:

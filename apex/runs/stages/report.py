@@ -1,4 +1,4 @@
-"""Write `report.html`."""
+"""The last stage of a run."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ from apex.runs.stage import Run
 
 
 class Report:
+    """A stage that writes `report.html`."""
+
     name = "report"
     reads = ("evaluate",)
 
     def check(self, run: Run) -> None:
-        """It has no settings."""
+        """Accept any input."""
 
     def run(self, run: Run) -> dict[str, Any]:
         write_report(run.folder)

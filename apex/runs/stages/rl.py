@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class PlannerRl:
-    """Trains the planner by policy gradient, from its warm start. A subclass may give it another `policy`."""
+    """A stage that trains the planner by policy gradient, from its warm start. A subclass may change `policy`."""
 
     name = "rl"
     reads: tuple[str, ...] = (
@@ -49,21 +49,19 @@ class PlannerRl:
     )
 
     def check(self, run: Run) -> None:
-        reward, steps = _reward_and_credit(run)[0], run.config.rl.steps
+        reward, steps, credit = _reward_and_credit(run)[0], run.config.rl.steps, run.config.credit
         if steps:
             problem = Problem(run.data.train, run.data.val, reward)
             reward.check((problem.with_evidence() if self.runs_every_plan(run) else problem).train)
         _algorithm(run)
-        planned = not run.config.credit.gold_answers or any(example.steps for example in run.data.train)
-        require(planned, f"credit={run.config.credit.name} needs gold plans in data.train; use credit=decoupled")
-        whole = not (run.config.credit.gold_answers and run.config.stepwise)
-        require(
-            whole, f"credit={run.config.credit.name} needs whole plans; use credit=decoupled with a stepwise planner"
-        )
+        planned = not credit.gold_answers or any(example.steps for example in run.data.train)
+        require(planned, f"credit={credit.name} needs gold plans in data.train; use credit=decoupled")
+        whole = not (credit.gold_answers and run.config.stepwise)
+        require(whole, f"credit={credit.name} needs whole plans; use credit=decoupled with a stepwise planner")
         judged = getattr(reward, "judges_sub_answers", False)
         require(
-            not (steps and run.config.credit.gold_answers and judged),
-            f"credit={run.config.credit.name} puts gold answers in the steps, which the reward's judge must not see; "
+            not (steps and credit.gold_answers and judged),
+            f"credit={credit.name} puts gold answers in the steps, which the reward's judge must not see; "
             "use credit=decoupled",
         )
         stops = not steps or not run.config.stepwise or "stop" in run.config.stepwise.lessons
@@ -84,10 +82,8 @@ class PlannerRl:
     def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[Policy, Environment | None]:
         """Return what samples the episodes, and the environment that runs them, if any are run."""
         if run.config.stepwise:
-            planner, environment = (
-                StepwisePlanner(cast(ScoringEngine, engine), run.config.stepwise),
-                run.resources.environment(),
-            )
+            planner = StepwisePlanner(cast(ScoringEngine, engine), run.config.stepwise)
+            environment = run.resources.environment()
             return ChainPolicy(planner, environment), environment
         executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
         return Planner(engine, run.config.planner), run.resources.environment() if executes else None
@@ -112,15 +108,15 @@ def _train(stage: PlannerRl, run: Run, job: TrainJob, seed: int) -> dict[str, An
             log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
     if resources.samples_in_place:
         model = resources.load(job.start)
-        engine, copy = resources.planner_engine.node(model=model), {}
+        engine, hosted = resources.planner_engine.node(model=model), {}
     else:
         model, engine = None, resources.engine(resources.planner_engine, job.start, job.tuning.lora_rank)
-        copy = {"engine": engine}
+        hosted = {"engine": engine}
     policy, environment = stage.policy(run, engine, reward)
     problem = Problem(run.data.train, run.data.val, reward, environment, credit)
     advantage, decode = _algorithm(run)[0].bound(), TextCodec.load(job.start).decode
     collector = Collector(policy, problem, run.config.rl, seed, partial(_save, run), advantage, decode)
-    return {"left_out": left_out} | job.train(run, model, collector=collector, **copy)
+    return {"left_out": left_out} | job.train(run, model, collector=collector, **hosted)
 
 
 def _trainer(
@@ -133,8 +129,8 @@ def _trainer(
     collector: Collector,
     engine: UpdatableEngine | None = None,
 ) -> GrpoTrainer:
-    publish = None if engine is None else WeightSync(model, engine, updates, workers)
-    return GrpoTrainer(model, collector, settings, seed, workers, publish, loss.bound())
+    sync = None if engine is None else WeightSync(model, engine, updates, workers)
+    return GrpoTrainer(model, collector, settings, seed, workers, sync, loss.bound())
 
 
 def _algorithm(run: Run) -> tuple[Factory, Factory]:

@@ -1,5 +1,7 @@
 """The warm start of a stepwise planner, on gold plans read as chains."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from pydantic import NonNegativeInt
 
@@ -24,13 +26,14 @@ def held_out_questions(run: Run) -> list[Example]:
     return chosen[: run.config.warm_start_stage.get("held_out", 0)]
 
 
+@dataclass(frozen=True)
 class StepwiseWarmStart(WarmStart):
-    """Fine-tunes a stepwise planner on gold plans, read as chains of sub-questions."""
+    """A stage that fine-tunes a stepwise planner on gold plans, read as chains of sub-questions."""
+
+    held_out: NonNegativeInt = 0
+    """The number of `held_out_questions`, which reads it from the config."""
 
     reads = (*WarmStart.reads, "stepwise")
-
-    def __init__(self, held_out: NonNegativeInt = 0) -> None:
-        """`held_out` is the number of `held_out_questions`."""
 
     def check(self, run: Run) -> None:
         require(run.config.stepwise, "warm_start_stage is for a stepwise planner; add stepwise=t5")
@@ -39,12 +42,10 @@ class StepwiseWarmStart(WarmStart):
     def examples(self, run: Run, start: str) -> SftData:
         config, stepwise, unseen = run.config.planner, run.config.stepwise, set(held_out_questions(run))
         assert stepwise
-        train = training_share(
-            run, self.name, [e for e in run.data.train if has_chain(e) and e not in unseen], config.sft
-        )
-        seed = run.seed(self.name)
-        shown, val = (
+        usable = [example for example in run.data.train if has_chain(example) and example not in unseen]
+        chosen, seed = training_share(run, self.name, usable, config.sft), run.seed(self.name)
+        train, val = (
             gold_examples(split, stepwise.prompts, stepwise.lessons, stepwise.setbacks, seed)
-            for split in (train, run.data.val)
+            for split in (chosen, run.data.val)
         )
-        return SftData(shown, val, {"questions": len(train)})
+        return SftData(train, val, {"questions": len(chosen)})

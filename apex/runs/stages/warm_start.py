@@ -22,7 +22,7 @@ from apex.training.rollouts import Questions
 
 
 class WarmStart(ModelStage):
-    """Fine-tunes the planner on gold plans, which gives RL its starting point."""
+    """A stage that fine-tunes the planner on gold plans, which gives RL its starting point."""
 
     name = "warm_start"
     reads: tuple[str, ...] = ("planner", "val", "seed")
@@ -33,18 +33,17 @@ class WarmStart(ModelStage):
             run.resources.planner_engine.check(start, run.config.rl.tuning.lora_rank)
 
     def run(self, run: Run) -> dict[str, Any]:
-        shown = self.examples(run, start := starting_model(run.config.planner.model, "planner"))
-        return shown.counts | fine_tune(
-            run, self.name, start, self.name, shown.train, shown.val, run.config.planner.sft
-        )
+        data = self.examples(run, start := starting_model(run.config.planner.model, "planner"))
+        return data.counts | fine_tune(run, self.name, start, self.name, data.train, data.val, run.config.planner.sft)
 
     def examples(self, run: Run, start: str) -> SftData:
+        """Return the SFT examples for the model `start`."""
         planned = [example for example in run.data.train if example.plan]
         return _plan_examples(run, start, training_share(run, self.name, planned, run.config.planner.sft))
 
 
 class MoreSft(ModelStage):
-    """In RL's place: SFT from the warm start, on the gold plans of the questions that RL would have drawn."""
+    """A stage in RL's place that goes on with SFT, on the gold plans of the questions that RL would have drawn."""
 
     name = "more_sft"
     role = "planner"
@@ -63,8 +62,8 @@ class MoreSft(ModelStage):
         questions = Questions(run.data.train, reward, rl, run.seed(PlannerRl.name))
         drawn = dict.fromkeys(e for step in range(1, rl.steps + 1) for e in questions.batch(step) if e.plan)
         settings = replace(sft, epochs=self._epochs, decay=True, patience=0)
-        shown = _plan_examples(run, start := str(run.resources.trained("warm_start")), list(drawn))
-        return shown.counts | fine_tune(run, self.name, start, "planner", shown.train, shown.val, settings)
+        data = _plan_examples(run, start := str(run.resources.trained("warm_start")), list(drawn))
+        return data.counts | fine_tune(run, self.name, start, self.role, data.train, data.val, settings)
 
 
 def plan_demonstrations(run: Run, model: str, examples: Sequence[Example]) -> list[Demonstration]:
@@ -78,6 +77,6 @@ def plan_demonstrations(run: Run, model: str, examples: Sequence[Example]) -> li
     ]
 
 
-def _plan_examples(run: Run, start: str, train: Sequence[Example]) -> SftData:
-    shown, val = (plan_demonstrations(run, start, split) for split in (train, run.data.val))
-    return SftData(shown, val, {"questions": len(train)})
+def _plan_examples(run: Run, start: str, chosen: Sequence[Example]) -> SftData:
+    train, val = (plan_demonstrations(run, start, split) for split in (chosen, run.data.val))
+    return SftData(train, val, {"questions": len(chosen)})

@@ -20,26 +20,32 @@ from apex.runs.sweeps.grid import Cell
 from apex.runs.sweeps.sweep import Sweep
 
 FORMAT = 1
-Members = Mapping[str, Sequence[Path]]
+Arms = Mapping[str, Sequence[Path]]
 """Each arm's run folders."""
 
 
 class ComparisonFolder:
+    """The folder of a comparison, with its record, its tables and its report."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self._record = self.path / "comparison.json"
 
     @property
     def exists(self) -> bool:
+        """Whether the folder holds a comparison."""
         return is_record(self._record, "arms", "baseline", "failed", "sets")
 
     def read(self) -> dict[str, Any]:
+        """Read `comparison.json`."""
         return read_versioned(self._record, FORMAT)
 
     def members(self) -> dict[str, list[Path]]:
+        """Return each arm's run folders."""
         return {arm: [(self.path / name).resolve() for name in names] for arm, names in self.read()["arms"].items()}
 
     def locked(self) -> AbstractContextManager[None]:
+        """Return a context in which no other process may write to the folder."""
         return claimed(self.path, self.exists, "a comparison")
 
     def require_only(self, is_ours: Callable[[Path], bool]) -> None:
@@ -48,17 +54,18 @@ class ComparisonFolder:
             require(is_ours(path), f"out={self.path}: holds another comparison, with {path}; give another out")
 
     def begin(self) -> None:
+        """Mark the folder as a comparison's, if it is not one yet."""
         if not self.exists:
             write_json(self._record, {"format": FORMAT, "arms": {}, "baseline": None, "failed": {}, "sets": {}})
 
-    def conclusions(self, members: Members, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
-        """Each file's text. Nothing is written, so runs that cannot be paired leave no folder behind."""
+    def conclusions(self, members: Arms, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
+        """Return each file's text by name. Nothing is written, so runs that cannot be paired leave no folder."""
         from apex.analysis.report import comparison_report
 
         arms = {arm: [read_finished(RunFolder(path)) for path in paths] for arm, paths in members.items()}
         # Paths are relative, so that the folder can be moved together with its runs.
-        places = {arm: [os.path.relpath(p.resolve(), self.path.resolve()) for p in ps] for arm, ps in members.items()}
-        record = {"format": FORMAT, "arms": places, "baseline": baseline, "failed": failed}
+        names = {arm: [os.path.relpath(p.resolve(), self.path.resolve()) for p in ps] for arm, ps in members.items()}
+        record = {"format": FORMAT, "arms": names, "baseline": baseline, "failed": failed}
         record |= compare(arms, baseline if baseline in arms else None) if arms else {"sets": {}}
         tables = comparison_tables(record)
         return {
@@ -70,10 +77,12 @@ class ComparisonFolder:
         }
 
     def write(self, files: Mapping[str, str]) -> None:
+        """Write the files that `conclusions` gave."""
         for name, text in files.items():
             write_text(self.path / name, text)
 
     def redraw(self) -> None:
+        """Write the tables and the report again, from the runs' own files."""
         record = self.read()
         require(record["arms"], f"{self.path}: has no finished run yet; run its `apex compare` again")
         with self.locked():
@@ -87,6 +96,7 @@ def compare_grid(
     jobs: int | None = None,
     shared: Path | None = None,
 ) -> ComparisonFolder:
+    """Train or resume the runs of a grid, and compare those that finish."""
     baseline = _find_arm(baseline, [cell.arm for cell in cells])
     folder = ComparisonFolder(out or _default_folder(cells))
     sweep = Sweep(cells, folder.path)
@@ -94,17 +104,17 @@ def compare_grid(
     with folder.locked():
         folder.require_only(lambda path: path.parent == folder.path.resolve())
         folder.begin()
-        whole = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
+        finished = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
         members: dict[str, list[Path]] = {}
         for cell in cells:
-            if cell.name in whole:
+            if cell.name in finished:
                 members.setdefault(cell.arm, []).append(folder.path / cell.name)
         folder.write(folder.conclusions(members, baseline, sweep.failures))
     return folder
 
 
 def _default_folder(cells: Sequence[Cell]) -> Path:
-    """The hash in its name covers every run's settings. One that 0.1.0 named otherwise serves if it has these runs."""
+    """Return a folder named by a hash of every run's settings, or the one that 0.1.0 made for these runs."""
     wanted = {cell.name: result_settings(cell.values) for cell in cells}
     own = Path(f"runs/compare-{digest(list(wanted.values()), 8)}")
     for path in () if own.exists() else sorted(Path("runs").glob("compare-*")):
@@ -115,7 +125,7 @@ def _default_folder(cells: Sequence[Cell]) -> Path:
 
 
 def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:
-    """A comparison's folder stands for its runs."""
+    """Compare finished runs. A comparison's folder stands for its runs."""
     named: dict[Path, str | None] = {}
     for path in paths:
         if (earlier := ComparisonFolder(path)).exists:
@@ -133,8 +143,8 @@ def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: st
     return folder
 
 
-def _arms_of(named: Mapping[Path, str | None]) -> Members:
-    """Runs that differ only in their seed make one arm. Where it has no name, it gets that of its first folder."""
+def _arms_of(named: Mapping[Path, str | None]) -> Arms:
+    """Group runs that differ only in their seed into arms. An arm with no name gets that of its first folder."""
     arms: dict[str, list[Path]] = {}
     recipes: dict[str, tuple[str, set[int]]] = {}
     for path, given in named.items():
@@ -149,7 +159,7 @@ def _arms_of(named: Mapping[Path, str | None]) -> Members:
 
 
 def _recipe(folder: RunFolder) -> tuple[str, int]:
-    """A hash of all that makes a run, its seed aside, and the seed."""
+    """Return a hash of all that makes a run but its seed, and the seed."""
     values, manifest = folder.config(), folder.manifest()
     inputs = [entry["sha256"] for entry in manifest["inputs"] if entry["role"] != "run"]
     code = [entry.get("code") for entry in manifest["stages"].values()]
@@ -159,7 +169,7 @@ def _recipe(folder: RunFolder) -> tuple[str, int]:
 
 
 def _find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:
-    """`apex` will do for `reward=apex`."""
+    """Return the arm that `--baseline` names, in full or by its value alone, as `apex` for `reward=apex`."""
     if wanted is None or wanted in arms:
         return wanted
     found = {arm for arm in arms if arm.rpartition("=")[2] == wanted}

@@ -1,4 +1,4 @@
-"""From a command line with sweeps to the runs of a comparison. An arm is the runs that differ only in `seed`."""
+"""Expanding a command line with sweeps into the runs of a comparison. An arm's runs differ only in `seed`."""
 
 import logging
 import re
@@ -22,16 +22,18 @@ _LONGEST_NAME = 80
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a grid: its arm, its name and its config."""
+
     arm: str
     name: str
-    """Of its folder."""
+    """The name of its folder."""
     values: Values
 
 
 def grid(
     overrides: Sequence[str], arms: Mapping[str, Sequence[str]] | None = None, config_dir: Path | None = None
 ) -> list[Cell]:
-    """Every combination of the swept values, under each named arm's own overrides. Every config is checked."""
+    """Return a run for every combination of the swept values, in each named arm. Every config is checked."""
     cells, warnings = [], list[str]()
     for title, own in (arms or {"": ()}).items():
         axes = list((_axes(overrides) | _axes(own)).values())
@@ -52,7 +54,7 @@ def grid(
 
 
 def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
-    """Each key's choices. As in Hydra, the last mention wins, but a sweep is never dropped that way."""
+    """Return each key's choices. As in Hydra, the last mention wins, but a sweep is never dropped that way."""
     axes: dict[str, list[str]] = {}
     for text in overrides:
         require(len(axes.pop(key_of(text), ())) < 2, f"{key_of(text)} is given twice; list its values once, as KEY=A,B")
@@ -61,7 +63,7 @@ def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _folder_name(arm: str) -> str:
-    """Safe in a shell and in an override. A name that had to lose something ends in a hash."""
+    """Return a name that is safe in a shell and in an override. One that had to lose something ends in a hash."""
     name = arm.replace("=", "-").replace(" ", "_")
     safe = re.sub(r"[^\w.-]+|^[.-]", "_", name, flags=re.ASCII)[-_LONGEST_NAME:]
     return name if safe == name else f"{safe.strip('_.-')}_{digest(arm, 6)}"

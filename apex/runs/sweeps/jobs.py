@@ -1,4 +1,4 @@
-"""Runs as processes of their own, so that one that fails, or is killed for its memory, leaves the others be."""
+"""Training each run in a process of its own, so that one that fails or runs out of memory does not end the others."""
 
 import json
 import os
@@ -20,7 +20,10 @@ _POLL_SECONDS = 0.1
 
 
 def train_all(runs: Mapping[str, Values], shared: Path, at_once: int) -> Iterator[tuple[str, str | None]]:
-    """Each run's name as it ends, with why it failed, or None. Runs that go on at once split the cores."""
+    """Train the runs, and yield each one's name as it ends, with why it failed or None.
+
+    Runs that go on at once split the cores.
+    """
     import torch
 
     waiting, running = list(runs), dict[str, subprocess.Popen[str]]()
@@ -84,8 +87,8 @@ def _main() -> int:
     try:
         train(values, SharedStages(Path(shared)))
     except Exception as error:
-        said = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        _reason_file(values).write_text(f"{said}\n\n{traceback.format_exc()}", encoding="utf-8")
+        message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        _reason_file(values).write_text(f"{message}\n\n{traceback.format_exc()}", encoding="utf-8")
         return 1
     return 0
 

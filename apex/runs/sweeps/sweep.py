@@ -20,8 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Sweep:
+    """The runs of a grid, checked, with those that are still to train and those that have failed."""
+
     def __init__(self, cells: Sequence[Cell], out: Path) -> None:
-        """Checks every run, and writes nothing. A run that is refused has failed; if all are, so is the whole."""
+        """Check every run, and write nothing. A run that is refused has failed; if all are, the error is raised."""
         self._out = out
         self.cells = [replace(cell, values=cell.values | {"out": str(out / cell.name)}) for cell in cells]
         self.failures: dict[str, str] = {}
@@ -51,7 +53,7 @@ class Sweep:
         )
 
     def at_once(self, asked: int | None) -> int:
-        """By default one run or, on a cluster, as many as it has room for."""
+        """Return how many runs go on at once: as asked, or else one or as many as a cluster has room for."""
         rooms = []
         for runtime, request in self._on_cluster:
             with ExitStack() as closing:
@@ -61,7 +63,7 @@ class Sweep:
         return asked or min(rooms, default=1)
 
     def finishing(self, at_once: int, shared: Path) -> Iterator[str]:
-        """Train what is unfinished. Gives the name of each run as it is whole; the others are in `failures`."""
+        """Train what is unfinished, and yield the name of each finished run. The others are in `failures`."""
         for name, reason in self.failures.items():
             log.warning("%s failed: %s", name, reason)
         runs = {cell.name: cell.values for cell in self._unfinished}
