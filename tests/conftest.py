@@ -1,5 +1,6 @@
 """Tiny real models with random weights, and a small world. Nothing here is a mock."""
 
+import gc
 import json
 import socket
 import subprocess
@@ -35,6 +36,19 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 FAMILIES = ("llama", "qwen2", "gpt2", "t5")
 APEX = str(Path(sys.executable).with_name("apex"))
+LONGEST = ("test_runs", "test_compare", "test_distributed", "test_new_data", "test_deployment", "test_faults")
+"""These files come first, so that no worker is still busy with one when the others are done."""
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_heap():
+    """A run collects garbage after each stage. This spares it the millions of objects that imports have left."""
+    gc.collect()
+    gc.freeze()
 
 
 def tiny_network(family, vocabulary):

@@ -6,8 +6,10 @@ time lacks the trainers' communication, and the memory includes the others' shar
 
 import traceback
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
+
+from cachetools import cached
 
 from benchmarks.processes import OUT_OF_MEMORY, Worker
 from gpu_check.options import CheckFailed, Options, Record
@@ -23,7 +25,7 @@ def check(options: Options, record: Record) -> None:
     """It passes if every stage was measured, as it is or else with LoRA. Equal workloads are measured once."""
     failed = []
     with Worker() as worker:
-        attempt = cache(partial(_attempt, worker, options.device))
+        attempt = cached({}, key=repr)(partial(_attempt, worker, options.device))  # RL's settings have no hash.
         for recipe in RECIPES:
             stages: dict[str, list[Attempt]] = {}
             for name, workload in workloads(recipe).items():

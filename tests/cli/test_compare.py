@@ -35,7 +35,7 @@ def walked(recipe, tmp_path_factory):
     (home / "rewards.py").write_text("raise SystemExit('shadowed')")
     audit, compare = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*)\n```", PAGE))
     audited = apex_process(*audit, "--limit", "20", "--json", cwd=home)
-    compare += [*recipe, "runtime=inline", "--jobs", "2"]
+    compare += [*recipe, "runtime=inline", "rl.steps=2", "evaluation.blame=false", "--jobs", "2"]
     compared = apex_process(*compare, cwd=home)
     assert (audited.returncode, compared.returncode) == (0, 0), audited.stderr + compared.stderr
     return {

@@ -35,7 +35,8 @@ def test_a_full_disk_is_a_short_error_and_the_run_resumes(rl_only, tmp_path):
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True).returncode:
         pytest.skip("mounting a small file system needs root")
     try:
-        seen = scenarios.full_disk(rl_only, tmp_path)
+        # No checkpoint is dropped: one that the disk fills behind would make room for all the others.
+        seen = scenarios.full_disk([*rl_only, "runtime.keep_checkpoints=8"], tmp_path)
     finally:
         subprocess.run(["umount", disk], check=True)
     assert all(status == 2 and "free some" in said for status, said in seen["said"]), seen

@@ -57,13 +57,14 @@ def test_any_text_parses_to_none_or_a_plan_that_spells_back(text, separator):
 def test_evidence_is_matched_by_id_then_text_then_title_and_answer():
     gold = Passage("g", "Oslo", "Oslo lies in Norway.")
     example = Example("1", "Q?", ("Norway",), Plan(("Q?",)), (GoldStep("Norway", evidence=(gold,)),), (gold,))
-    same_id, same_text = Passage("g", "", "other"), Passage("t", "", "Oslo  lies in Norway.")
+    same_id, same_text = Passage("g", "Oslo", "other"), Passage("t", "", "Oslo  lies in Norway.")
     chunks = [Passage("c1", "oslo", "A city."), Passage("c2", "Oslo", "The capital of Norway.")]
 
     def located(corpus):
         return EvidenceFinder(corpus, [example], pooled=False).locate(example)
 
     assert located([*chunks, same_text, same_id]).steps[0].evidence == (same_id,)
+    assert located([same_text, replace(same_id, title="Bergen")]).steps[0].evidence == (same_text,)
     assert located([*chunks, same_text]).steps[0].evidence == (same_text,)
     assert located(chunks).steps[0].evidence == (chunks[1],)
     assert located(chunks).has_evidence

@@ -52,9 +52,9 @@ def test_the_encoding_reaches_the_file_tools_and_leaves_json_alone(tmp_path, cap
     assert [*splits.train[0].answers, *(passage.title for passage in splits.corpus)] == ["Łódź", "Łódź"]
     assert apex("check", polish, "--encoding", "cp1250") == 0 and "Łódź" in capsys.readouterr().out
     (tmp_path / "p.csv").write_text("id,prediction\n1,Łódź", encoding="cp1250")
-    for predictions in (corpus, tmp_path / "p.csv"):
-        assert apex("score", polish, predictions, "--encoding", "cp1250", "--column", "answer") == 0
-    assert "EM 100" in capsys.readouterr().out
+    for predictions in ((corpus, "--column", "answer"), (tmp_path / "p.csv",)):
+        assert apex("score", polish, *predictions, "--encoding", "cp1250") == 0
+        assert "EM 100" in capsys.readouterr().out
     (tmp_path / "c.csv").write_text("title,text\nŁódź,A city.", encoding="cp1250")
     index = ["index", tmp_path / "c.csv", f"out={tmp_path / 'index'}"]
     assert (apex(*index), apex(*index, "--encoding", "cp1250")) == (2, 0)

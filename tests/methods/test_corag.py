@@ -129,7 +129,7 @@ def test_its_musique_recipe_is_valid_and_has_its_rivals_executor_and_retriever()
     ("overrides", "message"),
     [
         ("method=corag", "train with experiment=corag"),
-        ("experiment=corag algorithm=more_sft", "this recipe has none"),
+        ("experiment=corag algorithm=more_sft", "chains replaces the stage rl"),
         ("experiment=corag chains.samples=0", "chains.samples must be above 0"),
         ("experiment=corag method.agent.decoding=beam", "method.agent.decoding is 'beam'"),
     ],

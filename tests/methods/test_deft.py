@@ -221,7 +221,7 @@ def test_its_musique_recipe_is_valid_and_has_its_rivals_executor_and_retriever(n
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("experiment=deft decider=null cache=null", "needs a decision model"),
+        ("experiment=deft decider=null cache=null", "trained with `decider`; train with experiment=deft"),
         ("experiment=deft method=stepwise", "taught `stop`"),
         ("experiment=deft method.agent.same=2", "method.agent.same is 2"),
         ("experiment=deft stepwise.prompts.next=x", "stepwise.prompts.next must contain"),

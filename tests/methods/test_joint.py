@@ -129,9 +129,9 @@ def test_train_and_compare_warn_of_an_idle_override_once_for_each_arm_that_it_do
     ("overrides", "message"),
     [
         ("experiment=joint controller=ppo", "drop the controller"),
-        ("experiment=joint algorithm=more_sft", "use credit=decoupled"),
+        ("experiment=joint algorithm=more_sft", "joint replaces the stage rl"),
         ("experiment=joint engine=http engine.url=http://127.0.0.1:1 engine.model=m", "drop engine=http"),
-        ("method=joint", "needs credit=joint"),
+        ("method=joint", "train with credit=joint"),
         ("experiment=joint stepwise=t5", "use method=stepwise"),
     ],
 )

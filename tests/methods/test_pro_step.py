@@ -242,7 +242,7 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, 
     out = train("pro_step", *ASKING, *sizes, *prm, "prm.sft.optimizer.learning_rate=1e-2")
     found, done = results(out), stages(out)
     assert "lucky" in found["sets"]["eval"]["differences"]["pro_step - warm_start"]
-    assert found["prm"]["cases"]["all"]["bad"] and "process reward model" in (out / "report.html").read_text()
+    assert found["prm"]["cases"]["all"]["bad"] and "prm: questions" in (out / "report.html").read_text()
     pairs = [pair for line in read_lines(out / "pairs.jsonl") for pair in line["pairs"]]
     assert len(pairs) == done["dpo"]["pairs"] and all(p["chosen"]["value"] > p["rejected"]["value"] for p in pairs)
     assert same_weights(out / "models/warm_start", out / "models/planner") == (not pairs)
@@ -270,9 +270,9 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, 
     ("overrides", "message"),
     [
         ("experiment=pro_step credit=isolated", "PRO-Step is not"),
-        ("experiment=pro_step prm=null prm_judge=torch prm_judge.model=m", "labels steps for a PRM"),
-        ("experiment=pro_step algorithm=more_sft", "this recipe has none"),
-        ("experiment=stepwise method=pro_step", "needs its trees"),
+        ("experiment=pro_step prm=null prm_judge=torch prm_judge.model=m", "prm_judge: no stage of this run reads it"),
+        ("experiment=pro_step algorithm=more_sft", "dpo replaces the stage rl"),
+        ("experiment=stepwise method=pro_step", "trained with `tree`; train with experiment=pro_step"),
         ("experiment=pro_step tree.branching=1", "tree.branching must be 2 or more"),
         ("experiment=pro_step prm.prompts.step=x", "prm.prompts.step must contain"),
         ("experiment=stepwise method=best_of_n", "train with experiment=pro_step"),

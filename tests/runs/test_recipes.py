@@ -26,7 +26,7 @@ def test_the_stepwise_planner_trains_by_grpo(train, tmp_path):
         ("cache=exact cache.path=/dev/null/cache", "cannot be made"),
         ("experiment=stepwise credit=isolated", "needs whole plans"),
         ("algorithm=more_sft planner_stage.epochs=many", "planner_stage.epochs is 'many'"),
-        ("experiment=pro_step credit=joint", "credit=decoupled"),
+        ("experiment=pro_step credit=joint", "dpo replaces the stage rl, and joint does too"),
     ],
 )
 def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):

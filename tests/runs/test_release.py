@@ -36,8 +36,10 @@ def commands(home):
 
 
 def test_a_stored_config_is_migrated_to_what_its_command_composes_today(home):
+    """In 0.1.0, a run with no experiment was always named `world`."""
     for name, overrides in commands(home).items():
-        assert RunFolder(home / name).config() == compose([*overrides, f"out={name}"])
+        named = ["name=world"] if name == "planner" else []
+        assert RunFolder(home / name).config() == compose([*overrides, *named, f"out={home / name}"])
 
 
 def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from released import store
 
-from apex.config.compose import CONF, amend, compose, flatten
+from apex.config.compose import CONF, CONF_FOLDERS, amend, compose, flatten
 from apex.config.redaction import redacted
 from apex.core.hashing import digest
 from apex.runs.folder import RunFolder, default_folder, fixed_settings
@@ -46,7 +46,7 @@ def theirs(made, tmp_path):
         shutil.copytree(made, folder := tmp_path / "theirs")
         config = yaml.safe_load((folder / "config.yaml").read_text())
         for name, section in sections.items():
-            config[name] = section if "_target_" in section else (config[name] or {}) | section
+            config[name] = section if "_target_" in section else config.get(name, {}) | section
         (folder / "config.yaml").write_text(yaml.safe_dump(config))
         return folder
 
@@ -130,7 +130,9 @@ def test_every_link_in_the_config_that_answering_reads_is_restored():
         return [key for key, value in flatten(values, prefix) if "${" in str(value)]
 
     unread = (*_TRAINING_ONLY, "stages", "evaluation.rows", "sieves")  # A sieve's link is to `ranking`.
-    found = {key for path in CONF.rglob("*.yaml") for key in links(path) if not key.startswith(unread)}
+    unread += ("warm_start_stage", "chains.", "dpo.", "prm.", "decider.", "replanner.")  # These only train.
+    paths = [path for folder in CONF_FOLDERS for path in folder.rglob("*.yaml")]
+    found = {key for path in paths for key in links(path) if not key.startswith(unread)}
     assert found == LINKS.keys()
 
 
@@ -308,3 +310,13 @@ def test_an_edit_to_a_plug_in_with_a_dotted_name_is_noticed(small, tmp_path, mon
 
 def test_a_question_past_the_limit_is_not_asked(made, capsys):
     assert apex("ask", made, "word " * 50_000) == 2 and "the limit is 4,000" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("override", "message"), [("executor=t5", "prompts it was trained on"), ("rl.steps=3", "only acts in `apex train`")]
+)
+def test_eval_refuses_what_only_training_may_change(override, message, made, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert apex("eval", f"run={made}", override) == 2
+    error = capsys.readouterr().err
+    assert message in error and error.count("\n") == 1 and not list(tmp_path.iterdir())

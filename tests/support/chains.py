@@ -107,4 +107,6 @@ def chain_context(engine, retriever, sieves=None):
     settings = ExecutorSettings(READING, 1, 1, max_new_tokens=8, recall_from=0, compose=False)
     pool = InlinePool(partial(SearchExecutor, engine, settings, sieves=(sieves or {}).get), lambda: retriever)
     planner = Planner(engine, PlannerSettings("plan {question}", 48))
-    return MethodContext(SearchEnvironment(pool), lambda: planner, stepwise=partial(StepwisePlanner, engine, SETTINGS))
+    return MethodContext(
+        SearchEnvironment(pool), lambda role="planner": planner, stepwise=partial(StepwisePlanner, engine, SETTINGS)
+    )

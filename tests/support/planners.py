@@ -1,12 +1,13 @@
 """A tiny planner that RL can improve in a few steps, and what watches its training."""
 
 from dataclasses import replace
+from functools import cache
 
 import torch
 
 from apex.agents import Planner, PlannerSettings
 from apex.core import Example, Plan
-from apex.models import TorchEngine
+from apex.models import LanguageModel, TorchEngine
 from apex.training import (
     Collector,
     Demonstration,
@@ -45,12 +46,18 @@ def weights(model):
 
 
 def undecided(model):
-    """A planner that writes the wrong, one-step plan three times in four."""
-    planner = Planner(TorchEngine(model), PlannerSettings("{question}", max_new_tokens=16))
+    """Make a model, fresh from its folder, a planner that writes the wrong, one-step plan three times in four."""
+    model.network.load_state_dict(_undecided_weights(model.network.name_or_path))
+    return Planner(TorchEngine(model), PlannerSettings("{question}", max_new_tokens=16))
+
+
+@cache
+def _undecided_weights(folder):
+    model = LanguageModel.load(folder, "cpu")
     shown = [Demonstration(e.question, text) for e in QUESTIONS for text in (SHORT, SHORT, SHORT, LONG)]
     trainer = SftTrainer(model, shown, [], SftSettings(OptimizerSettings(1e-2), epochs=60, batch_size=20))
     fit(trainer, trainer.schedule)
-    return planner
+    return model.network.state_dict()
 
 
 def grpo(model, planner, val=(), on_rollouts=None, advantage=group_advantages, loss=clipped_loss, **changes):

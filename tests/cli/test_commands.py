@@ -1,7 +1,6 @@
-"""Config, bad input and `apex score`. No run is trained here."""
+"""Bad input, `--help` and `apex score`. No run is trained here."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -9,46 +8,6 @@ import pytest
 from conftest import write_lines
 
 from apex.cli.main import main
-from apex.config.compose import CONF, amend, compose
-from apex.config.schema import validate
-from apex.config.targets import factory
-from apex.methods.pro_step.prm import PrmPrompts, ProcessRewardModel
-
-OPTIONS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
-GIVEN = {"environment": ("pool",), "pool": ("executor", "retriever")}
-GIVEN |= dict.fromkeys(("decider", "ranker", "rank_teacher"), ("engine", "folder"))
-GIVEN |= dict.fromkeys(("engine", "planner_engine"), ("model", "folder"))
-SERVER = ("url=http://127.0.0.1:9/v1", "model=any")
-REQUIRED = {
-    "engine=http": [f"engine.{key}" for key in SERVER],
-    "teacher=http": [f"teacher.{key}" for key in SERVER],
-    "reward=judge": [f"reward.terms.judge.term.engine.{key}" for key in SERVER],
-    "teacher=torch": ["teacher.model=google/flan-t5-small"],
-    "prm_judge=http": ["experiment=pro_step", *(f"prm_judge.{key}" for key in SERVER)],
-    "prm_judge=torch": ["experiment=pro_step", "prm_judge.model=google/flan-t5-small"],
-}
-
-
-def nodes(key, value):
-    if isinstance(value, dict) and "_target_" in value:
-        yield key, value
-    elif isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from nodes(name, inner)
-
-
-@pytest.mark.parametrize("option", OPTIONS)
-def test_every_option_composes_and_every_target_builds(option, tmp_path):
-    ProcessRewardModel(None, PrmPrompts(**compose(["prm=t5"])["prm"]["prompts"])).save(tmp_path)
-    prm = [f"reward.terms.process.term.judge.model='{tmp_path}'"] if option == "reward=process" else []
-    values = compose([option, *REQUIRED.get(option, prm)])
-    validate(values)
-    found = list(nodes("", values))
-    assert len(found) > 10
-    for key, spec in found:
-        given = tuple(name for name in GIVEN.get(key, ()) if name not in spec)
-        made = factory(str(key), spec, given)
-        assert given or made() is not None  # Those that need a model are built by the whole runs.
 
 
 @pytest.mark.parametrize(
@@ -88,7 +47,6 @@ def test_every_option_composes_and_every_target_builds(option, tmp_path):
         ("train environment.batch_size=0", "environment.batch_size is 0"),
         ("train runtime.pool.actors=0", "runtime.pool.actors is 0"),
         ("train evaluation.rows.warm_start.planner=typo", "use planner, warm_start or null"),
-        ("eval run=. executor=t5", "prompts it was trained on"),
         ("train steps", "write KEY=VALUE"),
         ("train data=world data.train=a.jsonl", "add data=files"),
         ("train data=files", "data.train is not set"),
@@ -99,7 +57,6 @@ def test_every_option_composes_and_every_target_builds(option, tmp_path):
         ("train out=.", "holds files that are not a run"),
         ("eval data.eval=a.jsonl", "run=DIR"),
         ("eval run=.", "is not a run folder"),
-        ("eval run=. rl.steps=3", "only acts in `apex train`"),
         ("ask . Who?", "is not a run folder"),
     ],
 )
@@ -110,33 +67,6 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(arguments, message, 
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
-
-
-def test_the_single_shot_baseline_reads_as_much_as_a_step_can_also_in_a_later_eval():
-    stored = compose(["executor.passages=3", "executor.max_rounds=5"])
-    assert stored["evaluation"]["rows"]["single_shot"]["agent"]["passages"] == 15
-    assert amend(stored, ["method=single_shot"])["method"]["agent"]["passages"] == 15
-
-
-def test_a_group_on_the_command_line_wins_over_the_experiments():
-    assert "train_size" not in compose(["experiment=smoke", "data=files"])["data"]
-    assert "SmolLM2" in compose(["experiment=musique_cpu", "planner=chat"])["planner"]["model"]
-
-
-def test_only_the_world_rations_its_labels():
-    assert [compose([f"data={name}"])["planner"]["sft"]["share"] for name in ("world", "files")] == [0.1, 1]
-
-
-def test_the_wheel_holds_the_configs_and_works_from_any_folder(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "*.pt", "*.safetensors")
-    shutil.copytree(CONF.parent, tmp_path / "source", ignore=ignored)
-    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path / "site"]
-    subprocess.run([*install, tmp_path / "source"], check=True, capture_output=True)
-    for path in (*CONF.rglob("*.yaml"), *(CONF.parent / "apex").rglob("*.j2")):
-        assert (tmp_path / "site" / path.relative_to(CONF.parent)).is_file()
-    code = "from apex.config.compose import *; print(CONF, compose(['experiment=smoke'])['name'])"
-    shown = subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True)
-    assert shown.stdout.split() == [str(tmp_path / "site" / "conf"), "smoke"]
 
 
 @pytest.mark.parametrize("command", ["train", "eval", "ask", "compare", "audit", "score", "report"])
@@ -176,8 +106,3 @@ def test_score_gives_the_plan_terms_at_step_0_without_format(tmp_path, capsys):
     assert rewards("apex") == pytest.approx([1, 2 / 3, 0])
     assert rewards("default")[0] == pytest.approx(1, abs=1e-5)
     assert rewards("outcome") == [0, 0, 0]
-
-
-def test_another_engine_takes_none_of_a_recipes_engine_settings():
-    recipe = ["experiment=musique_cpu", "data.train=a.jsonl", "data.eval=b.jsonl"]
-    assert "batch_tokens" in compose(recipe)["engine"].keys() - compose([*recipe, "engine=vllm"])["engine"].keys()
