@@ -33,7 +33,7 @@ class MethodContext:
 
 
 class Method(Protocol):
-    """A way to answer questions. `docs/python.md` lists the optional members `uses`, `lessons` and `recipe`."""
+    """A way to answer questions. `docs/python.md` lists the optional members, such as `uses` and `lessons`."""
 
     @property
     def needs_gold_plans(self) -> bool:

@@ -98,7 +98,7 @@ class Evaluation:
         environment = run.resources.environment(executor)
         for name in (stage, after):
             path = progress_file(run, name)
-            if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.keys.get(name):
+            if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.entry(name).get("key"):
                 environment.restore(state["memory"])
                 done, cache = (state["done"], state["cache"]) if name == stage else (done, cache)
                 break

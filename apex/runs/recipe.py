@@ -31,7 +31,11 @@ def list_stages(config: Config, training: bool = True) -> list[Listed]:
     keys = {str(getattr(config, key)): key for key in _STAGE_KEYS}
     listed = [Listed(factory(keys.get(str(n), f"stages.{i}"), n)(), n) for i, n in enumerate(config.stages)]
     brought = list(_brought(config)) if training else []
+    names = [entry.stage.name for entry in (*listed, *brought)]
     for entry in sorted(brought, key=lambda entry: bool(getattr(entry.stage, "replaces", ()))):
+        if (before := getattr(entry.stage, "before", ())) and not {*before} & {*names}:
+            problem = f"the stage {entry.stage.name} comes before {before!r}, and this run has no such stage"
+            raise InputError(f"{problem}; make `before` a tuple with one of {', '.join(names)}")
         listed = _placed(entry, listed)
     for position, entry in enumerate(listed):
         _check_reads(entry.stage, config, [earlier.stage.name for earlier in listed[:position]])

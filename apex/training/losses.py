@@ -19,7 +19,7 @@ class PolicyTokens:
     logprobs: Tensor
     """The log-probs under the present weights. This is the one field with a gradient."""
     old_logprobs: Tensor
-    """The log-probs under the weights that sampled the tokens."""
+    """The log-probs under the weights before this batch's first update."""
     advantages: Tensor
     weights: Tensor
     """What each token counts in the whole batch's loss. Sum with these, and take no mean, so that micro-batches add."""

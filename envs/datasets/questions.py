@@ -9,14 +9,14 @@ from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.progress import counted
 from apex.core.scoring import normalize
-from apex.io.reading import Record
+from apex.io.reading import ID_COLUMNS, Record
 from envs.datasets import hub
 from envs.datasets.layouts import LAYOUTS, Layout, common, squad, table
 from envs.datasets.mapping import FieldMap
 from envs.datasets.passages import PASSAGE_COLUMNS, is_passage
 from envs.datasets.sources import DataFiles
 
-COLUMNS = frozenset({*common.IDS, *common.QUESTIONS, *common.ANSWERS, *PASSAGE_COLUMNS, "prompt", "reward_model"})
+COLUMNS = frozenset({*ID_COLUMNS, *common.QUESTIONS, *common.ANSWERS, *PASSAGE_COLUMNS, "prompt", "reward_model"})
 
 
 def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:

@@ -25,7 +25,7 @@ class SelfTraining(ModelStage):
     name = "star"
     role = "planner"  # It writes models/planner,
     replaces = ("rl",)  # which RL would have written.
-    reads = ("planner", "environment", "seed", "warm_start", "executor")
+    reads = ("planner", "planner_engine", "environment", "seed", "warm_start", "executor")
 
     def run(self, run: Run) -> dict[str, Any]:
         def best_plans(start: int, batch: Sequence[Example]) -> Iterator[dict[str, Any]]:
@@ -43,7 +43,5 @@ class SelfTraining(ModelStage):
         lines, kept = resumable_batches(folder, "sampling", examples, 32, best_plans, ("plan", "have a plan"))
         solved = [replace(e, plan=Plan(line["plan"])) for e, line in zip(examples, lines, strict=True) if line["plan"]]
         start = str(run.resources.trained("warm_start"))
-        train, val = (plan_demonstrations(run, start, split) for split in (solved, run.data.val))
-        return {"questions": len(examples), "solved": kept} | fine_tune(
-            run, self.name, start, self.role, train, val, self.sft
-        )
+        summary = fine_tune(run, self.name, start, self.role, plan_demonstrations(run, start, solved), [], self.sft)
+        return {"questions": len(examples), "solved": kept} | summary

@@ -69,7 +69,7 @@ def test_cfg_shows_only_what_the_run_uses(capsys):
 
 @pytest.mark.parametrize("option", sorted(path.stem for path in (CONF / "data").glob("*.yaml")))
 def test_choosing_data_changes_no_training_setting(option):
-    chosen, files = (compose([f"data={name}"]) | {"data": None} for name in (option, "files"))
+    chosen, files = (compose([f"data={name}"]) | {"data": None, "name": None} for name in (option, "files"))
     assert dict(flatten(chosen)) == dict(flatten(files))
 
 

@@ -14,7 +14,7 @@ from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 
 PROMPTS = [f"Split this question into steps: {question}" for question in ("Who?", "Who wrote the long book?", "When?")]
-TEMPERATURE = 0.05  # So cold that a random model's samples share prefixes, and some are identical.
+TEMPERATURE = 0.05  # So cold that a random model's samples share prefixes.
 
 
 def gain(advantages):
@@ -50,12 +50,12 @@ def relative_error(model, loss, monkeypatch):
     with update.sampling():
         groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
     turns, draw = [reply.turn for group in groups for reply in group], torch.Generator().manual_seed(0)
+    turns += turns[:4]  # Copies, which get other advantages.
     advantages = [(torch.randn(len(t.ids), generator=draw) * (i % 3 > 0)).tolist() for i, t in enumerate(turns)]
     monkeypatch.setattr(Optimizer, "apply", lambda *_: found.append(flat_gradient(model.network)) or {})
     metrics = update(turns, advantages, 1)
 
     assert packs(model) and (metrics["replayed_tokens"] > 0) != model.encoder_decoder
-    assert len({(turn.prompt_ids, turn.ids) for turn in turns}) < len(turns)
     expected = plain_gradient(plain, turns, advantages)
     return (found[0] - expected).norm() / expected.norm()
 

@@ -3,8 +3,8 @@
 `containers` tells a file's format from its content, and hands it to the reader for JSON, parquet, CSV or xlsx.
 """
 
-from apex.io.reading.containers import read_by_id, read_records
+from apex.io.reading.containers import ID_COLUMNS, read_by_id, read_records
 from apex.io.reading.record import Formatted, Record, tidy
 from apex.io.reading.text import check_encoding, read_text
 
-__all__ = ["Formatted", "Record", "check_encoding", "read_by_id", "read_records", "read_text", "tidy"]
+__all__ = ["ID_COLUMNS", "Formatted", "Record", "check_encoding", "read_by_id", "read_records", "read_text", "tidy"]

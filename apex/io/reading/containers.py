@@ -25,7 +25,8 @@ _REFUSED = {
     rb"(?i)\s*<(!doctype )?html": "a web page; download the file itself",
     rb"(```|//).*\s+[\[{]": "JSON under a comment or a Markdown fence; remove that line",
 }
-_IDS = ("id", "_id", "qid", "question_id", "questionid", "uid")
+ID_COLUMNS = ("_id", "id", "qid", "question_id", "questionid", "uid")
+"""The names of a record's id. The first that it has counts, in gold files and in predictions alike."""
 _JSON = re.compile(r"[\s\ufeff]*(\{|\[\s*([\[{\]\"]|$))")
 
 
@@ -52,8 +53,8 @@ def read_records(path: Path, columns: Set[str], encoding: str | None = None) -> 
 def read_by_id(path: Path, columns: Set[str], encoding: str | None = None) -> Iterator[tuple[str, Record]]:
     """Yield each record of a file of answers or plans with its id. An id that comes twice is refused."""
     places: dict[str, str] = {}
-    for record in read_records(path, {*_IDS, *columns}, encoding):
-        key = record.identifier(record.first(*_IDS))
+    for record in read_records(path, {*ID_COLUMNS, *columns}, encoding):
+        key = record.identifier(record.first(*ID_COLUMNS))
         require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
         places[key] = record.place
         yield key, record

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,7 @@ class SemanticCache:
     nearest: PositiveInt
     threshold: Probability
     max_wrong: Probability | None
+    _loaded: dict[Path, Decider] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def check(self, resources: RunResources) -> None:
         """Refuse a run that neither has a decision model nor trains one."""
@@ -68,8 +69,9 @@ class SemanticCache:
         return model_folder(self.decider, "decider") if self.decider else resources.models.model("decider")
 
     def _match(self, resources: RunResources, threshold: float) -> "SemanticMatch":
-        judge = Decider.load(resources.scoring_engine(folder := self._judge(resources)), folder)
-        return SemanticMatch(self.encoder, judge, self.nearest, threshold)
+        if (folder := self._judge(resources)) not in self._loaded:
+            self._loaded[folder] = Decider.load(resources.scoring_engine(folder), folder)
+        return SemanticMatch(self.encoder, self._loaded[folder], self.nearest, threshold)
 
     def _stored(self, resources: RunResources, scope: str) -> dict[str, Any] | None:
         path = resources.models.path / _CALIBRATION

@@ -7,6 +7,7 @@ from typing import Any
 
 from apex.agents.plan_format import PlanFormat
 from apex.core import Example, Plan
+from apex.core.errors import require
 from apex.core.plan import fill
 from apex.methods.replan.agent import render_failure
 from apex.models.text import TextCodec
@@ -27,6 +28,11 @@ class ReplannerSft(ModelStage):
 
     name = "replanner"
     reads = ("replanner", "planner", "seed", EARLIER_STAGES)
+
+    def check(self, run: Run) -> None:
+        agent = run.config.method.agent
+        asks_otherwise = agent["_target_"] == "apex.methods.replan.Replan" and agent["prompt"] != self.prompt
+        require(not asks_otherwise, "replanner.prompt is not the prompt that it answers to; set method.agent.prompt")
 
     def run(self, run: Run) -> dict[str, Any]:
         start = str(run.resources.trained("planner"))

@@ -34,7 +34,7 @@ class ControllerPpo(ModelStage):
 
     name = "controller"
     reads = ("controller", "executor", "engine", "seed")
-    before = ("baselines",)
+    before = ("baselines", "evaluate")
 
     def check(self, run: Run) -> None:
         if self.name in run.pending:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from apex.core import Example, Passage, exact_match
 from apex.core.scoring import normalize
-from apex.io.reading import Formatted, Record
+from apex.io.reading import ID_COLUMNS, Formatted, Record
 from envs.datasets.layouts.typed_lists import split_names
 
-IDS = ("_id", "id", "qid", "question_id", "uid")
 QUESTIONS = ("question", "questions", "query", "question_text")
 ANSWERS = ("answer", "answers", "golden_answers", "gold_answer", "gold_answers", "ground_truth")
 ALIASES = ("answer_aliases", "aliases", "alias")
@@ -23,7 +22,7 @@ def has_table_labels(record: Record) -> bool:
 
 def identifier(record: Record, otherwise: str) -> str:
     """Return the record's id, or `otherwise` if it has none."""
-    key = record.first(*IDS)
+    key = record.first(*ID_COLUMNS)
     return record.identifier(key) if key in record else otherwise
 
 

@@ -10,5 +10,6 @@ star:
   sft:
     epochs: 2
     share: 0.25
+    batch_size: 8
     decay: true
     optimizer: {learning_rate: 2.0e-4}
