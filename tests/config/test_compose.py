@@ -41,19 +41,27 @@ def nodes(key, value):
             yield from nodes(name, inner)
 
 
+@pytest.fixture(scope="module")
+def built():
+    """The nodes that an earlier option has had too, and that need not be built again."""
+    return []
+
+
 @pytest.mark.parametrize("option", OPTIONS)
-def test_every_option_composes_and_every_target_builds(option, tmp_path):
-    values = compose([option, *(stored_prm(tmp_path) if option == "reward=process" else REQUIRED.get(option, ()))])
+def test_every_option_composes_and_every_target_builds(option, built, tmp_path):
+    required = stored_prm(tmp_path) if option == "reward=process" else REQUIRED.get(option, ())
+    values = compose(["budget=demo", option, *required])
     validate(values)
     found = list(nodes("", values))
     assert len(found) > 10
-    for key, spec in found:
+    for key, spec in (node for node in found if node not in built):
         if key in ("advantage", "loss"):
             assert callable(factory(key, spec, positional=1).bound())
             continue
         given = tuple(name for name in GIVEN.get(key, ()) if name not in spec and "sft" not in spec)
         made = factory(str(key), spec, given)
         assert given or made() is not None  # Those that need a model are built by the whole runs.
+    built.extend(node for node in found if node not in built)
 
 
 def test_the_single_shot_baseline_reads_as_much_as_a_step_can_also_in_a_later_eval():

@@ -77,7 +77,7 @@ def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
     for terms, expected in (([Structure(), Answer()], 1), ([Answer()], 4)):
         scheme = Scheme({type(term).__name__: Weighted(term) for term in terms})
         collector = Collector(planner, Problem(examples, (), scheme), settings)
-        assert sum(map(scheme.executes, collector._ration(examples))) == expected
+        assert sum(map(scheme.executes, collector._limit_execution(examples))) == expected
 
 
 @pytest.mark.parametrize("name", ["dr_grpo", "rloo", "dapo", "gspo"])
