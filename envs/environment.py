@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from apex.core import Action, Cost, Reply, State, Task
+from apex.core.batch_cache import BatchCache
 from apex.core.episode import rounds_from
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.memo import Memo
 from apex.core.solving import Job, transition
 from envs.pool import Pool
 
@@ -25,7 +25,7 @@ class SearchEnvironment:
         """Batches are cut here and not in the pool, so results do not depend on the number of workers."""
         require(batch_size > 0 and remember >= 0, "batch_size must be above 0, and remember 0 or more")
         self._pool, self._batch_size = pool, batch_size
-        self._memo: Memo[str, Reply] = Memo(remember)
+        self._memo: BatchCache[str, Reply] = BatchCache(remember)
 
     def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]:
         return transition(states, actions, self._run)

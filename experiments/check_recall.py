@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from apex.config.compose import compose
 from apex.config.targets import factory
 from apex.core import Corpus, Retriever
+from apex.core.batch_cache import BatchCache
 from apex.core.hashing import digest
-from apex.core.memo import Memo
 from apex.io.corpus import StoredCorpus
 from apex.io.storage import write_json
 from apex.models import DualEncoder
@@ -40,7 +40,7 @@ _RETRIEVERS = {
     "hybrid": ["retriever=hybrid", "retriever.parts.dense.encoder._target_=__main__.Encoder"],
 }
 _DEPTHS = (2, 5, 10)
-_VECTORS: Memo[str, NDArray[np.float32]] = Memo(1_000_000)
+_VECTORS: BatchCache[str, NDArray[np.float32]] = BatchCache(1_000_000)
 
 
 class Encoder(DualEncoder):

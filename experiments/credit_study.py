@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 
 import pool_seeds
 from apex.analysis import exports
-from apex.analysis.comparison import Arms, Finished
+from apex.analysis.comparison import Arms, FinishedRun
 from apex.analysis.tables import Table, percent
 from apex.config.targets import factory
 from apex.core import InputError, Plan
@@ -76,7 +76,7 @@ def inversions(rollouts: Sequence[Mapping[str, Any]], gold: GoldPlans, size: int
     return counts
 
 
-def with_inversions(folder: RunFolder, run: Finished) -> Finished:
+def with_inversions(folder: RunFolder, run: FinishedRun) -> FinishedRun:
     config = folder.config()
     gold = GoldPlans({example.id: example.plan for example in factory("data", config["data"])().load().train})
 
@@ -87,7 +87,7 @@ def with_inversions(folder: RunFolder, run: Finished) -> Finished:
     return replace(run, metrics=[{**line, **(counted(line["step"]) if line["step"] else {})} for line in lines])
 
 
-def _share(runs: Sequence[Finished], key: str, first: int = 1, last: int | None = None) -> float | None:
+def _share(runs: Sequence[FinishedRun], key: str, first: int = 1, last: int | None = None) -> float | None:
     lines = [line for run in runs for line in run.metrics if first <= line["step"] <= (last or line["step"])]
     pairs = sum(line["twins" if key == "parted" else "pairs"] for line in lines)
     return sum(line[key] for line in lines) / pairs if pairs else None

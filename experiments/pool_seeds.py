@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from apex.analysis import exports
-from apex.analysis.comparison import Finished, compare
+from apex.analysis.comparison import FinishedRun, compare
 from apex.analysis.metrics import metric_names
 from apex.analysis.predictions import Prediction
 from apex.analysis.tables import comparison_tables
@@ -34,7 +34,9 @@ FORMAT = 1
 
 
 def keep(
-    comparison: ComparisonFolder, results: Path, amend: Callable[[RunFolder, Finished], Finished] = lambda _, run: run
+    comparison: ComparisonFolder,
+    results: Path,
+    amend: Callable[[RunFolder, FinishedRun], FinishedRun] = lambda _, run: run,
 ) -> None:
     """`amend` may add to a run's metrics."""
     seeds: dict[int, dict[str, Any]] = defaultdict(dict)
@@ -55,11 +57,11 @@ def keep(
             temporary.write_bytes(lzma.compress(json.dumps({"format": FORMAT, "arms": arms}).encode()))
 
 
-def pooled(results: Path) -> dict[str, list[Finished]]:
-    arms: dict[str, list[Finished]] = defaultdict(list)
+def pooled(results: Path) -> dict[str, list[FinishedRun]]:
+    arms: dict[str, list[FinishedRun]] = defaultdict(list)
     for path in sorted(results.glob("seed-*.json.xz")):
         for arm, run in _read(path).items():
-            arms[arm].append(Finished(**({"planner_stages": PLANNER_STAGES} | run)))
+            arms[arm].append(FinishedRun(**({"planner_stages": PLANNER_STAGES} | run)))
     require(arms, f"{results}: has no seed yet; give the `out` of an `apex compare` too")
     return arms
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from apex.core import Engine, Episode, Example, InputError, Need, Sampling, strict_match
+from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
-from apex.core.memo import Memo
 from apex.core.scoring import normalize
 
 
@@ -21,7 +21,7 @@ class Judge:
             raise InputError("prompt may use only {question}, {answer} and {gold}") from error
         require("{answer}" in prompt and "{gold}" in prompt, "prompt must contain {answer} and {gold}")
         self._engine, self._prompt, self._sampling = engine, prompt, Sampling(max_new_tokens)
-        self._verdicts: Memo[str, float] = Memo(100_000)
+        self._verdicts: BatchCache[str, float] = BatchCache(100_000)
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         """Return 1 or 0 for each episode. An exact match and an empty answer are not sent to the model."""

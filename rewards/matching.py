@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from apex.core import Encoder, Episode, Example, Plan
+from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
-from apex.core.memo import Memo
 from apex.core.plan import REFERENCE
 from rewards.graphs import common_subgraph
 
@@ -61,7 +61,7 @@ class Matcher(ABC):
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self._memo: Memo[Pair, Matching] = Memo(16384)
+        self._memo: BatchCache[Pair, Matching] = BatchCache(16384)
 
     def match(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[Matching | None]:
         """Return a matching for each episode, or None where the plan or the gold plan is missing."""

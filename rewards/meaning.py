@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from apex.core import Contradictions, Encoder, Plan
 from apex.core.errors import require
 from rewards.matching import Match, Matcher, Matching, Pair, assign
-from rewards.wording import SLIP, asks_agree, asks_no_more, masked, names_agree
+from rewards.wording import FAULT_FACTOR, asks_agree, asks_no_more, masked, names_agree
 
 Vector = NDArray[np.float64]
 _EMPTY_QUESTIONS = ("X", "What is X?", "Who is X?")
@@ -63,7 +63,7 @@ class MeaningMatcher(Matcher):
         def scored(i: int, j: int) -> Match:
             step, wanted = plan.steps[i], gold.steps[j]
             similarity = _unit((cosines[i][j] - self._off) / (self._on - self._off)) * names[i][j]
-            similarity *= 1 if links[i][j] else SLIP
+            similarity *= 1 if links[i][j] else FAULT_FACTOR
             fit = asks_agree(step, wanted) * asks_no_more(step, wanted)
             return Match(i, j, similarity * (fit * _narrowness(cosine(step, question), cosine(wanted, question))))
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from apex.core.names import NAME
 from apex.core.plan import REFERENCE
 
-SLIP = 0.3
+FAULT_FACTOR = 0.3
 """The factor for a step that has one clear fault."""
 _SPARE_WORDS = 3
 """How many more content words than its gold step a rewording may have."""
@@ -54,8 +54,8 @@ def names_agree(step: str, gold: str, question: str) -> float:
 
 @lru_cache(maxsize=65536)
 def asks_agree(step: str, gold: str) -> float:
-    """Return `SLIP` if one asks for a time, a name, a count or a reason, and the other for another of these; else 1."""
-    return SLIP if sum(any(map(start.match, (step, gold))) for start in _ASKS) > 1 else 1.0
+    """Return `FAULT_FACTOR` if the two ask for different kinds of answer (time, name, count, reason), and else 1."""
+    return FAULT_FACTOR if sum(any(map(start.match, (step, gold))) for start in _ASKS) > 1 else 1.0
 
 
 @lru_cache(maxsize=65536)
@@ -69,7 +69,7 @@ def asks_no_more(step: str, gold: str) -> float:
     attached = {word for found in _ATTACHED.findall(masked(step).casefold()) for word in found if word}
     hung_on = theirs <= ours and any((ours - theirs)[_stem(word)] for word in attached)
     second = len(_SECOND_QUESTION.findall(step)) > len(_SECOND_QUESTION.findall(gold))
-    return (SLIP if hung_on or second else 1.0) * 0.7 ** max(0, ours.total() - theirs.total() - _SPARE_WORDS)
+    return (FAULT_FACTOR if hung_on or second else 1.0) * 0.7 ** max(0, ours.total() - theirs.total() - _SPARE_WORDS)
 
 
 @lru_cache(maxsize=65536)

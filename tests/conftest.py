@@ -36,7 +36,15 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 FAMILIES = ("llama", "qwen2", "gpt2", "t5")
 APEX = str(Path(sys.executable).with_name("apex"))
-LONGEST = ("test_runs", "test_compare", "test_distributed", "test_new_data", "test_deployment", "test_faults")
+LONGEST = (
+    "test_runs",
+    "test_tutorials",
+    "test_compare",
+    "test_distributed",
+    "test_new_data",
+    "test_deployment",
+    "test_faults",
+)
 """These files come first, so that no worker is still busy with one when the others are done."""
 
 

@@ -19,7 +19,7 @@ class Chain:
     end: Literal["", "enough", "stuck"] = ""
     """Why it ended. This is empty while it goes on, and if it ran out of steps."""
 
-    def paying(self, cost: Cost, *turns: Turn) -> Self:
+    def with_cost(self, cost: Cost, *turns: Turn) -> Self:
         """Return the chain with this cost and these turns added."""
         return replace(self, state=replace(self.state, cost=self.state.cost + cost), turns=self.turns + turns)
 

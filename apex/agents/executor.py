@@ -63,7 +63,7 @@ class SearchExecutor:
         queries = [search.rounds[-1].query if search.rounds else search.task.text for search in searches]
         anew = [i for i, move in enumerate(moves) if move == Move.AGAIN and searches[i].rounds]
         for i, reply in zip(anew, self._ask([searches[i].rewrite_prompt(self._prompts) for i in anew]), strict=True):
-            searches[i] = searches[i].paying(reply.cost, *self._kept(reply))
+            searches[i] = searches[i].with_cost(reply.cost, *self._kept(reply))
             queries[i] = reply.text or searches[i].task.text
         widths = [settings.passages * (settings.wider if move == Move.WIDER else 1) for move in moves]
         searches = retrieve(searches, queries, retriever, widths, self._sieves)
@@ -73,7 +73,7 @@ class SearchExecutor:
         for i, search in enumerate(searches):
             reply = replies.get(i, _UNREAD)
             cost = reply.cost + Cost(cut_passages=prompts[i][1])
-            paid = search.paying(cost, *self._kept(reply)) if i in replies else search
+            paid = search.with_cost(cost, *self._kept(reply)) if i in replies else search
             kept = self._declines(reply.text) and not self._declines(search.answer)
             read.append((paid if kept else replace(paid, answer=reply.text), self._signals(search, reply)))
         return read

@@ -14,7 +14,7 @@ class PlanFormat:
     max_steps: int
 
     @classmethod
-    def suiting(cls, vocabulary: Vocabulary, max_steps: int) -> "PlanFormat":
+    def for_vocabulary(cls, vocabulary: Vocabulary, max_steps: int) -> "PlanFormat":
         """Return the format with a step per line or, for a tokenizer with no newline such as T5's, with bars."""
         return cls("\n" if vocabulary.can_write("a\nb") else " | ", max_steps)
 

@@ -31,7 +31,7 @@ class Planner:
     def __init__(self, engine: Engine, settings: PlannerSettings) -> None:
         self._engine, self._settings = engine, settings
         self.max_new_tokens = settings.max_new_tokens
-        self.format = PlanFormat.suiting(engine, settings.max_steps)
+        self.format = PlanFormat.for_vocabulary(engine, settings.max_steps)
 
     def prompt(self, question: str) -> str:
         """Return the prompt for a question."""

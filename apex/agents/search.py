@@ -52,7 +52,7 @@ class Search:
         """The passages of all rounds so far, in order."""
         return [passage for round_ in self.rounds for passage in round_.passages]
 
-    def paying(self, cost: Cost, *turns: Turn) -> "Search":
+    def with_cost(self, cost: Cost, *turns: Turn) -> "Search":
         """Return the search with this cost and these turns added."""
         return replace(self, cost=self.cost + cost, turns=self.turns + turns)
 
@@ -112,7 +112,7 @@ def retrieve(
             seen, found = {passage.id for passage in search.seen}, search.task.evidence or [h.passage for h in hits]
             fresh = tuple(passage for passage in found if passage.id not in seen)[:count]
             search = replace(
-                search.paying(cost + Cost(searches=1, sieve_calls=cost.calls)),
+                search.with_cost(cost + Cost(searches=1, sieve_calls=cost.calls)),
                 rounds=(*search.rounds, Round(query, fresh)),
             )
         advanced.append(search)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from apex.agents.chains import C, Chain
 from apex.agents.choosing import YES, log_odds
-from apex.agents.grouped import Grouped
+from apex.agents.dedup_engine import DedupEngine
 from apex.agents.prompts import check_template, render_facts, render_passages
 from apex.core import Ask, Completion, Cost, Passage, Sampling, ScoringEngine, State, StepOptions, Vocabulary
 from apex.core.errors import require
@@ -91,7 +91,7 @@ class StepwisePlanner:
 
     def grouped(self) -> "StepwisePlanner":
         """Return a planner that reads a repeated prompt once, for batches in which many chains are the same."""
-        return StepwisePlanner(Grouped(self._engine), self.settings)
+        return StepwisePlanner(DedupEngine(self._engine), self.settings)
 
     def propose(
         self,
@@ -117,13 +117,13 @@ class StepwisePlanner:
     def stops(self, chains: Sequence[Chain], bias: float = 0.0) -> list[tuple[Chain, bool]]:
         """Return each chain, and whether yes is the likelier reply to `stop` once `bias` is added to its logit."""
         judged = log_odds(self._engine, self._render(self._prompts.stop, chains))
-        return [(chain.paying(cost), odds + bias > 0) for chain, (odds, cost) in zip(chains, judged, strict=True)]
+        return [(chain.with_cost(cost), odds + bias > 0) for chain, (odds, cost) in zip(chains, judged, strict=True)]
 
     def draw_stops(self, chains: Sequence[Chain], seeds: Iterator[int], temperature: float) -> list[tuple[Chain, bool]]:
         """Sample whether each chain stops, as a one-token turn that RL can train. The first token of yes counts."""
         replies = self._generate(self._render(self._prompts.stop, chains), Sampling(1, temperature, seed=next(seeds)))
         return [
-            (chain.paying(reply.cost, reply.turn), bool(reply.text) and YES.startswith(reply.text.casefold()))
+            (chain.with_cost(reply.cost, reply.turn), bool(reply.text) and YES.startswith(reply.text.casefold()))
             for chain, reply in zip(chains, replies, strict=True)
         ]
 
@@ -142,7 +142,7 @@ class StepwisePlanner:
         prompts = self.settings.answer_prompts([chain.state for chain in chains], passages, self._engine)
         replies = self._generate([prompt for prompt, _ in prompts], Sampling(self.settings.max_new_tokens))
         return [
-            (chain.paying(reply.cost + Cost(cut_passages=cuts)), reply.text)
+            (chain.with_cost(reply.cost + Cost(cut_passages=cuts)), reply.text)
             for chain, (_, cuts), reply in zip(chains, prompts, replies, strict=True)
         ]
 
@@ -150,7 +150,7 @@ class StepwisePlanner:
         sampling = Sampling(self.settings.max_new_tokens, temperature, seed=next(seeds))
         replies = self._generate(self._render(self._prompts.next, chains), sampling)
         return [
-            (chain.paying(r.cost, r.turn), " ".join(r.text.split()) if r.finished and question_key(r.text) else "")
+            (chain.with_cost(r.cost, r.turn), " ".join(r.text.split()) if r.finished and question_key(r.text) else "")
             for chain, r in zip(chains, replies, strict=True)
         ]
 

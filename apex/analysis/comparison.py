@@ -19,7 +19,7 @@ _REFERENCES = ("warm_start", "gold_plan")
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedRun:
     """The predictions and metrics of a finished run."""
 
     name: str
@@ -35,7 +35,7 @@ class Finished:
     """The stages that may have trained its planner after the warm start."""
 
 
-Arms = Mapping[str, Sequence[Finished]]
+Arms = Mapping[str, Sequence[FinishedRun]]
 
 
 def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def table_rows(arms: Arms, eval_set: str) -> dict[str, Seeded]:
     return rows
 
 
-def _seeded(runs: Sequence[Finished], eval_set: str, row: str) -> Seeded:
+def _seeded(runs: Sequence[FinishedRun], eval_set: str, row: str) -> Seeded:
     return {run.seed: run.sets[eval_set][row] for run in runs} if all(row in r.sets[eval_set] for r in runs) else {}
 
 
@@ -86,8 +86,8 @@ def _answers(lines: Sequence[Prediction]) -> dict[str, Any]:
     return {line["id"]: (line["answer"], line["plan"]) for line in lines}
 
 
-def _require_same_questions(first: Finished, second: Finished) -> None:
-    def asked(run: Finished) -> set[tuple[str, ...]]:
+def _require_same_questions(first: FinishedRun, second: FinishedRun) -> None:
+    def asked(run: FinishedRun) -> set[tuple[str, ...]]:
         lines = ((name, line) for name, rows in run.sets.items() for line in rows[run.method])
         return {(name, line["id"], line["question"], *line["gold"]) for name, line in lines}
 
@@ -144,7 +144,7 @@ def _bounded(interval: Sequence[float], values: np.ndarray, least: float) -> lis
     return [max(interval[0], float(min(least, values.min()))), min(interval[1], float(max(1, values.max())))]
 
 
-def _training_seconds(run: Finished) -> float:
+def _training_seconds(run: FinishedRun) -> float:
     """Return the planner's training time after its warm start, as median step times steps, which pauses do not move."""
     seconds = [line["seconds"] for line in run.metrics if line["stage"] in run.planner_stages and line["step"]]
     return float(median(seconds) * len(seconds)) if seconds else 0.0

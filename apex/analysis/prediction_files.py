@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from apex.core import Episode, Example, InputError, Passage, Plan, Round, StepResult, exact_match
-from apex.io.reading import Record, read_by_id, tidy
+from apex.io.reading import Record, normalize_key, read_by_id
 
 log = logging.getLogger(__name__)
 _PREDICTED = (
@@ -31,9 +31,9 @@ def read_predictions(
     with_steps: bool = False,
 ) -> dict[str, Episode]:
     """Return the predictions by id. They are in `column`, or else in the field that the file's names point to."""
-    named = {tidy(column)} if column else set()
+    named = {normalize_key(column)} if column else set()
     records = dict(read_by_id(path, {"answer", "plan", *_PREDICTED, *_GENERATED, *named}, encoding))
-    column = tidy(column) if column else _prediction_column(records, examples)
+    column = normalize_key(column) if column else _prediction_column(records, examples)
     planned = any("predicted_plan" in record.fields for record in records.values())
     episodes = {}
     for key, record in records.items():

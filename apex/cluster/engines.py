@@ -10,7 +10,7 @@ from transformers import AutoConfig
 
 from apex.config.targets import Factory, Spec, factory
 from apex.core import Completion, Engine, InputError, Sampling, Vocabulary
-from apex.core.protocols import check_part
+from apex.core.protocols import run_check
 from apex.core.worker_spec import RESTARTING, WorkerSpec
 from apex.models import LanguageModel
 from apex.models.language_model import Precision
@@ -54,7 +54,7 @@ class EngineMaker:
     def check(self, folder: str, lora_rank: int = 0) -> None:
         """Let the engine refuse a bad setup, unless building it would load a model."""
         if not self.wraps_a_model:
-            check_part(self(folder, lora_rank))
+            run_check(self(folder, lora_rank))
 
     def __call__(self, folder: str, lora_rank: int = 0) -> Engine:
         model = LanguageModel.load(folder, self.device, True, self.precision) if self.wraps_a_model else None

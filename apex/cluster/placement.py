@@ -95,12 +95,12 @@ class Cluster:
             self._held.close()
             require(
                 (left := self.available()) < count,
-                f"{request.arithmetic(kind)}, and after {seconds:g} s other jobs still leave "
+                f"{request.describe(kind)}, and after {seconds:g} s other jobs still leave "
                 f"{ray.available_resources().get(kind, 0):g} of {left} free; raise runtime.wait_seconds, or try later",
             )
             request = self.request = request.within(left)
             request.check(left, kind)
-            log.warning("going on with fewer workers: %s", request.arithmetic(kind))
+            log.warning("going on with fewer workers: %s", request.describe(kind))
 
     def _place(self, group: Any, request: ResourceRequest) -> Placement:
         import ray

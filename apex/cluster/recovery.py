@@ -21,7 +21,7 @@ class Workers(Protocol):
         """Free the engine that is open."""
 
 
-def surviving(workers: Workers, allowed: int, stage: str, work: Callable[[], T]) -> T:
+def with_restarts(workers: Workers, allowed: int, stage: str, work: Callable[[], T]) -> T:
     """Do a stage's work, and begin it again, which resumes it, if a worker or a node is lost."""
     restarts = allowed
     while True:

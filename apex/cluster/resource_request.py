@@ -59,10 +59,10 @@ class ResourceRequest:
         each = f", so {runs} runs at once need {runs * self.least}" if runs > 1 else ""
         require(
             runs * self.least <= available,
-            f"{self.arithmetic(kind)}{each}, and Ray has {available}; lower {'--jobs' if each else keys}",
+            f"{self.describe(kind)}{each}, and Ray has {available}; lower {'--jobs' if each else keys}",
         )
 
-    def arithmetic(self, kind: str) -> str:
+    def describe(self, kind: str) -> str:
         """Say in words how many devices the run needs, and why."""
         trainers, engines = f"{self.trainers} for training", f"{self.engines} for engines"
         if self.apart:

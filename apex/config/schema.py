@@ -20,7 +20,7 @@ from apex.config.targets import explained
 from apex.core.errors import require
 from apex.models.language_model import Precision
 from apex.training import GrpoSettings, SftSettings
-from apex.training.stepwise_examples import Lesson
+from apex.training.stepwise_examples import ExampleKind
 
 Node = dict[str, Any]
 """A config node with a `_target_`, whose signature says which keys the node takes."""
@@ -53,7 +53,7 @@ class ExecutorConfig(ExecutorSettings):
 class StepwiseConfig(StepwiseSettings):
     """The `stepwise` section: a stepwise planner's settings, and the kinds of SFT example that it learns from."""
 
-    lessons: Annotated[list[Lesson], Field(min_length=1)]
+    lessons: Annotated[list[ExampleKind], Field(min_length=1)]
     setbacks: Share
 
 

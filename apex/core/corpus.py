@@ -31,7 +31,7 @@ class Corpus(Protocol):
         """Return the passages that have the same `id`, `text` or `title` as this one."""
 
 
-class Extended:
+class ExtendedPassages:
     """A collection that yields `passages`, and then those of `more` that have a new title or text."""
 
     def __init__(self, passages: Passages, more: Iterable[Passage]) -> None:

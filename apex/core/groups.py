@@ -67,7 +67,7 @@ def group_numbers(examples: Sequence[Example]) -> list[int]:
     return [numbers[position] for position in range(len(examples))]
 
 
-def cut_val(examples: Sequence[Example], size: int, seed: int) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
+def split_val(examples: Sequence[Example], size: int, seed: int) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
     """Split into train and val with no shared step. No group may fill over a tenth of val, so val may fall short."""
     groups, chosen = question_groups(examples), set[int]()
     for position in np.random.default_rng(derive_seed(seed, "val")).permutation(len(groups)):

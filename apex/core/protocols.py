@@ -37,7 +37,7 @@ class Retriever(Protocol):
         """Return at most `k` hits per query, best first. A failure must raise, and not return an empty list."""
 
 
-def check_part(part: object) -> None:
+def run_check(part: object) -> None:
     """Call the `check()` of a retriever or an engine, if it has one."""
     if hasattr(part, "check"):
         part.check()

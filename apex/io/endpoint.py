@@ -24,7 +24,7 @@ _LIBRARY_LOGS = ("httpx", "httpcore.http11")
 
 
 @dataclass(frozen=True)
-class Patience:
+class RetryPolicy:
     """The timeout and the retry policy for requests to a server."""
 
     timeout: float
@@ -62,7 +62,7 @@ class Endpoint:
         url: str,
         path: str,
         variable: str,
-        patience: Patience,
+        patience: RetryPolicy,
         smaller: str,
         hidden: Iterable[str] = (),
     ) -> None:

@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
+from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
-from apex.core.memo import Memo
 from apex.models.batching import length_batches
 from apex.models.loading import check_weights, load_network, pick_device, pretrained, read_config
 
@@ -75,7 +75,7 @@ class SentenceEncoder:
     ) -> None:
         self._network = _Network(AutoModel, model, device, 128, torch.float64 if exact else torch.float32)
         self._prefix = prefix
-        self._memo: Memo[str, NDArray[np.float32]] = Memo(remember)
+        self._memo: BatchCache[str, NDArray[np.float32]] = BatchCache(remember)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return np.array(self._memo.fetch(texts, self._compute), dtype=np.float32)
@@ -137,7 +137,7 @@ class CrossEncoder:
         require(remember >= 0, "remember must be 0 or more")
         dtype = getattr(torch, precision)
         self._network = _Network(AutoModelForSequenceClassification, model, device, max_tokens, dtype)
-        self._memo: Memo[tuple[str, str], float] = Memo(remember)
+        self._memo: BatchCache[tuple[str, str], float] = BatchCache(remember)
         self._rows = 1 if remember else 0
 
     def score(self, queries: Sequence[str], passages: Sequence[str]) -> list[float]:
@@ -162,7 +162,7 @@ class NliModel:
         labels = {label.lower(): number for number, label in self._network.config.id2label.items()}
         require("contradiction" in labels, f"{model} has no label `contradiction`; give a model trained on NLI")
         self._label = labels["contradiction"]
-        self._memo: Memo[tuple[str, str], float] = Memo(remember)
+        self._memo: BatchCache[tuple[str, str], float] = BatchCache(remember)
 
     def contradictions(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         return self._memo.fetch(pairs, self._compute)

@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from apex.core import Completion, InputError, Sampling, Turn
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.io.endpoint import Endpoint, Patience
+from apex.io.endpoint import Endpoint, RetryPolicy
 from apex.io.masking import strings_in
 from apex.models.chat_reply import ChatReply, parse_reply
 
@@ -32,13 +32,13 @@ class HttpEngine:
         key_variable: str = "APEX_ENGINE_KEY",
         request: dict[str, Any] | None = None,
     ) -> None:
-        """`request` adds fields to every request, and takes out those that it sets to None. See `Patience`."""
+        """`request` adds fields to every request, and takes out those that it sets to None. See `RetryPolicy`."""
         # A run's config may be someone else's, and must not be able to send just any of your secrets to its url.
         require(key_variable.startswith("APEX_"), "key_variable names an environment variable; begin it with APEX_")
         base, mark, query = url.partition("?")
         base = base.rstrip("/").removesuffix(_ROUTE)
         full = base + ("" if base.count("/") > 2 else "/v1") + _ROUTE + mark + query
-        patience, hidden = Patience(timeout, retries, backoff), strings_in(request)
+        patience, hidden = RetryPolicy(timeout, retries, backoff), strings_in(request)
         self._server = Endpoint("model server", full, "/v1", key_variable, patience, "shorten the prompts", hidden)
         self._model, self._concurrency, self._request = model, concurrency, request or {}
 

@@ -42,7 +42,7 @@ class LanguageModel:
     def __init__(self, network: Any, tokenizer: Any, bfloat16: bool = False) -> None:
         self.network = network.eval()
         self.encoder_decoder = bool(network.config.is_encoder_decoder)
-        self.codec = TextCodec.suiting(tokenizer, network.generation_config, self.encoder_decoder)
+        self.codec = TextCodec.for_tokenizer(tokenizer, network.generation_config, self.encoder_decoder)
         self.accepts = frozenset(inspect.signature(network.forward).parameters)
         self._bfloat16 = bfloat16
         self._adapters: Any = None

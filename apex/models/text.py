@@ -7,8 +7,8 @@ from typing import Any
 from transformers import AutoTokenizer, GenerationConfig
 
 from apex.core import Completion, InputError, Turn
+from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
-from apex.core.memo import Memo
 from apex.models.loading import pretrained, read_config
 
 _SLOT = "\ue000"
@@ -22,11 +22,11 @@ class TextCodec:
         self.tokenizer = tokenizer
         self.stop_ids = tuple(stop_ids)
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id} | set(stop_ids)
-        self._forms: Memo[str, str] = Memo(65536)
+        self._forms: BatchCache[str, str] = BatchCache(65536)
         self._before, self._after = self._frame(encoder_decoder)
 
     @classmethod
-    def suiting(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
+    def for_tokenizer(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
         """Build a codec that stops at the end-of-sequence tokens of the tokenizer and the generation config."""
         stops = generation_config.eos_token_id
         stop_ids = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
@@ -42,7 +42,7 @@ class TextCodec:
             generation = pretrained(GenerationConfig, name)
         except InputError:
             generation = GenerationConfig.from_model_config(config)
-        return cls.suiting(pretrained(AutoTokenizer, name), generation, bool(config.is_encoder_decoder))
+        return cls.for_tokenizer(pretrained(AutoTokenizer, name), generation, bool(config.is_encoder_decoder))
 
     def completion(self, turn: Turn) -> Completion:
         """Decode a sampled turn. It is finished if it ends in a stop token."""

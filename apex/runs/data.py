@@ -12,7 +12,7 @@ from apex.core import Example, Passage, Splits
 from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
-from apex.core.groups import cut_val, step_keys
+from apex.core.groups import split_val, step_keys
 from apex.core.hashing import digest
 
 
@@ -33,7 +33,7 @@ def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passa
         check_length(example.question, f"data: the question {example.id[:60]!r}")
     train, val = splits.train, splits.val
     if not val and (size := min(max_val, int(val_share * len(train)))):
-        train, val = cut_val(train, size, seed)
+        train, val = split_val(train, size, seed)
     everything = [*train, *val, *(example for examples in splits.evals.values() for example in examples)]
     unseen = own_passages and splits.pooled
     finder = None if unseen else EvidenceFinder(splits.corpus, everything, splits.pooled)

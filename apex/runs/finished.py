@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apex.analysis.comparison import Finished
+from apex.analysis.comparison import FinishedRun
 from apex.analysis.predictions import FIELDS, Prediction
 from apex.config.migrations import PLANNER_STAGES
 from apex.core.errors import require
@@ -20,7 +20,7 @@ def read_results(folder: RunFolder) -> dict[str, Any]:
     return read_versioned(folder.results, FORMAT)
 
 
-def read_finished(folder: RunFolder) -> Finished:
+def read_finished(folder: RunFolder) -> FinishedRun:
     """Return a finished run's predictions and metrics."""
     results = read_results(folder)
     sets = {
@@ -29,7 +29,7 @@ def read_finished(folder: RunFolder) -> Finished:
     }
     overlap = {name: found.get("overlap", 0) for name, found in results["sets"].items()}
     stages = (results["planner_stage"],) if "planner_stage" in results else PLANNER_STAGES
-    return Finished(
+    return FinishedRun(
         str(folder.path), folder.config()["seed"], results["method"], sets, folder.read_metrics(), overlap, stages
     )
 

@@ -12,7 +12,7 @@ from apex.config.trust import TRUST, amend_stored
 from apex.core import Corpus, DataFile, Retriever
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.core.protocols import check_part
+from apex.core.protocols import run_check
 from apex.io.corpus import StoredCorpus
 from apex.io.storage import is_record, link, read_versioned, remove, write_json
 from apex.runs.data import file_reader
@@ -42,7 +42,7 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
     out, retriever = Path(values["out"]).expanduser().absolute(), factory("retriever", values["retriever"])()
     own = getattr(retriever, "own_passages", False)
     require(not own, "this retriever has its index already; give it to `apex train` or `apex serve` as it is")
-    check_part(retriever)
+    run_check(retriever)
     found: DataFile = file_reader(values).read_corpus(source)
     encoding = values["data"].get("encoding")
     read = digest([found.sha256, values["data"].get("corpus_fields"), *([encoding] if encoding else [])], 64)
@@ -75,7 +75,7 @@ def open_index(folder: Path, overrides: Sequence[str] = (), config_dir: Path | N
     stored = run.config() if run.exists else read_versioned(run.path / _RECORD, FORMAT)
     values = amend_stored({"retriever": stored.get("retriever")}, run.path, overrides, config_dir)
     retriever: Retriever = factory("retriever", values["retriever"] or {})()
-    check_part(retriever)
+    run_check(retriever)
     retriever.open(StoredCorpus(run.corpus), run.index)
     return retriever
 

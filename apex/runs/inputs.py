@@ -9,13 +9,13 @@ from apex.core import Source
 from apex.io.storage import file_sha256, model_folder
 from apex.models.adapters import find_adapter
 from apex.runs.folder import RunFolder
-from apex.runs.recipe import Listed
+from apex.runs.recipe import StageEntry
 
 _Start = tuple[str, str, str]
 """The config section that names a model, the model's role, and its name."""
 
 
-def starting_models(config: Config, stages: Sequence[Listed]) -> list[_Start]:
+def starting_models(config: Config, stages: Sequence[StageEntry]) -> list[_Start]:
     """Return the models that a run starts from: the planner's, the executor's, and any stage's `model`."""
     own = [(e.section, e.stage.name, name) for e in stages if isinstance(name := getattr(e.stage, "model", None), str)]
     return [("planner", "planner", config.planner.model), ("executor", "executor", config.executor.model), *own]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from apex import __version__
-from apex.cluster.recovery import surviving
+from apex.cluster.recovery import with_restarts
 from apex.config.compose import Values
 from apex.config.schema import validate
 from apex.config.targets import factory, plugin_hashes
@@ -23,7 +23,7 @@ from apex.io.storage import explaining_a_full_disk, remove, write_json
 from apex.models.loading import free_memory
 from apex.runs import data, inputs
 from apex.runs.folder import FORMAT, RunFolder, default_folder, precision
-from apex.runs.recipe import Listed, list_stages
+from apex.runs.recipe import StageEntry, list_stages
 from apex.runs.resources import RunResources
 from apex.runs.sharing import SharedStages
 from apex.runs.stage import EARLIER_STAGES, Run, Stage
@@ -51,7 +51,12 @@ def open_training(values: Values) -> AbstractContextManager[Run]:
 
 @contextmanager
 def open_run(
-    values: Values, stages: Sequence[Listed], folder: RunFolder, splits: Splits, models: RunFolder, seen: frozenset[str]
+    values: Values,
+    stages: Sequence[StageEntry],
+    folder: RunFolder,
+    splits: Splits,
+    models: RunFolder,
+    seen: frozenset[str],
 ) -> Iterator[Run]:
     """Check a run, and refuse bad input. Nothing is written.
 
@@ -84,7 +89,7 @@ def open_run(
         yield run
 
 
-def _add(run: Run, entry: Listed) -> None:
+def _add(run: Run, entry: StageEntry) -> None:
     """Append a stage, and give it its key."""
     stage, earlier = entry.stage, _earlier(run, entry.stage)
     require(stage.name not in run.stages, f"two stages are named {stage.name}; rename one, or let it replace the other")
@@ -179,7 +184,7 @@ def _run_stage(run: Run, stage: Stage) -> None:
     entry |= {"done": False, "spliced": bool(before.get("spliced") or edited)}
     run.folder.record_stage(stage.name, entry)
     try:
-        summary = surviving(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
+        summary = with_restarts(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
         entry |= {"summary": dict(summary), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)

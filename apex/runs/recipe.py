@@ -17,7 +17,7 @@ _STAGE_KEYS = ("warm_start_stage", "planner_stage")
 
 
 @dataclass(frozen=True)
-class Listed:
+class StageEntry:
     """A stage, with the config node that made it."""
 
     stage: Stage
@@ -26,10 +26,10 @@ class Listed:
     """The section that brought it, if the config's `stages` did not."""
 
 
-def list_stages(config: Config, training: bool = True) -> list[Listed]:
+def list_stages(config: Config, training: bool = True) -> list[StageEntry]:
     """Return the config's `stages` and, when training, those that its sections bring, each in its place."""
     keys = {str(getattr(config, key)): key for key in _STAGE_KEYS}
-    listed = [Listed(factory(keys.get(str(n), f"stages.{i}"), n)(), n) for i, n in enumerate(config.stages)]
+    listed = [StageEntry(factory(keys.get(str(n), f"stages.{i}"), n)(), n) for i, n in enumerate(config.stages)]
     brought = list(_brought(config)) if training else []
     names = [entry.stage.name for entry in (*listed, *brought)]
     for entry in sorted(brought, key=lambda entry: bool(getattr(entry.stage, "replaces", ()))):
@@ -46,22 +46,25 @@ def list_stages(config: Config, training: bool = True) -> list[Listed]:
     return listed
 
 
-def _brought(config: Config) -> Iterator[Listed]:
+def _brought(config: Config) -> Iterator[StageEntry]:
     """Yield the stages of each section that is one or has `stages()`. Any other is built by the stage that reads it."""
     for name, node in (config.sections | ({"controller": config.controller} if config.controller else {})).items():
         section = factory(name, node)
         if hasattr(section.target, "stages"):
-            yield from (Listed(stage, {"_target_": node["_target_"]}, name) for stage in section().stages())
+            yield from (StageEntry(stage, {"_target_": node["_target_"]}, name) for stage in section().stages())
         elif hasattr(section.target, "run"):
-            yield Listed(section(), node, name)
+            yield StageEntry(section(), node, name)
 
 
-def _placed(entry: Listed, listed: list[Listed]) -> list[Listed]:
+def _placed(entry: StageEntry, listed: list[StageEntry]) -> list[StageEntry]:
     """Put a stage where the first of those that it `replaces` stood, or else ahead of those that it comes `before`."""
     replaced, names = getattr(entry.stage, "replaces", ()), [other.stage.name for other in listed]
     if replaced:
         claim = f"{entry.section} replaces the stage {replaced[0]}"
-        require(replaced[0] in names, f"{claim}, and this run has no such stage; drop one of them")
+        require(
+            replaced[0] in names,
+            f"{claim}, and this run has only {', '.join(names)}; drop it, or what took that stage out",
+        )
         rival = listed[at := names.index(replaced[0])].section
         require(not rival, f"{claim}, and {rival} does too; drop one of them")
     else:
@@ -109,6 +112,9 @@ def idle_warnings(overrides: Sequence[str], config: Config) -> Iterator[str]:
         names = tuple(f"{name}." for name, own in unused.items() if own == reason)
         if idle := [key for key in keys if f"{key}.".startswith(names)]:
             yield f"{', '.join(idle)}: no effect, as {reason}"
+    scoring = [key for key in keys if key.partition(".")[0] in ("reward", "schedule") and key not in unused]
+    if "rl" in unused and scoring:
+        yield f"{', '.join(scoring)}: only scores the report's episodes, as this run has no RL"
 
 
 def used_values(values: Values, config: Config) -> Values:

@@ -14,7 +14,7 @@ from apex.config.schema import Config, own_sections, validate
 from apex.config.targets import factory
 from apex.config.trust import TRAINING_PARTS, amend_stored
 from apex.core import Episode, Source, Splits
-from apex.core.corpus import Extended
+from apex.core.corpus import ExtendedPassages
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
@@ -96,6 +96,8 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     corpus = StoredCorpus(source.corpus)
     if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
         splits = _joined(splits, corpus, values["data"].get("pool", False))
+    elif values["data"] == stored["data"] and isinstance(splits.corpus, tuple) and splits.corpus == tuple(corpus):
+        splits = replace(splits, corpus=corpus)  # So it is searched by the run's own index.
     if isinstance(splits.corpus, StoredCorpus) and splits.corpus.folder == corpus.folder:
         splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
     keys = {stage: entry["key"] for stage, entry in source.manifest()["stages"].items()}
@@ -113,7 +115,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
 def _joined(splits: Splits, stored: StoredCorpus, pool: bool) -> Splits:
     """Give the splits the run's corpus, with the questions' passages added if it was pooled or `pool` says so."""
     added = [p for p in splits.corpus if not stored.sharing("id", p)] if stored.pooled or pool else []
-    return replace(splits, corpus=Extended(stored, added) if added else stored, pooled=stored.pooled)
+    return replace(splits, corpus=ExtendedPassages(stored, added) if added else stored, pooled=stored.pooled)
 
 
 class Answerer:

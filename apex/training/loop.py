@@ -53,7 +53,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FitResult:
     """How training ended: its last step, the step whose weights were kept, and whether patience ran out."""
 
     steps: int
@@ -71,7 +71,7 @@ class _Best:
 
 def fit(
     trainer: Trainer, schedule: Schedule, checkpoints: Checkpoints | None = None, observer: Observer | None = None
-) -> Outcome:
+) -> FitResult:
     """Train to the end of `schedule`, from the latest checkpoint if any. The model is left with the chosen weights."""
     step, best = _resume(trainer, checkpoints)
     if observer:
@@ -95,7 +95,7 @@ def fit(
             checkpoints.save(step, _tensors(trainer, best), partial(_facts, trainer, best))
     if best.weights:
         trainer.optimizer.load_weights(best.weights)
-    return Outcome(step, best.step if best.weights else step, exhausted())
+    return FitResult(step, best.step if best.weights else step, exhausted())
 
 
 def _tensors(trainer: Trainer, best: _Best) -> dict[str, Tensor]:

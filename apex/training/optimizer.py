@@ -9,7 +9,7 @@ from torch import Tensor
 
 from apex.core.errors import require
 from apex.models import LanguageModel
-from apex.training.shards import own_part, whole
+from apex.training.shards import local_shard, whole
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Optimizer:
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         """Set the trainable weights to those that `copy_weights` returned."""
         for name, weight in self._weights.items():
-            own_part(weight).copy_(own_part(weights[name]))
+            local_shard(weight).copy_(local_shard(weights[name]))
 
     def state(self) -> dict[str, Tensor]:
         """Return the weights and moments themselves, and not copies, so that filling them loads a checkpoint."""

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 
-def own_part(tensor: Any) -> Tensor:
+def local_shard(tensor: Any) -> Tensor:
     """Return this worker's shard of a tensor, or the tensor itself if it is not sharded."""
     part: Tensor = tensor.to_local() if hasattr(tensor, "to_local") else tensor
     return part

@@ -10,12 +10,12 @@ from apex.core import Example, State
 from apex.training.gold_chains import OtherRelations, gold_chain, has_chain, prefix
 from apex.training.sft import Demonstration
 
-Lesson = Literal["next", "stop", "guess"]
+ExampleKind = Literal["next", "stop", "guess"]
 """A kind of SFT example, named after the prompt that it trains."""
 
 
 def chain_examples(
-    example: Example, chain: State, enough: int, prompts: StepwisePrompts, kinds: Collection[Lesson]
+    example: Example, chain: State, enough: int, prompts: StepwisePrompts, kinds: Collection[ExampleKind]
 ) -> list[Demonstration]:
     """Return an SFT example of each kind for each step of a chain, whose first `enough` steps answer the question."""
     shown = []
@@ -34,7 +34,7 @@ def chain_examples(
 
 
 def gold_examples(
-    examples: Sequence[Example], prompts: StepwisePrompts, kinds: Collection[Lesson], setbacks: float, seed: int
+    examples: Sequence[Example], prompts: StepwisePrompts, kinds: Collection[ExampleKind], setbacks: float, seed: int
 ) -> list[Demonstration]:
     """Return the SFT examples of the gold chains.
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from apex.core import DataFile, Episode, Example, Source, Splits
-from apex.core.corpus import Extended
+from apex.core.corpus import ExtendedPassages
 from apex.core.errors import require
 from apex.core.scoring import normalize
 from apex.io.corpus import StoredCorpus
@@ -77,7 +77,7 @@ class Files:
             train=_mixed([files[path].examples for path in self.paths["train"]], self._weights),
             val=tuple(example for path in self.paths["val"] for example in files[path].examples),
             evals={name: files[path].examples for name, path in _set_names(self.paths["eval"]).items()},
-            corpus=(Extended(corpus.passages, own) if self.pool else corpus.passages) if corpus else own,
+            corpus=(ExtendedPassages(corpus.passages, own) if self.pool else corpus.passages) if corpus else own,
             pooled=not corpus,
             sources=tuple(sources),
             warnings=(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from apex.core.errors import require
-from apex.io.reading import Record, tidy
+from apex.io.reading import Record, normalize_key
 
 
 class FieldMap:
@@ -21,13 +21,13 @@ class FieldMap:
             require(name in allowed, f"{key}.{name} is not a field; {fix}")
         require(needed in paths, f"{key}.{needed} is missing; give the path of the {needed}")
         self._paths, self._key, self._needed = dict(paths), key, needed
-        self.columns = {tidy(name) for path in paths.values() for name in (path, path.partition(".")[0])}
+        self.columns = {normalize_key(name) for path in paths.values() for name in (path, path.partition(".")[0])}
         self._unseen = set(paths)
 
     def fits(self, record: Record) -> bool:
         """Whether the record has the path of the one required field."""
         path = self._paths[self._needed]
-        return tidy(path) in record.fields or self._follow(record, record.fields, path.split(".")) is not None
+        return normalize_key(path) in record.fields or self._follow(record, record.fields, path.split(".")) is not None
 
     def apply(self, record: Record) -> Record:
         """Return a record that has the mapped values under our field names."""
@@ -38,16 +38,16 @@ class FieldMap:
     def check_used(self, path: str) -> None:
         """Refuse a path that found nothing in any record. Call it after a file's last record."""
         for name in sorted(self._unseen):
-            require(False, f"{path}: no record has `{self._paths[name]}`; mend {self._key}.{name}, or take it out")
+            require(False, f"{path}: no record has `{self._paths[name]}`; fix {self._key}.{name}, or take it out")
 
     def finds_no_answers(self, record: Record) -> bool:
         """Whether no field's name even resembles the answer's path, which means a test file and not a typo."""
-        start = tidy(self._paths.get("answer", "").partition(".")[0])
+        start = normalize_key(self._paths.get("answer", "").partition(".")[0])
         return bool(start) and not difflib.get_close_matches(start, [name.partition(".")[0] for name in record.fields])
 
     def _value(self, record: Record, path: str, prose: bool) -> Any:
-        if tidy(path) in record.fields:
-            return record.fields[tidy(path)]
+        if normalize_key(path) in record.fields:
+            return record.fields[normalize_key(path)]
         return self._follow(record, record.fields, path.split("."), prose)
 
     def _follow(self, record: Record, value: Any, names: Sequence[str], prose: bool = False) -> Any:
@@ -56,7 +56,7 @@ class FieldMap:
             return value
         value = record.unpacked(value)
         if isinstance(value, Mapping):
-            inner = next((v for key, v in value.items() if tidy(str(key)) == tidy(names[0])), None)
+            inner = next((v for key, v in value.items() if normalize_key(str(key)) == normalize_key(names[0])), None)
             return self._follow(record, value.get(names[0], inner), names[1:], prose)
         if not isinstance(value, list):
             return None

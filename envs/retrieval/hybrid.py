@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from apex.core import Corpus, Hit, Passage, Retriever
 from apex.core.errors import require
-from apex.core.protocols import check_part
+from apex.core.protocols import run_check
 from envs.retrieval.header import opening, write_header
 
 
@@ -24,7 +24,7 @@ class Hybrid:
 
     def check(self) -> None:
         for part in self._parts.values():
-            check_part(part)
+            run_check(part)
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         for name, part in self._parts.items():

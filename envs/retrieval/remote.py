@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from apex.core import Corpus, Hit, InputError
-from apex.io.endpoint import Endpoint, Patience
+from apex.io.endpoint import Endpoint, RetryPolicy
 from envs.retrieval.documents import as_passage
 
 TOKEN_VARIABLE = "APEX_RETRIEVER_TOKEN"
@@ -16,7 +16,7 @@ LONGEST_QUERY = 2000
 
 
 class Http:
-    """A `Retriever` that asks a server in Search-R1's protocol. `Patience` explains the timeout and the retries."""
+    """A `Retriever` that asks a server in Search-R1's protocol. `RetryPolicy` explains the timeout and the retries."""
 
     own_passages = True
 
@@ -28,7 +28,7 @@ class Http:
         backoff: NonNegativeFloat = 1,
         batch_size: PositiveInt = 64,
     ) -> None:
-        patience, fix = Patience(timeout, retries, backoff), "lower retriever.batch_size"
+        patience, fix = RetryPolicy(timeout, retries, backoff), "lower retriever.batch_size"
         self._server = Endpoint("retriever", url, "/retrieve", TOKEN_VARIABLE, patience, fix)
         self._batch_size = batch_size
         self._corpus: Corpus | None = None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from apex.core import Corpus, Hit, Retriever
 from apex.core.errors import require
-from apex.core.protocols import check_part
+from apex.core.protocols import run_check
 from apex.models import CrossEncoder
 
 
@@ -18,7 +18,7 @@ class Reranked:
         self.own_passages = getattr(first, "own_passages", False)
 
     def check(self) -> None:
-        check_part(self._first)
+        run_check(self._first)
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         self._first.build(corpus, folder)

@@ -7,7 +7,7 @@ from random import Random
 from apex.core import Corpus, Hit, Retriever
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.core.protocols import check_part
+from apex.core.protocols import run_check
 
 
 class Unreliable:
@@ -22,7 +22,7 @@ class Unreliable:
         self._first, self._failures, self._seed = first, failures, seed
 
     def check(self) -> None:
-        check_part(self._first)
+        run_check(self._first)
 
     def build(self, corpus: Corpus, folder: Path) -> None:
         self._first.build(corpus, folder)

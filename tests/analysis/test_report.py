@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from apex.analysis.comparison import Finished, compare
+from apex.analysis.comparison import FinishedRun, compare
 from apex.analysis.predictions import prediction
 from apex.analysis.report import comparison_report
 from apex.analysis.report.plots import pair_labels
@@ -56,7 +56,7 @@ def report(examples, tmp_path_factory):
     def run(seed, right_from):
         metrics = [{"stage": "rl", "step": s, f"reward/{MARKUP}": s * seed, f"weight/{MARKUP}": 1 / s} for s in (1, 2)]
         lines = [line(number, example, number >= right_from) for number, example in enumerate(examples)]
-        return Finished("run", seed, "planner", {MARKUP: {"planner": lines}}, [m | {"seconds": 1} for m in metrics])
+        return FinishedRun("run", seed, "planner", {MARKUP: {"planner": lines}}, [m | {"seconds": 1} for m in metrics])
 
     arms = {f"{MARKUP} n={n}": [run(seed, n) for seed in (0, 1)] for n in (4, 2, 0)}
     path = tmp_path_factory.mktemp("page") / "report.html"

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from apex.analysis import exports
-from apex.analysis.comparison import Finished, compare
+from apex.analysis.comparison import FinishedRun, compare
 from apex.analysis.paired import estimate
 from apex.analysis.tables import comparison_tables
 from check_intervals import rates
@@ -17,7 +17,7 @@ from check_intervals import rates
 def finished(seed, scores):
     blank = {"question": "Q?", "kind": "", "gold": ["A"], "gold_plan": [], "answer": "", "plan": [], "cost": {}}
     lines = [blank | {"id": str(i), "group": i, "f1": float(f1)} for i, f1 in enumerate(scores)]
-    return Finished(f"run {seed}", seed, "planner", {"eval": {"planner": lines}}, [])
+    return FinishedRun(f"run {seed}", seed, "planner", {"eval": {"planner": lines}}, [])
 
 
 def arm(scores):

@@ -94,6 +94,11 @@ def test_score_uses_each_data_sets_rule_and_counts_missing_predictions(tmp_path,
     assert "predictions.jsonl:3: the id 'a' is also at" in score(tmp_path, capsys, gold, predictions * 2)
 
 
+def test_a_row_with_two_ids_has_the_same_one_as_gold_and_as_a_prediction(tmp_path, capsys):
+    rows = [{"id": 0, "_id": "a", "question": "Q?", "answer": "yes"}]
+    assert score(tmp_path, capsys, rows, rows)["f1"] == 1
+
+
 def test_score_gives_the_plan_terms_at_step_0_without_format(tmp_path, capsys):
     steps = [{"question": "Solaris >> director", "answer": "A"}, {"question": "#1 >> place of birth", "answer": "B"}]
     gold = [{"id": name, "question": "Q?", "answer": "B", "question_decomposition": steps} for name in "abc"]

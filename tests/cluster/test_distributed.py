@@ -168,7 +168,7 @@ def test_a_request_that_cannot_be_met_fails_with_the_arithmetic(cluster):
         cluster(ResourceRequest(2, 0, 0, False), "runtime.wait_seconds=0.5").placement()
     assert ResourceRequest(4, 1, 3, True).within(5) == ResourceRequest(2, 1, 2, True)
     assert [ResourceRequest(*d).sharers for d in ((4, 1, 3, True), (0, 0, 0, False), (2, 1, 4, False))] == [1, 3, 4]
-    assert ResourceRequest(0, 0, 2, False).arithmetic("CPU") == "runtime needs 1 CPU"
+    assert ResourceRequest(0, 0, 2, False).describe("CPU") == "runtime needs 1 CPU"
 
 
 def test_an_actor_killed_mid_batch_restarts_and_changes_nothing(

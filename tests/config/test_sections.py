@@ -1,10 +1,13 @@
 """How a config's sections become stages, and what `--cfg` shows of it."""
 
+from dataclasses import fields, is_dataclass
+
 import pytest
 import yaml
 from conftest import apex
 
 from apex.config.compose import CONF, compose, flatten
+from apex.config.schema import validate
 
 STAGE = """
 from apex.runs.stages import CheckStage
@@ -52,7 +55,7 @@ def test_a_section_puts_its_stage_where_it_says(line, neighbours, tmp_path, caps
         ("reads = ('report',)", "no earlier stage"),
         ("before = ('lr',)", "comes before ('lr',), and this run has no such stage"),
         ("before = 'rl'", "make `before` a tuple"),
-        ("replaces = ('lr',)", "mine replaces the stage lr, and this run has no such stage"),
+        ("replaces = ('lr',)", "mine replaces the stage lr, and this run has only index,"),
     ],
 )
 def test_a_misspelt_name_in_a_stage_is_refused(line, message, tmp_path, capsys):
@@ -77,3 +80,15 @@ def test_a_replanner_is_not_trained_on_another_prompt_than_it_answers_to(tmp_pat
     other = 'replanner.prompt="{question} {facts} {failed}"'
     assert apex("train", "experiment=smoke", "method=replan", other, f"out={tmp_path / 'run'}") == 2
     assert "set method.agent.prompt" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("section", ["rl", "planner", "executor", "stepwise", "runtime", "evaluation", "val"])
+def test_a_run_takes_a_sections_defaults_from_conf_alone(section):
+    def unset(settings, values):
+        names = [f.name for f in fields(settings)] if is_dataclass(settings) else type(settings).model_fields
+        inner = {name: getattr(settings, name) for name in names}
+        nested = [unset(own, values[name]) for name, own in inner.items() if is_dataclass(own) and name in values]
+        return {*inner} - {*values} | set().union(*nested)
+
+    values = compose(["experiment=stepwise"])
+    assert unset(getattr(validate(values), section), values[section]) == set()

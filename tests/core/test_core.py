@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from apex.agents.plan_format import PlanFormat
 from apex.core import Example, GoldStep, InputError, Passage, Plan, exact_match, token_f1
+from apex.core.batch_cache import BatchCache
 from apex.core.evidence import EvidenceFinder
-from apex.core.memo import Memo
 from apex.core.plan import fill
 from apex.io.storage import read_versioned, replacing, write_json
 
@@ -75,7 +75,7 @@ def test_evidence_is_matched_by_id_then_text_then_title_and_answer():
 
 
 def test_the_memo_computes_each_key_once_and_stays_bounded():
-    memo, calls = Memo(2), []
+    memo, calls = BatchCache(2), []
 
     def double(keys):
         calls.append(keys)

@@ -23,7 +23,7 @@ from apex.core import (
 )
 from apex.core.errors import InputError
 from apex.core.evidence import EvidenceFinder, mentions, support_recall
-from apex.core.groups import cut_val, question_groups
+from apex.core.groups import question_groups, split_val
 from apex.io.corpus import StoredCorpus
 from apex.runs.data import prepare
 from apex.training.labelling import _works
@@ -74,7 +74,7 @@ def books(ids, answered):
 @pytest.mark.parametrize("ids", [("", ""), ("1", "2"), ("0", "1"), ("Q1", "Q2"), ("a", "b"), ("q{n}_1", "q{n}_2")])
 def test_steps_are_not_shared_for_their_position_or_for_an_unknown_answer(ids, answered):
     examples = books(ids, answered)
-    assert len(question_groups(examples)) == 40 and len(cut_val(examples, 4, 0)[1]) == 4
+    assert len(question_groups(examples)) == 40 and len(split_val(examples, 4, 0)[1]) == 4
     sequel = replace(examples[0], question="Another?", plan=Plan(("Who wrote Book0?", "When did #1 die?")))
     assert [0, 40] in question_groups([*examples, sequel])
 

@@ -13,7 +13,7 @@ from apex.agents import SearchExecutor, execute
 from apex.analysis import exports
 from apex.analysis.tables import Table
 from apex.core import Episode, Plan
-from apex.core.memo import Memo
+from apex.core.batch_cache import BatchCache
 from apex.models import TorchEngine
 from apex.runs.loggers import tensorboard_logger
 from envs.environment import SearchEnvironment
@@ -21,7 +21,7 @@ from envs.pool import InlinePool
 
 
 def test_a_memo_lists_its_items_by_their_last_use_and_one_of_size_0_keeps_none():
-    memo, empty = Memo(3), Memo(0)
+    memo, empty = BatchCache(3), BatchCache(0)
     for keys in ("abc", "a", "d"):
         assert memo.fetch(keys, lambda new: map(str.upper, new)) == empty.fetch(keys, lambda new: map(str.upper, new))
     assert memo.by_recency() == memo.by_recency() == [("c", "C"), ("a", "A"), ("d", "D")] and not empty

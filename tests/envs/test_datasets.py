@@ -4,7 +4,7 @@ import re
 import pytest
 from conftest import hotpot_row, musique_row, write_lines
 
-from apex.core.groups import cut_val, question_groups, step_keys
+from apex.core.groups import question_groups, split_val, step_keys
 from apex.runs.data import overlap_warnings, prepare, training_keys
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files, World
@@ -55,7 +55,7 @@ def test_train_and_eval_share_no_entity_and_eval_has_its_own_wordings_and_shapes
 
 
 def test_val_shares_no_step_with_train(big):
-    train, val = cut_val(big.train, 40, seed=0)
+    train, val = split_val(big.train, 40, seed=0)
     assert 30 <= len(val) <= 40 and len(train) + len(val) == 600
     assert not set().union(*map(step_keys, train)) & set().union(*map(step_keys, val))
     assert len(question_groups(big.train)) < 600

@@ -217,9 +217,9 @@ def test_a_mapping_reaches_nested_fields_and_leaves_known_layouts_alone(tmp_path
     ("change", "message"),
     [
         ({"answr": "x"}, "fields.answr is not a field; did you mean answer"),
-        ({"answer": "labels.valu"}, "no record has `labels.valu`; mend fields.answer"),
+        ({"answer": "labels.valu"}, "no record has `labels.valu`; fix fields.answer"),
         ({"answer": "lables.value"}, "no record has `lables.value`"),
-        ({"id": "Meta.id"}, "no record has `Meta.id`; mend fields.id"),
+        ({"id": "Meta.id"}, "no record has `Meta.id`; fix fields.id"),
         ({"step_answers": "docs.name"}, "data.txt:1: `docs.name` has 3 values, and there are 2 steps"),
         ({"question": "Meta"}, "data.txt:1: `Meta` must be text"),
     ],

@@ -65,8 +65,7 @@ RL = ["rl.steps=2", "rl.questions=2", "rl.samples=4", "rl.temperature=0.7", "rl.
 
 def test_an_algorithm_of_ones_own_trains_on_a_ray_train_worker(small, tmp_path):
     home = shutil.copytree(ROOT / "examples/algorithm", tmp_path / "mine")
-    on_ray = [text for text in small if text != "runtime=inline"] + ["runtime.train_workers=1"]
-    succeeding(*commands("algorithm")[0], *on_ray, *RL, "rl.loss.max_ratio=1.001", cwd=home)
+    succeeding(*commands("algorithm")[0], *small, "runtime.train_workers=1", *RL, "rl.loss.max_ratio=1.001", cwd=home)
     lines = RunFolder(home / "runs/cispo").read_metrics()
     assert all("clipped" not in line for line in lines) and any(line.get("capped") for line in lines)
 

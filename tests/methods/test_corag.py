@@ -19,7 +19,7 @@ from support.chains import (
     chain_context,
     chain_engine,
 )
-from support.recipes import ASKING, idle, musique, refusal, stages
+from support.recipes import ASKING, configured, idle, musique, refusal, stages
 
 from apex.agents import ExecutorSettings, StepwisePlanner
 from apex.agents.chains import Chain, walk
@@ -85,7 +85,9 @@ def test_a_search_leaves_the_greedy_chain_where_another_doubts_less(context, eng
 
 def test_more_samples_never_keep_a_less_likely_chain(context):
     def kept(samples):
-        settings = RejectionSettings(samples, wave=1, max_steps=2, temperature=1.2)
+        settings = configured(
+            RejectionSettings, "corag", "chains", samples=samples, wave=1, max_steps=2, temperature=1.2
+        )
         return best_chains([(QUESTION, ("Nowhere",))] * 8, context.stepwise(), context.environment, settings, seed=0)
 
     gains = [more.likelihood - one.likelihood for one, more in zip(kept(1), kept(5), strict=True) if one]
@@ -102,7 +104,13 @@ def test_a_sub_answer_is_taught_from_all_that_the_reader_saw(engine):
 
 def test_rejection_sampling_finds_the_chain_from_the_answer_alone(context):
     known = [(QUESTION, ("Millwall",)), (QUESTION, ("Nowhere",))]
-    found, missed = best_chains(known, context.stepwise(), context.environment, RejectionSettings(8), seed=0)
+    found, missed = best_chains(
+        known,
+        context.stepwise(),
+        context.environment,
+        configured(RejectionSettings, "corag", "chains", samples=8),
+        seed=0,
+    )
     assert found.reached and found.state.facts == gold_chain(EXAMPLE).facts and found.best_prefix == 2
     assert not missed.reached and missed.likelihood < found.likelihood
 

@@ -19,7 +19,7 @@ from apex.methods.decision_rank.training import GoldList, Ranked, RankTrainer, f
 from apex.models import TorchEngine
 from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
 
-LISTS = ListFormat("{passages}\n{query}", "{id} {passage}", depth=3)
+LISTS = ListFormat("{passages}\n{query}", "{id} {passage}", depth=3, max_passage_tokens=100)
 PASSAGES = [Passage(str(n), "", text) for n, text in enumerate(("red town", "red river", "red road", "red film"))]
 
 

@@ -56,7 +56,7 @@ def engine(tiny_folder):
 
 @pytest.fixture
 def context(engine, tmp_path):
-    Decider(engine, DeciderPrompts(**vars(DECIDING)), {}).save(tmp_path)
+    Decider(engine, DeciderPrompts(**vars(DECIDING), max_passage_tokens=256), {}).save(tmp_path)
     plain = chain_context(engine, indexed([FILM, BORN], tmp_path), {"relevance": RelevanceSieve(engine, tmp_path)})
     return replace(plain, model={"decider": (engine, tmp_path)}.__getitem__)
 
@@ -114,7 +114,9 @@ def test_calibration_undoes_overconfidence():
 
 
 def test_the_decision_models_labels_are_true(world, tiny, tmp_path):
-    prompts = DeciderPrompts("{question}|{passages}", "{question}|{passages}", "{question}|{facts}", "{first}|{second}")
+    prompts = DeciderPrompts(
+        "{question}|{passages}", "{question}|{passages}", "{question}|{facts}", "{first}|{second}", 256
+    )
     examples = list(map(EvidenceFinder(world.corpus, world.train, True).locate, world.train))
     maker = DecisionLabels(prompts, tiny("t5").codec, WORDING, 0)
     found = maker.on_passages(examples, indexed(world.corpus, tmp_path), 2, 2) | maker.on_chains(examples)

@@ -9,7 +9,7 @@ from conftest import apex, indexed, read_lines, results, same_weights, stopping_
 from support.recipes import ASKING, idle, refusal, stages
 
 from apex.agents import ExecutorPrompts, ExecutorSettings, PlannerSettings, SearchExecutor
-from apex.agents.grouped import Grouped
+from apex.agents.dedup_engine import DedupEngine
 from apex.core import Example, Fact, Passage, Sampling, Task
 from apex.core.solving import perform
 from apex.methods.joint.policy import JointPolicy
@@ -64,7 +64,7 @@ def test_an_episode_holds_every_sampled_turn_and_no_passage_is_among_their_token
 
 def test_episodes_that_do_the_same_job_each_draw_their_own_reply(tiny, tmp_path):
     settings = replace(READING, recall_from=1, compose=True)
-    executor = SearchExecutor(Grouped(TorchEngine(tiny("llama"))), settings, draws=(1.0, count()))
+    executor = SearchExecutor(DedupEngine(TorchEngine(tiny("llama"))), settings, draws=(1.0, count()))
     tasks, retriever = [Task(STEP, QUESTION, (Fact(STEP, "Redwood"),))] * 4, indexed([FILM], tmp_path)
     for job in ("recall", "search", "compose"):
         assert len({reply.turns for reply in perform(executor, retriever, job, tasks)}) == len(tasks)
@@ -93,10 +93,10 @@ def test_one_reward_teaches_the_reader_too(policy):
 
 def test_repeated_prompts_get_samples_of_their_own_and_greedy_ones_the_same(tiny):
     engine, prompts = TorchEngine(stopping_anywhere(tiny("t5"))), ["Who?", "Where?", "Who?", "Who?", "When?", "When?"]
-    drawn = [reply.turn for (reply,) in Grouped(engine).generate(prompts, Sampling(6, 1.0), "")]
+    drawn = [reply.turn for (reply,) in DedupEngine(engine).generate(prompts, Sampling(6, 1.0), "")]
     assert [turn.prompt_ids for turn in drawn] == engine.model.codec.prompts(prompts)
     assert len({turn.ids for turn in drawn}) == len(prompts)
-    greedy = (each.generate(prompts, Sampling(6), "") for each in (engine, Grouped(engine)))
+    greedy = (each.generate(prompts, Sampling(6), "") for each in (engine, DedupEngine(engine)))
     assert all(a.turn.ids == b.turn.ids for (a,), (b,) in zip(*greedy, strict=True))
 
 

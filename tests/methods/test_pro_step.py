@@ -17,7 +17,7 @@ from support.chains import (
     SETTINGS,
     chain_context,
 )
-from support.recipes import ASKING, idle, refusal, stages
+from support.recipes import ASKING, configured, idle, refusal, stages
 
 from apex.agents import Stepwise, StepwisePlanner
 from apex.agents.chains import Chain
@@ -36,6 +36,11 @@ from rewards import Process
 
 FORMAT = PrmPrompts("step {question} {facts} {step} {passages} {answer}", "end {question} {facts} {answer}", 1, 64, 40)
 CRITIQUE = Critique("{gives}", "nothing")
+
+
+def tree_settings(**changes):
+    """The paper's settings, which leave out no question and no pair."""
+    return configured(TreeSettings, "pro_step_7b", "tree", **changes)
 
 
 def step(number, text, answer, *passages):
@@ -181,7 +186,7 @@ def test_built_cases_get_the_labels_that_they_were_made_for(context):
 
 
 def grown(context, prm, **changes):
-    settings = TreeSettings(12, 2, 16, 4, 0.7, **changes)
+    settings = tree_settings(iterations=12, branching=2, samples=16, depth=4, temperature=0.7, **changes)
     search = TreeSearch(context.stepwise(), context.environment, prm, settings)
     (root,) = search.grow([QUESTION], [lambda answer: token_f1(answer, ["Millwall"])], seed=0)
     return root, settings
@@ -200,24 +205,26 @@ def test_the_prm_tells_a_lucky_step_from_its_sound_sibling_and_outcomes_alone_ca
 
 def test_a_sub_question_that_is_cut_off_is_no_step_of_a_tree(context, engine):
     stepwise = StepwisePlanner(engine, replace(SETTINGS, max_new_tokens=2))
-    (root,) = TreeSearch(stepwise, context.environment, None, TreeSettings(2, 2)).grow(
+    (root,) = TreeSearch(stepwise, context.environment, None, tree_settings(iterations=2, branching=2)).grow(
         [QUESTION], [lambda _: 1.0], seed=0
     )
     assert root.children and not any(node.turns for node in root.walk())
 
 
 def test_a_solved_question_may_be_passed_over_and_a_rejected_step_never_chosen(context):
-    search = TreeSearch(context.stepwise(), context.environment, None, TreeSettings(2, 2, solved_share=0))
+    search = TreeSearch(
+        context.stepwise(), context.environment, None, tree_settings(iterations=2, branching=2, solved_share=0)
+    )
     solved, failed = search.grow([QUESTION] * 2, [lambda _: 1.0, lambda _: 0.0], seed=0)
     assert not solved.children and failed.children
     for good, pairs in ((True, 1), (None, 1), (False, 0)):
         root = Node(Chain(state()), children=[Node(Chain(state(ONE)), 1, good, outcomes=[(f1, 2)]) for f1 in (1, 0)])
-        assert len(sibling_pairs(root, TreeSettings(good_only=True))) == pairs
+        assert len(sibling_pairs(root, tree_settings(good_only=True))) == pairs
 
 
 def test_a_value_weighs_outcomes_by_their_visits_and_leaves_inner_labels_out():
     node = Node(Chain(state(ONE)), 1, good=True, total=99, outcomes=[(1.0, 2), (1.0, 2), (0.5, 3)])
-    assert node.value(TreeSettings()) == pytest.approx((2 * 0.81 + 0.5 * 0.729) / 3 + 0.3)
+    assert node.value(tree_settings()) == pytest.approx((2 * 0.81 + 0.5 * 0.729) / 3 + 0.3)
 
 
 def test_best_of_n_takes_the_chain_with_evidence_and_pays_for_all(context):

@@ -123,7 +123,10 @@ def test_flan_t5_keeps_its_own_output_layer_and_spells_plans_without_newlines(tm
     model = LanguageModel.load(str(tmp_path / "saved"), "cpu")
     torch.testing.assert_close(PlainScorer()(model, TURNS).logprobs, before)
 
-    spelling, plan = PlanFormat.suiting(TorchEngine(model), 6), Plan(("Who directed Solaris?", "Where was #1 born?"))
+    spelling, plan = (
+        PlanFormat.for_vocabulary(TorchEngine(model), 6),
+        Plan(("Who directed Solaris?", "Where was #1 born?")),
+    )
     assert spelling.parse(model.codec.decode(model.codec.targets([spelling.render(plan)])[0]), "") == plan
     assert model.codec.decode(model.codec.targets(["Châu Đức"])[0]) == "Châu Duc"
 

@@ -49,6 +49,11 @@ def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home):
     trained = RunFolder(home / "planner").read_metrics()
     extended = store.train_in(home, "planner", [*commands(home)["planner"], "rl.steps=3"]).read_metrics()
     assert extended[:-1] == trained and (extended[-1]["stage"], extended[-1]["step"]) == ("rl", 3)
+    baselines, evaluate = (
+        {key for key, _ in json.loads((home / "planner/checkpoints" / stage / "progress.json").read_text())["memory"]}
+        for stage in ("baselines", "evaluate")
+    )
+    assert baselines and baselines <= evaluate  # The steps that the baselines ran are still remembered.
 
 
 def test_a_stored_run_evaluates_with_its_cache_reports_and_exports(home, capsys):

@@ -1,5 +1,7 @@
 """What the tests of whole recipes share: small settings, and ways to read what came of them."""
 
+from dataclasses import fields
+
 from conftest import ROOT, apex
 
 from apex.config.compose import compose
@@ -22,6 +24,12 @@ SMALL = (
 )
 ASKING = ("stepwise.max_new_tokens=24", "planner.sft.epochs=15", "planner.sft.optimizer.learning_rate=1e-2")
 ASKING += ("planner.sft.tuning.embeddings=true",)
+
+
+def configured(settings, experiment, section, **changes):
+    """Build a class of settings from a recipe's section, with these changes."""
+    values = compose([f"experiment={experiment}"])[section] | changes
+    return settings(**{field.name: values[field.name] for field in fields(settings)})
 
 
 def stages(out):

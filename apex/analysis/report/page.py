@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 
 from apex.analysis import tables
-from apex.analysis.comparison import Arms, Finished, Seeded, table_rows
+from apex.analysis.comparison import Arms, FinishedRun, Seeded, table_rows
 from apex.analysis.report import plots
 from apex.analysis.report.episodes import browser_data
 from apex.analysis.report.plots import Plot
@@ -23,7 +23,7 @@ class _Section:
     note: str = ""
 
 
-def run_report(title: str, run: Finished, results: Mapping[str, Any]) -> str:
+def run_report(title: str, run: FinishedRun, results: Mapping[str, Any]) -> str:
     """Return the HTML report of one run."""
     views = {
         name: {row: {run.seed: rows[row]} for row in sorted(rows, key=lambda row: row != run.method)}

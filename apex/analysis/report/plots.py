@@ -19,7 +19,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from apex.analysis.blame import CULPRITS
-from apex.analysis.comparison import Arms, Finished
+from apex.analysis.comparison import Arms, FinishedRun
 from apex.analysis.tables import Rows, label, metrics_of
 
 _STYLE: Any = {
@@ -96,7 +96,7 @@ def _panel(arms: Arms, stage: str, key: str, title: str, weight: str = "") -> Pl
     return plot
 
 
-def _curve(runs: Sequence[Finished], stage: str, key: str) -> Curve:
+def _curve(runs: Sequence[FinishedRun], stage: str, key: str) -> Curve:
     curve = defaultdict(list)
     for line in (line for run in runs for line in run.metrics):
         if line["stage"] == stage and line.get(key) is not None:

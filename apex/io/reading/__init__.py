@@ -4,7 +4,16 @@
 """
 
 from apex.io.reading.containers import ID_COLUMNS, read_by_id, read_records
-from apex.io.reading.record import Formatted, Record, tidy
+from apex.io.reading.record import Formatted, Record, normalize_key
 from apex.io.reading.text import check_encoding, read_text
 
-__all__ = ["ID_COLUMNS", "Formatted", "Record", "check_encoding", "read_by_id", "read_records", "read_text", "tidy"]
+__all__ = [
+    "ID_COLUMNS",
+    "Formatted",
+    "Record",
+    "check_encoding",
+    "read_by_id",
+    "read_records",
+    "read_text",
+    "normalize_key",
+]

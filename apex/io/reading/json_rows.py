@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from apex.core.errors import InputError, require
-from apex.io.reading.record import Record, tidy
+from apex.io.reading.record import Record, normalize_key
 from apex.io.reading.text import MAX_RECORD, too_large
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
@@ -35,8 +35,8 @@ def json_records(lines: Iterator[str], path: Path) -> Iterator[Record]:
 
 def _wrapped(value: dict[str, Any]) -> list[dict[str, Any]]:
     """Return the rows of a file such as `{"version": 1, "data": [...]}`, and none for any other object."""
-    lists = [rows for key, rows in value.items() if tidy(key) in _ROWS and isinstance(rows, list)]
-    bare = len(lists) == 1 and all(tidy(key) in _ROWS + _ABOUT for key in value)
+    lists = [rows for key, rows in value.items() if normalize_key(key) in _ROWS and isinstance(rows, list)]
+    bare = len(lists) == 1 and all(normalize_key(key) in _ROWS + _ABOUT for key in value)
     return lists[0] if bare and all(isinstance(row, dict) for row in lists[0]) else []
 
 

@@ -20,7 +20,7 @@ _TRUE = ("yes", "y", "true", "1")
 
 
 @lru_cache(maxsize=1024)
-def tidy(name: str) -> str:
+def normalize_key(name: str) -> str:
     """Normalise the case and spaces of a field's name: " Golden Answers" becomes `golden_answers`."""
     return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip()).casefold()
 
@@ -48,10 +48,10 @@ class Record:
 
     @classmethod
     def row(cls, place: str, fields: Mapping[str, Any]) -> "Record":
-        """Make the record of a whole row, with its keys normalised by `tidy`."""
-        tidied = {tidy(key): value for key, value in fields.items()}
+        """Make the record of a whole row, with its keys normalised by `normalize_key`."""
+        tidied = {normalize_key(key): value for key, value in fields.items()}
         if len(tidied) < len(fields):
-            twins = [key for key in fields if sum(tidy(key) == tidy(other) for other in fields) > 1]
+            twins = [key for key in fields if sum(normalize_key(key) == normalize_key(other) for other in fields) > 1]
             raise InputError(f"{place}: `{twins[0]}` and `{twins[1]}` name the same field; remove or rename one")
         return cls(place, tidied)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from apex.core.errors import InputError, require
-from apex.io.reading.record import Record, tidy
+from apex.io.reading.record import Record, normalize_key
 
 Row = tuple[str, Sequence[Any]]
 """A row's place in its file, and its cells."""
@@ -19,7 +19,7 @@ def is_blank(cell: Any) -> bool:
 
 def header_fit(cells: Sequence[Any], known: Set[str]) -> tuple[int, int]:
     """Count the cells that name a known column, and the cells that are filled."""
-    names = {tidy(cell) for cell in cells if isinstance(cell, str) and len(cell) < 200}
+    names = {normalize_key(cell) for cell in cells if isinstance(cell, str) and len(cell) < 200}
     return len(names & known), sum(not is_blank(cell) for cell in cells)
 
 
@@ -32,7 +32,7 @@ def find_header(rows: Sequence[Row], known: Set[str]) -> int | None:
 
 def table_records(header: Row, rows: Iterable[Row], same_length: bool = False) -> Iterator[Record]:
     """Yield a record for each row, skipping empty rows, repeats of the header and the end of a Markdown fence."""
-    names = ["" if is_blank(cell) else tidy(str(cell)) for cell in header[1]]
+    names = ["" if is_blank(cell) else normalize_key(str(cell)) for cell in header[1]]
     twice = [name for name in names if name and names.count(name) > 1]
     require(not twice, f"{header[0]}: two columns are called `{''.join(twice[:1])}`; remove or rename one")
     named = [i for i, name in enumerate(names) if name]

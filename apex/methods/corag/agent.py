@@ -38,7 +38,7 @@ class CoRag:
         decoder = _Decoder(self, planner, environment, seed_stream(context.seed))
         chains = getattr(decoder, self.decoding)([Chain(State(question)) for question in questions])
         found = look(questions, planner.settings.passages, environment)
-        chains = [chain.paying(state.cost) for chain, state in zip(chains, found, strict=True)]
+        chains = [chain.with_cost(state.cost) for chain, state in zip(chains, found, strict=True)]
         answered = planner.answer(chains, own := [state.steps[0].passages for state in found])
         episodes = finish([chain for chain, _ in answered], environment, [answer for _, answer in answered])
         return [replace(episode, own_passages=passages) for episode, passages in zip(episodes, own, strict=True)]
@@ -57,7 +57,9 @@ class _Decoder:
     def best_of_n(self, chains: Sequence[Chain]) -> list[Chain]:
         more = self._method.samples - 1
         tried = self.greedy(chains) + self._walk(list(chains) * more, self._method.temperature, self._limit)
-        scored = [(chain.paying(cost), d) for chain, (d, cost) in zip(tried, self._planner.doubts(tried), strict=True)]
+        scored = [
+            (chain.with_cost(cost), d) for chain, (d, cost) in zip(tried, self._planner.doubts(tried), strict=True)
+        ]
         return [_least_doubtful(scored[i :: len(chains)], Cost()) for i in range(len(chains))]
 
     def tree(self, chains: Sequence[Chain]) -> list[Chain]:
@@ -82,7 +84,7 @@ class _Decoder:
             asks: list[Ask | None] = list(dict.fromkeys(ask for _, ask in own if ask))
             first, *others = asks or [None]
             spent = sum((chain.state.cost for chain, _ in own), Cost())
-            expansions.append([(fork.paying(spent), first), *((fork, ask) for ask in others)])
+            expansions.append([(fork.with_cost(spent), first), *((fork, ask) for ask in others)])
         return expansions
 
     def _value(self, chains: Sequence[Chain]) -> list[tuple[Chain, float]]:
@@ -94,7 +96,7 @@ class _Decoder:
         ends = [(d, end.state.cost + cost) for end, (d, cost) in zip(rolled, self._planner.doubts(rolled), strict=True)]
         own = [ends[i :: len(chains)] for i in range(len(chains))]
         return [
-            (chain.paying(sum((cost for _, cost in found), Cost())), fmean(doubt for doubt, _ in found))
+            (chain.with_cost(sum((cost for _, cost in found), Cost())), fmean(doubt for doubt, _ in found))
             for chain, found in zip(chains, own, strict=True)
         ]
 
@@ -104,4 +106,4 @@ class _Decoder:
 
 def _least_doubtful(scored: Sequence[tuple[Chain, float]], earlier: Cost) -> Chain:
     best = min(scored, key=lambda pair: pair[1])[0]
-    return best.fork().paying(sum((chain.state.cost for chain, _ in scored), earlier))
+    return best.fork().with_cost(sum((chain.state.cost for chain, _ in scored), earlier))

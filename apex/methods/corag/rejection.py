@@ -20,14 +20,14 @@ Known = tuple[str, tuple[str, ...]]
 class RejectionSettings:
     """The settings for sampling chains."""
 
-    samples: int = 16
+    samples: int
     """The most chains for one question."""
-    wave: int = 4
+    wave: int
     """How many chains are drawn at once. A question gets no more once one has reached the answer."""
-    max_steps: int = 5
+    max_steps: int
     """The most steps in a chain. Each chain's own limit is drawn from 1 to this."""
-    temperature: float = 0.7
-    min_logprob: float = -0.05
+    temperature: float
+    min_logprob: float
     """A chain has reached the answer if a sub-answer is it, or if its mean log-likelihood passes this."""
 
     def __post_init__(self) -> None:

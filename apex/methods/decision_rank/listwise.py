@@ -24,8 +24,8 @@ class ListFormat:
     """A template with `{query}` and `{passages}`."""
     line: str
     """A template for one passage, with `{id}` and `{passage}`."""
-    depth: int = 10
-    max_passage_tokens: int = 100
+    depth: int
+    max_passage_tokens: int
 
     def __post_init__(self) -> None:
         check_template("prompt", self.prompt, {"query", "passages"})

@@ -33,7 +33,7 @@ class DeFt:
         own = look(questions, planner.settings.passages, environment, reads=True)
         verdicts = decider.suffices([(state.question, state.steps[0].passages) for state in own])
         chains = [
-            Chain(state, (state.question,), end="enough").paying(cost)
+            Chain(state, (state.question,), end="enough").with_cost(cost)
             if probability >= self.suffices and state.steps[0].passages
             else Chain(State(state.question, cost=state.cost + cost))
             for state, (probability, cost) in zip(own, verdicts, strict=True)
@@ -59,7 +59,7 @@ class DeFt:
         asked = [i for i, chain in enumerate(chains) if not chain.state.steps[-1].failed]
         verdicts = decider.enough([(chains[i].state.question, chains[i].state.facts) for i in asked])
         for i, (probability, cost) in zip(asked, verdicts, strict=True):
-            judged[i] = chains[i].paying(cost), probability >= self.enough
+            judged[i] = chains[i].with_cost(cost), probability >= self.enough
         return judged
 
     def _repeats(self, decider: Decider, proposed: Sequence[tuple[Chain, str]]) -> list[tuple[Chain, bool]]:
@@ -71,5 +71,5 @@ class DeFt:
             for fact in (chain.state.facts if text and not judged[i][1] else ())
         ]
         for (i, _), (probability, cost) in zip(pairs, decider.same([pair for _, pair in pairs]), strict=True):
-            judged[i] = judged[i][0].paying(cost), judged[i][1] or probability >= self.same
+            judged[i] = judged[i][0].with_cost(cost), judged[i][1] or probability >= self.same
         return judged

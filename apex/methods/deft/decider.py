@@ -36,7 +36,7 @@ class DeciderPrompts:
     """Whether `{facts}` answer `{question}`."""
     same: str
     """Whether `{first}` and `{second}` ask the same."""
-    max_passage_tokens: int = 256
+    max_passage_tokens: int
 
     def __post_init__(self) -> None:
         check_template("relevant", self.relevant, {"question", "passages"})

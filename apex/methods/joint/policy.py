@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from apex.agents.dedup_engine import DedupEngine
 from apex.agents.execution import execute
 from apex.agents.executor import SearchExecutor
-from apex.agents.grouped import Grouped
 from apex.agents.plan_first import PlanFirst
 from apex.agents.planner import Planner, PlannerSettings
 from apex.agents.search import ExecutorSettings
@@ -40,7 +40,7 @@ class JointPolicy:
         executing: ExecutorSettings,
         retriever: Retriever,
     ) -> None:
-        self._engine, self._planning = Grouped(engine), planning
+        self._engine, self._planning = DedupEngine(engine), planning
         self._executing, self._retriever = executing, retriever
         self.max_new_tokens = max(planning.max_new_tokens, executing.max_new_tokens)
 

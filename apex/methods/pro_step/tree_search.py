@@ -22,25 +22,25 @@ Outcome = Callable[[str], float]
 class TreeSettings:
     """The settings of the tree search, and of choosing pairs from its trees."""
 
-    iterations: int = 64
-    branching: int = 3
-    samples: int = 8
+    iterations: int
+    branching: int
+    samples: int
     """How many steps are sampled at a node. The first `branching` distinct ones become its children."""
-    depth: int = 7
+    depth: int
     """The most steps on a path, its answer among them."""
-    temperature: float = 1.0
-    exploration: float = 1.414
-    discount: float = 0.9
-    prm_weight: float = 0.3
-    margin: float = 0.01
+    temperature: float
+    exploration: float
+    discount: float
+    prm_weight: float
+    margin: float
     """The least gap in value between the two steps of a pair."""
-    min_f1: float = 0.0
+    min_f1: float
     """The least mean F1 below a pair's chosen step."""
-    min_f1_gap: float = 0.0
+    min_f1_gap: float
     """The least by which that F1 must pass the rejected step's. 0 sets no bound."""
-    good_only: bool = False
+    good_only: bool
     """Whether a step that the PRM rejects is never the chosen one."""
-    solved_share: float = 1.0
+    solved_share: float
     """Of the questions that the greedy chain already answers, the share that get a tree. Their pairs teach little."""
 
     def __post_init__(self) -> None:

@@ -30,7 +30,7 @@ class TreeSampling(TreeSettings):
 
     name = "tree"
     reads = ("tree", "prm", "planner_engine", "environment", "seed", "warm_start", "executor", "controller")
-    before = ("rl",)
+    before = ("rl", "dpo")
 
     def check(self, run: Run) -> None:
         stops = run.config.stepwise and "stop" in run.config.stepwise.lessons

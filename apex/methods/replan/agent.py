@@ -94,7 +94,7 @@ def _rewritten(planner: Planner, template: str, chains: Sequence[_Planned]) -> l
     prompts = [render_failure(template, chain.state) for chain in chains]
     rewritten = []
     for chain, new in zip(chains, planner.write(prompts, [chain.state.question for chain in chains]), strict=True):
-        paid = chain.paying(new.cost, *new.turns)
+        paid = chain.with_cost(new.cost, *new.turns)
         rewritten.append(
             replace(paid, steps=new.plan.steps, numbers=(), before=len(chain.asked), rewrites=chain.rewrites - 1)
             if new.plan

@@ -36,7 +36,7 @@ class ReplannerSft(ModelStage):
 
     def run(self, run: Run) -> dict[str, Any]:
         start = str(run.resources.trained("planner"))
-        form = PlanFormat.suiting(TextCodec.load(start), run.config.planner.max_steps)
+        form = PlanFormat.for_vocabulary(TextCodec.load(start), run.config.planner.max_steps)
         chosen = training_share(run, self.name, list(filter(has_chain, run.data.train)), self.sft)
         seed = run.seed(self.name)
         train, val = (replanning_examples(split, self.prompt, form, seed) for split in (chosen, run.data.val))

@@ -12,7 +12,7 @@ from apex.config.compose import CONF_FOLDERS, compose
 from apex.config.overrides import reading_files
 from apex.config.targets import resolve
 from apex.core import DataFile, Example, Need
-from apex.core.corpus import Extended
+from apex.core.corpus import ExtendedPassages
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
 from apex.core.groups import step_keys
@@ -35,7 +35,7 @@ def check(
     questions = [file for file in files if file.examples]
     given = [file.passages for file in files if not file.examples]
     own = [passage for file in questions for passage in file.passages] if reader.pool or not given else []
-    pooled = Extended(given[0] if given else (), chain(*given[1:], own)) if own or len(given) != 1 else given[0]
+    pooled = ExtendedPassages(given[0] if given else (), chain(*given[1:], own)) if own or len(given) != 1 else given[0]
     finder = EvidenceFinder(pooled, [e for file in questions for e in file.examples], pooled=not given)
     needs = _needs_of_terms(values["reward"])
     entries = {id(file): _entry(file, finder, needs) for file in files}

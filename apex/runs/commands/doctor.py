@@ -112,7 +112,7 @@ def _cluster(values: Values) -> Finding:
                 return Finding("cluster", "problem", f"the node {node['NodeManagerAddress']} {lack}")
         kind, where = cluster.connect(), config.runtime.address or "this machine"
         has = f"{len(nodes)} node{'s' * (len(nodes) > 1)} and {cluster.available()} {kind}s"
-        return Finding("cluster", "ok", f"Ray on {where} has {has}; {cluster.request.arithmetic(kind)}")
+        return Finding("cluster", "ok", f"Ray on {where} has {has}; {cluster.request.describe(kind)}")
 
 
 def _inspector(shared: Path | None) -> Callable[[], str]:

@@ -67,5 +67,5 @@ def _prompts(config: Config, role: str, model: LanguageModel) -> dict[str, Any]:
         return dict(prompts)
     if config.stepwise:
         return asdict(config.stepwise.prompts)
-    separator = PlanFormat.suiting(model.codec, config.planner.max_steps).separator
+    separator = PlanFormat.for_vocabulary(model.codec, config.planner.max_steps).separator
     return {"plan": own.get("prompt", config.planner.prompt), "step_separator": separator}

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from apex.core.hashing import digest
-from apex.core.protocols import check_part
+from apex.core.protocols import run_check
 from apex.io.corpus import StoredCorpus
 from apex.io.storage import link
 from apex.runs.indexing import build_index
@@ -20,7 +20,7 @@ class Index:
     def check(self, run: Run) -> None:
         """Refuse a retriever or an index that cannot be used, unless the run is finished and needs neither."""
         if run.pending:
-            check_part(retriever := run.resources.new_retriever())
+            run_check(retriever := run.resources.new_retriever())
             if run.data.index and isinstance(run.data.corpus, StoredCorpus):
                 retriever.open(run.data.corpus, run.data.index)
 

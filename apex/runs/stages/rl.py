@@ -1,6 +1,7 @@
 """The stage of RL. The executor is frozen and greedy, so a group's rewards differ by the plan alone."""
 
 import logging
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from apex.agents import ChainPolicy, Planner, StepwisePlanner
 from apex.analysis.predictions import episode_record
 from apex.config.targets import Factory, build_together, factory
 from apex.core import Credit, Engine, Environment, Reward, ScoringEngine, UpdatableEngine
-from apex.core.errors import require
+from apex.core.errors import InputError, require
 from apex.io.storage import write_jsonl
 from apex.models import LanguageModel
 from apex.models.text import TextCodec
@@ -136,7 +137,11 @@ def _trainer(
 def _algorithm(run: Run) -> tuple[Factory, Factory]:
     """Return the advantage and the loss, checked. Each takes its record first."""
     rl = run.config.rl
-    return factory("rl.advantage", rl.advantage, positional=1), factory("rl.loss", rl.loss, positional=1)
+    try:
+        return factory("rl.advantage", rl.advantage, positional=1), factory("rl.loss", rl.loss, positional=1)
+    except InputError as error:  # A value that comes from a key of `rl` itself, such as `rl.clip`, is named by that.
+        keys = "|".join(map(re.escape, run.values["rl"]))
+        raise InputError(re.sub(rf"^rl\.(advantage|loss)\.(?=({keys}) is )", "rl.", str(error))) from error
 
 
 def _reward_and_credit(run: Run) -> tuple[Reward, Credit | None]:

@@ -69,7 +69,7 @@ class MoreSft(ModelStage):
 def plan_demonstrations(run: Run, model: str, examples: Sequence[Example]) -> list[Demonstration]:
     """Return an SFT example for each question that has a plan, in the form in which `model` writes plans."""
     config = run.config.planner
-    form = PlanFormat.suiting(TextCodec.load(model), config.max_steps)
+    form = PlanFormat.for_vocabulary(TextCodec.load(model), config.max_steps)
     return [
         Demonstration(config.prompt.format(question=e.question), form.render(e.plan), e.weight)
         for e in examples

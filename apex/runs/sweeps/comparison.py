@@ -58,7 +58,7 @@ class ComparisonFolder:
         if not self.exists:
             write_json(self._record, {"format": FORMAT, "arms": {}, "baseline": None, "failed": {}, "sets": {}})
 
-    def conclusions(self, members: Arms, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
+    def render_files(self, members: Arms, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
         """Return each file's text by name. Nothing is written, so runs that cannot be paired leave no folder."""
         from apex.analysis.report import comparison_report
 
@@ -77,7 +77,7 @@ class ComparisonFolder:
         }
 
     def write(self, files: Mapping[str, str]) -> None:
-        """Write the files that `conclusions` gave."""
+        """Write the files that `render_files` gave."""
         for name, text in files.items():
             write_text(self.path / name, text)
 
@@ -86,7 +86,7 @@ class ComparisonFolder:
         record = self.read()
         require(record["arms"], f"{self.path}: has no finished run yet; run its `apex compare` again")
         with self.locked():
-            self.write(self.conclusions(self.members(), record["baseline"], record["failed"]))
+            self.write(self.render_files(self.members(), record["baseline"], record["failed"]))
 
 
 def compare_grid(
@@ -109,7 +109,7 @@ def compare_grid(
         for cell in cells:
             if cell.name in finished:
                 members.setdefault(cell.arm, []).append(folder.path / cell.name)
-        folder.write(folder.conclusions(members, baseline, sweep.failures))
+        folder.write(folder.render_files(members, baseline, sweep.failures))
     return folder
 
 
@@ -136,7 +136,7 @@ def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: st
     members = _arms_of(named)
     baseline = _find_arm(baseline, list(members))
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
-    files = folder.conclusions(members, baseline, {})
+    files = folder.render_files(members, baseline, {})
     with folder.locked():
         folder.require_only(named.__contains__)
         folder.write(files)

@@ -9,7 +9,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class Memo(LRUCache[K, V]):
+class BatchCache(LRUCache[K, V]):
     """A cache that keeps the `maxsize` most recently used results. With a size of 0 it keeps none."""
 
     def __setitem__(self, key: K, value: V) -> None:
@@ -26,7 +26,7 @@ class Memo(LRUCache[K, V]):
         return [found[key] for key in keys]
 
     def by_recency(self) -> list[tuple[K, V]]:
-        """Return the items, least recently used first. A memo that is updated with them forgets in the same order."""
+        """Return the items, least recently used first. A cache that is updated with them forgets in the same order."""
         items = [self.popitem() for _ in range(len(self))]  # cachetools shows its order in no other way.
         self.update(items)
         return items

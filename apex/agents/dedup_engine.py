@@ -8,7 +8,7 @@ from apex.core import Completion, Sampling, ScoringEngine
 from apex.core.hashing import derive_seed
 
 
-class Grouped:
+class DedupEngine:
     """An engine that reads a repeated prompt once. Each repeat still gets samples of its own."""
 
     def __init__(self, engine: ScoringEngine) -> None:
