@@ -17,6 +17,7 @@ from apex.core.control import Move, Signals
 from apex.methods.pro_step import StoredPrm
 from apex.runs.folder import RunFolder
 from apex.runs.indexing import open_index
+from envs import SearchEnvironment
 
 ARCHIVES = sorted((TESTS / "released").glob("*.tar.xz"))
 
@@ -42,18 +43,17 @@ def test_a_stored_config_is_migrated_to_what_its_command_composes_today(home):
         assert RunFolder(home / name).config() == compose([*overrides, *named, f"out={home / name}"])
 
 
-def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home):
+def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home, monkeypatch):
+    restored, restore = [], SearchEnvironment.restore
+    monkeypatch.setattr(SearchEnvironment, "restore", lambda own, state: restored.append(state) or restore(own, state))
     for name, overrides in commands(home).items():
         before = RunFolder(home / name).manifest()["stages"]
         assert store.train_in(home, name, overrides).manifest()["stages"] == before
     trained = RunFolder(home / "planner").read_metrics()
     extended = store.train_in(home, "planner", [*commands(home)["planner"], "rl.steps=3"]).read_metrics()
     assert extended[:-1] == trained and (extended[-1]["stage"], extended[-1]["step"]) == ("rl", 3)
-    baselines, evaluate = (
-        {key for key, _ in json.loads((home / "planner/checkpoints" / stage / "progress.json").read_text())["memory"]}
-        for stage in ("baselines", "evaluate")
-    )
-    assert baselines and baselines <= evaluate  # The steps that the baselines ran are still remembered.
+    remembered = json.loads((home / "planner/checkpoints/baselines/progress.json").read_text())["memory"]
+    assert remembered and restored[-1] == remembered  # Evaluation begins with the steps that the baselines ran.
 
 
 def test_a_stored_run_evaluates_with_its_cache_reports_and_exports(home, capsys):
