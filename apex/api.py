@@ -5,6 +5,7 @@ Everything heavy is imported on first use, so that `import apex` is quick.
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -37,9 +38,7 @@ class TrainedRun:
 
         check_questions(asked := [questions] if isinstance(questions, str) else list(questions))
         if self._answerer is None:
-            sources = [entry["name"] for entry in self._folder.manifest()["inputs"] if entry["role"] == "run"]
-            models = Path(sources[0]) if sources else self.path  # An evaluation's models are those of its run.
-            self._answerer = Answerer(models, self._overrides, self._config_dir, self._closing)
+            self._answerer = Answerer(self.path, self._overrides, self._config_dir, self._closing)
         return self._answerer(asked)
 
     def results(self) -> "DataFrame":
@@ -87,7 +86,7 @@ class TrainedRun:
 
 def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None = None) -> TrainedRun:
     """Train, evaluate and report, as `apex train` does. The same call resumes."""
-    _prepare()
+    _prepare(overrides)
     from apex.config.compose import compose
     from apex.config.overrides import implying_files
     from apex.config.schema import validate
@@ -102,7 +101,7 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
 
 def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> TrainedRun:
     """Open a run. The overrides are those of `apex ask`, and apply to its questions."""
-    _prepare()
+    _prepare(overrides)
     return TrainedRun(path, overrides, config_dir)
 
 
@@ -110,7 +109,7 @@ def evaluate(
     run: Folder | TrainedRun, *overrides: str, out: Folder | None = None, config_dir: Folder | None = None
 ) -> TrainedRun:
     """Evaluate a run's models, as `apex eval` does, and return the folder of that evaluation."""
-    _prepare()
+    _prepare(overrides)
     from apex.config.overrides import key_of
     from apex.runs import trained
 
@@ -134,10 +133,16 @@ def _as_trained(values: dict[str, Any]) -> list[str]:
     ]
 
 
-def _prepare() -> None:
-    """Show this package's progress, unless the program has set up its logging, and quieten Hugging Face's."""
+def _prepare(overrides: Sequence[object]) -> None:
+    """Check the overrides' type, pick up edited plug-ins, and show progress unless the program has its own logging."""
+    from apex.core.errors import require
     from apex.core.progress import QUIET, log_to_stderr
 
+    for given in overrides:
+        fix = "give each as a string of its own, as in f('a=1', 'b=2') or f(*overrides), and a folder as out=FOLDER"
+        require(isinstance(given, str), f"a {type(given).__name__} is not an override; {fix}")
+    if plugins := sys.modules.get("apex.config.plugins"):
+        plugins.forget_edited()
     for key, value in QUIET.items():
         os.environ.setdefault(key, value)
     if not logging.getLogger("apex").hasHandlers():

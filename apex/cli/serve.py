@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     """Print the server's URL, and serve until interrupted."""
-    from apex.config.targets import resolve
+    from apex.config.plugins import resolve
     from apex.core.errors import require
     from apex.runs.indexing import open_index
 

@@ -50,6 +50,10 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     values = _compose([parse(text) for text in overrides if text not in mapped], config_dir)
     values = _resolved(_with_fields(values, mapped), config_dir)
     values["planner"].pop("full_tuning_rate", None)  # It only gives other keys their defaults.
+    for key in (key_of(text).removeprefix("rl.") for text in overrides if text.startswith(("+rl.", "++rl."))):
+        for part in ("advantage", "loss"):
+            read = values["rl"][part].get(key, values["rl"].get(key)) == values["rl"].get(key)
+            require(read, f"rl.{key} is not read; set rl.{part}.{key}")
     return values
 
 

@@ -1,82 +1,22 @@
 """Building objects from config nodes with a `_target_`. Built-in parts and users' own come in the same way."""
 
-import importlib.util
 import inspect
 import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, update_wrapper
-from importlib.machinery import PathFinder
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import cloudpickle
-from hydra.utils import get_object
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from apex.config.compose import flatten
+from apex.config.plugins import resolve
 from apex.config.redaction import redacted
 from apex.core.errors import InputError, require
 from apex.core.hashing import digest
-from apex.io.storage import file_sha256
 
 Spec = Mapping[str, Any]
 """A config node with a `_target_`."""
-
-
-def resolve(name: str) -> Callable[..., Any]:
-    """Return the class or function that a dotted name, or `path/to/file.py:name`, stands for."""
-    path, colon, attribute = name.rpartition(":")
-    first = name.partition(".")[0]
-    importable = colon or first in sys.modules or importlib.util.find_spec(first) is not None
-    if not importable and Path(f"{first}.py").is_file():
-        path, attribute = f"{first}.py", name.partition(".")[2]  # The current folder is not on `sys.path`.
-    try:
-        found = getattr(_load_file(Path(path)), attribute) if path else get_object(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        reason = str(error.__cause__ or error).splitlines()[0]
-        raise InputError(f"cannot find {name!r} ({reason}); give a dotted name or path/to/file.py:name") from error
-    require(callable(found), f"{name!r} is not a class or a function")
-    target: Callable[..., Any] = found
-    return target
-
-
-def plugin_hashes(nodes: Any) -> dict[str, str]:
-    """Return the hash of each file, other than this package's own, that the nodes' `_target_`s name."""
-    paths = [path for key, name in flatten(nodes) if key.endswith("_target_") for path in _source_files(str(name))]
-    return {path: file_sha256(Path(path)) for path in paths if Path(path).is_file()}
-
-
-def _source_files(name: str) -> list[str]:
-    """Find the files along a `_target_`'s name. Nothing is imported, as the name may be from someone else's run."""
-    first, *rest = name.split(".")
-    if ":" in name or first in ("apex", "envs", "rewards") or not first.isidentifier():
-        return [name.rpartition(":")[0]]
-    spec, files = importlib.util.find_spec(first), []
-    while spec:
-        files.append(spec.origin or "")
-        folders = list(spec.submodule_search_locations or ())
-        spec = PathFinder.find_spec(rest.pop(0), folders) if rest and folders else None
-    return files or [str(Path(f"{first}.py").absolute())]
-
-
-def _load_file(path: Path) -> ModuleType:
-    """Import a file under a name that shadows nothing. It is pickled by value, which gets it to Ray's workers."""
-    name = f"apex_plugin_{digest(str(path.resolve()))}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path) if path.is_file() else None
-        if spec is None or spec.loader is None:
-            raise ImportError(f"{path} is not a Python file")
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except SyntaxError as error:
-            del sys.modules[name]
-            raise ImportError(f"{path}:{error.lineno}: {error.msg}") from None
-        cloudpickle.register_pickle_by_value(module)
-    return sys.modules[name]
 
 
 @dataclass(frozen=True)
@@ -152,7 +92,7 @@ def factory(key: str, spec: Spec, given: tuple[str, ...] = (), positional: int =
             name in named or open_ended, f"unknown config key {key}.{name}; {key} takes: {', '.join(named) or 'no key'}"
         )
         if name in named and "_target_" not in str(spec[name]):
-            arguments[name] = _checked(f"{key}.{name}", value, named[name].annotation)
+            arguments[name] = _checked(f"{key}.{name}", value, named[name].annotation, target)
     for name, parameter in named.items():
         require(name in arguments or parameter.default is not parameter.empty, f"{key}.{name} is missing; set it")
     return Factory(key, target, arguments, digest(spec))
@@ -180,10 +120,12 @@ def _nested(key: str, value: Any) -> Any:
     return [_nested(f"{key}.{i}", item) for i, item in enumerate(value)] if isinstance(value, list) else value
 
 
-def _checked(key: str, value: Any, annotation: Any) -> Any:
+def _checked(key: str, value: Any, annotation: Any, target: Callable[..., Any]) -> Any:
     if annotation is inspect.Parameter.empty:
         return value
     try:
+        if isinstance(annotation, str):  # As under `from __future__ import annotations`.
+            annotation = eval(annotation, vars(inspect.getmodule(target)))
         return TypeAdapter(tuple[annotation], config={"extra": "forbid"}).validate_python((value,))[0]
     except ValidationError as error:
         raise explained(error, key) from None

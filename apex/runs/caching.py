@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 from apex.config.compose import flatten
 from apex.config.migrations import released_name
+from apex.config.plugins import plugin_hashes, resolve
 from apex.config.schema import CacheConfig, Config
-from apex.config.targets import factory, plugin_hashes, resolve
+from apex.config.targets import factory
 from apex.core import Environment, StepResult
 from apex.core.errors import require
 from apex.core.hashing import digest

@@ -58,6 +58,8 @@ class Evaluation:
         }
         own = run.config.method
         methods[own.name] = (factory("method.agent", own.agent)(), "planner", own.sieve)
+        for name, (method, _, sieve) in methods.items():
+            check_method(name, method, sieve, run.config, run.resources)
         self._all = [Row(name, row, *method) for name in run.data.evals for row, method in methods.items()]
         self.rows = list(filter(self._suits, self._all))
         self._plan_metrics: dict[str, RewardTerm] = {
@@ -78,7 +80,6 @@ class Evaluation:
         if self._caching and self._run.pending:
             self._caching.check()
         for row in self._all:
-            check_method(row.name, row.method, row.sieve, self._run.config, self._run.resources)
             known = row.planner in (None, "planner", *self._run.keys)
             require(known, f"evaluation.rows.{row.name}.planner is {row.planner!r}; use planner, warm_start or null")
             require(

@@ -15,6 +15,8 @@ PLANNERS = frozenset({"planner", "stepwise"})
 
 def check_method(name: str, method: Method, sieve: str | None, config: Config, resources: RunResources) -> None:
     """Refuse a method that uses a model, a prompt or a sieve that the run lacks."""
+    for member in ("answer", "needs_gold_plans"):
+        require(hasattr(method, member), f"the method {type(method).__name__} has no `{member}`; add one")
     uses, fix = getattr(method, "uses", ()), f"train with {getattr(method, 'recipe', 'the recipe of that method')}"
     for section in uses:
         known = section in PLANNERS or section in resources.trained_with

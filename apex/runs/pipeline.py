@@ -1,5 +1,6 @@
 """Running a recipe: every stage is checked first, and then those that are not yet done run in order."""
 
+import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -14,10 +15,11 @@ from typing import Any
 from apex import __version__
 from apex.cluster.recovery import with_restarts
 from apex.config.compose import Values
+from apex.config.plugins import plugin_hashes
 from apex.config.schema import validate
-from apex.config.targets import factory, plugin_hashes
+from apex.config.targets import factory
 from apex.core import Splits
-from apex.core.errors import require
+from apex.core.errors import InputError, require
 from apex.core.hashing import digest
 from apex.io.storage import explaining_a_full_disk, remove, write_json
 from apex.models.loading import free_memory
@@ -185,10 +187,18 @@ def _run_stage(run: Run, stage: Stage) -> None:
     run.folder.record_stage(stage.name, entry)
     try:
         summary = with_restarts(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
-        entry |= {"summary": dict(summary), "done": True}
+        entry |= {"summary": plain_summary(stage.name, summary), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)
         run.folder.record_stage(stage.name, entry)
     chosen = entry["summary"].get("chosen_step")
     kept = "" if chosen is None else f"; kept the weights of step {chosen} of {entry['summary']['steps']}"
     log.info("%s: done in %.0f s%s", stage.name, entry["seconds"], kept)
+
+
+def plain_summary(stage: str, summary: Any) -> dict[str, Any]:
+    """Return a stage's summary as JSON data, with NumPy's and torch's numbers as Python's."""
+    try:
+        return dict(json.loads(json.dumps(dict(summary or {}), default=lambda value: value.tolist())))
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"the stage {stage} must return a dictionary of numbers, text and lists") from error

@@ -31,6 +31,8 @@ def list_stages(config: Config, training: bool = True) -> list[StageEntry]:
     keys = {str(getattr(config, key)): key for key in _STAGE_KEYS}
     listed = [StageEntry(factory(keys.get(str(n), f"stages.{i}"), n)(), n) for i, n in enumerate(config.stages)]
     brought = list(_brought(config)) if training else []
+    for entry in (*listed, *brought):
+        _check_members(entry.stage)
     names = [entry.stage.name for entry in (*listed, *brought)]
     for entry in sorted(brought, key=lambda entry: bool(getattr(entry.stage, "replaces", ()))):
         if (before := getattr(entry.stage, "before", ())) and not {*before} & {*names}:
@@ -52,21 +54,30 @@ def _brought(config: Config) -> Iterator[StageEntry]:
         section = factory(name, node)
         if hasattr(section.target, "stages"):
             yield from (StageEntry(stage, {"_target_": node["_target_"]}, name) for stage in section().stages())
-        elif hasattr(section.target, "run"):
+        elif hasattr(section.target, "run") or hasattr(section.target, "reads"):
             yield StageEntry(section(), node, name)
+
+
+def _check_members(stage: Stage) -> None:
+    """Refuse a stage that lacks a required member, or gives one name where a tuple of names belongs."""
+    kind = type(stage).__name__
+    for member in ("name", "reads", "check", "run"):
+        require(hasattr(stage, member), f"the stage {kind} has no `{member}`; add one")
+    for member in ("reads", "before", "replaces"):
+        given = getattr(stage, member, ())
+        require(not isinstance(given, str), f"the stage {kind}: make `{member}` a tuple, such as ({given!r},)")
 
 
 def _placed(entry: StageEntry, listed: list[StageEntry]) -> list[StageEntry]:
     """Put a stage where the first of those that it `replaces` stood, or else ahead of those that it comes `before`."""
     replaced, names = getattr(entry.stage, "replaces", ()), [other.stage.name for other in listed]
     if replaced:
-        claim = f"{entry.section} replaces the stage {replaced[0]}"
-        require(
-            replaced[0] in names,
-            f"{claim}, and this run has only {', '.join(names)}; drop it, or what took that stage out",
-        )
-        rival = listed[at := names.index(replaced[0])].section
-        require(not rival, f"{claim}, and {rival} does too; drop one of them")
+        for name in replaced:
+            claim, fix = f"{entry.section} replaces the stage {name}", "drop it, or what took that stage out"
+            require(name in names, f"{claim}, and this run has only {', '.join(names)}; {fix}")
+            rival = listed[names.index(name)].section
+            require(not rival, f"{claim}, and {rival} does too; drop one of them")
+        at = names.index(replaced[0])
     else:
         ahead_of = {*getattr(entry.stage, "before", ()), "evaluate"}
         at = next((position for position, name in enumerate(names) if name in ahead_of), len(names))
@@ -94,6 +105,8 @@ def unused_settings(config: Config) -> dict[str, str]:
     unused = {name: "no stage of this run reads it" for name in ("rl", "credit", "teacher") if name not in read}
     if "rl" in read and not config.rl.steps:
         unused |= {f"rl.{key}": "this run has rl.steps=0" for key in config.rl.known_keys if key != "steps"}
+    elif "rl" in read and "rl" not in (keys := {key for stage in stages for key in stage.reads}):
+        unused |= dict.fromkeys({f"rl.{key}" for key in config.rl.known_keys} - keys, "no stage of this run reads it")
     if str(config.schedule) not in str(config.reward):
         unused["schedule"] = "no term of this reward follows it"
     for stage in stages:
@@ -106,7 +119,7 @@ def idle_warnings(overrides: Sequence[str], config: Config) -> Iterator[str]:
     unused, keys = unused_settings(config), list(dict.fromkeys(map(key_of, overrides)))
     if "rl.steps" in keys and "rl" not in unused:  # Whoever turns RL off knows that its settings then have no effect.
         unused = {name: reason for name, reason in unused.items() if not name.startswith("rl.")}
-    if reason := unused.get("rl") or unused.get("rl.loss"):
+    if reason := unused.get("rl") or unused.get("rl.questions"):
         unused["algorithm"] = reason
     for reason in dict.fromkeys(unused.values()):
         names = tuple(f"{name}." for name, own in unused.items() if own == reason)

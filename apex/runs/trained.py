@@ -119,16 +119,23 @@ def _joined(splits: Splits, stored: StoredCorpus, pool: bool) -> Splits:
 
 
 class Answerer:
-    """A finished run's method with its models, which load at the first question and stay until `closing` ends."""
+    """A finished run's method with its models, which load at the first question and stay until `closing` ends.
+
+    The folder of an evaluation answers with that evaluation's settings and corpus, and with the models of its run.
+    """
 
     def __init__(self, run: Path, overrides: Sequence[str], config_dir: Path | None, closing: ExitStack) -> None:
-        source, stored = _finished(run, overrides)
+        own = RunFolder(run)
+        evaluated = [Path(entry["name"]) for entry in own.manifest()["inputs"] if entry["role"] == "run"]
+        source, stored = _finished(evaluated[0] if evaluated else run, overrides)
         unused = ("data", "evaluation", "logging")
-        config = validate(_amended(stored, source, ["runtime=inline", *overrides], config_dir, unused))
+        config = validate(
+            _amended(own.config() if evaluated else stored, own, ["runtime=inline", *overrides], config_dir, unused)
+        )
         self._method, sieve = factory("method.agent", config.method.agent)(), config.method.sieve
-        require(not self._method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another")
-        resources = RunResources(config, source, source, closing)
+        resources = RunResources(config, source, own, closing)
         check_method(config.method.name, self._method, sieve, config, resources)
+        require(not self._method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another")
         caching = Caching(config.cache, config, resources) if config.cache else None
         if caching:
             caching.check()

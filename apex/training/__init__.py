@@ -9,16 +9,16 @@ from apex.training.checkpoints import Checkpoints
 from apex.training.dpo import DpoSettings, DpoTrainer, Preference
 from apex.training.grpo import GrpoTrainer
 from apex.training.grpo_settings import GrpoSettings
-from apex.training.loop import Schedule, fit
+from apex.training.loop import Schedule, Trainer, fit
 from apex.training.losses import PolicyTokens, clipped_loss, linear_in_advantage
-from apex.training.optimizer import OptimizerSettings
+from apex.training.optimizer import Optimizer, OptimizerSettings
 from apex.training.rollouts import Collector, Policy, Problem
 from apex.training.sft import Demonstration, SftSettings, SftTrainer
 from apex.training.weight_sync import WeightSync
 
 __all__ = [
     "Advantages", "Checkpoints", "Collector", "Demonstration", "DpoSettings", "DpoTrainer", "GrpoSettings",
-    "GrpoTrainer", "OptimizerSettings", "Policy", "PolicyTokens", "Preference", "Problem", "Rollout", "Schedule",
-    "SftSettings", "SftTrainer", "WeightSync", "centred", "clipped_loss", "fit", "group_advantages",
-    "linear_in_advantage",
+    "GrpoTrainer", "Optimizer", "OptimizerSettings", "Policy", "PolicyTokens", "Preference", "Problem", "Rollout",
+    "Schedule", "SftSettings", "SftTrainer", "Trainer", "WeightSync", "centred", "clipped_loss", "fit",
+    "group_advantages", "linear_in_advantage",
 ]  # fmt: skip

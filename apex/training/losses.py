@@ -1,5 +1,6 @@
 """Losses, as pure functions. Each is a sum over tokens, weighted by the whole batch, so that micro-batches add up."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
@@ -7,6 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
+
+from apex.core.errors import require
 
 Average = Literal["token", "sequence", "constant"]
 Ratio = Literal["token", "sequence"]
@@ -32,6 +35,11 @@ class PolicyTokens:
 PolicyLoss = Callable[[PolicyTokens], tuple[Tensor, Mapping[str, Tensor]]]
 """Gives the scalar loss, and scalar metrics by name. Both are summed over the micro-batches and the workers."""
 F = TypeVar("F", bound=Callable[..., Any])
+_TAKEN = re.compile(
+    r".*/.*|val_.*|stage|step|seconds|loss|kl|reward|entropy|tokens|format_rate|tied_groups|learning_rate|grad_norm"
+    r"|skipped_updates|replayed_tokens|engine_gap|truncated"
+)
+"""The names of the metrics that RL itself logs."""
 
 
 def linear_in_advantage(loss: F) -> F:
@@ -41,6 +49,22 @@ def linear_in_advantage(loss: F) -> F:
     """
     vars(loss)["linear_in_advantage"] = True
     return loss
+
+
+def checked_loss(loss: PolicyLoss, tokens: PolicyTokens) -> tuple[Tensor, dict[str, Tensor]]:
+    """Call a loss, and check what it returns. A metric whose name is taken gets the name `loss/NAME`."""
+    found: Any = loss(tokens)
+    value, metrics = found if isinstance(found, tuple) and len(found) == 2 else (None, None)
+    require(
+        isinstance(metrics, Mapping), "rl.loss must return the loss and a dictionary of metrics, which may be empty"
+    )
+    require(
+        isinstance(value, Tensor) and not value.ndim and value.requires_grad,
+        "rl.loss must return one number with a gradient; sum over the tokens, as in (losses * tokens.weights).sum()",
+    )
+    named = {f"loss/{name}" if _TAKEN.fullmatch(name) else name: torch.as_tensor(v) for name, v in metrics.items()}
+    require(not any(metric.ndim for metric in named.values()), "each metric of rl.loss must be one number; sum it")
+    return value, named
 
 
 def token_weights(lengths: Sequence[int], average: Average, longest: int) -> list[float]:

@@ -27,6 +27,7 @@ from apex.training.losses import (
     Average,
     PolicyLoss,
     PolicyTokens,
+    checked_loss,
     clipped_loss,
     importance_weights,
     kl_estimate,
@@ -150,7 +151,8 @@ class PolicyUpdate:
             for batch in self._workers.passes(rest):
                 logprobs = self._scorer(self._model, batch.turns, self._settings.temperature).logprobs
                 self._backward([batch], logprobs, sums)
-            metrics = dict(zip(sums, self._workers.sum(torch.stack(list(sums.values()))).tolist(), strict=True))
+            names = list(dict.fromkeys(name for own in self._workers.all_gather(list(sums)) for name in own))
+            metrics = dict(zip(names, self._workers.sum(torch.stack([sums[n] for n in names])).tolist(), strict=True))
             for key, value in (metrics | self.optimizer.apply(step)).items():
                 totals[key] += value / self._settings.updates_per_batch
             activations, cached, rest = None, [], cached + rest  # The weights have changed.
@@ -169,11 +171,14 @@ class PolicyUpdate:
         for batch, own in zip(batches, logprobs.split([len(batch.advantages) for batch in batches]), strict=True):
             if batch.old_logprobs is None:  # Ratios are measured from the weights before the first update.
                 batch.old_logprobs = own.detach()
+            if not batch.turns:  # It only keeps this worker in step with the others.
+                losses.append(own.sum())
+                continue
             weights, reference = batch.weights, batch.reference_logprobs
             if self._off_policy and (cap := self._settings.importance_cap):
                 weights = weights * importance_weights(batch.old_logprobs, batch.engine_logprobs, cap)
-            loss, metrics = self._loss(
-                PolicyTokens(own, batch.old_logprobs, batch.advantages, weights, batch.numbers, reference)
+            loss, metrics = checked_loss(
+                self._loss, PolicyTokens(own, batch.old_logprobs, batch.advantages, weights, batch.numbers, reference)
             )
             if reference is not None:
                 kl = (kl_estimate(own, reference) * batch.weights).sum()

@@ -167,7 +167,8 @@ class Collector:
 
     def _checked(self, group: Sequence[Rollout]) -> Advantages:
         """Return the advantages of one question's rollouts, as plain finite numbers."""
-        found = [np.asarray(own, dtype=np.float64) for own in self._advantage(group)]
+        given = self._advantage(group)
+        found = [np.asarray(own, dtype=np.float64) for own in given] if np.iterable(given) else []
         shapes = [((), (sum(len(turn.ids) for turn in rollout.episode.turns),)) for rollout in group]
         require(
             len(found) == len(group)

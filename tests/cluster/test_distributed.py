@@ -29,6 +29,7 @@ from apex.training import (
     SftSettings,
     SftTrainer,
     WeightSync,
+    clipped_loss,
 )
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from envs import InlinePool, RayPool, SearchEnvironment
@@ -56,6 +57,10 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
     folders = {family: str(tiny_folder(family)) for family in ("llama", "t5")}
     optimizer = OptimizerSettings(1e-4, micro_batch_tokens=24)
 
+    def never_empty(tokens):
+        loss, metrics = clipped_loss(tokens)
+        return loss, metrics | {"largest": tokens.advantages.max()}
+
     def trained(workers, family, rank, rl, checkpoints, precision="float32"):
         from apex.training.shards import whole
 
@@ -71,9 +76,8 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
         elif rl:
             turns = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + 2 * n), 0)) for n in range(7)]
             model.tune(tuning)
-            trainer = PolicyUpdate(
-                model, UpdateSettings(optimizer, kl_weight=0.1, updates_per_batch=2), workers=workers
-            )
+            settings = UpdateSettings(optimizer, kl_weight=0.1, updates_per_batch=2)
+            trainer = PolicyUpdate(model, settings, workers=workers, loss=never_empty)
             for step, batch in enumerate((turns, turns[:1]), 1):
                 trainer(batch, [1.0, -0.5, -0.5, 0.0, 2.0, -2.0, 0.3][: len(batch)], step)
         else:

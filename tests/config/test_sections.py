@@ -2,12 +2,15 @@
 
 from dataclasses import fields, is_dataclass
 
+import numpy as np
 import pytest
 import yaml
 from conftest import apex
 
 from apex.config.compose import CONF, compose, flatten
 from apex.config.schema import validate
+from apex.core import InputError
+from apex.runs.pipeline import plain_summary
 
 STAGE = """
 from apex.runs.stages import CheckStage
@@ -55,7 +58,10 @@ def test_a_section_puts_its_stage_where_it_says(line, neighbours, tmp_path, caps
         ("reads = ('report',)", "no earlier stage"),
         ("before = ('lr',)", "comes before ('lr',), and this run has no such stage"),
         ("before = 'rl'", "make `before` a tuple"),
+        ("reads = ('planner')", "make `reads` a tuple, such as ('planner',)"),
+        ("del name", "the stage Mine has no `name`"),
         ("replaces = ('lr',)", "mine replaces the stage lr, and this run has only index,"),
+        ("replaces = ('rl', 'baseline')", "mine replaces the stage baseline,"),
     ],
 )
 def test_a_misspelt_name_in_a_stage_is_refused(line, message, tmp_path, capsys):
@@ -68,6 +74,21 @@ def test_cfg_shows_only_what_the_run_uses(capsys):
     assert not [name for name, section in default.items() if section is None and name != "out"]
     assert "teacher" not in default and "reward" in default and without_rl["rl"] == {"steps": 0}
     assert "chains" in corag and "chains" not in default and "rl" not in corag
+    assert {*shown(capsys, "algorithm=more_sft")["rl"]} == {"steps", "questions", "max_questions", "balance_groups"}
+
+
+def test_a_key_of_rl_that_an_own_loss_does_not_follow_is_refused():
+    with pytest.raises(InputError, match=r"set rl\.loss\.beta"):
+        compose(["+rl.loss.beta=1", "+rl.beta=2"])
+
+
+@pytest.mark.parametrize(
+    ("returned", "kept"), [(None, {}), ({"a": np.float32(0.5), "b": np.arange(2)}, {"a": 0.5, "b": [0, 1]})]
+)
+def test_a_stages_summary_may_be_nothing_or_hold_numpys_numbers(returned, kept):
+    assert plain_summary("mine", returned) == kept
+    with pytest.raises(InputError, match="must return a dictionary"):
+        plain_summary("mine", {"a": object()})
 
 
 @pytest.mark.parametrize("option", sorted(path.stem for path in (CONF / "data").glob("*.yaml")))

@@ -26,6 +26,7 @@ def test_the_references_blocks_run_in_order(recipe, run, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks).replace('apex.train("experiment=smoke"', "apex.train(*tiny"), names)
     assert "closed_book" in capsys.readouterr().out
+    assert not apex.load("runs/closed_book").ask("Who directed it?")[0].passages
 
     (tmp_path / "own.py").write_text(blocks[-1])
     own = apex.evaluate(names["run"], "method.name=own", "method.agent._target_=own.py:PlanAndRun", out="own")
@@ -67,6 +68,8 @@ def test_the_results_table_has_the_scores_of_results_json(run):
 def test_bad_input_raises_an_input_error_and_writes_nothing(run, tmp_path):
     with pytest.raises(InputError, match=r"rl\.steps"):
         apex.train("rl.step=3", out=tmp_path / "run")
+    with pytest.raises(InputError, match="a list is not an override"):
+        apex.train(["rl.steps=3"], out=tmp_path / "run")
     with pytest.raises(InputError, match="nowhere"):
         apex.load(tmp_path / "nowhere")
     with pytest.raises(InputError, match="question"):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from conftest import FAMILIES, stopping_anywhere
 
-from apex.core import Sampling
+from apex.core import InputError, Sampling, Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.fast.probe import packs
 from apex.training import OptimizerSettings, linear_in_advantage
@@ -68,3 +68,28 @@ def test_a_loss_that_is_not_linear_in_the_advantage_has_the_plain_gradient(tiny,
 def test_that_gradient_is_lost_if_the_loss_is_wrongly_declared_linear(tiny, monkeypatch):
     declared = linear_in_advantage(lambda tokens: convex_loss(tokens))
     assert relative_error(stopping_anywhere(tiny("llama")), declared, monkeypatch) > 0.05
+
+
+def one_update(model, loss):
+    model.tune(Tuning(0))
+    return PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3)), loss=loss)([Turn("", (5, 6), (7, 0))], [1.0], 1)
+
+
+def test_a_losss_metrics_may_be_plain_numbers_and_hide_none_of_the_trainers(tiny):
+    found = one_update(tiny("llama"), lambda tokens: (tokens.logprobs.sum(), {"mine": 0.5, "reward": 2, "kl": 3.0}))
+    assert (found["mine"], found["loss/reward"], found["loss/kl"], found["kl"]) == (0.5, 2, 3, 0)
+    assert "reward" not in found
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (lambda tokens: tokens.logprobs.sum(), "and a dictionary of metrics"),
+        (lambda tokens: (tokens.logprobs, {}), "sum over the tokens"),
+        (lambda tokens: (tokens.old_logprobs.sum(), {}), "with a gradient"),
+        (lambda tokens: (tokens.logprobs.sum(), {"each": tokens.weights}), "must be one number"),
+    ],
+)
+def test_a_loss_that_returns_the_wrong_thing_is_told_what_to_return(tiny, loss, message):
+    with pytest.raises(InputError, match=message):
+        one_update(tiny("llama"), loss)

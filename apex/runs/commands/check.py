@@ -10,7 +10,7 @@ import yaml
 
 from apex.config.compose import CONF_FOLDERS, compose
 from apex.config.overrides import reading_files
-from apex.config.targets import resolve
+from apex.config.plugins import resolve
 from apex.core import DataFile, Example, Need
 from apex.core.corpus import ExtendedPassages
 from apex.core.errors import require

@@ -9,7 +9,8 @@ from pydantic import NonNegativeInt, PositiveFloat
 from apex.agents import Planner
 from apex.agents.prompts import check_template
 from apex.cluster.engines import check_teacher
-from apex.config.targets import factory, resolve
+from apex.config.plugins import resolve
+from apex.config.targets import factory
 from apex.core import Example
 from apex.core.errors import require
 from apex.io.storage import remove, write_jsonl

@@ -20,6 +20,9 @@ from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
 from apex.training.rollouts import Questions
 
+_DRAWING = ("rl.steps", "rl.questions", "rl.max_questions", "rl.balance_groups")
+"""The settings that say which questions RL draws."""
+
 
 class WarmStart(ModelStage):
     """A stage that fine-tunes the planner on gold plans, which gives RL its starting point."""
@@ -47,7 +50,7 @@ class MoreSft(ModelStage):
 
     name = "more_sft"
     role = "planner"
-    reads = ("planner", "rl", "reward", "seed", "warm_start")
+    reads = ("planner", "reward", "seed", "warm_start", *_DRAWING)
 
     def __init__(self, epochs: PositiveFloat) -> None:
         self._epochs = epochs
