@@ -129,9 +129,8 @@ class Answerer:
         evaluated = [Path(entry["name"]) for entry in own.manifest()["inputs"] if entry["role"] == "run"]
         source, stored = _finished(evaluated[0] if evaluated else run, overrides)
         unused = ("data", "evaluation", "logging")
-        config = validate(
-            _amended(own.config() if evaluated else stored, own, ["runtime=inline", *overrides], config_dir, unused)
-        )
+        stored = own.config() if evaluated else stored
+        config = validate(_amended(stored, own, ["runtime=inline", *overrides], config_dir, unused))
         self._method, sieve = factory("method.agent", config.method.agent)(), config.method.sieve
         resources = RunResources(config, source, own, closing)
         check_method(config.method.name, self._method, sieve, config, resources)

@@ -54,10 +54,9 @@ def linear_in_advantage(loss: F) -> F:
 def checked_loss(loss: PolicyLoss, tokens: PolicyTokens) -> tuple[Tensor, dict[str, Tensor]]:
     """Call a loss, and check what it returns. A metric whose name is taken gets the name `loss/NAME`."""
     found: Any = loss(tokens)
-    value, metrics = found if isinstance(found, tuple) and len(found) == 2 else (None, None)
-    require(
-        isinstance(metrics, Mapping), "rl.loss must return the loss and a dictionary of metrics, which may be empty"
-    )
+    paired = isinstance(found, tuple) and len(found) == 2 and isinstance(found[1], Mapping)
+    require(paired, "rl.loss must return the loss and a dictionary of metrics, such as {}")
+    value, metrics = found
     require(
         isinstance(value, Tensor) and not value.ndim and value.requires_grad,
         "rl.loss must return one number with a gradient; sum over the tokens, as in (losses * tokens.weights).sum()",
