@@ -91,9 +91,12 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
     from apex.config.overrides import implying_files
     from apex.config.schema import validate
     from apex.runs import pipeline
+    from apex.runs.folder import RunFolder
     from apex.runs.recipe import idle_warnings
 
     values = compose(implying_files(_with_out(overrides, out)), _path(config_dir))
+    if values["out"]:
+        values = RunFolder(Path(values["out"])).continued(values, overrides)
     for warning in idle_warnings(overrides, validate(values)):
         logging.getLogger(__name__).warning(warning)
     return TrainedRun(pipeline.train(values).path, _as_trained(values), config_dir)

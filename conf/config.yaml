@@ -16,7 +16,6 @@ defaults:
   - cache: null
   - runtime: ray
   - data: world
-  - budget: null
   - experiment: null
 
 name: null  # null: that of the experiment or, with none, of the data
@@ -26,11 +25,14 @@ out: null  # null: runs/NAME-HASH, so the same command resumes and another gets 
 val:  # cut from train, with no shared step, where the data has no val of its own
   share: 0.1
   max_questions: 120
+  per_file: 0  # above 0, this many questions with evidence are cut from each training file, in place of the two keys above
 
 rl:  # `algorithm` adds the advantage and the loss
   steps: 20
   questions: 20
   samples: 6
+  max_draws: 2  # dynamic sampling: questions are drawn at most this often, until `questions` groups are not tied
+  min_entropy: 0.06  # per token; below it, the temperature rises to at most twice its value. 0: it stays
   max_questions: 0  # RL draws from this many of the training questions; 0: from all
   balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0
@@ -42,6 +44,7 @@ rl:  # `algorithm` adds the advantage and the loss
   importance_cap: 2.0  # where an engine samples from a copy, the most that a token's weight is raised; 0: no correction
   replay_tokens: 4096  # of sampling, kept to spare the update their forward pass (decoder-only models, on a CPU)
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
+  compose: false  # a plan is paid for its last step's answer; true: for the one that the executor composes
   validate_every: 10  # 0 makes no choice on val
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
   optimizer:

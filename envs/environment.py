@@ -64,4 +64,5 @@ class SearchEnvironment:
 
 def _key(job: Job, task: Task, with_context: bool) -> str:
     context = [task.question, [(fact.question, fact.answer) for fact in task.known]] if with_context else None
-    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], task.options.key, context])
+    options = task.options.key | ({"whole": True} if job == "search" and task.is_whole else {})
+    return digest([job, task.text, task.passages, [passage.id for passage in task.evidence], options, context])

@@ -30,6 +30,8 @@ from apex.runs.sweeps.sweep import Sweep
 FORMAT = 1
 HERE = Path(__file__).parent
 _COMMON = ("runtime=inline", "runtime.keep_checkpoints=1", "evaluation.blame=false", "evaluation.rewards=false")
+_PLANNED = ("data=planned_world", "planner.sft.share=0.1", "executor.sft.share=0.08")
+"""Our planner gets the world of the other methods' recipes, in which every question has a gold plan."""
 _DATA_ROLES = ("train", "val", "eval", "corpus")
 _NOT_TRAINING = ("index", "baselines", "evaluate", "report", "executor_check", "prm_check", "ranker_check")
 
@@ -42,7 +44,7 @@ class Recipe:
 
     def overrides(self, data: str) -> list[str]:
         name = self.experiment if data == "world" else f"musique_{self.experiment or 'table'}"
-        return [*([f"experiment={name}"] if name else []), *self.more.split()]
+        return [*([f"experiment={name}"] if name else _PLANNED), *self.more.split()]
 
 
 RECIPES = {

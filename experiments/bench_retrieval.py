@@ -85,7 +85,7 @@ def _memory(folder: Path, queries: list[str], actors: int) -> float:
             retriever.search(queries, _TOP)
             return self.recall(tasks)
 
-        compose = recall
+        compose = search
 
     with local_ray():
         pool = RayPool(Searching, lambda: open_index(folder), actors)

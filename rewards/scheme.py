@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from apex.core import Episode, Example, InputError, Need, RewardTerm, Score
 from apex.core.errors import require
@@ -73,7 +73,9 @@ class Scheme:
     def score(
         self, examples: Sequence[Example], episodes: Sequence[Episode], step: int = 0, total_steps: int = 1
     ) -> list[Score]:
+        """Score the episodes. An invalid plan earns nothing from the question that ran in its place."""
         weights = self.weights(step, total_steps)
+        episodes = [e if e.plan else replace(e, steps=(), answer="", own_passages=()) for e in episodes]
         columns = {name: _column(name, entry, examples, episodes) for name, entry in self.terms.items()}
         rows = [{name: column.get(position) for name, column in columns.items()} for position in range(len(examples))]
         return [Score(math.fsum(weights[name] * (value or 0.0) for name, value in row.items()), row) for row in rows]

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 
-from apex.core import Ask, Environment, Episode, Finish, Passage, State
+from apex.core import Ask, Environment, Episode, Finish, Passage, Plan, State
 
 
 @dataclass(frozen=True)
@@ -18,22 +17,33 @@ class Overrides:
 
 
 def execute(
-    environment: Environment, episodes: Sequence[Episode], overrides: Sequence[Overrides] = ()
+    environment: Environment, episodes: Sequence[Episode], overrides: Sequence[Overrides] = (), fall_back: bool = True
 ) -> list[Episode]:
-    """Run all the plans together, level by level of their DAGs. An episode with no plan keeps its empty answer."""
+    """Run all the plans together, and have the executor compose their answers.
+
+    An episode with no plan runs its question as one step, and its `plan` stays None. Without `fall_back`, as in
+    training, it is not run and keeps its empty answer.
+    """
+    run = [position for position, episode in enumerate(episodes) if episode.plan or fall_back]
+    states = run_steps(environment, [episodes[p] for p in run], [overrides[p] for p in run] if overrides else ())
+    ended = dict(zip(run, environment.step(states, [Finish()] * len(states)), strict=True))
+    return [episode.ended_in(ended[p]) if p in ended else episode for p, episode in enumerate(episodes)]
+
+
+def run_steps(
+    environment: Environment, episodes: Sequence[Episode], overrides: Sequence[Overrides] = ()
+) -> list[State]:
+    """Run the steps of all the plans, level by level of their DAGs, and return the states before the final answer."""
     given = overrides or [Overrides()] * len(episodes)
-    plans = {position: episode.plan for position, episode in enumerate(episodes) if episode.plan}
-    states = {position: State(episodes[position].question) for position in plans}
-    for level in count():
+    plans = [episode.plan or Plan((episode.question,)) for episode in episodes]
+    states = [State(episode.question) for episode in episodes]
+    for level in range(max((len(plan.levels) for plan in plans), default=0)):
         asks = {
             p: tuple(Ask(i + 1, plan.steps[i], evidence=given[p].evidence.get(i + 1, ())) for i in plan.levels[level])
-            for p, plan in plans.items()
+            for p, plan in enumerate(plans)
             if level < len(plan.levels)
         }
-        if not asks:
-            break
         shown = [states[p].with_answers(given[p].answers) for p in asks]
         for p, state in zip(asks, environment.step(shown, list(asks.values())), strict=True):
             states[p] = state.with_answers({step.number: step.answer for step in states[p].steps})
-    ended = dict(zip(states, environment.step(list(states.values()), [Finish()] * len(states)), strict=True))
-    return [episode.ended_in(ended[p]) if p in ended else episode for p, episode in enumerate(episodes)]
+    return states

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cache
 from statistics import fmean
 
+from apex.agents.comparing import compare
+from apex.agents.composing import final_prompts, is_settled
 from apex.agents.controller import FixedRule
 from apex.agents.prompts import render_facts
 from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
@@ -37,16 +39,18 @@ class SearchExecutor:
         self._controller, self._sieves = controller or FixedRule(), cache(sieves)
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:
-        tried = {i: task for i, task in enumerate(tasks) if self.settings.may_recall(task)}
+        ruled = [compare(t.text, [f.answer for f in t.known]) if self.settings.compare else None for t in tasks]
+        tried = {i: task for i, task in enumerate(tasks) if ruled[i] is None and self.settings.may_recall(task)}
         prompts = [self._prompts.recall.format(step=t.text, facts=render_facts(t.known)) for t in tried.values()]
         found = {
             i: Reply(None if self._declines(reply.text) else reply.text, cost=reply.cost, turns=self._kept(reply))
             for i, reply in zip(tried, self._ask(prompts), strict=True)
         }
-        return [found.get(i, Reply(None)) for i in range(len(tasks))]
+        return [found.get(i, Reply(ruled[i])) for i in range(len(tasks))]
 
     def search(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
-        searches = dict(enumerate(map(Search, tasks)))
+        own = self.settings.question_passages
+        searches = {i: Search(replace(t, passages=own) if own and t.is_whole else t) for i, t in enumerate(tasks)}
         moves = dict.fromkeys(searches, Move.AGAIN)
         while moves:
             read = self.advance([searches[position] for position in moves], list(moves.values()), retriever)
@@ -78,13 +82,15 @@ class SearchExecutor:
             read.append((paid if kept else replace(paid, answer=reply.text), self._signals(search, reply)))
         return read
 
-    def compose(self, tasks: Sequence[Task]) -> list[Reply]:
+    def compose(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
+        final = [Reply(task.known[-1].answer if task.known else "") for task in tasks]
         if not self.settings.compose:
-            return [Reply(task.known[-1].answer if task.known else "") for task in tasks]
-        replies = self._ask(
-            [self._prompts.compose.format(question=t.question, facts=render_facts(t.known)) for t in tasks]
-        )
-        return [Reply(reply.text, cost=reply.cost, turns=self._kept(reply)) for reply in replies]
+            return final
+        open_ = [i for i, task in enumerate(tasks) if not is_settled(task, self.settings)]
+        asked = final_prompts([tasks[i] for i in open_], retriever, self._engine, self.settings)
+        for i, own, reply in zip(open_, asked, self._ask([each.prompt for each in asked]), strict=True):
+            final[i] = Reply(reply.text, own.rounds, own.cost + reply.cost, turns=self._kept(reply))
+        return final
 
     def _reply(self, search: Search) -> Reply:
         failed = not search.task.options.reads or (search.task.options.may_decline and self._declines(search.answer))

@@ -52,6 +52,8 @@ class ExecutorPrompts:
     """Answer `{step}` with no evidence."""
     no_answer: str
     """The whole reply by which the model declines."""
+    pooled: str = ""
+    """Answer `{question}` from `{facts}` and `{passages}`. With `question_passages`, it replaces `compose`."""
 
     def __post_init__(self) -> None:
         check_template("recall", self.recall, {"step", "facts"})
@@ -60,4 +62,6 @@ class ExecutorPrompts:
         check_template("rewrite", self.rewrite, {"step"}, frozenset({"question", "facts", "query", "titles"}))
         check_template("compose", self.compose, {"question", "facts"})
         check_template("closed_book", self.closed_book, {"step"})
+        if self.pooled:
+            check_template("pooled", self.pooled, {"question", "facts", "passages"})
         require(self.no_answer.strip(), "no_answer must not be empty")

@@ -25,11 +25,25 @@ class ExecutorSettings:
     """A step that uses at least this many earlier answers may be answered from them, without a search. 0: never."""
     compose: bool = True
     """Whether the model composes the final answer. If not, it is the last step's."""
+    question_passages: int = 0
+    """The passages of the main question's own search, which the final answer is composed from beside the steps'.
+
+    A step that is the question itself reads these in one round. With 0, the answer is composed from sub-answers alone.
+    """
+    compare: bool = False
+    """Whether a step that compares two earlier answers is answered by rule."""
 
     def __post_init__(self) -> None:
         for key in ("passages", "max_rounds", "wider", "max_passage_tokens", "max_new_tokens"):
             require(getattr(self, key) > 0, f"{key} must be above 0")
         require(self.recall_from >= 0, "recall_from must be 0 or more")
+        require(self.question_passages >= 0, "question_passages must be 0 or more")
+        require(self.prompts.pooled or not self.pools, "question_passages needs a prompt; set prompts.pooled")
+
+    @property
+    def pools(self) -> bool:
+        """Whether the final answer is composed from passages as well as from sub-answers."""
+        return self.compose and self.question_passages > 0
 
     def may_recall(self, task: Task) -> bool:
         """Whether the executor may try to answer the task from its known facts, without a search."""

@@ -37,9 +37,8 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
             for row, v in found["rows"].items()
         ]
         title = f"{name}: {found['n']} questions, in percent, with 95% intervals"
-        tables.append(
-            Table(title, ("row", *map(label, metrics), "tokens"), rows, _overlap_note(found, found.get("overlap")))
-        )
+        note = " ".join(filter(None, (_overlap_note(found, found.get("overlap")), _invalid_note(found))))
+        tables.append(Table(title, ("row", *map(label, metrics), "tokens"), rows, note))
         metrics = [metric for metric in metrics if metric != "em"]
         if rows := [(pair, *(estimate_text(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
             tables.append(Table(f"{name}: paired differences", ("rows", *map(label, metrics)), rows))
@@ -75,6 +74,12 @@ def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
 def _overlap_note(eval_set: Mapping[str, Any], count: int | None) -> str:
     shared = f"{count} of the {eval_set['n']} questions overlap the training data, in wording or in a step"
     return f"{shared}, so the scores may be too high." if count else ""
+
+
+def _invalid_note(eval_set: Mapping[str, Any]) -> str:
+    counts = {row: round((1 - v["format_rate"]) * eval_set["n"]) for row, v in eval_set["rows"].items()}
+    listed = ", ".join(f"{count} in {row}" for row, count in counts.items() if count)
+    return f"Questions with no valid plan: {listed}." if listed else ""
 
 
 def _cautions(comparison: Mapping[str, Any], rows: Rows) -> Iterator[str]:

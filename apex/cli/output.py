@@ -1,7 +1,10 @@
 """Printing results on the terminal."""
 
+import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from shutil import which
 
 from rich import box
 from rich.console import Console
@@ -9,8 +12,10 @@ from rich.table import Column
 from rich.table import Table as Grid
 from rich.text import Text
 
+from apex.analysis.predictions import Prediction
 from apex.analysis.tables import Table, blame_tables, comparison_tables, result_tables
-from apex.io.storage import read_versioned
+from apex.analysis.takeaway import showcase, takeaway
+from apex.io.storage import read_jsonl, read_versioned
 from apex.runs.folder import FORMAT, RunFolder
 from apex.runs.sweeps.comparison import ComparisonFolder
 
@@ -36,6 +41,34 @@ def print_results(folder: RunFolder) -> None:
         blame = [table for name, found in results["sets"].items() for table in blame_tables(name, found["rows"])]
         print_tables([*result_tables(results), *blame])
     print(f"\nEverything is in {folder.path}")
+
+
+def print_takeaway(folder: RunFolder) -> None:
+    """Print what a run has learnt, one question that it answered, and the command that asks it another."""
+    if not folder.results.exists():
+        return
+    results = read_versioned(folder.results, FORMAT)
+    sentences = [takeaway(name, found, results["method"]) for name, found in results["sets"].items()]
+    if any(sentences):
+        print("", *filter(None, sentences), sep="\n")
+    lines = sample_predictions(folder, 2)
+    if lines and lines[0]["steps"]:
+        print(f"\nFor example: {lines[0]['question']}")
+        for number, step in enumerate(lines[0]["steps"], 1):
+            print(f"  {number}. {step['question']}  {step['answer']}")
+        wrong = f" (the gold answer is {lines[0]['gold'][0]})" if lines[0].get("em") == 0 else ""
+        print(f"  Answer: {lines[0]['answer']}{wrong}")
+        program = "apex" if which("apex") or Path(sys.argv[0]).name != "apex" else sys.argv[0]
+        print(f"\nAsk another:\n  {shlex.join([program, 'ask', str(folder.path), lines[-1]['question']])}")
+
+
+def sample_predictions(folder: RunFolder, count: int) -> list[Prediction]:
+    """Return a few of the method's predictions on the first eval set, or none if the run has no results."""
+    if not folder.results.exists():
+        return []
+    results = read_versioned(folder.results, FORMAT)
+    path = folder.predictions(next(iter(results["sets"])), results["method"])
+    return showcase(read_jsonl(path), count) if path.exists() else []
 
 
 def print_comparison(folder: ComparisonFolder) -> int:

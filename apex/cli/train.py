@@ -33,10 +33,12 @@ def run(options: Namespace) -> int:
         return 0
 
     import apex
-    from apex.cli.output import print_results
+    from apex.cli.output import print_results, print_takeaway
     from apex.runs.folder import RunFolder
 
-    print_results(RunFolder(apex.train(*options.overrides, config_dir=options.config_dir).path))
+    folder = RunFolder(apex.train(*options.overrides, config_dir=options.config_dir).path)
+    print_results(folder)
+    print_takeaway(folder)
     return 0
 
 

@@ -26,6 +26,8 @@ CONF_FOLDERS = (CONF, *sorted(Path(__file__).parents[1].glob("methods/*/conf")))
 """The built-in options: the shared ones, and those that each method brings."""
 GROUPS = frozenset(path.name for folder in CONF_FOLDERS for path in folder.iterdir() if path.is_dir()) - {"__pycache__"}
 """The names of the built-in config groups."""
+WORLD = "envs.datasets.World"
+"""The `_target_` of the generated data set."""
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 _PATH_KEYS = ("train", "val", "eval", "corpus", "model", "lucene")
 Values = dict[str, Any]
@@ -68,7 +70,7 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
     groups = [override for override in parsed if override.key_or_group in GROUPS]
     names = {override.key_or_group for override in groups}
     require("experiment" not in names, "experiment= is for `apex train`; the run already has its settings")
-    require(not names & {"algorithm", "budget"}, "algorithm and budget only act in `apex train`; leave them out")
+    require("algorithm" not in names, "algorithm only acts in `apex train`; leave it out")
     fresh = _compose(groups, config_dir) if groups else {}
     if "runtime" in names and "runtime" in stored:
         fresh["runtime"]["precision"] = _escaped(stored["runtime"]["precision"])
@@ -124,18 +126,10 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
     # The groups that methods bring are off until they are chosen, and the base config does not know them.
     of_methods = sorted(GROUPS - set(listed))
     ConfigStore.instance().store("apex_run", {"defaults": [*({group: None} for group in of_methods), "config"]})
-
-    def composed(*more: str) -> tuple[Values, Values]:
-        config = hydra.compose("apex_run", [*lines, *more], return_hydra_config=True)
-        values = cast(Values, OmegaConf.to_container(config))
-        return values, values.pop("hydra")["runtime"]["choices"]
-
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            values, chosen = composed()
-            named_data = {"data", "budget"} & {override.key_or_group for override in overrides}
-            if not named_data and chosen["data"] == listed["data"] and not chosen["budget"]:
-                values, chosen = composed("budget=demo")
+            values = cast(Values, OmegaConf.to_container(hydra.compose("apex_run", lines, return_hydra_config=True)))
+        chosen = values.pop("hydra")["runtime"]["choices"]
         values["name"] = values["name"] or chosen.get("experiment") or chosen["data"]
         return {key: values[key] for key in sorted(values, key=of_methods.__contains__) if key not in dropped}
     except MissingConfigException as error:

@@ -3,9 +3,13 @@
 This is the one shared module that names methods, and it names them only as text.
 """
 
+import copy
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
-from apex.config.compose import Values, flatten
+from apex.config.compose import WORLD, Values, flatten
+from apex.config.overrides import key_of
 
 MOVED = {
     "apex.agents.BestOfN": "apex.methods.pro_step.BestOfN",
@@ -34,6 +38,24 @@ _AGENTS = {"joint": "apex.methods.joint.Joint", "pro_step": "apex.methods.pro_st
 PLANNER_STAGES = ("rl", "more_sft", "chain_sft", "dpo")
 """The stages that trained `models/planner` in 0.1.0, whose results do not say which of them did."""
 _STAGES = "apex.runs.stages."
+_ADDED = {
+    "val.per_file": 0,
+    "planner.one_step_plans": 0.0,
+    "executor.compare": False,
+    "executor.question_passages": 0,
+    "executor.composer_questions": 0,
+    "executor.prompts.pooled": "",
+    "rl.compose": True,
+    "rl.max_draws": 1,
+    "rl.min_entropy": 0.0,
+    "rl.step_credit": 0.0,
+    "rl.advantage.step_credit": 0.0,
+}
+"""Each key that 0.1.0 lacked, with the value under which a run behaves as it did then."""
+_ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
+_RETUNED = ("planner.sft.share", "executor.sft.share", "rl.execute_share")
+"""The keys whose defaults have changed since 0.1.0."""
+_NEW_DEFAULT_TERMS = ("reward.terms.support_recall", "reward.terms.thrift")
 
 
 def migrated(stored: Values) -> Values:
@@ -51,7 +73,33 @@ def migrated(stored: Values) -> Values:
     rl["advantage"] = _node("apex.training.group_advantages", rl, "baseline", "scale_advantages", "normalize_terms")
     rl["loss"] = _node("apex.training.clipped_loss", rl, "ratio", "clip", "clip_high")
     _give_sections_their_stages(values)
+    for key, value in (_ADDED | (_ADDED_TO_THE_WORLD if values["data"]["_target_"] == WORLD else {})).items():
+        section, leaf = _holder(values, key)
+        section[leaf] = value
     return {name: node for name, node in values.items() if node or name in ("seed", "out")}
+
+
+def with_released_defaults(values: Values, stored: Values, overrides: Sequence[str]) -> Values:
+    """Return a command's config for going on with a 0.1.0 run, whose migrated config is `stored`.
+
+    Where a default has changed since, and the command does not set that key, the run keeps its own value.
+    """
+    values, given = copy.deepcopy(values), tuple(f"{key_of(text)}." for text in overrides if "." in key_of(text))
+    default_reward = {"plan_quality", "subgoal"} <= {*values["reward"].get("terms", ())}
+    for key in (*_ADDED, *_ADDED_TO_THE_WORLD, *_RETUNED, *(_NEW_DEFAULT_TERMS if default_reward else ())):
+        (section, leaf), (old, _) = _holder(values, key), _holder(stored, key)
+        if leaf in section and not f"{key}.".startswith(given):
+            if leaf not in old:
+                del section[leaf]
+            elif key not in _NEW_DEFAULT_TERMS:
+                section[leaf] = old[leaf]
+    return values
+
+
+def _holder(values: Values, key: str) -> tuple[Values, str]:
+    """Return the section that holds a dotted key, or an empty one, and the key's last part."""
+    *parents, leaf = key.split(".")
+    return reduce(lambda section, name: section.get(name) or {}, parents, values), leaf
 
 
 def released_name(target: str) -> str:

@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -37,6 +38,7 @@ class PlannerConfig(PlannerSettings):
 
     model: str
     sft: SftSettings
+    one_step_plans: NonNegativeFloat = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,7 @@ class ExecutorConfig(ExecutorSettings):
     sft: SftSettings
     single_shot_passages: PositiveInt
     check_steps: NonNegativeInt
+    composer_questions: NonNegativeInt = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +88,7 @@ class ValConfig(_Section):
 
     share: float = Field(ge=0, lt=1)
     max_questions: NonNegativeInt
+    per_file: NonNegativeInt
 
 
 class CreditConfig(_Section):

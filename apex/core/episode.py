@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from apex.core.data import Passage
-from apex.core.plan import Plan, fill
+from apex.core.plan import Plan, fill, question_key
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,17 @@ class Task:
     passages: int | None = None
     """If given, one search for this many passages replaces the executor's loop. 0 answers from memory."""
     evidence: tuple[Passage, ...] = ()
-    """If given, every search finds these, and the retriever is not asked. Blame swaps gold passages in this way."""
+    """If given, every search finds these, and the retriever is not asked. Blame swaps gold passages in this way.
+
+    In the task of composing the final answer, these are the passages that the steps took their answers from.
+    """
     options: StepOptions = StepOptions()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the step is the main question itself, and leaves the way of searching to the executor."""
+        free = self.passages is None and not self.options.may_decline
+        return free and question_key(self.text) == question_key(self.question)
 
 
 @dataclass(frozen=True)
@@ -185,6 +194,8 @@ class State:
     cost: Cost = Cost()
     turns: tuple[Turn, ...] = ()
     """The executor's model calls. See `Reply.turns`."""
+    own_passages: tuple[Passage, ...] = ()
+    """See `Episode.own_passages`."""
 
     @property
     def done(self) -> bool:
@@ -221,7 +232,7 @@ class Episode:
 
     question: str
     plan: Plan | None
-    """The plan, or None if the planner's text was not a valid plan."""
+    """The plan, or None if the planner's text was not a valid plan. The question may then have run as one step."""
     text: str = ""
     """What the planner wrote."""
     turns: tuple[Turn, ...] = ()
@@ -239,4 +250,5 @@ class Episode:
     def ended_in(self, state: State) -> "Episode":
         """Return the episode with the steps and answer of its final state, and that state's cost and turns added."""
         cost, turns = self.cost + state.cost, self.turns + state.turns
-        return replace(self, steps=state.steps, answer=state.answer or "", cost=cost, turns=turns)
+        answer, own = state.answer or "", state.own_passages
+        return replace(self, steps=state.steps, answer=answer, cost=cost, turns=turns, own_passages=own)

@@ -1,7 +1,7 @@
 """Groups of questions that share a step, and so are not independent. Splits and intervals keep each group whole."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from os.path import commonprefix
 
@@ -74,5 +74,27 @@ def split_val(examples: Sequence[Example], size: int, seed: int) -> tuple[tuple[
         group = groups[position]
         if len(group) <= max(3, size // 10) and len(chosen) + len(group) <= size:
             chosen.update(group)
+    return _parted(examples, chosen)
+
+
+def split_val_by_file(
+    examples: Sequence[Example], files: Sequence[int], size: int, seed: int
+) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
+    """Split as `split_val` does, until val has `size` questions with supporting passages from each file.
+
+    `files` has the number of each question's file. Val takes at most about half of a file.
+    """
+    groups, chosen = question_groups(examples), set[int]()
+    held = Counter(file for file, example in zip(files, examples, strict=True) if example.supports)
+    wanted = Counter({file: min(size, count // 2) for file, count in held.items()})
+    for position in np.random.default_rng(derive_seed(seed, "val")).permutation(len(groups)):
+        brought = Counter(files[at] for at in groups[position] if examples[at].supports)
+        if len(groups[position]) <= max(3, size // 10) and brought & wanted:
+            chosen.update(groups[position])
+            wanted -= brought
+    return _parted(examples, chosen)
+
+
+def _parted(examples: Sequence[Example], chosen: set[int]) -> tuple[tuple[Example, ...], tuple[Example, ...]]:
     train = tuple(example for position, example in enumerate(examples) if position not in chosen)
     return train, tuple(examples[position] for position in sorted(chosen))

@@ -131,8 +131,8 @@ class Executor(Protocol):
     def search(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
         """Search until each task is answered."""
 
-    def compose(self, tasks: Sequence[Task]) -> list[Reply]:
-        """Answer each main question from its answered steps."""
+    def compose(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
+        """Answer each main question from its steps' answers and passages, and from a search of its own."""
 
 
 class Environment(Protocol):
@@ -158,7 +158,8 @@ class Credit(Protocol):
 class RewardTerm(Protocol):
     """One term of a reward.
 
-    It may also have `score_steps`, which returns a list per episode, with a number for each step, for the report.
+    It may also have `score_steps`, which returns a list per episode, with a number for each step. Step-level
+    credit and the report use those.
     """
 
     @property

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from apex.core.episode import Action, Ask, Fact, Finish, Reply, State, StepResult, Task
+from apex.core.evidence import source_of
 from apex.core.plan import references
 from apex.core.protocols import Executor, Retriever
 
@@ -15,9 +16,25 @@ Attempt = Callable[[Sequence[Task]], list[Reply]]
 
 def perform(executor: Executor, retriever: Retriever, job: Job, tasks: Sequence[Task]) -> list[Reply]:
     """Call the executor's method that `job` names."""
-    if job == "search":
-        return executor.search(tasks, retriever)
-    return executor.recall(tasks) if job == "recall" else executor.compose(tasks)
+    if job == "recall":
+        return executor.recall(tasks)
+    return (executor.search if job == "search" else executor.compose)(tasks, retriever)
+
+
+class DirectEnvironment:
+    """An `Environment` that runs the executor in this process and remembers nothing, so equal steps may end apart."""
+
+    def __init__(self, executor: Executor, retriever: Retriever) -> None:
+        self._run = partial(perform, executor, retriever)
+
+    def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]:
+        return transition(states, actions, self._run)
+
+    def snapshot(self) -> None:
+        """Return None, since it remembers nothing."""
+
+    def restore(self, snapshot: object) -> None:
+        """Do nothing, since it remembers nothing."""
 
 
 def transition(
@@ -38,11 +55,17 @@ def transition(
 
     endings = {i: Reply(action.answer) for i, (_, action) in pairs if isinstance(action, Finish)}
     open_ = [i for i, reply in endings.items() if reply.answer is None]
-    tasks = [Task(states[i].question, states[i].question, states[i].facts) for i in open_]
-    endings.update(zip(open_, run("compose", tasks), strict=True))
+    endings.update(zip(open_, run("compose", [final_task(states[i]) for i in open_]), strict=True))
     for i, reply in endings.items():
-        result[i] = _after(replace(states[i], answer=reply.answer or "", cost=states[i].cost + reply.cost), reply)
+        own = tuple(passage for round_ in reply.rounds for passage in round_.passages)
+        ended = replace(states[i], answer=reply.answer or "", cost=states[i].cost + reply.cost, own_passages=own)
+        result[i] = _after(ended, reply)
     return result
+
+
+def final_task(state: State) -> Task:
+    """Return the task of composing the final answer. A failed step has no fact in it, but its passage counts."""
+    return Task(state.question, state.question, state.facts, evidence=tuple(filter(None, map(source_of, state.steps))))
 
 
 def solve(tasks: Sequence[Task], recall: Attempt, search: Attempt) -> list[Reply]:

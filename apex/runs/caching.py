@@ -93,7 +93,10 @@ class Caching:
             node = config.sieves[sieve]
             sifting = [node | {"_target_": released_name(node["_target_"])}, folder_hashes(models.model(sieve))]
         settings = config.model_dump()["executor"]
-        settings = {key: value for key, value in settings.items() if key not in ("model", "sft", "check_steps")}
+        idle = {"model", "sft", "check_steps", "composer_questions"}
+        idle |= {key for key in ("question_passages", "compare") if not settings[key]}
+        settings = {key: value for key, value in settings.items() if key not in idle}
+        del settings["prompts"]["pooled"]
         nodes = [config.engine, config.retriever]
         folders = [models.model("executor"), *([models.model("controller")] if config.controller else [])]
         folders += [Path(value) for key, value in flatten(nodes) if key.endswith(".model") and isinstance(value, str)]

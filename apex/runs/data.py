@@ -12,7 +12,7 @@ from apex.core import Example, Passage, Splits
 from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.evidence import EvidenceFinder
-from apex.core.groups import split_val, step_keys
+from apex.core.groups import split_val, split_val_by_file, step_keys
 from apex.core.hashing import digest
 
 
@@ -23,7 +23,9 @@ def file_reader(values: Values) -> Any:
     return reader
 
 
-def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passages: bool = False) -> Splits:
+def prepare(
+    splits: Splits, val_share: float, max_val: int, seed: int, own_passages: bool = False, val_per_file: int = 0
+) -> Splits:
     """Cut val from train, and match the gold passages to the corpus.
 
     `own_passages` is for a retriever that does not search this corpus. Unless its passages were given as the corpus,
@@ -32,7 +34,11 @@ def prepare(splits: Splits, val_share: float, max_val: int, seed: int, own_passa
     for example in chain(splits.train, splits.val, *splits.evals.values()):
         check_length(example.question, f"data: the question {example.id[:60]!r}")
     train, val = splits.train, splits.val
-    if not val and (size := min(max_val, int(val_share * len(train)))):
+    if not val and val_per_file:
+        files = [n for n, source in enumerate(splits.sources) if source.role == "train" for _ in range(source.rows)]
+        require(len(files) == len(train), "val.per_file needs a data set that lists its training files; set it to 0")
+        train, val = split_val_by_file(train, files, val_per_file, seed)
+    elif not val and (size := min(max_val, int(val_share * len(train)))):
         train, val = split_val(train, size, seed)
     everything = [*train, *val, *(example for examples in splits.evals.values() for example in examples)]
     unseen = own_passages and splits.pooled

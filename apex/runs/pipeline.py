@@ -73,7 +73,8 @@ def open_run(
     with ExitStack() as closing:
         resources = RunResources(config, models, folder, closing)
         resources.trained_with |= {entry.stage.name for entry in stages}
-        splits = data.prepare(splits, config.val.share, val_size, config.seed, resources.own_passages)
+        val = config.val
+        splits = data.prepare(splits, val.share, val_size, config.seed, resources.own_passages, val.per_file)
         trained_on = seen | data.training_keys(splits)
         splits = replace(splits, warnings=(*splits.warnings, *data.overlap_warnings(splits, trained_on)))
         run = Run(config, values | {"out": str(folder.path)}, folder, splits, resources, trained_on)

@@ -42,6 +42,7 @@ _TRAINING_ONLY = (
 )
 LINKS = {
     "executor.single_shot_passages": "${times:${.passages},${.max_rounds}}",
+    "executor.question_passages": "${.single_shot_passages}",
     "stepwise.max_steps": "${planner.max_steps}",
     "stepwise.max_passage_tokens": "${executor.max_passage_tokens}",
     "method.agent.passages": "${executor.single_shot_passages}",

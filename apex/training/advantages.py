@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from pydantic import NonNegativeFloat
 
 from apex.core import Episode, Example, Score
 
@@ -35,19 +36,38 @@ AdvantageFunction = Callable[[Sequence[Rollout]], Advantages]
 
 
 def group_advantages(
-    group: Sequence[Rollout], baseline: Baseline = "mean", scale_advantages: bool = True, normalize_terms: bool = False
-) -> list[float]:
+    group: Sequence[Rollout],
+    baseline: Baseline = "mean",
+    scale_advantages: bool = True,
+    normalize_terms: bool = False,
+    step_credit: NonNegativeFloat = 0.0,
+) -> Advantages:
     """Return each rollout's reward relative to its group's baseline, as GRPO does.
 
     With `normalize_terms`, each term is first standardised within the group, so that only its weight sets its
-    influence.
+    influence. With `step_credit`, the tokens of each step also get that many times the step's own advantage.
     """
     rewards = [rollout.score.total for rollout in group]
     if normalize_terms:
         weights = group[0].weights
         columns = [centred([rollout.score.terms[name] or 0.0 for rollout in group]) for name in weights]
         rewards = list(np.array(list(weights.values())) @ np.array(columns))
-    return centred(rewards, scale_advantages, baseline)
+    plans = centred(rewards, scale_advantages, baseline)
+    if not step_credit or not any(map(any, steps := _step_advantages(group))):
+        return plans
+    return [
+        [plan + (0.0 if step is None else step_credit * own[step]) for step in rollout.token_steps()]
+        for rollout, plan, own in zip(group, plans, steps, strict=True)
+    ]
+
+
+def _step_advantages(group: Sequence[Rollout]) -> list[list[float]]:
+    """Return what each step earned, less the mean of the group's steps at the same position."""
+    weights = group[0].weights
+    earned = [[sum(weights[name] * value for name, value in step.items()) for step in r.step_rewards()] for r in group]
+    positions = range(max(map(len, earned)))
+    gaps = [iter(centred([own[at] for own in earned if at < len(own)], scale=False)) for at in positions]
+    return [[next(gaps[at]) for at in range(len(own))] for own in earned]
 
 
 def centred(rewards: Sequence[float], scale: bool = True, baseline: Baseline = "mean") -> list[float]:

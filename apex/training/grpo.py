@@ -54,7 +54,7 @@ class GrpoTrainer:
         with self._update.sampling():
             batch = self._workers.from_main(partial(self._take, step, questions))
         started = time.perf_counter()
-        metrics = self._update(batch.turns, batch.advantages, step, batch.longest)
+        metrics = self._update(batch.turns, batch.advantages, step, batch.longest, batch.temperature)
         self._published = False
         return batch.metrics | metrics | waits | {"time/update": time.perf_counter() - started}
 
@@ -64,12 +64,12 @@ class GrpoTrainer:
 
     def snapshot(self) -> Any:
         """Return the collector's state and any batch collected ahead, whose sampling weights no checkpoint holds."""
-        return {"ahead": asdict(self._ahead.result()) if self._ahead else None, "memory": self._collector.snapshot()}
+        return {"ahead": asdict(self._ahead.result()) if self._ahead else None, **self._collector.snapshot()}
 
     def restore(self, snapshot: Any) -> None:
         if snapshot["ahead"]:
             self._ahead = in_background(partial(Batch.from_json, **snapshot["ahead"]))
-        self._workers.from_main(partial(self._collector.restore, snapshot["memory"]))
+        self._workers.from_main(partial(self._collector.restore, snapshot))
 
     def _take(self, step: int, questions: Sequence[Example]) -> Batch:
         batch = self._ahead.result() if self._ahead else self._collector.collect(step, questions)

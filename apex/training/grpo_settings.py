@@ -18,6 +18,10 @@ class GrpoSettings(UpdateSettings):
     """The number of questions in each step."""
     samples: int = 8
     """The number of rollouts for each question."""
+    max_draws: int = 1
+    """Dynamic sampling: a step draws `questions` at most this often, until it has as many groups that are not tied."""
+    min_entropy: float = 0.0
+    """While the sampled tokens' entropy is below this, the temperature rises, to at most twice `temperature`."""
     max_questions: int = 0
     """RL draws from this many of the training questions, chosen at random. 0 draws from all."""
     balance_groups: bool = False
@@ -26,6 +30,8 @@ class GrpoSettings(UpdateSettings):
     """Whether the learning rate falls to 0 over `steps`."""
     execute_share: float = 1.0
     """The share of questions whose plans are run. The rest get the plan terms alone, if the reward has any."""
+    compose: bool = True
+    """Whether the executor composes a rollout's answer. If not, it is the last step's, which takes far less time."""
     validate_every: int = 10
     """The number of steps between validations. 0 never validates, and keeps the last weights."""
     overlap: bool = False
@@ -37,4 +43,6 @@ class GrpoSettings(UpdateSettings):
         require(self.max_questions >= 0, "max_questions must be 0 or more")
         require(0 < self.execute_share <= 1, "execute_share must be above 0 and at most 1")
         require(self.questions > 0, "questions must be above 0")
+        require(self.max_draws > 0, "max_draws must be above 0")
+        require(self.min_entropy >= 0, "min_entropy must be 0 or more")
         require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")

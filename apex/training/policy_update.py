@@ -121,11 +121,15 @@ class PolicyUpdate:
         with self._activations.recording() if self._activations else nullcontext():
             yield
 
-    def __call__(self, turns: Sequence[Turn], advantages: Advantages, step: int, longest: int = 1) -> dict[str, float]:
+    def __call__(
+        self, turns: Sequence[Turn], advantages: Advantages, step: int, longest: int = 1, temperature: float = 0.0
+    ) -> dict[str, float]:
         """Update the weights, and return metrics. All but `replayed_tokens` are means over the batch's updates.
 
-        `longest` is the most tokens that a turn may have.
+        `longest` is the most tokens that a turn may have, and `temperature` is the one at which the turns were sampled,
+        if it is not that of the settings.
         """
+        self._temperature = temperature or self._settings.temperature
         activations, self._activations = self._activations, None
         weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest)
         samples = [
@@ -144,12 +148,12 @@ class PolicyUpdate:
             sums: dict[str, Tensor] = defaultdict(zero, loss=zero(), kl=zero())
             if activations and cached:
                 known = [turn for batch in cached for turn in batch.turns]
-                logprobs, totals["replayed_tokens"] = replay(activations, known, self._settings.temperature)
+                logprobs, totals["replayed_tokens"] = replay(activations, known, self._temperature)
                 self._backward(cached, logprobs, sums)
             if activations:
                 activations.clear()
             for batch in self._workers.passes(rest):
-                logprobs = self._scorer(self._model, batch.turns, self._settings.temperature).logprobs
+                logprobs = self._scorer(self._model, batch.turns, self._temperature).logprobs
                 self._backward([batch], logprobs, sums)
             names = list(dict.fromkeys(name for own in self._workers.all_gather(list(sums)) for name in own))
             metrics = dict(zip(names, self._workers.sum(torch.stack([sums[n] for n in names])).tolist(), strict=True))
@@ -203,7 +207,7 @@ class PolicyUpdate:
         batch = _MicroBatch(turns, numbers, advantages, weights, torch.tensor(sampled, device=device))
         if self._settings.kl_weight:
             with self._model.without_adapters() if self._model.has_adapters else nullcontext():
-                batch.reference_logprobs = self._scorer(self._reference, turns, self._settings.temperature).logprobs
+                batch.reference_logprobs = self._scorer(self._reference, turns, self._temperature).logprobs
         return batch
 
 

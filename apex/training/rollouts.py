@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -11,14 +12,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from apex.agents import Overrides, execute
-from apex.core import Credit, Environment, Episode, Example, Reward, Score, Turn
+from apex.agents.execution import Overrides, run_steps
+from apex.core import Credit, Environment, Episode, Example, Finish, Reward, Score, Turn
 from apex.core.errors import require
 from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
 from apex.training.advantages import AdvantageFunction, Advantages, Rollout, group_advantages
 from apex.training.epoch_sampler import EpochSampler
 from apex.training.grpo_settings import GrpoSettings
+from apex.training.token_steps import token_steps
 
 
 class Policy(Protocol):
@@ -45,6 +47,8 @@ class Batch:
     longest: int
     """The most tokens that a turn may have."""
     metrics: dict[str, float]
+    temperature: float = 0.0
+    """The temperature at which it was sampled, or 0 for that of the settings."""
 
     @classmethod
     def from_json(cls, turns: list[dict[str, Any]], **rest: Any) -> "Batch":
@@ -108,43 +112,70 @@ class Collector:
         self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
         self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit
         self._questions = Questions(problem.train, problem.reward, settings, seed)
+        self._temperature, self._extra_draws = settings.temperature, 0
         self._val = self._limit_execution([example for example in problem.val if self._reward.judges(example)])
 
     def collect(self, step: int, questions: Sequence[Example] = ()) -> Batch:
-        """Sample, run and score a group of rollouts for each of these questions, or else of the step's own."""
-        settings, questions, clock = self._settings, questions or self._questions.batch(step), [time.perf_counter()]
+        """Sample, run and score a group of rollouts for each of these questions, or else of the step's own.
+
+        With dynamic sampling, further questions are drawn while too many groups are tied, and tied groups are left out.
+        """
+        settings, size, times = self._settings, self._settings.samples, defaultdict[str, float](float)
+        rollouts, advantages, signal = list[Rollout](), list[float | Sequence[float]](), list[bool]()
+        for draw in range(1 if questions else settings.max_draws):
+            if sum(signal) >= settings.questions:
+                break
+            self._extra_draws += draw > 0
+            drawn = self._roll_out(step, questions or self._questions.batch(step + self._extra_draws), times)
+            started = time.perf_counter()
+            groups = [self._checked(drawn[at : at + size]) for at in range(0, len(drawn), size)]
+            times["time/score"] += time.perf_counter() - started
+            rollouts += drawn
+            advantages += [own for group in groups for own in group]
+            signal += [any(map(np.any, group)) for group in groups]
+        if self._on_rollouts:
+            self._on_rollouts(step, rollouts, advantages)
+
+        episodes, scores = [r.episode for r in rollouts], [r.score for r in rollouts]
+        logprobs = [logprob for episode in episodes for turn in episode.turns for logprob in turn.logprobs]
+        metrics = {
+            **_summary(episodes, scores),
+            **{f"weight/{name}": weight for name, weight in rollouts[0].weights.items()},
+            **{f"left_out/{name}": sum(s.terms[name] is None for s in scores) / size for name in scores[0].terms},
+            "entropy": -fmean(logprobs),
+            "temperature": self._temperature,
+            "tokens": len(logprobs),
+            "groups": len(signal),
+            "tied_groups": 1 - fmean(signal),
+            **times,
+        }
+        dynamic = settings.max_draws > 1 and any(signal)
+        kept = [i for i in range(len(episodes)) if signal[i // size] or not dynamic]
+        turns = [turn for i in kept for turn in episodes[i].turns]
+        by_turn = [own for i in kept for own in _by_turn(episodes[i], advantages[i])]
+        batch = Batch(turns, by_turn, self._planner.max_new_tokens, metrics, self._temperature)
+        self._temperature = next_temperature(self._temperature, metrics["entropy"], settings)
+        return batch
+
+    def _roll_out(self, step: int, questions: Sequence[Example], times: dict[str, float]) -> list[Rollout]:
+        """Return the scored rollouts of one draw of questions, and add the time of each phase to `times`."""
+        settings, clock = self._settings, [time.perf_counter()]
         examples = [example for example in self._limit_execution(questions) for _ in range(settings.samples)]
-        seed = derive_seed(self._seed, "sample", step)
-        episodes = self._planner.plan([e.question for e in questions], settings.samples, settings.temperature, seed)
+        seed = derive_seed(self._seed, "sample", step + self._extra_draws)
+        episodes = self._planner.plan([e.question for e in questions], settings.samples, self._temperature, seed)
         clock.append(time.perf_counter())
         episodes = self._execute(examples, episodes, self._credit)
         clock.append(time.perf_counter())
         scores = self._reward.score(examples, episodes, step, settings.steps)
+        clock.append(time.perf_counter())
+        for name, (start, end) in zip(("sample", "execute", "score"), pairwise(clock), strict=True):
+            times[f"time/{name}"] += end - start
         weights = self._reward.weights(step, settings.steps)
         by_step = cache(partial(self._reward.score_steps, examples, episodes))
-        rollouts = [
-            Rollout(*row, weights, partial(lambda at: by_step()[at], i), partial(_token_steps, row[1], self._decode))
+        return [
+            Rollout(*row, weights, partial(lambda at: by_step()[at], i), partial(token_steps, row[1], self._decode))
             for i, row in enumerate(zip(examples, episodes, scores, strict=True))
         ]
-        size = settings.samples
-        advantages = [own for at in range(0, len(rollouts), size) for own in self._checked(rollouts[at : at + size])]
-        clock.append(time.perf_counter())
-
-        if self._on_rollouts:
-            self._on_rollouts(step, rollouts, advantages)
-        turns = [turn for episode in episodes for turn in episode.turns]
-        logprobs = [logprob for turn in turns for logprob in turn.logprobs]
-        metrics = {
-            **_summary(episodes, scores),
-            **{f"weight/{name}": weight for name, weight in weights.items()},
-            **{f"left_out/{name}": sum(s.terms[name] is None for s in scores) / size for name in scores[0].terms},
-            "entropy": -fmean(logprobs),
-            "tokens": len(logprobs),
-            "tied_groups": fmean(not any(map(np.any, advantages[i : i + size])) for i in range(0, len(scores), size)),
-            **{f"time/{name}": clock[i + 1] - clock[i] for i, name in enumerate(("sample", "execute", "score"))},
-        }
-        by_turn = [own for episode, value in zip(episodes, advantages, strict=True) for own in _by_turn(episode, value)]
-        return Batch(turns, by_turn, self._planner.max_new_tokens, metrics)
 
     def can_validate(self) -> bool:
         """Whether the reward can judge any question of `val`."""
@@ -156,14 +187,17 @@ class Collector:
         summary = _summary(episodes, self._reward.score(self._val, episodes, 0, self._settings.steps))
         return {"val_score": summary.pop("reward")} | {f"val_{key}": value for key, value in summary.items()}
 
-    def snapshot(self) -> Any:
-        """Return what the environment remembers, as JSON data."""
-        return self._environment.snapshot() if self._environment else None
+    def snapshot(self) -> dict[str, Any]:
+        """Return what the environment remembers and where sampling has got to, as JSON data."""
+        memory = self._environment.snapshot() if self._environment else None
+        return {"memory": memory, "temperature": self._temperature, "extra_draws": self._extra_draws}
 
-    def restore(self, snapshot: Any) -> None:
-        """Give the environment back what `snapshot` returned."""
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Go back to the state that `snapshot` returned."""
+        self._temperature = snapshot.get("temperature", self._settings.temperature)
+        self._extra_draws = snapshot.get("extra_draws", 0)
         if self._environment:
-            self._environment.restore(snapshot)
+            self._environment.restore(snapshot["memory"])
 
     def _checked(self, group: Sequence[Rollout]) -> Advantages:
         """Return the advantages of one question's rollouts, as plain finite numbers."""
@@ -196,9 +230,13 @@ class Collector:
             return episodes
         if self._environment is None:
             raise ValueError("this reward has an execution term, so the problem needs an environment")
+        chosen = [position for position in chosen if episodes[position].plan]
         plans = [episodes[i] for i in chosen]
         given = credit.gold_answers([examples[i] for i in chosen], plans) if credit else ()
-        executed = dict(zip(chosen, execute(self._environment, plans, list(map(Overrides, given))), strict=True))
+        states = run_steps(self._environment, plans, list(map(Overrides, given)))
+        endings = [Finish(None if self._settings.compose else state.steps[-1].answer) for state in states]
+        ended = self._environment.step(states, endings)
+        executed = {i: episodes[i].ended_in(state) for i, state in zip(chosen, ended, strict=True)}
         return [executed.get(position, episode) for position, episode in enumerate(episodes)]
 
 
@@ -208,26 +246,10 @@ def _by_turn(episode: Episode, advantage: float | Sequence[float]) -> Advantages
     return [advantage[a:b] for a, b in pairwise(accumulate((len(turn.ids) for turn in episode.turns), initial=0))]
 
 
-def _token_steps(episode: Episode, decode: Callable[[Sequence[int]], str] | None) -> list[int | None]:
-    """Return, for each sampled token, the position of the step that it writes, or None.
-
-    A whole plan is one turn, whose separators end its steps. A stepwise planner has two turns for each step: it asks,
-    and then says whether to stop. The executor's tokens, and those of an invalid plan, write no step.
-    """
-    stepwise = sum(turn.role == "planner" for turn in episode.turns) > 1
-    last = len(episode.plan or ()) - 1
-    steps: list[int | None] = []
-    separator = "\n" if "\n" in episode.text.strip() else "|"
-    for number, turn in enumerate(episode.turns):
-        if turn.role != "planner" or last < 0:
-            steps += [None] * len(turn.ids)
-        elif stepwise:
-            steps += [number // 2 if number // 2 <= last else None] * len(turn.ids)
-        elif decode:
-            steps += [min(decode(turn.ids[:at]).lstrip().count(separator), last) for at in range(len(turn.ids))]
-        else:
-            raise ValueError("token_steps needs the Collector's `decode`; give it one")
-    return steps
+def next_temperature(temperature: float, entropy: float, settings: GrpoSettings) -> float:
+    """Return the next step's temperature: up to a tenth higher after too little entropy, or lower after more."""
+    change = min(max((settings.min_entropy / max(entropy, 1e-9)) ** 0.15, 1 / 1.1), 1.1)
+    return min(max(temperature * change, settings.temperature), 2 * settings.temperature)
 
 
 def _summary(episodes: Sequence[Episode], scores: Sequence[Score]) -> dict[str, float]:
@@ -236,4 +258,5 @@ def _summary(episodes: Sequence[Episode], scores: Sequence[Score]) -> dict[str, 
         "reward": fmean(score.total for score in scores),
         **{f"reward/{name}": fmean(values) for name, values in terms.items() if values},
         "format_rate": fmean(episode.plan is not None for episode in episodes),
+        "plan_steps": fmean(len(episode.plan or ()) for episode in episodes),
     }

@@ -48,7 +48,8 @@ def teach(
     def right(chosen: Sequence[TeacherTask]) -> list[bool]:
         steps, ends = ([each for each in chosen if each.composes == kind] for kind in (False, True))
         replies = solve([each.task for each in steps], executor.recall, lambda tasks: executor.search(tasks, retriever))
-        answers = dict(zip(steps + ends, replies + executor.compose([each.task for each in ends]), strict=True))
+        replies += executor.compose([each.task for each in ends], retriever)
+        answers = dict(zip(steps + ends, replies, strict=True))
         return [bool(strict_match(answers[each].answer or "", each.answers)) for each in chosen]
 
     taught = []

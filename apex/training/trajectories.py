@@ -107,7 +107,7 @@ def build_trajectories(
             prompts.compose.format(question=e.question, facts=render_facts(gold_facts(e))), e.answers[0], e.weight
         )
         for e in examples
-        if teaches_executor(e) and e.answers and settings.compose
+        if teaches_executor(e) and e.answers and settings.compose and not settings.pools
     ]
 
     active = [gold for gold in tasks if gold.evidence]

@@ -1,5 +1,5 @@
 defaults:
-  - world
+  - planned_world
   - _self_
 
 train_size: 48

@@ -10,6 +10,7 @@ prompts:
   answer: "{passages}\n\nAnswer in a few words from the passages.\nQuestion: {step}"
   rewrite: "Main question: {question}\n{facts}\nThe search {query} found only: {titles}\nWrite a new search query for: {step}"
   compose: "Known:\n{facts}\n\nAnswer in a few words from what is known.\nQuestion: {question}"
+  pooled: "{passages}\n\nFound so far:\n{facts}\n\nAnswer in a few words from the passages and what was found.\nQuestion: {question}"
   closed_book: "Answer in a few words.\nQuestion: {step}"
 sft:
   optimizer: {learning_rate: 1.0e-4}

@@ -6,7 +6,10 @@ single_shot_passages: ${times:${.passages},${.max_rounds}}  # that baseline read
 max_passage_tokens: 256
 max_new_tokens: 24
 recall_from: 2  # earlier answers that a step must use before it may skip the search; 0: never
-compose: true
+compare: true  # a step that compares two dates or numbers, or asks whether two answers are the same, is answered by rule
+compose: true  # false: the final answer is the last step's
+question_passages: ${.single_shot_passages}  # of the question's own search, pooled with the steps'; 0: no passages
+composer_questions: 100  # whose plans are run, to teach it to compose from pooled passages; 0 skips that
 check_steps: 80  # gold steps of eval on which it is measured before and after SFT; 0 skips that
 prompts:
   no_answer: unanswerable
@@ -15,6 +18,7 @@ prompts:
   answer: "{passages}\n\nAnswer the question: {step}"
   rewrite: "Main question: {question}\nRewrite as a search query: {step}"
   compose: "{facts}\nSo: {question}"
+  pooled: "{passages}\n\nFound: {facts}\nAnswer the question: {question}"
   closed_book: "Answer the question: {step}"
 sft:
   epochs: 1  # at most; 0 skips it

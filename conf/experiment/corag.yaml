@@ -3,12 +3,16 @@
 defaults:
   - override /method: corag
   - override /stepwise: t5
+  - override /data: planned_world
   - _self_
 
 name: corag
 planner:
   sft: {epochs: 2, share: 0.25, batch_size: 16, decay: true, validations_per_epoch: 0}
-executor: {passages: 3}
+executor:
+  passages: 3
+  question_passages: 0  # the method says what the final answer is written from
+  sft: {share: 0.08}
 stepwise:
   lessons: [next, stop, guess]
 warm_start_stage:

@@ -2,9 +2,12 @@
 # DecisionRank between the retriever and the reader, under our planner. The row `planner` has no reranker.
 defaults:
   - override /method: decision_rank
+  - override /data: planned_world
   - _self_
 
 name: decision_rank
+planner: {sft: {share: 0.1}}
+executor: {sft: {share: 0.08}}
 ranking:
   _target_: apex.methods.decision_rank.RankerTraining
   lists:

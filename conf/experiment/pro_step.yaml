@@ -4,12 +4,16 @@ defaults:
   - override /method: pro_step
   - override /stepwise: t5
   - override /prm: t5
+  - override /data: planned_world
   - _self_
 
 name: pro_step
 planner:
   sft: {epochs: 3, share: 0.2, batch_size: 16, decay: true, validations_per_epoch: 0}
-executor: {passages: 3}
+executor:
+  passages: 3
+  question_passages: 0  # the method says what the final answer is written from
+  sft: {share: 0.08}
 warm_start_stage:
   held_out: ${tree.questions}
 tree:

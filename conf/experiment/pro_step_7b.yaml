@@ -7,7 +7,7 @@ defaults:
 
 name: pro_step_7b
 planner: {model: Qwen/Qwen2.5-7B-Instruct}
-executor: {model: Qwen/Qwen2.5-7B-Instruct}
+executor: {model: Qwen/Qwen2.5-7B-Instruct, sft: {share: 1.0}}
 stepwise: {max_new_tokens: 64}
 prm:
   check_questions: 500

@@ -2,6 +2,7 @@ model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
 prompt: "Steps: {question}"
 max_new_tokens: 64
 max_steps: 6
+one_step_plans: 0.25  # added to the warm start for each gold plan, so that simple questions stay whole
 sft:  # the warm start
   epochs: 30  # at most; 0 skips it
   share: 1.0  # of the training questions that have a gold plan

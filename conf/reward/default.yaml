@@ -1,4 +1,5 @@
-# Format, planning quality and subgoal completion, annealed toward the answer.
+# Where there is a gold plan: planning quality and subgoal completion, which are annealed away with the format term.
+# Everywhere: the answer, the supporting passages found, and a cost for each step and search.
 _target_: rewards.Scheme
 terms:
   format:
@@ -26,3 +27,11 @@ terms:
     _target_: rewards.Weighted
     weight: 1.0
     term: {_target_: rewards.Answer, metric: f1}
+  support_recall:
+    _target_: rewards.Weighted
+    weight: 0.5
+    term: {_target_: rewards.SupportRecall}
+  thrift:
+    _target_: rewards.Weighted
+    weight: 0.4
+    term: {_target_: rewards.Thrift, step_cost: 0.05, search_cost: 0.025}

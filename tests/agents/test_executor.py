@@ -50,7 +50,7 @@ def test_the_whole_loop_fills_in_searches_again_compares_and_composes(pool):
 
 def test_a_step_is_run_once_and_costs_the_same_when_remembered(pool):
     environment, episode = SearchEnvironment(pool), Episode(EXAMPLE.question, PLAN)
-    first = execute(environment, [episode, Episode("Q?", None), episode])
+    first = execute(environment, [episode, Episode("Q?", None), episode], fall_back=False)
     assert first[0] == first[2] and first[1].answer == ""
     assert sum(count for _, count in pool.jobs) == 6
     pool.jobs.clear()
@@ -137,7 +137,7 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
         return blame(environment, [example], execute(environment, [Episode(example.question, plan)]))[0]
 
     assert verdict() is None
-    assert verdict(plan=None) == verdict(plan=Plan(PLAN.steps[1:2])) == "planner"
+    assert verdict(plan=Plan(PLAN.steps[1:2])) == "planner"
     assert verdict(source=blind) == "retriever"
     assert verdict(careless) == "reader"
     two_hops = Plan(("Who directed Solaris?", "Of which city is #1 a native?"))

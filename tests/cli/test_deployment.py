@@ -31,7 +31,9 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
     ]
     small += [
         "data=small_world",
-        "budget=demo",
+        "planner.sft.share=0.1",
+        "executor.sft.share=0.08",
+        "executor.composer_questions=4",
         "data.train_size=8",
         "data.eval_size=2",
         "retriever=bm25",

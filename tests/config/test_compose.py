@@ -50,7 +50,7 @@ def built():
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes_and_every_target_builds(option, built, tmp_path):
     required = stored_prm(tmp_path) if option == "reward=process" else REQUIRED.get(option, ())
-    values = compose(["budget=demo", option, *required])
+    values = compose([option, *required])
     validate(values)
     found = list(nodes("", values))
     assert len(found) > 10
@@ -75,11 +75,11 @@ def test_a_group_on_the_command_line_wins_over_the_experiments():
     assert "SmolLM2" in compose(["experiment=musique_cpu", "planner=chat"])["planner"]["model"]
 
 
-@pytest.mark.parametrize(
-    ("overrides", "share"), [("", 0.1), ("data=world budget=demo", 0.1), ("data=world", 1), ("data=files", 1)]
-)
-def test_only_the_demo_budget_rations_labels_and_a_command_that_names_no_data_has_it(overrides, share):
-    assert compose(overrides.split())["planner"]["sft"]["share"] == share
+def test_the_default_run_uses_every_label_and_is_the_same_when_its_data_is_named():
+    default = compose([])
+    assert default == compose(["data=world"]) and default["data"]["planned"] == 0.1
+    assert default["planner"]["sft"]["share"] == default["executor"]["sft"]["share"] == 1
+    assert default["rl"]["execute_share"] == 1
 
 
 def test_the_wheel_holds_the_configs_and_works_from_any_folder(tmp_path):

@@ -11,6 +11,7 @@ from apex.agents.plan_format import PlanFormat
 from apex.core import Example, GoldStep, InputError, Passage, Plan, exact_match, token_f1
 from apex.core.batch_cache import BatchCache
 from apex.core.evidence import EvidenceFinder
+from apex.core.groups import split_val_by_file
 from apex.core.plan import fill
 from apex.io.storage import read_versioned, replacing, write_json
 
@@ -105,3 +106,16 @@ def test_training_imports_without_ray_hydra_or_a_retriever():
         "import apex.core; assert 'torch' not in sys.modules; import apex.models, apex.agents, apex.training, rewards"
     )
     assert subprocess.run([sys.executable, "-c", blocked + code]).returncode == 0
+
+
+def test_val_can_be_cut_from_each_file_with_evidence_and_no_shared_step():
+    def asked(name, step, evidence=True):
+        supports = (Passage("p", "", ""),) * evidence
+        return Example(name, f"{name}?", (), Plan(("Who?",)), (GoldStep("A", f"step {step}00"),), supports)
+
+    files = [[asked(f"a{n}", n) for n in range(40)], [asked(f"b{n}", 100 + n) for n in range(12)]]
+    files.append([asked(f"c{n}", n, evidence=False) for n in range(40)])
+    numbers = [number for number, file in enumerate(files) for _ in file]
+    train, val = split_val_by_file([e for file in files for e in file], numbers, 8, seed=0)
+    assert [sum(e.id[0] == name for e in val) for name in "abc"] == [8, 6, 8] and len(train) == 70
+    assert not {e.steps[0].id for e in train} & {e.steps[0].id for e in val}

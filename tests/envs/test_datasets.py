@@ -84,3 +84,14 @@ def test_overlap_between_train_and_eval_is_warned_of(world, tmp_path):
     path = str(write_lines(tmp_path / "a.jsonl", map(musique_row, world.val)))
     splits = prepare(Files(path, path).load(), 0, 0, 0)
     assert "8 of 8 questions overlap" in overlap_warnings(splits, training_keys(splits))[0]
+
+
+def test_the_world_keeps_gold_plans_for_a_stated_share_and_has_single_hop_questions():
+    full, tenth = (World(200, 8, 40, single_hop=0.2, planned=share).load() for share in (1.0, 0.1))
+    assert sum(e.plan is not None for e in tenth.train) == sum(bool(e.steps) for e in tenth.train) == 20
+    assert [(e.question, e.answers, e.supports) for e in tenth.train] == [
+        (e.question, e.answers, e.supports) for e in full.train
+    ]
+    assert tenth.evals == full.evals and tenth.val == full.val
+    single = [e for e in full.train if e.kind == "single_hop"]
+    assert 25 < len(single) < 55 and all(e.plan.steps == (e.question,) and len(e.supports) == 1 for e in single)

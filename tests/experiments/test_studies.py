@@ -24,7 +24,7 @@ def test_every_recipe_of_the_table_is_valid(name, data):
 
 
 def test_the_table_has_the_recipes_that_ran_and_names_the_others(recipe, run, tmp_path, capsys):
-    own = [*recipe[3:], *continuing(run), "data=small_world", "budget=demo", "rl.steps=0", "planner.max_new_tokens=40"]
+    own = [*recipe[3:], *continuing(run), "data=small_world", "rl.steps=0", "planner.max_new_tokens=40"]
     all_methods.main([str(tmp_path), *own, "--only", "world/planner", "--results", str(tmp_path / "kept")])
     table, found = (tmp_path / "kept/table.md").read_text(), results(tmp_path / "world/planner")["sets"]["eval"]["rows"]
     cells = {line.split(" | ")[0]: line.split(" | ")[1:] for line in table.splitlines()}

@@ -264,7 +264,6 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, 
     assert "reward/process" in RunFolder(lent).read_metrics()[-1]
     leaking = (
         "data=small_world",
-        "budget=demo",
         "credit=isolated",
         "reward=process",
         f"reward.terms.process.term.judge.model={out}",

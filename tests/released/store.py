@@ -20,12 +20,13 @@ from apex.agents.controller import LearnedController
 from apex.cli.main import main
 from apex.config.compose import compose
 from apex.core.control import Move, Signals
+from apex.runs.folder import RunFolder
 from apex.runs.pipeline import train
 
 HOME = "@HOME@"
 """Stands for the folder that the archive is unpacked in."""
 SMALL = [
-    *("data=small_world", "budget=demo", "data.train_size=8", "data.val_size=2", "data.eval_size=3", "runtime=inline"),
+    *("data=small_world", "data.train_size=8", "data.val_size=2", "data.eval_size=3", "runtime=inline"),
     *("planner.model=zero", "planner.max_new_tokens=4", "planner.max_steps=2", "planner.sft.epochs=1"),
     *("executor.model=zero", "executor.max_new_tokens=4", "executor.check_steps=2", "executor.passages=1"),
     *("reward=outcome", "evaluation.plan_metrics.plan_f1=null", "logging.tensorboard=false"),
@@ -57,7 +58,7 @@ def train_in(home, name, overrides):
     """The config is composed elsewhere, so that `zero` stays a name, and no stage's key holds a path."""
     values = compose([*overrides, f"out={name}"])
     with chdir(home):
-        return train(values)
+        return train(RunFolder(Path(name)).continued(values, overrides))
 
 
 def rewrite(home, old, new):

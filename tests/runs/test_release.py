@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 
 from apex.agents.controller import LearnedController
 from apex.config.compose import compose
-from apex.core import Episode, Plan
+from apex.core import Episode, InputError, Plan
 from apex.core.control import Move, Signals
 from apex.methods.pro_step import StoredPrm
 from apex.runs.folder import RunFolder
@@ -31,16 +31,25 @@ def home(request, tmp_path):
 
 
 def commands(home):
-    """Return each stored run's overrides, after the changelog's upgrade step."""
-    stored = json.loads((home / "commands.json").read_text())
-    return {name: [*overrides, "budget=demo"] for name, overrides in stored.items()}
+    return json.loads((home / "commands.json").read_text())
 
 
 def test_a_stored_config_is_migrated_to_what_its_command_composes_today(home):
     """In 0.1.0, a run with no experiment was always named `world`."""
     for name, overrides in commands(home).items():
         named = ["name=world"] if name == "planner" else []
-        assert RunFolder(home / name).config() == compose([*overrides, *named, f"out={home / name}"])
+        run = RunFolder(home / name)
+        assert run.config() == run.continued(compose([*overrides, *named, f"out={run.path}"]), overrides)
+
+
+def test_a_stored_run_keeps_its_world_and_its_executor_and_refuses_a_command_that_changes_them(home):
+    run, overrides = RunFolder(home / "planner"), commands(home)["planner"]
+    values = run.continued(compose(overrides), overrides)
+    assert (values["data"]["single_hop"], values["data"]["planned"]) == (0, 1)
+    assert not values["executor"]["question_passages"] and not values["executor"]["compare"]
+    for change, key in (("executor.compare=true", "executor.compare"), ("reward=no_gold_plans", "reward.terms")):
+        with pytest.raises(InputError, match=f"another config: {key}"):
+            store.train_in(home, "planner", [*overrides, change])
 
 
 def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home, monkeypatch):

@@ -12,7 +12,7 @@ from apex.runs.recipe import idle_warnings
 SMALL = (
     *(
         "data=small_world",
-        "budget=demo",
+        "executor.composer_questions=4",
         "data.train_size=16",
         "data.eval_size=4",
         "runtime=inline",
@@ -50,7 +50,7 @@ def trained(out, model, experiment, *overrides):
 
 def refusal(overrides, folder, capsys):
     """Return the error of an `apex train` that must exit 2 before it writes anything."""
-    assert apex("train", "data=small_world", "budget=demo", *overrides.split(), f"out={folder / 'run'}") == 2
+    assert apex("train", "data=small_world", *overrides.split(), f"out={folder / 'run'}") == 2
     assert not (folder / "run").exists()
     return capsys.readouterr().err
 

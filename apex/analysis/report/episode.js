@@ -67,8 +67,10 @@ function episodeView(label, episode, question) {
     : make("p", "", make("b", "", episode.answer || "(no answer)"), " ", make("span", episode.em ? "right" : "wrong", verdict));
   const steps = Array.from({ length: Math.max(episode.plan.length, episode.steps.length) }, (_, i) =>
     stepView(episode.plan[i], episode.steps[i], episode.step_rewards?.[i], i + 1, question));
+  const own = !episode.own.length ? null : make("div", "own",
+    make("p", "note", "The search for the question itself, which the final answer also draws on:"), episode.own.map((n) => passage(n, question)));
   const scores = [chips({ F1: episode.f1, "plan F1": episode.plan_f1, reward: episode.reward }), chips(episode.terms)];
-  return make("div", "episode", make("h4", "", label), outcome, make("p", "", scores, make("span", "chip", `${episode.tokens} tokens`)), steps);
+  return make("div", "episode", make("h4", "", label), outcome, make("p", "", scores, make("span", "chip", `${episode.tokens} tokens`)), steps, own);
 }
 
 function questionView(question, shown) {

@@ -28,6 +28,7 @@ def browser_data(sets: Mapping[str, Mapping[str, Seeded]]) -> dict[str, Any]:
         ]
         return {key: line[key] for key in _OF_EPISODE if key in line} | {
             "steps": steps,
+            "own": list(map(number, line.get("own_passages", ()))),
             "tokens": line["cost"]["tokens"],
         }
 

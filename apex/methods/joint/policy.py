@@ -1,8 +1,6 @@
 """`credit=joint`: one model plans, searches and answers, and all that it writes is sampled and trained."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 from apex.agents.dedup_engine import DedupEngine
 from apex.agents.execution import execute
@@ -12,9 +10,9 @@ from apex.agents.planner import Planner, PlannerSettings
 from apex.agents.search import ExecutorSettings
 from apex.agents.stepwise import ChainPolicy
 from apex.agents.stepwise_planner import StepwisePlanner, StepwiseSettings
-from apex.core import Action, Episode, Reply, Retriever, ScoringEngine, State, Task
+from apex.core import Episode, Retriever, ScoringEngine
 from apex.core.hashing import derive_seed, seed_stream
-from apex.core.solving import Job, perform, transition
+from apex.core.solving import DirectEnvironment
 
 
 class Joint(PlanFirst):
@@ -49,24 +47,9 @@ class JointPolicy:
     ) -> list[Episode]:
         draws = temperature, seed_stream(derive_seed(seed, "executor"))
         executor = SearchExecutor(self._engine, self._executing, draws=draws)
-        environment = _UncachedEnvironment(partial(perform, executor, self._retriever))
+        environment = DirectEnvironment(executor, self._retriever)
         if isinstance(self._planning, StepwiseSettings):
             policy = ChainPolicy(StepwisePlanner(self._engine, self._planning), environment)
             return policy.plan(questions, samples, temperature, seed)
-        return execute(environment, Planner(self._engine, self._planning).plan(questions, samples, temperature, seed))
-
-
-class _UncachedEnvironment:
-    """An environment in which two episodes that ask the same each get an answer of their own."""
-
-    def __init__(self, run: Callable[[Job, Sequence[Task]], list[Reply]]) -> None:
-        self._run = run
-
-    def step(self, states: Sequence[State], actions: Sequence[Action]) -> list[State]:
-        return transition(states, actions, self._run)
-
-    def snapshot(self) -> None:
-        """Return None, since it remembers nothing."""
-
-    def restore(self, snapshot: Any) -> None:
-        """Do nothing, since it remembers nothing."""
+        plans = Planner(self._engine, self._planning).plan(questions, samples, temperature, seed)
+        return execute(environment, plans, fall_back=False)

@@ -26,7 +26,7 @@ class JointTraining:
 class JointWarmStart(WarmStart):
     """A stage that fine-tunes one model on the planner's SFT examples and the executor's together."""
 
-    reads = (*StepwiseWarmStart.reads, *ExecutorSft.reads)
+    reads = (*StepwiseWarmStart.reads, *ExecutorSft.step_reads)
     replaces = ("warm_start", "executor", "executor_check")
     ignores = dict.fromkeys(
         ("executor.model", *(f"executor.sft.{key}" for key in _OWN_SFT)),

@@ -8,6 +8,7 @@ from functools import partial
 from pydantic import NonNegativeInt
 
 from apex.agents.chains import Chain, finish, walk
+from apex.agents.execution import execute
 from apex.agents.method import MethodContext
 from apex.agents.planner import Planner
 from apex.agents.prompts import check_template, render_facts
@@ -62,7 +63,8 @@ class Replan:
         # Each rewrite adds at most a plan's worth of steps, so the chains end by themselves.
         chains = walk(chains, partial(_propose, replanner, self.prompt), _is_done, context.environment, 2**31)
         ended = iter(finish(chains, context.environment))
-        return [next(ended) if episode.plan else episode for episode in plans]
+        whole = iter(execute(context.environment, [episode for episode in plans if not episode.plan]))
+        return [next(ended if episode.plan else whole) for episode in plans]
 
 
 def _is_done(chains: Sequence[_Planned]) -> list[tuple[_Planned, bool]]:

@@ -1,4 +1,4 @@
-"""The executor's fine-tuning, on trajectories that are labelled by rule or written by a teacher."""
+"""The executor's fine-tuning: first on steps, labelled by rule or by a teacher, and then on final answers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -16,6 +16,7 @@ from apex.models.text import TextCodec
 from apex.runs.batches import resumable_batches
 from apex.runs.resources import starting_model
 from apex.runs.stage import ModelStage, Run
+from apex.runs.stages.composer import READER, train_composer
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
 from apex.training.teaching import lessons, teach
@@ -27,10 +28,12 @@ _Counted = tuple[list[Demonstration], dict[str, int]]
 
 
 class ExecutorSft(ModelStage):
-    """A stage that fine-tunes the executor on gold steps, as the real retriever answers them."""
+    """A stage that fine-tunes the executor on gold steps as the real retriever answers them, and then to compose."""
 
     name = "executor"
-    reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
+    step_reads = ("executor", "engine", "teacher", "val", "seed", "index")
+    """What its examples of steps depend on."""
+    reads: tuple[str, ...] = (*step_reads, "planner_engine", "warm_start")
 
     def check(self, run: Run) -> None:
         start, engine = starting_model(run.config.executor.model, "executor"), run.resources.executor_engine
@@ -52,7 +55,13 @@ class ExecutorSft(ModelStage):
             return {"steps": 0}
         start = starting_model(run.config.executor.model, "executor")
         data = self.examples(run, TextCodec.load(start), self.name)
-        return data.counts | fine_tune(run, self.name, start, self.name, data.train, data.val, run.config.executor.sft)
+        config = run.config.executor
+        if not (config.pools and config.composer_questions and config.sft.epochs):
+            return data.counts | fine_tune(run, self.name, start, self.name, data.train, data.val, config.sft)
+        if not run.folder.model(READER).exists():
+            fine_tune(run, self.name, start, READER, data.train, data.val, config.sft)
+        summary = train_composer(run, self.name, data.train)
+        return data.counts | {"demonstrations": len(data.train), "steps": summary["steps"], "composer": summary}
 
     def examples(self, run: Run, student: Vocabulary, stage: str) -> SftData:
         """Return the executor's SFT examples. A teacher's are kept among the checkpoints of `stage`."""

@@ -18,6 +18,7 @@ from apex.runs.stage import ModelStage, Run
 from apex.runs.stages.rl import PlannerRl
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
+from apex.training.one_step_plans import one_step_examples
 from apex.training.rollouts import Questions
 
 _DRAWING = ("rl.steps", "rl.questions", "rl.max_questions", "rl.balance_groups")
@@ -25,7 +26,7 @@ _DRAWING = ("rl.steps", "rl.questions", "rl.max_questions", "rl.balance_groups")
 
 
 class WarmStart(ModelStage):
-    """A stage that fine-tunes the planner on gold plans, which gives RL its starting point."""
+    """A stage that fine-tunes the planner on gold plans and one-step plans, which gives RL its starting point."""
 
     name = "warm_start"
     reads: tuple[str, ...] = ("planner", "val", "seed")
@@ -42,7 +43,11 @@ class WarmStart(ModelStage):
     def examples(self, run: Run, start: str) -> SftData:
         """Return the SFT examples for the model `start`."""
         planned = [example for example in run.data.train if example.plan]
-        return _plan_examples(run, start, training_share(run, self.name, planned, run.config.planner.sft))
+        chosen = training_share(run, self.name, planned, run.config.planner.sft)
+        count = round(run.config.planner.one_step_plans * len(chosen))
+        whole = one_step_examples(chosen, run.data.train, count, run.seed(self.name, "one step"))
+        data = _plan_examples(run, start, [*chosen, *whole])
+        return replace(data, counts={"questions": len(chosen), "one_step_plans": len(whole)})
 
 
 class MoreSft(ModelStage):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from apex.config.schema import RuntimeConfig
 from apex.core import InputError
 from apex.core.errors import require
 from apex.core.hashing import digest
+from apex.runs.folder import RunFolder
 from apex.runs.pipeline import open_training
 from apex.runs.sweeps.grid import Cell
 from apex.runs.sweeps.jobs import train_all
@@ -25,7 +26,7 @@ class Sweep:
     def __init__(self, cells: Sequence[Cell], out: Path) -> None:
         """Check every run, and write nothing. A run that is refused has failed; if all are, the error is raised."""
         self._out = out
-        self.cells = [replace(cell, values=cell.values | {"out": str(out / cell.name)}) for cell in cells]
+        self.cells = [_placed(cell, out / cell.name) for cell in cells]
         self.failures: dict[str, str] = {}
         self._unfinished: list[Cell] = []
         self._on_cluster: list[tuple[RuntimeConfig, ResourceRequest]] = []
@@ -76,3 +77,10 @@ class Sweep:
             log.info("%d of %d runs have ended; the last was %s", count, len(runs), name)
             if not failure:
                 yield name
+
+
+def _placed(cell: Cell, folder: Path) -> Cell:
+    values = cell.values | {"out": str(folder)}
+    with suppress(InputError):  # A damaged run fails by itself, when it is opened.
+        values = RunFolder(folder).continued(values, cell.overrides)
+    return replace(cell, values=values)

@@ -1,7 +1,7 @@
 """Questions over a population: chains, joins and comparisons, each built together with its gold plan."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from apex.core import Example, GoldStep, Passage, Plan
 from apex.core.hashing import digest
@@ -41,6 +41,10 @@ class _Draft:
 
     def chain(self, hops: int) -> Example:
         return self._ask(*self._path_to(None, hops - 1))
+
+    def single_hop(self) -> Example:
+        example = self.chain(1)
+        return replace(example, plan=Plan((example.question,)))
 
     def join(self, first_hops: int, tail: bool) -> Example:
         relation = self._rng.choice(JOINS)
@@ -152,3 +156,4 @@ SHAPES = (
     Shape("join4_deep", 2, lambda draft: draft.join(2, tail=False), eval_only=True),
     Shape("compare4_deep", 2, lambda draft: draft.compare(2), eval_only=True),
 )
+SINGLE_HOP = Shape("single_hop", 1, _Draft.single_hop)

@@ -8,7 +8,7 @@ defaults:
 name: musique_small
 planner:
   model: google/flan-t5-small
-  sft: {epochs: 3, validations_per_epoch: 1, tuning: {lora_rank: 0}, optimizer: {learning_rate: 7.0e-4}}
+  sft: {epochs: 3, share: 1.0, validations_per_epoch: 1, tuning: {lora_rank: 0}, optimizer: {learning_rate: 7.0e-4}}
 executor:
   model: google/flan-t5-small
   check_steps: 0

@@ -9,4 +9,5 @@ joint: {_target_: apex.methods.joint.JointTraining}
 planner:
   sft: {epochs: 6, decay: true, validations_per_epoch: 0}
 executor:
+  question_passages: 0  # it composes from its sub-answers
   sft: {epochs: 2}  # with one, it reads far worse than an executor of its own

@@ -1,0 +1,55 @@
+"""The prompt from which the executor composes the final answer. The executor and its training data share this."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from apex.agents.comparing import compare
+from apex.agents.prompts import render_facts, render_passages
+from apex.agents.search import ExecutorSettings, Search, retrieve
+from apex.core import Cost, Retriever, Round, Task, Vocabulary
+from apex.core.plan import question_key
+
+
+class FinalPrompt(NamedTuple):
+    """The prompt for a final answer, with the search that it took."""
+
+    prompt: str
+    rounds: tuple[Round, ...]
+    cost: Cost
+
+
+def is_settled(task: Task, settings: ExecutorSettings) -> bool:
+    """Whether the last step's answer is final: it is a comparison by rule, or the only step is the question itself."""
+    if not task.known:
+        return False
+    *earlier, last = task.known
+    if not earlier:
+        return settings.pools and question_key(last.question) == question_key(task.question)
+    return settings.compare and compare(last.question, [fact.answer for fact in earlier]) == last.answer
+
+
+def final_prompts(
+    tasks: Sequence[Task], retriever: Retriever, vocabulary: Vocabulary, settings: ExecutorSettings
+) -> list[FinalPrompt]:
+    """Return the prompt for each task's final answer.
+
+    An executor that pools searches for the main question, and shows what that finds with the task's evidence, which
+    the steps found. With no facts and no evidence, that prompt is the one of a single retrieval.
+    """
+    questions, prompts = [task.question for task in tasks], settings.prompts
+    if not settings.pools:
+        texts = (prompts.compose.format(question=task.question, facts=render_facts(task.known)) for task in tasks)
+        return [FinalPrompt(text, (), Cost()) for text in texts]
+    searches = retrieve([Search(Task(q, q)) for q in questions], questions, retriever, settings.question_passages)
+    passages = [list(dict.fromkeys([*s.seen, *task.evidence])) for s, task in zip(searches, tasks, strict=True)]
+    shown = render_passages(passages, vocabulary, settings.max_passage_tokens)
+    return [
+        FinalPrompt(
+            (prompts.pooled if task.known else prompts.answer).format(
+                question=task.question, step=task.question, facts=render_facts(task.known), passages="\n".join(own)
+            ),
+            search.rounds,
+            search.cost + Cost(cut_passages=cuts),
+        )
+        for task, search, (own, cuts) in zip(tasks, searches, shown, strict=True)
+    ]

@@ -1,0 +1,58 @@
+"""The second half of the executor's fine-tuning, in which it learns to compose the final answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from random import Random
+from typing import Any
+
+from apex.agents import SearchExecutor
+from apex.agents.execution import run_steps
+from apex.core import Episode, Example
+from apex.core.solving import DirectEnvironment
+from apex.io.storage import remove
+from apex.runs.batches import resumable_batches
+from apex.runs.stage import Run
+from apex.runs.tuning import fine_tune
+from apex.training import Demonstration
+from apex.training.final_answers import final_demonstrations
+
+READER = "step_reader"
+"""The role of the model that has learnt to answer steps, and not yet to compose. It is kept only until then."""
+_NAME = "composer"
+_BATCH = 128
+
+
+def train_composer(run: Run, role: str, steps: Sequence[Demonstration]) -> dict[str, Any]:
+    """Fine-tune the step reader on final answers, save it as `role`, and return a summary.
+
+    Some of the examples of `steps` are mixed in, so that it does not forget how to answer those.
+    """
+    config, draw, start = run.config.executor, Random(run.seed(_NAME)), str(run.folder.model(READER))
+    usable = [e for e in run.data.train if e.answers and e.has_evidence and (e.plan or not run.config.stepwise)]
+    examples = draw.sample(usable, min(len(usable), config.composer_questions))
+    lines = _run_plans(run, examples, start)
+    train = [Demonstration(**each) for line in lines for each in line["shown"]]
+    train += draw.sample(list(steps), min(len(steps), len(train) // 2))
+    summary = fine_tune(run, _NAME, start, role, train, [], replace(config.sft, epochs=min(config.sft.epochs, 1)))
+    remove(run.folder.model(READER))
+    return {"questions": len(examples)} | summary
+
+
+def _run_plans(run: Run, examples: Sequence[Example], reader: str) -> list[dict[str, Any]]:
+    """Run each question's gold plan, or else the warm start's, and return a line of SFT examples for each."""
+    resources, config = run.resources, run.config.executor
+    unplanned = [example.question for example in examples if not example.plan]
+    written = iter(resources.planner("warm_start").plan(unplanned) if unplanned else ())
+    plans = [Episode(e.question, e.plan) if e.plan else next(written) for e in examples]
+    engine, retriever = resources.engine(resources.executor_engine, reader), resources.retriever()
+    environment = DirectEnvironment(SearchExecutor(engine, config), retriever)
+
+    def lines(start: int, batch: Sequence[Example]) -> Iterator[dict[str, Any]]:
+        states = run_steps(environment, plans[start : start + len(batch)])
+        for shown in final_demonstrations(batch, states, retriever, engine, config):
+            yield {"shown": list(map(asdict, shown))}
+
+    folder = run.folder.checkpoints(_NAME) / "plans"
+    found, _ = resumable_batches(folder, "running plans", examples, _BATCH, lines, ("shown", "show the answer"))
+    resources.close_engine()
+    return found

@@ -1,0 +1,35 @@
+# @package _global_
+# One planner and one executor for several data sets at once, on two cores.
+# Give data.train=[A,B,...], data.corpus=C and data.eval=[D,E,...]. The files need not all have plans.
+defaults:
+  - override /algorithm: grpo_unscaled
+  - override /data: files
+  - override /engine: torch_small_batches
+  - override /runtime: inline
+  - _self_
+
+name: mix_cpu
+val: {per_file: 100}
+planner:
+  max_new_tokens: 112  # a comparison's last step says the question again
+  sft: {epochs: 2, batch_size: 16, decay: true, validations_per_epoch: 0, optimizer: {micro_batch_tokens: 1536}}
+executor:
+  single_shot_passages: 3
+  max_passage_tokens: 200
+  composer_questions: 1000
+  check_steps: 0
+  sft: {share: 0.2, batch_size: 16, optimizer: {learning_rate: 3.0e-4, micro_batch_tokens: 1536}}
+rl:
+  steps: 30
+  questions: 16
+  samples: 4
+  max_draws: 1
+  balance_groups: true
+  decay: true
+  temperature: 0.8
+  validate_every: 15
+  optimizer: {learning_rate: "${policy_rate:1.5e-4,${..tuning.lora_rank}}"}
+runtime: {keep_checkpoints: 1}
+evaluation:
+  blame: false  # it and the rewards only feed the report, and are slow here
+  rewards: false

@@ -1,0 +1,76 @@
+"""The final answer from pooled evidence, and the plans that need none."""
+
+# ruff: noqa: F811
+
+from dataclasses import replace
+
+import pytest
+from support.executor import BOOK, EXAMPLE, FILM, IVAN, PLAN, CountingPool, engine, retriever  # noqa: F401
+
+from apex.agents import MethodContext, SearchExecutor, SingleShot, execute
+from apex.agents.composing import final_prompts
+from apex.core import Episode, Example, Plan, Round, State, StepResult
+from apex.core.solving import final_task
+from apex.training.final_answers import final_demonstrations
+from envs import SearchEnvironment
+from rewards import Answer, Scheme, SupportRecall, Thrift, Weighted
+
+QUESTION = "Of which city is the director of Solaris a native?"
+
+
+@pytest.fixture
+def settings(executor_settings):
+    return replace(executor_settings, question_passages=1, compare=True)
+
+
+@pytest.fixture
+def environment(engine, retriever, settings):
+    return SearchEnvironment(CountingPool(SearchExecutor(engine, settings), retriever))
+
+
+def step(number, text, answer, passage, **more):
+    return StepResult(number, text, answer, (Round(text, (passage,)),), **more)
+
+
+def test_the_prompt_has_the_questions_own_passage_and_those_of_wrong_and_failed_steps(engine, retriever, settings):
+    steps = step(1, "Where is Emma set?", "Oslo", BOOK), step(2, "Who is Ivan?", "", IVAN, failed=True)
+    (final,) = final_prompts([final_task(State("Who directed Solaris?", steps))], retriever, engine, settings)
+    assert all(passage.text in final.prompt for passage in (FILM, BOOK, IVAN))
+    assert "Where is Emma set? Oslo." in final.prompt and "Who is Ivan?" not in final.prompt
+    assert (final.rounds, final.cost.searches) == ((Round("Who directed Solaris?", (FILM,)),), 1)
+
+
+def test_an_episode_keeps_the_questions_own_passages(environment):
+    (episode,) = execute(environment, [Episode("Who directed Solaris?", Plan(("Where is Emma set?",)))])
+    assert episode.own_passages == (FILM,) and episode.passages == (BOOK, FILM) and episode.cost.searches == 2
+
+
+@pytest.mark.parametrize("plan", [Plan((QUESTION,)), None], ids=["whole", "invalid"])
+def test_a_question_that_stays_whole_is_answered_as_by_a_single_search(environment, plan):
+    (single,) = SingleShot(1).answer([QUESTION], MethodContext(environment))
+    (episode,) = execute(environment, [Episode(QUESTION, plan)])
+    assert (episode.answer, episode.steps, episode.cost) == (single.answer, single.steps, single.cost)
+    assert episode.plan == plan
+
+
+def test_an_invalid_plan_earns_nothing_from_its_fallback(environment):
+    whole, invalid = execute(environment, [Episode(QUESTION, Plan((QUESTION,))), Episode(QUESTION, None)])
+    example = Example("1", QUESTION, (whole.answer,), supports=whole.passages)
+    scheme = Scheme({type(term).__name__: Weighted(term) for term in (Answer(), SupportRecall(), Thrift())})
+    assert [score.total for score in scheme.score([example] * 2, [whole, invalid])] == [pytest.approx(2.925), 0]
+    assert execute(environment, [Episode(QUESTION, None)], fall_back=False) == [Episode(QUESTION, None)]
+
+
+def test_a_comparison_takes_no_model_call_and_is_the_final_answer(environment):
+    (episode,) = execute(environment, [Episode(EXAMPLE.question, PLAN)])
+    assert (episode.answer, episode.own_passages, episode.cost.calls) == ("yes", (), 6)
+
+
+def test_the_target_is_the_gold_answer_after_a_wrong_step_too_unless_the_prompt_lacks_it(engine, retriever, settings):
+    example = Example("1", "Who directed Solaris?", ("Tarkovsky", "Ivan"))
+    wrong = State(example.question, (step(1, "Where is Emma set?", "Oslo", BOOK),))
+    shown, unseen = final_demonstrations(
+        [example, replace(example, answers=("Olga",))], [wrong, wrong], retriever, engine, settings
+    )
+    assert [(each.target, "Oslo" in each.prompt) for each in shown] == [("Ivan", True), ("Ivan", False)]
+    assert unseen == []
