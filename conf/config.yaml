@@ -5,7 +5,7 @@ defaults:
   - executor: t5
   - reward: default
   - schedule: sigmoid
-  - algorithm: grpo
+  - algorithm: grpo_sil
   - method: planner
   - engine: torch
   - planner_engine: null
@@ -27,12 +27,16 @@ val:  # cut from train, with no shared step, where the data has no val of its ow
   max_questions: 120
   per_file: 0  # above 0, this many questions with evidence are cut from each training file, in place of the two keys above
 
-rl:  # `algorithm` adds the advantage and the loss
+rl:  # `algorithm` adds the advantage and the loss, and may change these
   steps: 20
   questions: 20
   samples: 6
-  max_draws: 2  # dynamic sampling: questions are drawn at most this often, until `questions` groups are not tied
-  min_entropy: 0.06  # per token; below it, the temperature rises to at most twice its value. 0: it stays
+  max_draws: 1  # dynamic sampling: questions are drawn at most this often, until `questions` groups are not tied
+  min_entropy: 0.0  # per token; below it, the temperature rises to at most twice its value. 0: it stays
+  self_imitation:  # each update also imitates earlier successes from groups in which other rollouts failed
+    plans: 0  # in each update
+    weight: 3.0  # of a token, as if it were its advantage
+    min_reward: 0.9  # a success earns this share of its terms' summed weights
   max_questions: 0  # RL draws from this many of the training questions; 0: from all
   balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0

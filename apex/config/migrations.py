@@ -46,6 +46,7 @@ _ADDED = {
     "executor.composer_questions": 0,
     "executor.prompts.pooled": "",
     "rl.compose": True,
+    "rl.self_imitation": {"plans": 0, "weight": 3.0, "min_reward": 0.9},
     "rl.max_draws": 1,
     "rl.min_entropy": 0.0,
     "rl.step_credit": 0.0,
@@ -55,6 +56,10 @@ _ADDED = {
 _ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
 _RETUNED = ("planner.sft.share", "executor.sft.share", "rl.execute_share")
 """The keys whose defaults have changed since 0.1.0."""
+_OF_THE_DEFAULT_ALGORITHM = (
+    *("rl.scale_advantages", "rl.advantage.scale_advantages", "rl.temperature", "rl.decay", "rl.validate_every"),
+    "rl.optimizer.learning_rate",
+)
 _NEW_DEFAULT_TERMS = ("reward.terms.support_recall", "reward.terms.thrift")
 
 
@@ -75,7 +80,7 @@ def migrated(stored: Values) -> Values:
     _give_sections_their_stages(values)
     for key, value in (_ADDED | (_ADDED_TO_THE_WORLD if values["data"]["_target_"] == WORLD else {})).items():
         section, leaf = _holder(values, key)
-        section[leaf] = value
+        section[leaf] = copy.copy(value)
     return {name: node for name, node in values.items() if node or name in ("seed", "out")}
 
 
@@ -85,10 +90,12 @@ def with_released_defaults(values: Values, stored: Values, overrides: Sequence[s
     Where a default has changed since, and the command does not set that key, the run keeps its own value.
     """
     values, given = copy.deepcopy(values), tuple(f"{key_of(text)}." for text in overrides if "." in key_of(text))
-    default_reward = {"plan_quality", "subgoal"} <= {*values["reward"].get("terms", ())}
-    for key in (*_ADDED, *_ADDED_TO_THE_WORLD, *_RETUNED, *(_NEW_DEFAULT_TERMS if default_reward else ())):
+    changed = [*_ADDED, *_ADDED_TO_THE_WORLD, *_RETUNED]
+    changed += _NEW_DEFAULT_TERMS if {"plan_quality", "subgoal"} <= {*values["reward"].get("terms", ())} else ()
+    changed += () if "algorithm" in map(key_of, overrides) else _OF_THE_DEFAULT_ALGORITHM
+    for key in changed:
         (section, leaf), (old, _) = _holder(values, key), _holder(stored, key)
-        if leaf in section and not f"{key}.".startswith(given):
+        if leaf in section and not any(f"{key}.".startswith(own) or own.startswith(f"{key}.") for own in given):
             if leaf not in old:
                 del section[leaf]
             elif key not in _NEW_DEFAULT_TERMS:

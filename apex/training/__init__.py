@@ -12,7 +12,8 @@ from apex.training.grpo_settings import GrpoSettings
 from apex.training.loop import Schedule, Trainer, fit
 from apex.training.losses import PolicyTokens, clipped_loss, linear_in_advantage
 from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.rollouts import Collector, Policy, Problem
+from apex.training.problem import Problem
+from apex.training.rollouts import Collector, Policy
 from apex.training.sft import Demonstration, SftSettings, SftTrainer
 from apex.training.weight_sync import WeightSync
 

@@ -54,7 +54,7 @@ class GrpoTrainer:
         with self._update.sampling():
             batch = self._workers.from_main(partial(self._take, step, questions))
         started = time.perf_counter()
-        metrics = self._update(batch.turns, batch.advantages, step, batch.longest, batch.temperature)
+        metrics = self._update(batch.turns, batch.advantages, step, batch.longest, batch.temperature, batch.imitated)
         self._published = False
         return batch.metrics | metrics | waits | {"time/update": time.perf_counter() - started}
 

@@ -34,6 +34,7 @@ from apex.training.losses import (
     token_weights,
 )
 from apex.training.optimizer import Optimizer, OptimizerSettings
+from apex.training.self_imitation import SelfImitationSettings
 
 _CANCELLED = 1e-12
 """A mean advantage below this is rounding error, as where all of a group's episodes have the same turn."""
@@ -53,6 +54,7 @@ class UpdateSettings:
     importance_cap: float = 2.0
     """Where an engine samples from a copy of the model, a token counts by the ratio of the trainer's probability to the
     engine's, up to this. 0 makes no correction."""
+    self_imitation: SelfImitationSettings = SelfImitationSettings()
     replay_tokens: int = 4096
     """On a CPU, a decoder-only model keeps what it computed for this many tokens of sampling, to spare the update
     their forward pass. It bounds memory, not the result."""
@@ -122,19 +124,27 @@ class PolicyUpdate:
             yield
 
     def __call__(
-        self, turns: Sequence[Turn], advantages: Advantages, step: int, longest: int = 1, temperature: float = 0.0
+        self,
+        turns: Sequence[Turn],
+        advantages: Advantages,
+        step: int,
+        longest: int = 1,
+        temperature: float = 0.0,
+        imitated: Sequence[Turn] = (),
     ) -> dict[str, float]:
         """Update the weights, and return metrics. All but `replayed_tokens` are means over the batch's updates.
 
         `longest` is the most tokens that a turn may have, and `temperature` is the one at which the turns were sampled,
-        if it is not that of the settings.
+        if it is not that of the settings. The `imitated` turns get a cross-entropy loss, and not the policy loss.
         """
         self._temperature = temperature or self._settings.temperature
         activations, self._activations = self._activations, None
-        weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest)
+        weights = token_weights([len(turn.ids) for turn in (*turns, *imitated)], self._settings.average, longest)
+        gain = self._settings.self_imitation.weight
+        kept = [_Sample(t, (gain,) * len(t.ids), w) for t, w in zip(imitated, weights[len(turns) :], strict=True)]
         samples = [
             _Sample(turn, tuple(own) if isinstance(own, Sequence) else (own,) * len(turn.ids), weight)
-            for turn, own, weight in zip(turns, advantages, weights, strict=True)
+            for turn, own, weight in zip(turns, advantages, weights[: len(turns)], strict=True)
         ]
         if getattr(self._loss, "linear_in_advantage", False):
             samples = _merged(samples) if self._settings.updates_per_batch == 1 else samples
@@ -142,6 +152,7 @@ class PolicyUpdate:
         held = [bool(activations and activations.holds(sample.turn)) for sample in samples]
         cached = self._micro_batches(list(compress(samples, held)))
         rest = self._micro_batches([sample for sample, is_held in zip(samples, held, strict=True) if not is_held])
+        imitations = self._micro_batches(kept, imitates=True) if kept else []
         totals: dict[str, float] = defaultdict(float, replayed_tokens=0)
         for _ in range(self._settings.updates_per_batch):
             zero = partial(torch.zeros, (), device=self._model.device)
@@ -152,7 +163,7 @@ class PolicyUpdate:
                 self._backward(cached, logprobs, sums)
             if activations:
                 activations.clear()
-            for batch in self._workers.passes(rest):
+            for batch in self._workers.passes(rest + imitations):
                 logprobs = self._scorer(self._model, batch.turns, self._temperature).logprobs
                 self._backward([batch], logprobs, sums)
             names = list(dict.fromkeys(name for own in self._workers.all_gather(list(sums)) for name in own))
@@ -175,6 +186,10 @@ class PolicyUpdate:
         for batch, own in zip(batches, logprobs.split([len(batch.advantages) for batch in batches]), strict=True):
             if batch.old_logprobs is None:  # Ratios are measured from the weights before the first update.
                 batch.old_logprobs = own.detach()
+            if batch.imitates:
+                losses.append(-(own * batch.advantages * batch.weights).sum())
+                sums["self_imitation"] += losses[-1].detach()
+                continue
             if not batch.turns:  # It only keeps this worker in step with the others.
                 losses.append(own.sum())
                 continue
@@ -192,20 +207,20 @@ class PolicyUpdate:
                 sums[name] += value.detach()
         torch.autograd.backward(torch.stack(losses).sum())
 
-    def _micro_batches(self, samples: Sequence[_Sample]) -> list["_MicroBatch"]:
+    def _micro_batches(self, samples: Sequence[_Sample], imitates: bool = False) -> list["_MicroBatch"]:
         split = self._scorer.split([sample.turn for sample in samples], self._settings.optimizer.micro_batch_tokens)
-        return [self._prepare([samples[i] for i in positions]) for positions in split]
+        return [self._prepare([samples[i] for i in positions], imitates) for positions in split]
 
     @torch.no_grad()
-    def _prepare(self, samples: Sequence[_Sample]) -> "_MicroBatch":
+    def _prepare(self, samples: Sequence[_Sample], imitates: bool) -> "_MicroBatch":
         turns, device = [sample.turn for sample in samples], self._model.device
         lengths = torch.tensor([len(turn.ids) for turn in turns], dtype=torch.long)
         numbers = torch.arange(len(turns)).repeat_interleave(lengths).to(device)
         advantages = torch.tensor([value for sample in samples for value in sample.advantages], device=device)
         weights = torch.tensor([sample.weight for sample in samples], device=device)[numbers]
         sampled = [logprob for turn in turns for logprob in turn.logprobs] if self._off_policy else []
-        batch = _MicroBatch(turns, numbers, advantages, weights, torch.tensor(sampled, device=device))
-        if self._settings.kl_weight:
+        batch = _MicroBatch(turns, numbers, advantages, weights, torch.tensor(sampled, device=device), imitates)
+        if self._settings.kl_weight and not imitates:
             with self._model.without_adapters() if self._model.has_adapters else nullcontext():
                 batch.reference_logprobs = self._scorer(self._reference, turns, self._temperature).logprobs
         return batch
@@ -218,5 +233,6 @@ class _MicroBatch:
     advantages: Tensor
     weights: Tensor
     engine_logprobs: Tensor
+    imitates: bool
     reference_logprobs: Tensor | None = None
     old_logprobs: Tensor | None = None

@@ -13,13 +13,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from apex.agents.execution import Overrides, run_steps
-from apex.core import Credit, Environment, Episode, Example, Finish, Reward, Score, Turn
+from apex.core import Credit, Episode, Example, Finish, Score, Turn
 from apex.core.errors import require
-from apex.core.groups import question_groups
 from apex.core.hashing import derive_seed
 from apex.training.advantages import AdvantageFunction, Advantages, Rollout, group_advantages
-from apex.training.epoch_sampler import EpochSampler
 from apex.training.grpo_settings import GrpoSettings
+from apex.training.problem import Problem, Questions
+from apex.training.self_imitation import SuccessBuffer
 from apex.training.token_steps import token_steps
 
 
@@ -49,47 +49,17 @@ class Batch:
     metrics: dict[str, float]
     temperature: float = 0.0
     """The temperature at which it was sampled, or 0 for that of the settings."""
+    imitated: Sequence[Turn] = ()
+    """The turns of earlier successes, for self-imitation."""
 
     @classmethod
-    def from_json(cls, turns: list[dict[str, Any]], **rest: Any) -> "Batch":
+    def from_json(cls, turns: list[dict[str, Any]], imitated: Sequence[dict[str, Any]] = (), **rest: Any) -> "Batch":
         """Rebuild a batch from its fields as JSON data."""
-        ids = ("prompt_ids", "ids", "logprobs")
-        return cls([Turn(turn["role"], *(tuple(turn[key]) for key in ids)) for turn in turns], **rest)
 
+        def turn(given: dict[str, Any]) -> Turn:
+            return Turn(given["role"], *(tuple(given[key]) for key in ("prompt_ids", "ids", "logprobs")))
 
-@dataclass(frozen=True)
-class Problem:
-    """The questions, reward and environment on which a policy is trained."""
-
-    train: Sequence[Example]
-    val: Sequence[Example]
-    reward: Reward
-    environment: Environment | None = None
-    """The environment that runs plans. Only a reward with an execution term needs it."""
-    credit: Credit | None = None
-    """Gives training's plans gold answers for `#k`. Validation, like evaluation, gets none."""
-
-    def with_evidence(self) -> "Problem":
-        """Keep only the questions with evidence, or a policy that runs every plan would train on readings of junk."""
-        train, val = ([example for example in split if example.has_evidence] for split in (self.train, self.val))
-        require(train, "this policy runs its plans, and no training question has its evidence in the corpus; add some")
-        return replace(self, train=train, val=val)
-
-
-class Questions:
-    """A sampler of the questions for each step of RL, from those that the reward can judge."""
-
-    def __init__(self, examples: Sequence[Example], reward: Reward, settings: GrpoSettings, seed: int) -> None:
-        self._usable, self._size = list(filter(reward.judges, examples)), settings.questions
-        if settings.max_questions:  # A smaller pool is part of a larger one.
-            pool = EpochSampler(len(self._usable), seed).batch(1, min(settings.max_questions, len(self._usable)))
-            self._usable = [self._usable[position] for position in sorted(pool)]
-        groups = question_groups(self._usable) if settings.balance_groups else None
-        self._sampler = EpochSampler(len(self._usable), seed, groups, [example.weight for example in self._usable])
-
-    def batch(self, step: int) -> list[Example]:
-        """Return the questions of a step, counted from 1."""
-        return [self._usable[i] for i in self._sampler.batch(step, self._size)]
+        return cls(list(map(turn, turns)), imitated=list(map(turn, imitated)), **rest)
 
 
 class Collector:
@@ -113,6 +83,7 @@ class Collector:
         self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit
         self._questions = Questions(problem.train, problem.reward, settings, seed)
         self._temperature, self._extra_draws = settings.temperature, 0
+        self._successes = SuccessBuffer(settings.self_imitation)
         self._val = self._limit_execution([example for example in problem.val if self._reward.judges(example)])
 
     def collect(self, step: int, questions: Sequence[Example] = ()) -> Batch:
@@ -133,6 +104,8 @@ class Collector:
             rollouts += drawn
             advantages += [own for group in groups for own in group]
             signal += [any(map(np.any, group)) for group in groups]
+        for at in range(0, len(rollouts), size):
+            self._successes.add(rollouts[at : at + size])
         if self._on_rollouts:
             self._on_rollouts(step, rollouts, advantages)
 
@@ -153,7 +126,8 @@ class Collector:
         kept = [i for i in range(len(episodes)) if signal[i // size] or not dynamic]
         turns = [turn for i in kept for turn in episodes[i].turns]
         by_turn = [own for i in kept for own in _by_turn(episodes[i], advantages[i])]
-        batch = Batch(turns, by_turn, self._planner.max_new_tokens, metrics, self._temperature)
+        imitated = self._successes.draw(derive_seed(self._seed, "imitate", step))
+        batch = Batch(turns, by_turn, self._planner.max_new_tokens, metrics, self._temperature, imitated)
         self._temperature = next_temperature(self._temperature, metrics["entropy"], settings)
         return batch
 
@@ -190,12 +164,14 @@ class Collector:
     def snapshot(self) -> dict[str, Any]:
         """Return what the environment remembers and where sampling has got to, as JSON data."""
         memory = self._environment.snapshot() if self._environment else None
-        return {"memory": memory, "temperature": self._temperature, "extra_draws": self._extra_draws}
+        sampling = {"temperature": self._temperature, "extra_draws": self._extra_draws}
+        return {"memory": memory, "successes": self._successes.snapshot()} | sampling
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         """Go back to the state that `snapshot` returned."""
         self._temperature = snapshot.get("temperature", self._settings.temperature)
         self._extra_draws = snapshot.get("extra_draws", 0)
+        self._successes.restore(snapshot.get("successes", []))
         if self._environment:
             self._environment.restore(snapshot["memory"])
 

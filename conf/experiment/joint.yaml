@@ -3,6 +3,7 @@
 defaults:
   - override /method: joint
   - override /credit: joint
+  - override /algorithm: grpo
   - override /data: planned_world
   - _self_
 
@@ -14,7 +15,6 @@ executor:
 rl:  # three times the default's episodes: half of the groups are tied under reward=outcome, and the rest are noisy
   steps: 40
   questions: 30
-  max_draws: 1
   decay: true
   validate_every: 20
   optimizer:  # on the tuning world, 2e-4 gains nothing, and 4e-4 loses

@@ -2,7 +2,6 @@
 # One planner and one executor for several data sets at once, on two cores.
 # Give data.train=[A,B,...], data.corpus=C and data.eval=[D,E,...]. The files need not all have plans.
 defaults:
-  - override /algorithm: grpo_unscaled
   - override /data: files
   - override /engine: torch_small_batches
   - override /runtime: inline
@@ -23,9 +22,7 @@ rl:
   steps: 30
   questions: 16
   samples: 4
-  max_draws: 1
   balance_groups: true
-  decay: true
   temperature: 0.8
   validate_every: 15
   optimizer: {learning_rate: "${policy_rate:1.5e-4,${..tuning.lora_rank}}"}

@@ -4,6 +4,7 @@ defaults:
   - override /retriever: wikipedia
   - override /planner: chat
   - override /executor: chat
+  - override /algorithm: grpo
   - override /engine: vllm
   - override /runtime: cluster
   - override /data: musique
@@ -33,6 +34,7 @@ executor:
     tuning: {embeddings: true}
     optimizer: {learning_rate: 1.0e-5, warmup_steps: 20, micro_batch_tokens: 8192}
 rl:
+  compose: true
   validate_every: 20
   tuning: {embeddings: true}
   optimizer: {micro_batch_tokens: 8192}

@@ -3,6 +3,7 @@
 defaults:
   - override /method: stepwise
   - override /stepwise: t5
+  - override /algorithm: grpo
   - override /data: planned_world
   - _self_
 
@@ -13,4 +14,4 @@ executor:
   passages: 3
   question_passages: 0  # the method says what the final answer is written from
   sft: {share: 0.08}
-rl: {questions: 12, max_draws: 1}
+rl: {questions: 12}

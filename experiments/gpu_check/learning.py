@@ -32,7 +32,7 @@ _RECIPE = (
     "reward=no_gold_plans schedule=constant evaluation.plan_metrics.plan_f1=null "
     "+reward.terms.structure={_target_:rewards.Weighted,weight:2.0,term:{_target_:rewards.Structure}} "
     # A well-trained planner still errs at this temperature, which leaves RL something to gain.
-    "rl.temperature=1.3 rl.max_draws=1 rl.min_entropy=0 rl.tuning.embeddings=true rl.optimizer.micro_batch_tokens=8192"
+    "rl.temperature=1.3 algorithm=grpo rl.tuning.embeddings=true rl.optimizer.micro_batch_tokens=8192"
 )
 _SFT = (
     "share=1 decay=true validations_per_epoch=1 patience=3 tuning.embeddings=true "

@@ -2,7 +2,7 @@
 # Reward schemes on the generated world. Usage: world.sh RUNS_FOLDER. It resumes.
 set -euo pipefail
 apex compare seed=0,1,2 data.eval_size=320 runtime=inline runtime.keep_checkpoints=1 \
-  data=planned_world planner.sft.share=0.1 executor.sft.share=0.08 \
+  algorithm=grpo data=planned_world planner.sft.share=0.1 executor.sft.share=0.08 \
   --arm default \
   --arm "apex reward=apex" \
   --arm "globalrag reward=globalrag" \

@@ -6,9 +6,12 @@ from dataclasses import replace
 import pytest
 from support.planners import LONG, QUESTIONS, SCHEME, undecided
 
-from apex.core import Episode, Example, Passage, Plan, Round, Score, StepResult
+from apex.core import Episode, Example, Passage, Plan, Round, Score, StepResult, Turn
+from apex.models import Tuning
 from apex.training import Collector, GrpoSettings, OptimizerSettings, Problem, Rollout, group_advantages
 from apex.training.one_step_plans import one_step_examples
+from apex.training.policy_update import PolicyUpdate, UpdateSettings
+from apex.training.self_imitation import SelfImitationSettings, SuccessBuffer
 from rewards import SupportRecall
 
 
@@ -68,3 +71,26 @@ def test_one_step_plans_come_from_first_steps_and_from_questions_with_one_passag
     found = one_step_examples(QUESTIONS, [*QUESTIONS, simple, hard], 9, seed=0)
     assert [(e.question, e.plan.steps) for e in found] == [(q, (q,)) for q in ("Who directed it?", "who sang it")]
     assert len(one_step_examples(QUESTIONS, [simple], 1, seed=0)) == 1
+
+
+def test_the_buffer_keeps_the_best_of_a_group_only_if_some_succeeded_and_some_did_not():
+    def rollout(reward, token):
+        episode = Episode("Q?", None, turns=(Turn("planner", (1,), (token,), (-1.0,)),))
+        return Rollout(
+            QUESTIONS[0], episode, Score(reward, {"a": 0, "absent": None}), {"a": 2, "absent": 5}, list, list
+        )
+
+    buffer, restored = (SuccessBuffer(SelfImitationSettings(plans=9)) for _ in range(2))
+    for rewards in ((2, 1.9), (1.7, 0), (1.9, 2, 0)):
+        buffer.add([rollout(reward, token) for token, reward in enumerate(rewards)])
+    restored.restore(json.loads(json.dumps(buffer.snapshot())))
+    assert buffer.draw(0) == restored.draw(0) == [Turn("planner", (1,), (1,))]
+
+
+def test_an_imitated_turn_has_the_gradient_of_a_turn_with_that_advantage(tiny):
+    turns, ended = [Turn("", (5, 6), (7, 8, 0)), Turn("", (5, 9), (10, 0))], []
+    settings = UpdateSettings(OptimizerSettings(1e-3), self_imitation=SelfImitationSettings(weight=2))
+    for given, advantages, imitated in ((turns, [-1.0, 2.0], ()), (turns[:1], [-1.0], turns[1:])):
+        (model := tiny("llama")).tune(Tuning(0))
+        ended.append(PolicyUpdate(model, settings)(given, advantages, 1, imitated=imitated))
+    assert ended[0]["grad_norm"] == pytest.approx(ended[1]["grad_norm"]) and ended[1]["self_imitation"] > 0

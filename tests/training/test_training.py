@@ -31,7 +31,7 @@ from apex.training import (
 from apex.training.epoch_sampler import EpochSampler
 from apex.training.optimizer import Optimizer
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from apex.training.rollouts import Questions
+from apex.training.problem import Questions
 from rewards import Answer, Scheme, Structure, Weighted
 
 TURNS = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + n), 0)) for n in range(6)]

@@ -19,7 +19,7 @@ from apex.runs.stages.rl import PlannerRl
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
 from apex.training.one_step_plans import one_step_examples
-from apex.training.rollouts import Questions
+from apex.training.problem import Questions
 
 _DRAWING = ("rl.steps", "rl.questions", "rl.max_questions", "rl.balance_groups")
 """The settings that say which questions RL draws."""
