@@ -154,7 +154,8 @@ def indexed(passages, folder):
 @contextmanager
 def serving(retriever, secret="", max_bytes=100_000, max_queries=64):
     """The real server, on a free port of this machine."""
-    config = uvicorn.Config(application(retriever, max_bytes, max_queries, 500, secret), log_level="critical")
+    app = application(retriever, max_bytes, max_queries, 500, secret)
+    config = uvicorn.Config(app, log_level="critical", log_config=None)  # Its own would close pytest's streams.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -25,8 +25,8 @@ def resolve(name: str) -> Callable[..., Any]:
     path, colon, attribute = name.rpartition(":")
     first = name.partition(".")[0]
     require(
-        colon or first != "__main__",
-        f"{name} is defined in this script or notebook, and a run keeps a hash of its code; move it to a file, and "
+        colon or first != "__main__" or hasattr(sys.modules[first], "__file__"),
+        f"{name} is defined in a notebook or at a prompt, and a run keeps a hash of its code; move it to a file, and "
         "name it as path/to/file.py:name",
     )
     importable = colon or first in sys.modules or importlib.util.find_spec(first) is not None
@@ -40,7 +40,7 @@ def resolve(name: str) -> Callable[..., Any]:
         reason = str(error.__cause__ or error).splitlines()[0]
         raise InputError(f"cannot find {name!r} ({reason}); give a dotted name or path/to/file.py:name") from error
     require(callable(found), f"{name!r} is not a class or a function")
-    for file, sha in plugin_hashes({"_target_": name}).items():
+    for file, sha in plugin_hashes({"_target_": name} if first != "__main__" else {}).items():
         _loaded.setdefault(str(Path(file).resolve()), sha)
     target: Callable[..., Any] = found
     return target
@@ -67,7 +67,9 @@ def plugin_hashes(nodes: Any) -> dict[str, str]:
 def _source_files(name: str) -> list[str]:
     """Find the files along a `_target_`'s name. Nothing is imported, as the name may be from someone else's run."""
     first, *rest = name.split(".")
-    if ":" in name or first in ("apex", "envs", "rewards", "__main__") or not first.isidentifier():
+    if ":" not in name and first == "__main__":
+        return [getattr(sys.modules[first], "__file__", "")]
+    if ":" in name or first in ("apex", "envs", "rewards") or not first.isidentifier():
         return [name.rpartition(":")[0]]
     spec, files = importlib.util.find_spec(first), []
     while spec:

@@ -22,7 +22,7 @@ def label(
         proposed = planner.plan([examples[i].question for i in asked], count, heat, seed) if asked else []
         plans = list(dict.fromkeys((asked[n // count], _unmarked(e.plan)) for n, e in enumerate(proposed) if e.plan))
         episodes = execute(environment, [Episode(examples[i].question, plan) for i, plan in plans])
-        for (i, _), episode in zip(plans, episodes, strict=True):
+        for (i, _), episode in zip(plans, map(_by_itself, episodes), strict=True):
             if _works(examples[i], episode) and (
                 i not in kept or _merit(examples[i], episode) > _merit(examples[i], kept[i])
             ):
@@ -38,6 +38,11 @@ def lacks_evidence(example: Example) -> bool:
 def _unmarked(plan: Plan) -> Plan:
     """Return the plan without the numbers or bullets that a teacher may put before its steps."""
     return Plan(tuple(_LIST_MARK.sub("", step) for step in plan.steps))
+
+
+def _by_itself(episode: Episode) -> Episode:
+    """Return the episode without the help of the question's own search, which could make any plan seem to work."""
+    return replace(episode, answer=episode.steps[-1].answer, own_passages=()) if episode.own_passages else episode
 
 
 def _works(example: Example, episode: Episode) -> bool:

@@ -22,6 +22,7 @@ rl:
   steps: 30
   questions: 16
   samples: 4
+  compose: true  # on real questions, much of a plan's worth is in the passages that it adds
   balance_groups: true
   temperature: 0.8
   validate_every: 15

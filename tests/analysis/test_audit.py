@@ -66,7 +66,7 @@ def test_a_share_is_a_ratio_of_sums_and_a_tie_is_no_win():
 def test_the_default_reward_is_not_fooled_by_any_damage(default_reward, world):
     found = audit(default_reward, world.train[:40], variants(world.train[:40], "held_out"))
     changes = {kind: change["scheme"] for kind, change in found["changes"].items()}
-    assert found["left_out"] == ["subgoal", "answer"]
+    assert found["left_out"] == ["subgoal", "answer", "support_recall", "thrift"]
     assert changes["reworded"]["kept"] > 0.8 and changes["reordered"]["kept"] == pytest.approx(1)
     assert changes["no_content"]["kept"] < 0.1 and changes["unrelated"]["kept"] < 0.1
     assert all(

@@ -90,6 +90,7 @@ def test_a_run_trains_a_controller_and_its_executor_obeys_it(ray, recipe, run, t
         *recipe,
         *continuing(run),
         "rl.steps=0",
+        "data.single_hop=0",
         "controller=ppo",
         "controller.iterations=1",
         "controller.gold_steps=8",

@@ -1,5 +1,8 @@
 """A user's own files as `_target_`s."""
 
+import sys
+from types import ModuleType
+
 import pytest
 
 from apex.config.plugins import forget_edited, resolve
@@ -53,10 +56,11 @@ def test_postponed_annotations_are_checked_and_converted(tmp_path):
         factory("mine", node | {"samples": "many"})
 
 
-def test_code_that_could_not_reach_a_worker_is_refused_with_the_fix(tmp_path):
+def test_code_that_could_not_reach_a_worker_is_refused_with_the_fix(tmp_path, monkeypatch):
     (tmp_path / "own_helper.py").write_text("")
     (tmp_path / "part.py").write_text("import own_helper")
     with pytest.raises(InputError, match="put the code in one file"):
         resolve(f"{tmp_path}/part.py:value")
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))  # As in a notebook.
     with pytest.raises(InputError, match="move it to a file"):
         resolve("__main__.value")

@@ -61,6 +61,7 @@ def small(recipe, tmp_path_factory):
 
 
 RL = ["rl.steps=2", "rl.questions=2", "rl.samples=4", "rl.temperature=0.7", "rl.optimizer.learning_rate=1e-2"]
+RL += ["rl.validate_every=0"]
 
 
 def test_an_algorithm_of_ones_own_trains_on_a_ray_train_worker(small, tmp_path):

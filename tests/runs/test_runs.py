@@ -59,6 +59,8 @@ def test_the_run_folder_holds_what_the_docs_say(run):
         "plan_quality",
         "subgoal",
         "answer",
+        "support_recall",
+        "thrift",
     }
     assert sorted(path.name for path in (run / "checkpoints" / "rl").iterdir()) == ["step-000006", "step-000008"]
     assert {"before", "after"} <= set(results(run)["executor"])
@@ -117,6 +119,7 @@ def test_ray_survives_ctrl_c_and_kill_and_ends_as_a_straight_inline_run(run, rec
     finished = apex_process(*command[1:], "runtime.pool.actors=2", cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
     assert "warm_start: already done" in finished.stderr and "gold_plan" in finished.stdout
+    assert "On eval, `planner` scores" in finished.stdout and f"apex ask {out} '" in finished.stdout
     assert all(same_weights(out / "models" / role, run / "models" / role) for role in ("planner", "executor"))
     assert untimed(out) == untimed(run)
     assert results(out) == results(run)
@@ -135,6 +138,7 @@ def test_a_run_that_is_extended_equals_a_longer_one_and_a_plan_reward_never_exec
     """It also starts from an earlier run's models, and skips their stages."""
     common = ["train", *recipe, "runtime=inline", "reward=apex", f"planner.model={run}", f"executor.model={run}"]
     common += ["planner.sft.epochs=0", "executor.sft.epochs=0", "reward.terms.matching_f1.term.threshold=0.5"]
+    common += ["rl.decay=false"]
     for name, steps in (("extended", 3), ("extended", 5), ("straight", 5)):
         assert apex(*common, f"rl.steps={steps}", f"out={tmp_path / name}") == 0
     assert same_weights(tmp_path / "extended/models/planner", tmp_path / "straight/models/planner")
@@ -244,7 +248,7 @@ def test_the_execution_benchmark_gets_the_same_answers_in_every_way(run):
 
 
 def test_eval_warns_of_training_questions_and_another_world_brings_its_own_corpus(run, tmp_path, capsys):
-    seen = write_lines(tmp_path / "seen.jsonl", map(musique_row, World(48, 4, 8).load().train[:3]))
+    seen = write_lines(tmp_path / "seen.jsonl", map(musique_row, World(48, 4, 8, single_hop=0.15).load().train[:3]))
     assert apex("eval", f"run={run}", f"data.eval={seen}", f"out={tmp_path / 'seen'}") == 0
     assert "3 of 3 questions overlap the training data" in capsys.readouterr().err
     assert (
@@ -253,7 +257,7 @@ def test_eval_warns_of_training_questions_and_another_world_brings_its_own_corpu
         )
         == 0
     )
-    assert tuple(StoredCorpus(tmp_path / "new/corpus")) == World(48, 4, 8, seed=1).load().corpus
+    assert tuple(StoredCorpus(tmp_path / "new/corpus")) == World(48, 4, 8, seed=1, single_hop=0.15).load().corpus
     lines = read_lines(tmp_path / "new/predictions/eval/single_shot.jsonl")
     assert len(lines[0]["steps"][0]["rounds"][0]["passages"]) == 6
 
@@ -276,7 +280,10 @@ def test_ask_prints_the_plan_the_evidence_and_the_answer(run, capsys):
     line = next(line for line in read_lines(run / "predictions/eval/planner.jsonl") if line["plan"])
     assert apex("ask", run, line["question"]) == 0
     shown = capsys.readouterr().out
-    assert f"1. {line['plan'][0]}" in shown and "search: " in shown and shown.endswith(f"Answer: {line['answer']}\n")
+    assert f"1. {line['plan'][0]}" in shown and "search: " in shown and f": {line['answer']}\n" in shown
+    assert apex("ask", run, "What is the capital of France?") == 0
+    verdict, offers = capsys.readouterr().out.split("This run's corpus is fictional")
+    assert "Answer: unknown. No evidence supports an answer" in verdict and len(offers.splitlines()) == 4
 
 
 def test_wandb_gets_the_steps_and_the_scores_offline(run, recipe, tmp_path, monkeypatch):

@@ -90,9 +90,9 @@ def test_a_finished_run_keeps_its_record_and_refuses_another_precision(small, th
 @pytest.mark.parametrize(
     ("overrides", "key", "value"),
     [
-        ("", "rl.optimizer.learning_rate", 2e-4),
+        ("algorithm=grpo", "rl.optimizer.learning_rate", 2e-4),
         ("planner=chat", "rl.optimizer.learning_rate", 5e-6),
-        ("planner=chat rl.tuning.lora_rank=8", "rl.optimizer.learning_rate", 2e-4),
+        ("planner=chat rl.tuning.lora_rank=8", "rl.optimizer.learning_rate", 4e-4),
         ("experiment=qwen", "rl.optimizer.learning_rate", 5e-6),
         ("experiment=globalrag_3b", "rl.optimizer.learning_rate", 1e-6),
         ("experiment=joint", "rl.optimizer.learning_rate", 1e-4),

@@ -7,6 +7,7 @@ defaults:
   - _self_
 
 name: musique_table
+executor: {question_passages: 0}  # as in the recipes of its rivals
 evaluation:
   plans_only: []
   plan_metrics: {plan_quality: null}
