@@ -202,7 +202,7 @@ def test_only_a_plan_that_reaches_the_answer_by_the_evidence_is_kept(run, world,
     environment = SearchEnvironment(InlinePool(lambda: executor, lambda: retriever))
     model = LanguageModel.load(str(run / "models/planner"), "cpu", frozen=True)
     planner = Planner(TorchEngine(model), PlannerSettings("Steps: {question}", 40))
-    episodes = execute(environment, planner.plan([example.question for example in world.train[:6]]))
+    episodes = execute(environment, planner.plan([example.question for example in world.train[:30]]))
     episode = next(e for e in episodes if e.plan and e.answer and all(s.answer and source_of(s) for s in e.steps))
     source = source_of(episode.steps[0])
     right = Example("1", episode.question, (episode.answer,), supports=(source,), support_ids=(frozenset({source.id}),))

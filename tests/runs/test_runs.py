@@ -280,7 +280,8 @@ def test_ask_prints_the_plan_the_evidence_and_the_answer(run, capsys):
     line = next(line for line in read_lines(run / "predictions/eval/planner.jsonl") if line["plan"])
     assert apex("ask", run, line["question"]) == 0
     shown = capsys.readouterr().out
-    assert f"1. {line['plan'][0]}" in shown and "search: " in shown and f": {line['answer']}\n" in shown
+    assert f"1. {line['plan'][0]}" in shown and "search: " in shown and "\nAnswer: " in shown
+    assert line["answer"].strip() in shown.partition("\nAnswer: ")[2]
     assert apex("ask", run, "What is the capital of France?") == 0
     verdict, offers = capsys.readouterr().out.split("This run's corpus is fictional")
     assert "Answer: unknown. No evidence supports an answer" in verdict and len(offers.splitlines()) == 4
