@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -38,10 +39,10 @@ class SharedStages:
 
 
 def _give(store: Path, run: RunFolder, stage: str, names: Sequence[Path]) -> None:
-    lines = [line for line in run.read_metrics() if line["stage"] == stage]
+    entry = run.manifest()["stages"][stage] | {"made_by": run.path.name}
+    lines = [line for line in run.read_metrics() if line["stage"] in _logged_as(stage, entry)]
     with replacing(store) as temporary:
         _link_all(run.path, temporary, names)
-        entry = run.manifest()["stages"][stage] | {"made_by": run.path.name}
         write_json(temporary / "stage.json", {"format": FORMAT, "entry": entry, "metrics": lines})
 
 
@@ -49,9 +50,15 @@ def _take(store: Path, run: RunFolder, stage: str, names: Sequence[Path]) -> Non
     stored = read_versioned(store / "stage.json", FORMAT)
     remove(run.checkpoints(stage))  # Of a try that another run has since finished.
     _link_all(store, run.path, names)
-    write_jsonl(run.metrics, [line for line in run.read_metrics() if line["stage"] != stage] + stored["metrics"])
+    others = [line for line in run.read_metrics() if line["stage"] not in _logged_as(stage, stored["entry"])]
+    write_jsonl(run.metrics, others + stored["metrics"])
     run.record_stage(stage, stored["entry"])
     log.info("%s: taken from %s", stage, stored["entry"]["made_by"])
+
+
+def _logged_as(stage: str, entry: dict[str, Any]) -> set[str]:
+    """Return the names of a stage's metrics: its own, and that of each further training that its summary holds."""
+    return {stage, *(name for name, own in entry["summary"].items() if isinstance(own, dict) and "chosen_step" in own)}
 
 
 def _link_all(source: Path, target: Path, names: Sequence[Path]) -> None:

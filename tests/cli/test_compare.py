@@ -35,7 +35,8 @@ def walked(recipe, tmp_path_factory):
     (home / "rewards.py").write_text("raise SystemExit('shadowed')")
     audit, compare = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*)\n```", PAGE))
     audited = apex_process(*audit, "--limit", "20", "--json", cwd=home)
-    compare += [*recipe, "runtime=inline", "rl.steps=2", "evaluation.blame=false", "--jobs", "2"]
+    compare += [*recipe, "runtime=inline", "rl.steps=2", "planner.sft.epochs=4", "evaluation.blame=false"]
+    compare += ["--jobs", "2"]
     compared = apex_process(*compare, cwd=home)
     assert (audited.returncode, compared.returncode) == (0, 0), audited.stderr + compared.stderr
     return {
@@ -65,7 +66,8 @@ def test_arms_share_their_early_stages_and_seeds_do_not(walked):
     assert same_weights(runs["default", 1].model("warm_start"), runs["grounded", 1].model("warm_start"))
     assert not same_weights(runs["default", 0].model("warm_start"), runs["default", 1].model("warm_start"))
     assert ["reward/grounded" in run.read_metrics()[-1] for run in runs.values()] == [False, False, True, True]
-    assert {line["stage"] for line in runs["grounded", 1].read_metrics()} == {"warm_start", "executor", "rl"}
+    logged = {key: {line["stage"] for line in run.read_metrics()} for key, run in runs.items()}
+    assert logged["default", 0] == logged["grounded", 0] == {"warm_start", "executor", "composer", "rl"}
 
 
 def test_seeds_that_are_kept_without_their_text_give_the_same_tables(walked, tmp_path):

@@ -30,6 +30,7 @@ def test_a_run_on_two_nodes_uses_a_plug_in_and_outlives_a_worker_and_a_node(rl_o
     assert (tmp_path / "readers").read_text() == "." and not (tmp_path / "out/.scratch").exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_short_error_and_the_run_resumes(rl_only, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True).returncode:

@@ -241,6 +241,7 @@ def test_eval_on_the_runs_own_data_repeats_its_row(run, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_execution_benchmark_gets_the_same_answers_in_every_way(run):
     result = json.loads(benchmark("bench_execution", run, "--questions", "8", "--samples", "12", "--json").stdout)
     assert result["distinct_plans"] > 0

@@ -28,7 +28,8 @@ def train_composer(run: Run, role: str, steps: Sequence[Demonstration]) -> dict[
     Some of the examples of `steps` are mixed in, so that it does not forget how to answer those.
     """
     config, draw, start = run.config.executor, Random(run.seed(_NAME)), str(run.folder.model(READER))
-    usable = [e for e in run.data.train if e.answers and e.has_evidence and (e.plan or not run.config.stepwise)]
+    can_plan = "warm_start" in run.stages and not run.config.stepwise
+    usable = [e for e in run.data.train if e.answers and e.has_evidence and (e.plan or can_plan)]
     examples = draw.sample(usable, min(len(usable), config.composer_questions))
     lines = _run_plans(run, examples, start)
     train = [Demonstration(**each) for line in lines for each in line["shown"]]

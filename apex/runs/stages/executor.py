@@ -15,7 +15,7 @@ from apex.models.loading import free_memory, pretrained
 from apex.models.text import TextCodec
 from apex.runs.batches import resumable_batches
 from apex.runs.resources import starting_model
-from apex.runs.stage import ModelStage, Run
+from apex.runs.stage import EARLIER_STAGES, ModelStage, Run
 from apex.runs.stages.composer import READER, train_composer
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
@@ -33,7 +33,7 @@ class ExecutorSft(ModelStage):
     name = "executor"
     step_reads = ("executor", "engine", "teacher", "val", "seed", "index")
     """What its examples of steps depend on."""
-    reads: tuple[str, ...] = (*step_reads, "planner_engine", "warm_start")
+    reads: tuple[str, ...] = (*step_reads, "planner_engine", EARLIER_STAGES)
 
     def check(self, run: Run) -> None:
         start, engine = starting_model(run.config.executor.model, "executor"), run.resources.executor_engine
@@ -61,7 +61,8 @@ class ExecutorSft(ModelStage):
         if not run.folder.model(READER).exists():
             fine_tune(run, self.name, start, READER, data.train, data.val, config.sft)
         summary = train_composer(run, self.name, data.train)
-        return data.counts | {"demonstrations": len(data.train), "steps": summary["steps"], "composer": summary}
+        steps = sum(line["stage"] == self.name and line["step"] > 0 for line in run.folder.read_metrics())
+        return data.counts | {"demonstrations": len(data.train), "steps": steps + summary["steps"], "composer": summary}
 
     def examples(self, run: Run, student: Vocabulary, stage: str) -> SftData:
         """Return the executor's SFT examples. A teacher's are kept among the checkpoints of `stage`."""
