@@ -23,5 +23,6 @@ def takeaway(name: str, found: Mapping[str, Any], method: str) -> str:
 
 
 def showcase(lines: Sequence[Prediction], count: int) -> list[Prediction]:
-    """Return some of the predictions, with those first that are right and took two or three steps."""
-    return sorted(lines, key=lambda line: (not line.get("em"), len(line["steps"]) not in (2, 3)))[:count]
+    """Return some of the predictions, with those first that are right, by two or three steps like the gold ones."""
+    ranks = [(not line.get("em"), len(line["steps"]) not in (2, 3), -line.get("plan_f1", 0)) for line in lines]
+    return [lines[at] for at in sorted(range(len(lines)), key=ranks.__getitem__)[:count]]
