@@ -4,6 +4,7 @@ Cosines cannot do this alone: "born" is nearer to "died" than to "birthplace". S
 those on another topic, and an inference model says whether a pair's two questions contradict each other.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 from apex.core import Contradictions, Encoder, Plan
 from apex.core.errors import require
 from rewards.matching import Match, Matcher, Matching, Pair, assign
-from rewards.wording import FAULT_FACTOR, asks_agree, asks_no_more, masked, names_agree
+from rewards.wording import FAULT_FACTOR, asks_agree, asks_no_more, masked, masked_alike, names_agree, overlap
 
 Vector = NDArray[np.float64]
 _EMPTY_QUESTIONS = ("X", "What is X?", "Who is X?")
+_OVERLAP_WEIGHT, _USUAL_OVERLAP = 8.0, 0.45
 _HOPELESS = 0.02
 """A pair that is no more alike than this is not worth the inference model's time."""
 
@@ -35,9 +37,7 @@ class MeaningMatcher(Matcher):
         topics = self._topics([text for p in pairs for text in (*p.plan.steps, *p.gold.steps, p.question)])
         cosine = cache(lambda a, b: float(topics[a] @ topics[b]))
         rough = [self._pair(pair, cosine) for pair in pairs]
-        texts = [
-            {m: (masked(r.plan.steps[m.step]), masked(r.gold.steps[m.gold_step])) for m in r.matches} for r in rough
-        ]
+        texts = [{m: masked_alike(r.plan.steps[m.step], r.gold.steps[m.gold_step]) for m in r.matches} for r in rough]
         doubtful = [(a, b) for row in texts for m, (a, b) in row.items() if a != b and m.similarity > _HOPELESS]
         both_ways = [*doubtful, *((b, a) for a, b in doubtful)]
         odds = dict(zip(both_ways, self._judge.contradictions(both_ways), strict=True))
@@ -45,7 +45,7 @@ class MeaningMatcher(Matcher):
         def judged(match: Match, a: str, b: str) -> Match:
             # A real contradiction shows in both orders, and the model's slips mostly in one.
             clash = (odds[a, b] * odds[b, a]) ** 0.5 if match.similarity > _HOPELESS and a != b else 0
-            return replace(match, similarity=match.similarity * (1 - clash))
+            return replace(match, similarity=match.similarity * (1 - _unbiased(clash, overlap(a, b))))
 
         return [replace(r, matches=tuple(judged(m, *row[m]) for m in row)) for r, row in zip(rough, texts, strict=True)]
 
@@ -79,6 +79,16 @@ class MeaningMatcher(Matcher):
     @cached_property
     def _common(self) -> Vector:
         return np.linalg.qr(self._encoder.embed(_EMPTY_QUESTIONS).astype(np.float64).T)[0]
+
+
+def _unbiased(clash: float, shared: float) -> float:
+    """Correct the chance of a contradiction for the share of their words that two steps have in common.
+
+    Inference models take shared words for agreement (arXiv 1902.01007). Uncorrected, the gold step with one word wrong
+    would beat the right step in other words.
+    """
+    raised = clash * math.exp(_OVERLAP_WEIGHT * (shared - _USUAL_OVERLAP))
+    return raised / (raised + 1 - clash)
 
 
 def _unit(value: float) -> float:

@@ -5,6 +5,7 @@ Each gives a factor from 0 to 1. They catch faults that an inference model passe
 
 import re
 from collections import Counter
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 from apex.core.names import NAME
@@ -12,6 +13,8 @@ from apex.core.plan import REFERENCE
 
 FAULT_FACTOR = 0.3
 """The factor for a step that has one clear fault."""
+_FURTHER_NAMES = 0.7
+"""The least factor for a step that has all of its gold step's names."""
 _SPARE_WORDS = 3
 """How many more content words than its gold step a rewording may have."""
 
@@ -34,7 +37,8 @@ _ASKS = [
         "why",
     )
 ]
-_SECOND_QUESTION = re.compile(r"(?:\b(?:and|or) |[?;] ?)(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
+_QUESTION_WORD = re.compile(r"\b(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
+_SECOND_QUESTION = re.compile(rf"(?:\b(?:and|or) |[?;] ?){_QUESTION_WORD.pattern}", re.IGNORECASE)
 _ATTACHED = re.compile(r"(?=\b(\w+) (?:of|or|and)\b|(?:['’]s|\bor|\band) (\w+))")
 
 
@@ -45,11 +49,35 @@ def masked(step: str) -> str:
     return f"{text[:1].upper()}{text[1:]}?"
 
 
+@lru_cache(maxsize=65536)
+def masked_alike(step: str, gold: str) -> tuple[str, str]:
+    """Mask both steps. A name that one of them capitalises is masked in the other too, however it is written there."""
+    names = sorted({*NAME.findall(step), *NAME.findall(gold)}, key=lambda name: (-len(name), name))
+    known = re.compile(rf"\b(?:{'|'.join(map(re.escape, names)) or 'X'})\b", re.IGNORECASE)
+    return masked(known.sub("X", step)), masked(known.sub("X", gold))
+
+
+@lru_cache(maxsize=65536)
+def overlap(step: str, gold: str) -> float:
+    """Return the share of their words that the two have in the same order."""
+    return SequenceMatcher(None, _WORD.findall(step.casefold()), _WORD.findall(gold.casefold())).ratio()
+
+
 def names_agree(step: str, gold: str, question: str) -> float:
-    """Return the share of the words in either step's names that both have. The question's capitals mark names too."""
+    """Return the share of the words in either step's names that both have. The question's capitals mark names too.
+
+    A step that keeps all of its gold step's names is about the same thing, and loses little for further names.
+    """
     (ours, our_names), (theirs, their_names) = _words(step), _words(gold)
     names = our_names | their_names | _words(question)[1] & (ours | theirs)
-    return len(names & ours & theirs) / len(names) if names else 1.0
+    both = {name for name in names if _spells(step, name) and _spells(gold, name)} | names & ours & theirs
+    share = len(both) / len(names) if names else 1.0
+    return share if (names & theirs) - both else max(share, _FURTHER_NAMES)
+
+
+def _spells(step: str, name: str) -> bool:
+    """Whether the step has this word of a name, in the singular or plural, and written apart or run together."""
+    return len(name) > 3 and name.removesuffix("s") in "".join(_WORD.findall(step.casefold()))
 
 
 @lru_cache(maxsize=65536)
@@ -65,10 +93,12 @@ def asks_no_more(step: str, gold: str) -> float:
     That is a second question; the gold step with a word added ("the father of X", "wrote or read"); and, by degrees,
     many more words than the gold step has.
     """
-    ours, theirs = _content(masked(step)), _content(masked(gold))
-    attached = {word for found in _ATTACHED.findall(masked(step).casefold()) for word in found if word}
-    hung_on = theirs <= ours and any((ours - theirs)[_stem(word)] for word in attached)
-    second = len(_SECOND_QUESTION.findall(step)) > len(_SECOND_QUESTION.findall(gold))
+    step, gold = masked_alike(step, gold)
+    ours, theirs = _content(step), _content(gold)
+    attached = {word for found in _ATTACHED.findall(step.casefold()) for word in found if word}
+    keeps_gold = theirs <= ours and overlap(step, gold) > 0.6
+    hung_on = keeps_gold and any((ours - theirs)[_stem(word)] for word in attached)
+    second = all(len(form.findall(step)) > len(form.findall(gold)) for form in (_QUESTION_WORD, _SECOND_QUESTION))
     return (FAULT_FACTOR if hung_on or second else 1.0) * 0.7 ** max(0, ours.total() - theirs.total() - _SPARE_WORDS)
 
 
