@@ -11,11 +11,12 @@ from envs.datasets import Files
 from envs.datasets.layouts.musique import musique_row
 
 
-def single_hops(source: str) -> list[Example]:
+def single_hops(source: str, first_only: bool = False) -> list[Example]:
     """Each brings its question's passages, distractors too, and a last step has its question's aliases."""
     hops: dict[Fact, Example] = {}
     for example in Files().read(source).examples:
-        for fact, step in zip(gold_facts(example), example.steps, strict=True):
+        steps = list(zip(gold_facts(example), example.steps, strict=True))
+        for fact, step in steps[:1] if first_only else steps:
             if step.evidence and step.answer and fact not in hops:
                 answers = example.answers if fact.answer in example.answers else (fact.answer,)
                 hop = Example(f"step-{len(hops) + 1}", fact.question, answers, supports=step.evidence)

@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 from apex.core import Contradictions, Encoder, Plan
 from apex.core.errors import require
 from rewards.matching import Match, Matcher, Matching, Pair, assign
-from rewards.wording import FAULT_FACTOR, asks_agree, asks_no_more, masked, masked_alike, names_agree, overlap
+from rewards.wording import (
+    FAULT_FACTOR,
+    asks_agree,
+    asks_no_more,
+    faces_same_way,
+    masked,
+    masked_alike,
+    names_agree,
+    overlap,
+)
 
 Vector = NDArray[np.float64]
 _EMPTY_QUESTIONS = ("X", "What is X?", "Who is X?")
@@ -64,7 +73,7 @@ class MeaningMatcher(Matcher):
             step, wanted = plan.steps[i], gold.steps[j]
             similarity = _unit((cosines[i][j] - self._off) / (self._on - self._off)) * names[i][j]
             similarity *= 1 if links[i][j] else FAULT_FACTOR
-            fit = asks_agree(step, wanted) * asks_no_more(step, wanted)
+            fit = asks_agree(step, wanted) * asks_no_more(step, wanted) * faces_same_way(step, wanted)
             return Match(i, j, similarity * (fit * _narrowness(cosine(step, question), cosine(wanted, question))))
 
         return Matching(plan, gold, tuple(scored(match.step, match.gold_step) for match in matches))

@@ -13,8 +13,8 @@ from apex.core.plan import REFERENCE
 
 FAULT_FACTOR = 0.3
 """The factor for a step that has one clear fault."""
-_FURTHER_NAMES = 0.7
-"""The least factor for a step that has all of its gold step's names."""
+_FURTHER_NAMES, _DROPPED_NAMES = 0.7, 0.5
+"""The least factors for a step that only adds names to its gold step's, and for one that only drops some."""
 _SPARE_WORDS = 3
 """How many more content words than its gold step a rewording may have."""
 
@@ -39,6 +39,9 @@ _ASKS = [
 ]
 _QUESTION_WORD = re.compile(r"\b(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
 _SECOND_QUESTION = re.compile(rf"(?:\b(?:and|or) |[?;] ?){_QUESTION_WORD.pattern}", re.IGNORECASE)
+_ABBREVIATION = re.compile(r"\b[A-Z]{2,4}\b")
+_TURNED = re.compile(r"^X\b|\b(?:by|has|have|had)\b|['’]s\b", re.IGNORECASE)
+"""Forms that move the subject and keep the meaning: a subject put first, a passive, or a possessive."""
 _ATTACHED = re.compile(r"(?=\b(\w+) (?:of|or|and)\b|(?:['’]s|\bor|\band) (\w+))")
 
 
@@ -66,24 +69,45 @@ def overlap(step: str, gold: str) -> float:
 def names_agree(step: str, gold: str, question: str) -> float:
     """Return the share of the words in either step's names that both have. The question's capitals mark names too.
 
-    A step that keeps all of its gold step's names is about the same thing, and loses little for further names.
+    Only a name in the place of another counts in full. A step loses less if it only adds names, or only drops them.
     """
+    step, gold = _abbreviated(step, gold), _abbreviated(gold, step)
     (ours, our_names), (theirs, their_names) = _words(step), _words(gold)
     names = our_names | their_names | _words(question)[1] & (ours | theirs)
     both = {name for name in names if _spells(step, name) and _spells(gold, name)} | names & ours & theirs
     share = len(both) / len(names) if names else 1.0
-    return share if (names & theirs) - both else max(share, _FURTHER_NAMES)
+    if not (names & theirs) - both:
+        return max(share, _FURTHER_NAMES)
+    return share if our_names - both else max(share, _DROPPED_NAMES)
 
 
 def _spells(step: str, name: str) -> bool:
-    """Whether the step has this word of a name, in the singular or plural, and written apart or run together."""
+    """Whether the step has this word of a name, with any ending, and written apart or run together."""
     return len(name) > 3 and name.removesuffix("s") in "".join(_WORD.findall(step.casefold()))
+
+
+def _abbreviated(step: str, other: str) -> str:
+    """Return the step with the other's abbreviation, such as US, in the place of the words that it stands for."""
+    for short in _ABBREVIATION.findall(other):
+        step = re.sub(r"\b" + r"\w+ ".join(short) + r"\w+", short, step, count=1, flags=re.IGNORECASE)
+    return step
 
 
 @lru_cache(maxsize=65536)
 def asks_agree(step: str, gold: str) -> float:
     """Return `FAULT_FACTOR` if the two ask for different kinds of answer (time, name, count, reason), and else 1."""
     return FAULT_FACTOR if sum(any(map(start.match, (step, gold))) for start in _ASKS) > 1 else 1.0
+
+
+@lru_cache(maxsize=65536)
+def faces_same_way(step: str, gold: str) -> float:
+    """Return `FAULT_FACTOR` if the step turns its gold step's relation round, as "Who owns X?" to "What does X own?"."""
+    texts = masked_alike(step, gold)
+    orders = [[_stem(w) for w in _WORD.findall(text.casefold()) if w == "x" or w not in _GRAMMAR] for text in texts]
+    ours, theirs = orders
+    if sorted(ours) != sorted(theirs) or ours.count("x") != 1 or any(map(_TURNED.search, texts)):
+        return 1.0
+    return FAULT_FACTOR if (ours[0] == "x") != (theirs[0] == "x") and len(ours) <= 3 else 1.0
 
 
 @lru_cache(maxsize=65536)
@@ -116,4 +140,4 @@ def _content(text: str) -> Counter[str]:
 
 
 def _stem(word: str) -> str:
-    return word[:4]
+    return word.removesuffix("s")[:4]

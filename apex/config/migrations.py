@@ -54,7 +54,7 @@ _ADDED = {
 }
 """Each key that 0.1.0 lacked, with the value under which a run behaves as it did then."""
 _ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
-_RETUNED = ("planner.sft.share", "executor.sft.share", "rl.execute_share")
+_RETUNED = ("planner.sft.share", "planner.sft.patience", "executor.sft.share", "rl.execute_share")
 """The keys whose defaults have changed since 0.1.0."""
 _OF_THE_DEFAULT_ALGORITHM = (
     *("rl.scale_advantages", "rl.advantage.scale_advantages", "rl.temperature", "rl.decay", "rl.validate_every"),

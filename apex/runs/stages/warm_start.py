@@ -44,10 +44,7 @@ class WarmStart(ModelStage):
         """Return the SFT examples for the model `start`."""
         planned = [example for example in run.data.train if example.plan]
         chosen = training_share(run, self.name, planned, run.config.planner.sft)
-        count = round(run.config.planner.one_step_plans * len(chosen))
-        whole = one_step_examples(chosen, run.data.train, count, run.seed(self.name, "one step"))
-        data = _plan_examples(run, start, [*chosen, *whole])
-        return replace(data, counts={"questions": len(chosen), "one_step_plans": len(whole)})
+        return _plan_examples(run, self.name, start, chosen)
 
 
 class MoreSft(ModelStage):
@@ -70,7 +67,7 @@ class MoreSft(ModelStage):
         questions = Questions(run.data.train, reward, rl, run.seed(PlannerRl.name))
         drawn = dict.fromkeys(e for step in range(1, rl.steps + 1) for e in questions.batch(step) if e.plan)
         settings = replace(sft, epochs=self._epochs, decay=True, patience=0)
-        data = _plan_examples(run, start := str(run.resources.trained("warm_start")), list(drawn))
+        data = _plan_examples(run, self.name, start := str(run.resources.trained("warm_start")), list(drawn))
         return data.counts | fine_tune(run, self.name, start, self.role, data.train, data.val, settings)
 
 
@@ -85,6 +82,9 @@ def plan_demonstrations(run: Run, model: str, examples: Sequence[Example]) -> li
     ]
 
 
-def _plan_examples(run: Run, start: str, chosen: Sequence[Example]) -> SftData:
-    train, val = (plan_demonstrations(run, start, split) for split in (chosen, run.data.val))
-    return SftData(train, val, {"questions": len(chosen)})
+def _plan_examples(run: Run, stage: str, start: str, chosen: Sequence[Example]) -> SftData:
+    """Return the chosen questions' plans with one-step plans, without which the planner would learn to split all."""
+    count = round(run.config.planner.one_step_plans * len(chosen))
+    whole = one_step_examples(chosen, run.data.train, count, run.seed(stage, "one step"))
+    train, val = (plan_demonstrations(run, start, split) for split in ([*chosen, *whole], run.data.val))
+    return SftData(train, val, {"questions": len(chosen), "one_step_plans": len(whole)})
