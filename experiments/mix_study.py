@@ -13,6 +13,7 @@ from random import Random
 
 import pandas as pd
 from single_hops import single_hops
+from transformers.utils import logging as transformers_logging
 
 import apex
 from apex.analysis.paired import estimate
@@ -105,6 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=range(3))
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     options = parser.parse_args()
+    transformers_logging.disable_progress_bar()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     options.results.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds if options.data else ():

@@ -29,6 +29,7 @@ from rewards.wording import (
 Vector = NDArray[np.float64]
 _EMPTY_QUESTIONS = ("X", "What is X?", "Who is X?")
 _OVERLAP_WEIGHT, _USUAL_OVERLAP = 8.0, 0.45
+"""The log-odds of a contradiction rise by this weight times the overlap of words beyond the usual one."""
 _HOPELESS = 0.02
 """A pair that is no more alike than this is not worth the inference model's time."""
 

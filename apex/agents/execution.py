@@ -17,16 +17,21 @@ class Overrides:
 
 
 def execute(
-    environment: Environment, episodes: Sequence[Episode], overrides: Sequence[Overrides] = (), fall_back: bool = True
+    environment: Environment,
+    episodes: Sequence[Episode],
+    overrides: Sequence[Overrides] = (),
+    fall_back: bool = True,
+    compose: bool = True,
 ) -> list[Episode]:
     """Run all the plans together, and have the executor compose their answers.
 
     An episode with no plan runs its question as one step, and its `plan` stays None. Without `fall_back`, as in
-    training, it is not run and keeps its empty answer.
+    training, it is not run and keeps its empty answer. Without `compose`, a plan's answer is that of its last step.
     """
     run = [position for position, episode in enumerate(episodes) if episode.plan or fall_back]
     states = run_steps(environment, [episodes[p] for p in run], [overrides[p] for p in run] if overrides else ())
-    ended = dict(zip(run, environment.step(states, [Finish()] * len(states)), strict=True))
+    endings = [Finish(None if compose else state.steps[-1].answer) for state in states]
+    ended = dict(zip(run, environment.step(states, endings), strict=True))
     return [episode.ended_in(ended[p]) if p in ended else episode for p, episode in enumerate(episodes)]
 
 

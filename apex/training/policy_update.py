@@ -137,7 +137,7 @@ class PolicyUpdate:
         `longest` is the most tokens that a turn may have, and `temperature` is the one at which the turns were sampled,
         if it is not that of the settings. The `imitated` turns get a cross-entropy loss, and not the policy loss.
         """
-        self._temperature = temperature or self._settings.temperature
+        temperature = temperature or self._settings.temperature
         activations, self._activations = self._activations, None
         weights = token_weights([len(turn.ids) for turn in (*turns, *imitated)], self._settings.average, longest)
         gain = self._settings.self_imitation.weight
@@ -150,21 +150,21 @@ class PolicyUpdate:
             samples = _merged(samples) if self._settings.updates_per_batch == 1 else samples
             samples = [sample for sample in samples if any(sample.advantages) or self._settings.kl_weight]
         held = [bool(activations and activations.holds(sample.turn)) for sample in samples]
-        cached = self._micro_batches(list(compress(samples, held)))
-        rest = self._micro_batches([sample for sample, is_held in zip(samples, held, strict=True) if not is_held])
-        imitations = self._micro_batches(kept, imitates=True) if kept else []
+        cached = self._micro_batches(list(compress(samples, held)), temperature)
+        rest = self._micro_batches([s for s, is_held in zip(samples, held, strict=True) if not is_held], temperature)
+        imitations = self._micro_batches(kept, temperature, imitates=True) if kept else []
         totals: dict[str, float] = defaultdict(float, replayed_tokens=0)
         for _ in range(self._settings.updates_per_batch):
             zero = partial(torch.zeros, (), device=self._model.device)
             sums: dict[str, Tensor] = defaultdict(zero, loss=zero(), kl=zero())
             if activations and cached:
                 known = [turn for batch in cached for turn in batch.turns]
-                logprobs, totals["replayed_tokens"] = replay(activations, known, self._temperature)
+                logprobs, totals["replayed_tokens"] = replay(activations, known, temperature)
                 self._backward(cached, logprobs, sums)
             if activations:
                 activations.clear()
             for batch in self._workers.passes(rest + imitations):
-                logprobs = self._scorer(self._model, batch.turns, self._temperature).logprobs
+                logprobs = self._scorer(self._model, batch.turns, temperature).logprobs
                 self._backward([batch], logprobs, sums)
             names = list(dict.fromkeys(name for own in self._workers.all_gather(list(sums)) for name in own))
             metrics = dict(zip(names, self._workers.sum(torch.stack([sums[n] for n in names])).tolist(), strict=True))
@@ -207,12 +207,14 @@ class PolicyUpdate:
                 sums[name] += value.detach()
         torch.autograd.backward(torch.stack(losses).sum())
 
-    def _micro_batches(self, samples: Sequence[_Sample], imitates: bool = False) -> list["_MicroBatch"]:
+    def _micro_batches(
+        self, samples: Sequence[_Sample], temperature: float, imitates: bool = False
+    ) -> list["_MicroBatch"]:
         split = self._scorer.split([sample.turn for sample in samples], self._settings.optimizer.micro_batch_tokens)
-        return [self._prepare([samples[i] for i in positions], imitates) for positions in split]
+        return [self._prepare([samples[i] for i in positions], temperature, imitates) for positions in split]
 
     @torch.no_grad()
-    def _prepare(self, samples: Sequence[_Sample], imitates: bool) -> "_MicroBatch":
+    def _prepare(self, samples: Sequence[_Sample], temperature: float, imitates: bool) -> "_MicroBatch":
         turns, device = [sample.turn for sample in samples], self._model.device
         lengths = torch.tensor([len(turn.ids) for turn in turns], dtype=torch.long)
         numbers = torch.arange(len(turns)).repeat_interleave(lengths).to(device)
@@ -222,7 +224,7 @@ class PolicyUpdate:
         batch = _MicroBatch(turns, numbers, advantages, weights, torch.tensor(sampled, device=device), imitates)
         if self._settings.kl_weight and not imitates:
             with self._model.without_adapters() if self._model.has_adapters else nullcontext():
-                batch.reference_logprobs = self._scorer(self._reference, turns, self._temperature).logprobs
+                batch.reference_logprobs = self._scorer(self._reference, turns, temperature).logprobs
         return batch
 
 

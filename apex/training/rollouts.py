@@ -12,8 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from apex.agents.execution import Overrides, run_steps
-from apex.core import Credit, Episode, Example, Finish, Score, Turn
+from apex.agents.execution import Overrides, execute
+from apex.core import Credit, Episode, Example, Score, Turn
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.training.advantages import AdvantageFunction, Advantages, Rollout, group_advantages
@@ -209,10 +209,8 @@ class Collector:
         chosen = [position for position in chosen if episodes[position].plan]
         plans = [episodes[i] for i in chosen]
         given = credit.gold_answers([examples[i] for i in chosen], plans) if credit else ()
-        states = run_steps(self._environment, plans, list(map(Overrides, given)))
-        endings = [Finish(None if self._settings.compose else state.steps[-1].answer) for state in states]
-        ended = self._environment.step(states, endings)
-        executed = {i: episodes[i].ended_in(state) for i, state in zip(chosen, ended, strict=True)}
+        ended = execute(self._environment, plans, list(map(Overrides, given)), compose=self._settings.compose)
+        executed = dict(zip(chosen, ended, strict=True))
         return [executed.get(position, episode) for position, episode in enumerate(episodes)]
 
 

@@ -7,3 +7,5 @@ for reward in default apex globalrag; do
   apex audit "reward=$reward" "data.eval=[$data/dev.jsonl,$data/dev_plans.jsonl]" --templates held_out --limit 0 --json \
     >"$out/$reward.json"
 done
+paraphrases=$(dirname "$0")/../results/audit/paraphrases.jsonl
+apex audit "data.eval=$data/dev.jsonl" --rewordings "$paraphrases" --limit 0 --json >"$out/default_paraphrased.json"
