@@ -24,6 +24,7 @@ from rewards.wording import (
     masked_alike,
     names_agree,
     overlap,
+    replaces_a_word,
 )
 
 Vector = NDArray[np.float64]
@@ -55,7 +56,7 @@ class MeaningMatcher(Matcher):
         def judged(match: Match, a: str, b: str) -> Match:
             # A real contradiction shows in both orders, and the model's slips mostly in one.
             clash = (odds[a, b] * odds[b, a]) ** 0.5 if match.similarity > _HOPELESS and a != b else 0
-            return replace(match, similarity=match.similarity * (1 - _unbiased(clash, overlap(a, b))))
+            return replace(match, similarity=match.similarity * (1 - _unbiased(clash, a, b)))
 
         return [replace(r, matches=tuple(judged(m, *row[m]) for m in row)) for r, row in zip(rough, texts, strict=True)]
 
@@ -91,12 +92,13 @@ class MeaningMatcher(Matcher):
         return np.linalg.qr(self._encoder.embed(_EMPTY_QUESTIONS).astype(np.float64).T)[0]
 
 
-def _unbiased(clash: float, shared: float) -> float:
+def _unbiased(clash: float, step: str, gold: str) -> float:
     """Correct the chance of a contradiction for the share of their words that two steps have in common.
 
     Inference models take shared words for agreement (arXiv 1902.01007). Uncorrected, the gold step with one word wrong
-    would beat the right step in other words.
+    would beat the right step in other words. Shared words do not count against a step that replaces none.
     """
+    shared = min(overlap(step, gold), 1 if replaces_a_word(step, gold) else _USUAL_OVERLAP)
     raised = clash * math.exp(_OVERLAP_WEIGHT * (shared - _USUAL_OVERLAP))
     return raised / (raised + 1 - clash)
 

@@ -42,6 +42,7 @@ _SECOND_QUESTION = re.compile(rf"(?:\b(?:and|or) |[?;] ?){_QUESTION_WORD.pattern
 _ABBREVIATION = re.compile(r"\b[A-Z]{2,4}\b")
 _TURNED = re.compile(r"^X\b|\b(?:by|has|have|had)\b|['’]s\b", re.IGNORECASE)
 """Forms that move the subject and keep the meaning: a subject put first, a passive, or a possessive."""
+_ENDING = re.compile(r"(?:s|e?d|e)$")
 _ATTACHED = re.compile(r"(?=\b(\w+) (?:of|or|and)\b|(?:['’]s|\bor|\band) (\w+))")
 
 
@@ -64,6 +65,12 @@ def masked_alike(step: str, gold: str) -> tuple[str, str]:
 def overlap(step: str, gold: str) -> float:
     """Return the share of their words that the two have in the same order."""
     return SequenceMatcher(None, _WORD.findall(step.casefold()), _WORD.findall(gold.casefold())).ratio()
+
+
+def replaces_a_word(step: str, gold: str) -> bool:
+    """Whether the step asks for another kind of answer, or drops a word of its gold step and has new content."""
+    ours, theirs = ({*_WORD.findall(_QUESTION_WORD.sub("", text).casefold())} for text in (step, gold))
+    return asks_agree(step, gold) < 1 or bool(theirs - ours and ours - theirs - _GRAMMAR)
 
 
 def names_agree(step: str, gold: str, question: str) -> float:
@@ -103,8 +110,8 @@ def asks_agree(step: str, gold: str) -> float:
 def faces_same_way(step: str, gold: str) -> float:
     """Return `FAULT_FACTOR` if the step turns its gold step's relation round, as "Who owns X?" to "What does X own?"."""
     texts = masked_alike(step, gold)
-    orders = [[_stem(w) for w in _WORD.findall(text.casefold()) if w == "x" or w not in _GRAMMAR] for text in texts]
-    ours, theirs = orders
+    words = (_WORD.findall(text.casefold()) for text in texts)
+    ours, theirs = ([_ENDING.sub("", w) for w in own if w == "x" or w not in _GRAMMAR] for own in words)
     if sorted(ours) != sorted(theirs) or ours.count("x") != 1 or any(map(_TURNED.search, texts)):
         return 1.0
     return FAULT_FACTOR if (ours[0] == "x") != (theirs[0] == "x") and len(ours) <= 3 else 1.0

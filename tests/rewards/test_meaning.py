@@ -76,3 +76,10 @@ def test_a_question_word_after_and_is_a_second_question_only_if_there_was_a_firs
     gold = "Along with Oslo, what city uses the station?"
     assert asks_no_more("The station serves Oslo and which other city?", gold) == 1
     assert asks_no_more("Along with Oslo, what city uses the station and where is it?", gold) == FAULT_FACTOR
+
+
+@pytest.mark.parametrize(
+    "step", ["Tell me, what does Oslo export to Bergen?", "What does Oslo export to Bergen, please?"]
+)
+def test_words_that_are_only_added_to_the_gold_step_cost_little(quality, step):
+    assert quality("What does Oslo export to Bergen?", step) > 0.85
