@@ -3,7 +3,7 @@
   python experiments/mix_study.py RESULTS_FOLDER [--data MIX_FOLDER --runs RUNS_FOLDER] [--seeds 0 1 2] [--arms ...]
 
 It resumes. A seed's arms share its warm start and its executor. Each arm's scores are kept per question in the results
-folder, with none of the data's text, and the tables are of all that is kept there. Without `--data` it only prints them.
+folder, with none of the data's text, and the tables are of all that is kept there. Without `--data` it trains nothing.
 """
 
 import argparse
@@ -12,7 +12,6 @@ from pathlib import Path
 from random import Random
 
 import pandas as pd
-from single_hops import single_hops
 from transformers.utils import logging as transformers_logging
 
 import apex
@@ -20,8 +19,10 @@ from apex.analysis.paired import estimate
 from apex.config.compose import compose
 from apex.io.storage import read_jsonl, write_jsonl
 from apex.runs import pipeline
+from apex.runs.folder import RunFolder
 from apex.runs.sharing import SharedStages
 from envs.datasets.layouts.musique import musique_row
+from single_hops import single_hops
 
 SETS = ["musique", "2wiki", "hotpotqa", "nq"]
 FIRST_STEPS = "first_steps"
@@ -38,6 +39,7 @@ ARMS = {
     ],
 }
 """The overrides of each arm. The controls' sizes make their stage take as long as RL's."""
+_STAGES = {"planner": "rl", "more_sft": "more_sft", "own_samples": "star"}
 _BASELINES = ["single_shot", "warm_start", "gold_plan"]
 
 
@@ -64,6 +66,7 @@ def scores(run: apex.TrainedRun, arm: str, seed: int) -> pd.DataFrame:
         f1=(100 * lines.f1).round(2),
         tokens=lines.cost.map(lambda cost: cost["tokens"]),
         steps=lines.plan.map(lambda plan: len(plan or ())),
+        seconds=lines.row.map({"planner": RunFolder(run.path).manifest()["stages"][_STAGES[arm]]["seconds"]}),
     )
 
 
@@ -90,6 +93,8 @@ def tables(lines: pd.DataFrame) -> str:
 
     own = pd.DataFrame({name: {row: scored(row, name) for row in rows} for name in names})
     own["seeds"] = lines.groupby("row").seed.nunique()
+    own["minutes after the warm start"] = lines.groupby("row").seconds.mean().div(60).map("{:.0f}".format)
+    own = own.replace("nan", "")
     columns = {name: [name] for name in names} | {"mean of the four sets": SETS}
     leads = {
         name: {f"planner less {row}": interval(lines, sets, "planner", row) for row in rows if row != "planner"}

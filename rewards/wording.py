@@ -108,7 +108,7 @@ def asks_agree(step: str, gold: str) -> float:
 
 @lru_cache(maxsize=65536)
 def faces_same_way(step: str, gold: str) -> float:
-    """Return `FAULT_FACTOR` if the step turns its gold step's relation round, as "Who owns X?" to "What does X own?"."""
+    """Return `FAULT_FACTOR` if the step turns the relation round, as from "Who owns X?" to "What does X own?"."""
     texts = masked_alike(step, gold)
     words = (_WORD.findall(text.casefold()) for text in texts)
     ours, theirs = ([_ENDING.sub("", w) for w in own if w == "x" or w not in _GRAMMAR] for own in words)

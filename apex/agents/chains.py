@@ -68,8 +68,7 @@ def advance(proposed: Sequence[tuple[C, Ask | None]], judge: Judge[C], environme
 
 def finish(chains: Sequence[Chain], environment: Environment, answers: Sequence[str | None] = ()) -> list[Episode]:
     """Turn each chain into an episode. One with no answer given gets the executor's, composed from its facts."""
-    given = zip(chains, answers or [None] * len(chains), strict=True)
-    endings = [Finish("" if answer is None and not chain.state.facts else answer) for chain, answer in given]
+    endings = list(map(Finish, answers or [None] * len(chains)))
     episodes = [
         Episode(c.state.question, Plan(c.asked) if c.asked else None, "\n".join(c.asked), c.turns) for c in chains
     ]

@@ -3,11 +3,12 @@
 Small models answer such steps at chance. The rules know English only, and leave any other step to the model.
 """
 
-import calendar
 import re
 from collections.abc import Sequence
-from datetime import date
 
+from apex.agents.quantities import order_dates, order_numbers, order_spans, read_date
+from apex.core import Passage
+from apex.core.evidence import is_yes_or_no, mentions
 from apex.core.scoring import normalize
 
 _SAME = re.compile(r"(?:is|are|was|were|do|does|did|has|have)\b.*\b(?:same|identical|equal)\b", re.IGNORECASE)
@@ -17,8 +18,13 @@ _SMALL = frozenset({"smaller", "smallest", "fewer", "fewest", "less", "least", "
 _LARGE = frozenset({"larger", "largest", "bigger", "more", "most", "higher", "highest", "longer", "taller", "greater"})
 _CUES = _EARLY | _LATE | _SMALL | _LARGE
 _OPENING = re.compile(r"(?:is|was|were|did|does|has|between|out of|of|given)\s+", re.IGNORECASE)
-_MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_name) if name}
-_SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9}
+_OF_AGE = frozenset({"older", "oldest", "younger", "youngest"})
+_THE_SAME = "(?:the same(?: year| date| day)?|identical|equal)"
+_SAME_VALUES = re.compile(rf"\w+ X (?:and X {_THE_SAME}|{_THE_SAME} (?:as|to) X)\W*")
+_NOT = re.compile(r"\b(?:not|never|neither|(?:less|least) (?:recent|old|young|new|early|late)\w*)\b|n't\b")
+_OF_NATIONS = re.compile(r"\b(?:country|nation|nationality)\b")
+_ASKS_FOR_MORE = re.compile(r"^(?:who|what|which|when|where|how)\b", re.IGNORECASE)
+_ASKS_FOR_A_VALUE = re.compile(r"^(?:when|how)\b|\b(?:what|which)\b.*\b(?:year|date|number)s?\b", re.IGNORECASE)
 _DEMONYM_ENDINGS = ("n", "an", "ian", "i", "ese")
 
 
@@ -35,24 +41,29 @@ def compare(step: str, answers: Sequence[str]) -> str | None:
         return None
     first, second = found
     before, between, after = step[: first.start()], step[first.end() : second.start()], step[second.end() :]
-    # In "Are Oslo and Bergen in the same country?", the two answers are not themselves what is compared.
-    by_value = bracketed or not re.search(r"\bsame (?!as\b|year\b)\w", step)
-    if _SAME.match(step) and by_value and not first[2]:
-        return "yes" if _are_same(first[1], second[1], "same year" in step) else "no"
+    if _SAME.match(step):
+        # In "Are Oslo and Bergen in the same country?", the two answers are not themselves what is compared.
+        by_value = bracketed or _SAME_VALUES.fullmatch(f"{before}X{between}X{after}")
+        return _sameness(first[1], second[1], step) if by_value and not first[2] and not _NOT.search(step) else None
     if not (joined := re.match(r",? (?:or|and) " if bracketed else r",? or ", between)):
         return None
     options = [first[1], second[1]]
     if bracketed:
         before, name = _split_off_name(before)
         options = [name, between[joined.end() :]]
-    cues = _CUES.intersection(normalize(f"{before} {after}").split())
-    in_time = cues & (_EARLY | _LATE)
-    cues = in_time or cues
-    values = [_span(*each.groups()) if each[2] else (_day if in_time else _number)(each[1]) for each in found]
-    low, high = bool(cues & (_EARLY | _SMALL)), bool(cues & (_LATE | _LARGE))
-    if values[0] is None or values[1] is None or low == high or values[0] == values[1]:
-        return None
-    return options[(values[0] < values[1]) != low]
+    asking = f"{before} {after}"
+    chosen = _is_first_chosen(first, second, _CUES.intersection(normalize(asking).split()))
+    return None if chosen is None or _NOT.search(asking) else options[not chosen]
+
+
+def answers_the_question(answer: str, question: str) -> bool:
+    """Whether a comparison's answer is of the kind that the question asks for.
+
+    It is not if the question asks who is older, and the plan's last step only says which year is earlier.
+    """
+    if is_yes_or_no(answer):
+        return not _ASKS_FOR_MORE.search(question)
+    return mentions(Passage("", "", question), answer) or bool(_ASKS_FOR_A_VALUE.search(question))
 
 
 def _split_off_name(text: str) -> tuple[str, str]:
@@ -64,34 +75,30 @@ def _split_off_name(text: str) -> tuple[str, str]:
     return "", text[opening.end() :] if opening else text
 
 
-def _are_same(first: str, second: str, by_year: bool) -> bool:
-    if by_year and all(years := [_year(first), _year(second)]):
-        return years[0] == years[1]
+def _sameness(first: str, second: str, step: str) -> str | None:
+    """Return whether two answers are the same in the respect that the step names, or None if that cannot be told."""
+    respect = "".join(re.findall(r"\bsame (year|date|day|month|decade|century|age|time)\b", step)[:1])
+    if respect:
+        parts = {"year": 1, "date": 3, "day": 3}.get(respect, 0)
+        ours, theirs = read_date(first), read_date(second)
+        if not parts or min(len(ours), len(theirs)) < parts:
+            return None
+        return "yes" if ours[:parts] == theirs[:parts] else "no"
     shorter, longer = sorted(map(normalize, (first, second)), key=len)
-    return shorter == longer or (len(shorter) > 3 and longer.removeprefix(shorter) in _DEMONYM_ENDINGS)
+    demonym = _OF_NATIONS.search(step) and len(shorter) > 3 and longer.removeprefix(shorter) in _DEMONYM_ENDINGS
+    return "yes" if shorter == longer or demonym else "no"
 
 
-def _year(text: str) -> int | None:
-    found = re.search(r"(?<![\d,.])[1-9]\d{2,3}(?!\d|[,.]\d)", text)
-    return int(found[0]) if found and not re.search(r"\bBCE?\b", text) else None
-
-
-def _day(text: str) -> float | None:
-    """Return a date as a number of days. One without its month or its day stands for the first of those."""
-    if not (year := _year(text)):
+def _is_first_chosen(first: re.Match[str], second: re.Match[str], cues: frozenset[str]) -> bool | None:
+    """Return whether the cues ask for the first of two values, or None if the values cannot be ordered by them."""
+    in_time = cues & (_EARLY | _LATE)
+    cues = in_time or cues
+    low, high = bool(cues & (_EARLY | _SMALL)), bool(cues & (_LATE | _LARGE))
+    if low == high or not in_time <= _OF_AGE and (first[2] or second[2]):
         return None
-    month = next((_MONTHS[word] for word in normalize(text).split() if word in _MONTHS), 0)
-    day = re.search(r"(?<!\d)\d{1,2}(?!\d)", text) if month else None
-    if written := re.search(r"\d{4}-(0[1-9]|1[0-2])-(\d\d)", text):
-        return date(year, int(written[1]), 1).toordinal() + int(written[2])
-    return date(year, month or 1, 1).toordinal() + (int(day[0]) if day else 1)
-
-
-def _span(start: str, end: str) -> float | None:
-    first, last = _day(start), _day(end)
-    return None if first is None or last is None else abs(last - first)
-
-
-def _number(text: str) -> float | None:
-    found = re.search(r"(-?\d[\d,]*(?:\.\d+)?) ?(\w*)", text)
-    return float(found[1].replace(",", "")) * _SCALES.get(found[2].lower(), 1) if found else None
+    if first[2] or second[2]:
+        order = order_spans(first.groups(""), second.groups(""))
+        low = low != bool(in_time)  # The older has the earlier date, but the longer span.
+    else:
+        order = (order_dates if in_time else order_numbers)(first[1], second[1])
+    return (order < 0) == low if order else None

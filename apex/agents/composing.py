@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from apex.agents.comparing import compare
+from apex.agents.comparing import answers_the_question, compare
 from apex.agents.prompts import render_facts, render_passages
 from apex.agents.search import ExecutorSettings, Search, retrieve
 from apex.core import Cost, Retriever, Round, Task, Vocabulary
@@ -19,13 +19,14 @@ class FinalPrompt(NamedTuple):
 
 
 def is_settled(task: Task, settings: ExecutorSettings) -> bool:
-    """Whether the last step's answer is final: it is a comparison by rule, or the only step is the question itself."""
-    if not task.known:
-        return False
+    """Whether the last step's answer is final: a comparison by rule answers the question, or it is the only step."""
+    if not task.known:  # With no facts and no search of its own, there is nothing to compose from.
+        return not settings.pools
     *earlier, last = task.known
     if not earlier:
         return settings.pools and question_key(last.question) == question_key(task.question)
-    return settings.compare and compare(last.question, [fact.answer for fact in earlier]) == last.answer
+    ruled = settings.compare and compare(last.question, [fact.answer for fact in earlier]) == last.answer
+    return ruled and answers_the_question(last.answer, task.question)
 
 
 def final_prompts(

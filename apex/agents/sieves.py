@@ -13,7 +13,7 @@ def sifted(environment: Environment, sieve: str | None) -> Environment:
 
 
 class Sifted:
-    """An environment in which every search goes through the sieve of this name."""
+    """An environment in which every step's search goes through the sieve of this name."""
 
     def __init__(self, environment: Environment, sieve: str) -> None:
         self._environment, self._sieve = environment, sieve

@@ -6,9 +6,14 @@ from apex.core import Episode, Passage
 from apex.core.evidence import is_yes_or_no, mentions
 from apex.core.names import NAME
 
-_LONG_WORD = re.compile(r"\w{4,}|[^\W\x00-\u024f]")
-"""A word of four letters or more, or a letter of another script than the Latin."""
-_ASKING = frozenset({"what", "which", "when", "where", "whom", "whose", "does", "name", "tell", "that", "were", "with"})
+_WORD = re.compile(r"\w{2,}|[^\W\x00-\u024f]")
+"""A word of two letters or more, or a letter of another script than the Latin."""
+_GRAMMAR = frozenset(
+    _WORD.findall(
+        "what which when where who whom whose how why name tell me that it its the an and or of in on at to by for "
+        "from with as is are was were be do does did has have had"
+    )
+)
 
 
 def missing_support(episode: Episode) -> str:
@@ -37,5 +42,5 @@ def _supports(passage: Passage, question: str, answer: str) -> bool:
         return False
     if names := NAME.findall(question):
         return any(mentions(whole, name) for name in names)
-    words = set(_LONG_WORD.findall(question.casefold())) - _ASKING
+    words = set(_WORD.findall(question.casefold())) - _GRAMMAR
     return 2 * sum(mentions(whole, word) for word in words) > len(words)

@@ -47,7 +47,7 @@ def transition(
     result = list(states)
 
     asks = [(i, ask) for i, (_, action) in pairs if not isinstance(action, Finish) for ask in action]
-    tasks = [_task(states[i], ask) for i, ask in asks]
+    tasks = [task_of(states[i], ask) for i, ask in asks]
     replies = solve(tasks, partial(run, "recall"), partial(run, "search"))
     for (i, ask), task, reply in zip(asks, tasks, replies, strict=True):
         step = StepResult(ask.number, task.text, reply.answer or "", reply.rounds, failed=reply.answer is None)
@@ -84,7 +84,8 @@ def _after(state: State, reply: Reply) -> State:
     return replace(state, turns=state.turns + reply.turns)
 
 
-def _task(state: State, ask: Ask) -> Task:
+def task_of(state: State, ask: Ask) -> Task:
+    """Return the step as the executor receives it, with the facts that it refers to."""
     earlier = {step.number: step for step in state.steps if step.number < ask.number}
     used = [earlier[number] for number in sorted(set(references(ask.text))) if number in earlier]
     known = tuple(Fact(step.text, step.answer) for step in used)

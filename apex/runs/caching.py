@@ -79,6 +79,7 @@ class Caching:
             audit and settings.audit,
             f"{own.path}/{writer}" if writer and settings.path else writer,
             settings.rewritten,
+            self._config.executor.question_passages,
         )
 
     @property

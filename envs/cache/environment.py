@@ -10,6 +10,7 @@ from apex.core import Action, Ask, Cost, Environment, Finish, Passage, State, St
 from apex.core.hashing import digest
 from apex.core.plan import question_key
 from apex.core.scoring import disagrees
+from apex.core.solving import task_of
 from envs.cache.store import Entry, Store
 
 Match = Callable[[Sequence[str], Sequence[str]], tuple[list[list[str]], int]]
@@ -31,13 +32,16 @@ class CachedEnvironment:
         audit: bool = False,
         writer: str = "",
         rewritten: bool = True,
+        question_passages: int = 0,
     ) -> None:
         """`models` names all that answers depend on besides passages, and `holds` says whether the corpus has a passage
         unchanged. With `audit`, each hit is also run, to count the wrong ones. A named `writer` begins by dropping what
         it wrote before, so that repeated work does not hit its own first try. Without `rewritten`, a step that searched
-        again is not cached: that query came from the main question, and may not suit another."""
+        again is not cached: that query came from the main question, and may not suit another. `question_passages`
+        is the executor's setting, under which a main question is read otherwise than a step in the same words."""
         self._environment, self._models, self._holds, self._rewritten = environment, models, holds, rewritten
         self._store, self._match, self._audit = Store(path, writer), match, audit
+        self._question_passages = question_passages
         self._known: dict[str, dict[int, str]] = defaultdict(dict)
         self.counts = Counter[str]()
         if writer:
@@ -49,7 +53,9 @@ class CachedEnvironment:
         for i, action in enumerate(actions):
             for ask in () if isinstance(action, Finish) else action:
                 plain = ask.options.reads and not ask.options.direct and not ask.evidence and ask.passages != 0
-                scope = digest([self._models, self._rewritten, ask.passages, ask.options.key]) if plain else ""
+                whole = self._question_passages and task_of(states[i], ask).is_whole
+                passages = self._question_passages if whole else ask.passages
+                scope = digest([self._models, self._rewritten, passages, ask.options.key]) if plain else ""
                 scopes[scope].append((i, ask))
         for scope, asks in scopes.items():
             steps = [(states[i], ask) for i, ask in asks]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from apex.agents.comparing import compare
+from apex.agents.comparing import answers_the_question, compare
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,11 @@ from apex.agents.comparing import compare
         ("Are Ann ({}) and Bo ({}) from the same country?", ["India", "Indian"], "yes"),
         ("Are Ann ({}) and Bo ({}) from the same country?", ["Niger", "Nigeria"], "no"),
         ("Were Ann ({}) and Bo ({}) born in the same year?", ["3 May 1950", "June 1950"], "yes"),
+        ("Were Ann ({}) and Bo ({}) born on the same day?", ["3 May 1950", "May 3, 1950"], "yes"),
+        ("Is {} the same as {}?", ["Julia", "Julian"], "no"),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["3 Dec 1950", "4 March 1950"], "Bo"),
+        ("Who died younger, Ann ({}, {}) or Bo ({}, {})?", ["1900", "1930", "1800", "1890"], "Ann"),
+        ("Who died older, Ann ({}, {}) or Bo ({}, {})?", ["1900", "1930", "1800", "1890"], "Bo"),
     ],
 )
 def test_dates_numbers_and_equality_are_compared(step, answers, expected):
@@ -42,9 +47,35 @@ def test_dates_numbers_and_equality_are_compared(step, answers, expected):
         ("Who was born first, Ann ({}) or Bo ({})?", ["300 BC", "200 BC"]),
         ("Was Ann ({}) born earlier than Bo ({})?", ["1950", "1961"]),
         ("Are {} and {} in the same country?", ["Oslo", "Bergen"]),
+        ("Were {} and {} born in the same year?", ["Ann", "Bo"]),
+        ("Were Ann ({}) and Bo ({}) born in the same decade?", ["1951", "1953"]),
+        ("Is the director of {} the same as the director of {}?", ["Solaris", "Stalker"]),
+        ("Is {} greater than or equal to {}?", ["10", "5"]),
+        ("Are {} and {} not the same?", ["Oslo", "Oslo"]),
+        ("Who was not born first, Ann ({}) or Bo ({})?", ["1950", "1961"]),
+        ("Which is less recent, Aa ({}) or Ee ({})?", ["1950", "1961"]),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["300 B.C.", "200 B.C."]),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["1950", "4 March 1950"]),
+        ("Which is older, Aa ({}) or Ee ({})?", ["800 years", "300 years"]),
+        ("Which is longer, Aa ({}) or Ee ({})?", ["900 m", "2 km"]),
+        ("Which film has more awards, {} or {}?", ["Apollo 13", "2001: A Space Odyssey"]),
         ("Is {} the same?", ["Oslo"]),
         ("Are they the same?", ["", " "]),
     ],
 )
 def test_any_other_step_is_left_to_the_model(step, answers):
     assert compare(step.format(*answers), answers) is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "question", "final"),
+    [
+        ("Ann", "Who is older, Ann or Bo?", True),
+        ("1950", "Who is older, Ann or Bo?", False),
+        ("1950", "Which year is earlier, that of Ann's birth or that of Bo's?", True),
+        ("no", "Were Ann and Bo born in the same town?", True),
+        ("no", "Which town were Ann and Bo both born in?", False),
+    ],
+)
+def test_a_comparison_is_final_only_if_it_gives_what_the_question_asks_for(answer, question, final):
+    assert answers_the_question(answer, question) == final

@@ -8,6 +8,7 @@ import pytest
 from support.executor import BOOK, EXAMPLE, FILM, IVAN, PLAN, CountingPool, engine, retriever  # noqa: F401
 
 from apex.agents import MethodContext, SearchExecutor, SingleShot, execute
+from apex.agents.chains import Chain, finish
 from apex.agents.composing import final_prompts
 from apex.core import Episode, Example, Plan, Round, State, StepResult
 from apex.core.solving import final_task
@@ -74,3 +75,10 @@ def test_the_target_is_the_gold_answer_after_a_wrong_step_too_unless_the_prompt_
     )
     assert [(each.target, "Oslo" in each.prompt) for each in shown] == [("Ivan", True), ("Ivan", False)]
     assert unseen == []
+
+
+@pytest.mark.parametrize("passages", [1, 0])
+def test_a_chain_with_no_answered_step_is_answered_by_the_questions_own_search(engine, retriever, settings, passages):
+    executor = SearchExecutor(engine, replace(settings, question_passages=passages))
+    (episode,) = finish([Chain(State("Who directed Solaris?"))], SearchEnvironment(CountingPool(executor, retriever)))
+    assert (episode.own_passages, episode.cost.calls) == ((FILM,)[:passages], passages)

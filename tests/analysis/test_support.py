@@ -22,6 +22,8 @@ def episode(question, *steps):
         ("what is the capital of millia", "Waterville", True),
         ("What is the capital of France?", "Waterville", False),
         ("what is the capital of france", "Waterville", False),
+        ("what is the capital of the uk?", "Waterville", False),
+        ("USA capital?", "Waterville", False),
         ("What is the capital of Millia?", "Paris", False),
         ("What is the capital of Millia?", "", False),
     ],

@@ -98,3 +98,10 @@ def test_several_actors_write_one_new_file_at_once_and_agree(tmp_path):
         actors = [ray.remote(num_cpus=0)(Writer).remote() for _ in "abc"]
         first, *others = ray.get([actor.write.remote(name) for actor, name in zip(actors, "abc", strict=True)])
     assert list(first) == questions and all(seen == first for seen in others)
+
+
+def test_a_whole_question_does_not_get_the_narrower_reading_of_a_step_in_the_same_words(cached):
+    environment, question = cached(question_passages=2), "Who is Ada Moor?"
+    (step,) = ask(environment, question)
+    (whole,) = execute(environment, [Episode(question, Plan((question,)))])[0].steps
+    assert (len(step.passages), len(whole.passages), whole.reused) == (1, 2, "")

@@ -64,6 +64,7 @@ RL = ["rl.steps=2", "rl.questions=2", "rl.samples=4", "rl.temperature=0.7", "rl.
 RL += ["rl.validate_every=0"]
 
 
+@pytest.mark.slow
 def test_an_algorithm_of_ones_own_trains_on_a_ray_train_worker(small, tmp_path):
     home = shutil.copytree(ROOT / "examples/algorithm", tmp_path / "mine")
     succeeding(*commands("algorithm")[0], *small, "runtime.train_workers=1", *RL, "rl.loss.max_ratio=1.001", cwd=home)

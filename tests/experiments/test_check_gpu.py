@@ -34,6 +34,7 @@ sys.addaudithook(refuse)
 """
 
 
+@pytest.mark.slow
 def test_every_part_runs_without_ray_vllm_or_the_hub_and_one_that_fails_loses_no_other(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(OFFLINE_MACHINE)
     machine = {

@@ -23,10 +23,10 @@ def quality():
         ("Which country is Lumapas in?", "Lumapas belongs to what country?", "Which country borders Lumapas?"),
         ("Which country is Seria in?", "What nation is Seria part of?", "Which country borders Seria?"),
         ("Who owns Scion?", "Which company is the parent of Scion?", "What does Scion own?"),
-        ("What was Oslo's population in 1900?", "How many people lived in Oslo in 1900?", "What was Oslo's area in 1900?"),
-        ("who played thelma in the movie", "Which actress starred as Thelma in the film?", "who created thelma in the movie"),
+        ("What was Oslo's population?", "How many people lived in Oslo?", "What was Oslo's area?"),
+        ("who played thelma in the film", "Which actress starred as Thelma?", "who created thelma in the film"),
     ],
-)  # fmt: skip
+)
 def test_a_right_step_in_other_words_beats_a_wrong_one_in_the_gold_steps_words(quality, gold, right, wrong):
     assert quality(gold, right) > quality(gold, wrong)
     assert quality(gold, gold) == pytest.approx(1)

@@ -22,6 +22,7 @@ def cached(flan, executor_settings, tmp_path_factory, tmp_path):
         settings = replace(
             executor_settings, max_rounds=rounds, prompts=replace(executor_settings.prompts, no_answer=no_answer)
         )
+        settings = replace(settings, question_passages=options.get("question_passages", 0))
         retriever = indexed(passages, tmp_path_factory.mktemp("index"))
         pool = InlinePool(partial(SearchExecutor, flan, settings), lambda: retriever)
         return CachedEnvironment(SearchEnvironment(pool), tmp_path / "cache", models, passages.__contains__, **options)
