@@ -7,7 +7,6 @@ folder, with none of the data's text, and the tables are of all that is kept the
 """
 
 import argparse
-import logging
 from pathlib import Path
 from random import Random
 
@@ -17,6 +16,7 @@ from transformers.utils import logging as transformers_logging
 import apex
 from apex.analysis.paired import estimate
 from apex.config.compose import compose
+from apex.core.progress import log_to_stderr
 from apex.io.storage import read_jsonl, write_jsonl
 from apex.runs import pipeline
 from apex.runs.folder import RunFolder
@@ -32,10 +32,10 @@ _STAR = Path(__file__).absolute().parents[1] / "examples" / "method" / "star.py"
 ARMS = {
     "planner": [],
     # So many steps draw every question, so this control sees every gold plan again.
-    "more_sft": ["algorithm=more_sft", "rl.steps=324", "rl.balance_groups=false", "planner_stage.epochs=2.3"],
+    "more_sft": ["algorithm=more_sft", "rl.steps=324", "rl.balance_groups=false", "planner_stage.epochs=2"],
     "own_samples": [
         f"+star={{_target_:'{_STAR}:SelfTraining',samples:4,temperature:0.8,min_f1:1.0}}",
-        "+star.sft={epochs:2,share:0.08,batch_size:8,decay:true,optimizer:{learning_rate:2.0e-4}}",
+        "+star.sft={epochs:2,share:0.075,batch_size:8,decay:true,optimizer:{learning_rate:2.0e-4}}",
     ],
 }
 """The overrides of each arm. The controls' sizes make their stage take as long as RL's."""
@@ -112,7 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     options = parser.parse_args()
     transformers_logging.disable_progress_bar()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    log_to_stderr()
     options.results.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds if options.data else ():
         common = [*data_overrides(options.data.absolute(), options.runs.absolute() / "dev"), f"seed={seed}"]
