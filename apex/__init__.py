@@ -3,7 +3,7 @@
 `train`, `load` and `evaluate` are the Python face of the commands. `docs/architecture.md` maps the packages.
 """
 
-from apex.api import TrainedRun, evaluate, load, train
+from apex.api import TrainedRun, evaluate, load, parse_plan, train
 
-__all__ = ["TrainedRun", "evaluate", "load", "train"]
+__all__ = ["TrainedRun", "evaluate", "load", "parse_plan", "train"]
 __version__ = "0.2.0.dev0"

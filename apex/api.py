@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from apex.core import Episode
+    from apex.core import Episode, Plan
     from apex.runs.trained import Answerer
 
 Folder = str | os.PathLike[str]
@@ -88,13 +88,13 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
     """Train, evaluate and report, as `apex train` does. The same call resumes."""
     _prepare(overrides)
     from apex.config.compose import compose
-    from apex.config.overrides import implying_files
     from apex.config.schema import validate
     from apex.runs import pipeline
     from apex.runs.folder import RunFolder
+    from apex.runs.implied import with_implied_groups
     from apex.runs.recipe import idle_warnings
 
-    values = compose(implying_files(_with_out(overrides, out)), _path(config_dir))
+    values = compose(with_implied_groups(_with_out(overrides, out), _path(config_dir)), _path(config_dir))
     if values["out"]:
         values = RunFolder(Path(values["out"])).continued(values, overrides)
     for warning in idle_warnings(overrides, validate(values)):
@@ -109,18 +109,33 @@ def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> Tra
 
 
 def evaluate(
-    run: Folder | TrainedRun, *overrides: str, out: Folder | None = None, config_dir: Folder | None = None
+    run: Folder | TrainedRun | None, *overrides: str, out: Folder | None = None, config_dir: Folder | None = None
 ) -> TrainedRun:
-    """Evaluate a run's models, as `apex eval` does, and return the folder of that evaluation."""
+    """Evaluate a run's models, as `apex eval` does, and return the folder of that evaluation.
+
+    With no run, or an override such as "planner.model=M" in its place, the models are those that the overrides name.
+    """
     _prepare(overrides)
     from apex.config.overrides import key_of
-    from apex.runs import trained
+    from apex.runs import trained, untrained
 
+    if isinstance(run, str) and "=" in run and key_of(run) != "run" and not Path(run).exists():
+        overrides, run = (str(run), *overrides), None
+    if run is None:
+        values = untrained.config(_with_out(overrides, out), _path(config_dir))
+        return TrainedRun(untrained.evaluate(values).path, _as_trained(values), config_dir)
     source = run.path if isinstance(run, TrainedRun) else Path(os.fspath(run).removeprefix("run="))
     own = [*run._overrides, *overrides] if isinstance(run, TrainedRun) else list(overrides)
     folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
     for_questions = [text for text in own if key_of(text).partition(".")[0] not in ("data", "out")]
     return TrainedRun(folder.path, for_questions, config_dir)
+
+
+def parse_plan(reply: str, question: str = "") -> "Plan | None":
+    """Return the plan in a chat model's reply, or None if it holds no valid one."""
+    from apex.core import plan_parsing
+
+    return plan_parsing.parse_plan(reply, question)
 
 
 def _as_trained(values: dict[str, Any]) -> list[str]:
@@ -131,7 +146,7 @@ def _as_trained(values: dict[str, Any]) -> list[str]:
 
     return ["trust_remote_code=true"] + [
         f"{key}={quote(value)}"
-        for key, value in flatten({name: values[name] for name in ("retriever", "engine")})
+        for key, value in flatten({name: values.get(name) for name in ("retriever", "engine", "planner_engine")})
         if isinstance(value, str) and (key.endswith(".url") or redacted(value, tuple(key.split("."))) != value)
     ]
 

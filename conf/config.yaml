@@ -56,15 +56,15 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
     warmup_steps: 2
     weight_decay: 0.0
     max_grad_norm: 1.0
-    micro_batch_tokens: 512
+    micro_batch_tokens: null  # what suits the device
 
 environment:
   _target_: envs.SearchEnvironment
-  batch_size: 128  # steps sent to a worker at once
+  batch_size: null  # steps sent to a worker at once; null: 128 on a CPU, and 1024 on GPUs
   remember: 50000
 
 evaluation:
-  batch_questions: 256
+  batch_questions: null  # answered at once; null: 256 on a CPU, and 2048 on GPUs
   rows:  # reported beside `method`; set one to null to skip it
     single_shot:
       agent: {_target_: apex.agents.SingleShot, passages: "${executor.single_shot_passages}"}

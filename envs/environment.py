@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from itertools import chain
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -21,8 +22,9 @@ class SearchEnvironment:
     Its cache lasts only as long as that pool, so a result never outlasts the weights and index behind it.
     """
 
-    def __init__(self, pool: Pool, batch_size: PositiveInt = 64, remember: NonNegativeInt = 50_000) -> None:
-        """Batches are cut here and not in the pool, so results do not depend on the number of workers."""
+    def __init__(self, pool: Pool, batch_size: PositiveInt | None = None, remember: NonNegativeInt = 50_000) -> None:
+        """A pool's worker gets at most `batch_size` steps at once. None is what suits a CPU."""
+        batch_size = 128 if batch_size is None else batch_size
         require(batch_size > 0 and remember >= 0, "batch_size must be above 0, and remember 0 or more")
         self._pool, self._batch_size = pool, batch_size
         self._memo: BatchCache[str, Reply] = BatchCache(remember)
@@ -54,12 +56,19 @@ class SearchEnvironment:
                     waiting.setdefault(specific if general in tried else general, task)
             tried.update(waiting)
             fresh = sorted(waiting.values(), key=lambda task: len(task.text) + sum(len(f.question) for f in task.known))
-            batches = [fresh[start : start + self._batch_size] for start in range(0, len(fresh), self._batch_size)]
+            batches = self._batches(fresh)
             results = [reply for batch in self._pool.map(job, batches) for reply in batch] if batches else []
-            replies.update(zip(fresh, results, strict=True))
+            replies.update(zip(chain(*batches), results, strict=True))
             self._memo.update((keys[task][replies[task].used_context], replies[task]) for task in fresh)
             keys = {task: pair for task, pair in keys.items() if task not in replies}
         return [replies[task] for task in tasks]
+
+    def _batches(self, tasks: Sequence[Task]) -> list[Sequence[Task]]:
+        """Deal the tasks out to all the pool's workers, and cut each one's share into batches."""
+        workers, size = getattr(self._pool, "size", 1), self._batch_size
+        shares = [tasks[first::workers] for first in range(workers)]
+        cuts = (share[start : start + size] for start in range(0, len(shares[0]), size) for share in shares)
+        return list(filter(None, cuts))
 
 
 def _key(job: Job, task: Task, with_context: bool) -> str:

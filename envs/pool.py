@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 from apex.core import Executor, Reply, Retriever, Task
+from apex.core.protocols import let_sleep
 from apex.core.solving import Job, perform
 
 
@@ -26,9 +27,13 @@ class Worker:
         """Perform one job on a batch of tasks."""
         return perform(self._executor, self._retriever, job, tasks)
 
+    def sleep(self) -> None:
+        """Let the executor free its GPU, if it has been built."""
+        let_sleep(vars(self).get("_executor"))
+
 
 class Pool(Protocol):
-    """A set of workers that run the executor's jobs."""
+    """A set of workers that run the executor's jobs. It may also have `size`, `busy_seconds` and `sleep()`."""
 
     def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
         """Perform the job on each batch, and return the replies in the same order."""

@@ -5,6 +5,7 @@ torch is imported late too, so that reading a data file does not wait for it.
 """
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ class EnvironmentActor(Worker):
 
         enter(spec)
         super().__init__(executor, retriever)
+
+    def timed(self, job: Job, tasks: Sequence[Task]) -> tuple[list[Reply], float]:
+        """Perform one job, and return the replies with the seconds that they took."""
+        started = time.perf_counter()
+        return self.run(job, tasks), time.perf_counter() - started
 
 
 class RayPool:
@@ -48,17 +54,27 @@ class RayPool:
         remote: Any = ray.remote(num_cpus=0, **RESTARTING)(EnvironmentActor)
         places = places or [WorkerSpec(max(1, torch.get_num_threads() // actors))] * actors
         self._actors = [remote.options(**spec.options).remote(executor, retriever, spec) for spec in places]
+        self.size, self.busy_seconds = len(places), 0.0
 
     def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
         from ray.exceptions import RayTaskError
         from ray.util import ActorPool
 
         try:
-            return list(ActorPool(self._actors).map(lambda actor, batch: actor.run.remote(job, batch), list(batches)))
+            done = list(ActorPool(self._actors).map(lambda actor, batch: actor.timed.remote(job, batch), list(batches)))
         except RayTaskError as error:
             if isinstance(error.cause, InputError):
                 raise error.cause from None
             raise
+        self.busy_seconds += sum(seconds for _, seconds in done)
+        return [replies for replies, _ in done]
+
+    def sleep(self) -> None:
+        """Let every executor free its GPU, and wait until they have."""
+        import ray
+
+        if self.busy_seconds:  # Else they hold nothing, and may still be starting.
+            ray.get([actor.sleep.remote() for actor in self._actors])
 
     def close(self) -> None:
         import ray

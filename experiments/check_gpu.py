@@ -3,7 +3,7 @@
   tests    the CUDA tests
   train    a whole `apex train` on the generated world, which must learn from random weights
   bench    our RL step beside TRL's, at Qwen2.5-1.5B's shape
-  recipes  peak memory and step time of the cluster recipes' settings
+  recipes  peak memory and step time of the recipes for one GPU and for a cluster
 
 Each part writes OUT/PART.json. The exit status is 0 if all of the chosen parts passed, and 1 if not.
 """

@@ -6,6 +6,7 @@ time. Inside the environment, a `SearchExecutor` answers each step. A `Method` p
 
 from apex.agents.execution import Overrides, execute
 from apex.agents.executor import SearchExecutor
+from apex.agents.few_shot import FewShot
 from apex.agents.gold_plan import GoldPlan
 from apex.agents.method import Method, MethodContext
 from apex.agents.plan_first import PlanFirst
@@ -19,5 +20,5 @@ from apex.agents.stepwise_planner import StepwisePlanner, StepwisePrompts, Stepw
 __all__ = [
     "ChainPolicy", "ExecutorPrompts", "ExecutorSettings", "GoldPlan", "Method", "MethodContext", "Overrides",
     "PlanFirst", "Planner", "PlannerSettings", "SearchExecutor", "SingleShot", "Stepwise", "StepwisePlanner",
-    "StepwisePrompts", "StepwiseSettings", "execute",
+    "StepwisePrompts", "StepwiseSettings", "execute", "FewShot",
 ]  # fmt: skip

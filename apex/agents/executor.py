@@ -11,8 +11,9 @@ from apex.agents.composing import final_prompts, is_settled
 from apex.agents.controller import FixedRule
 from apex.agents.prompts import render_facts
 from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
-from apex.core import Completion, Cost, Engine, Reply, Retriever, Sampling, Sieve, Task, Turn
+from apex.core import Completion, Cost, Engine, Prompt, Reply, Retriever, Sampling, Sieve, Task, Turn
 from apex.core.control import Controller, Move, Signals
+from apex.core.protocols import let_sleep
 from apex.core.scoring import normalize
 
 _UNREAD = Completion("", Turn("", (), ()), True)
@@ -92,6 +93,10 @@ class SearchExecutor:
             final[i] = Reply(reply.text, own.rounds, own.cost + reply.cost, turns=self._kept(reply))
         return final
 
+    def sleep(self) -> None:
+        """Let the engine free its GPU until its next call."""
+        let_sleep(self._engine)
+
     def _reply(self, search: Search) -> Reply:
         failed = not search.task.options.reads or (search.task.options.may_decline and self._declines(search.answer))
         return Reply(
@@ -100,8 +105,9 @@ class SearchExecutor:
 
     def _ask(self, prompts: Sequence[str]) -> list[Completion]:
         temperature, seed = (self._draws[0], next(self._draws[1])) if self._draws else (0.0, 0)
-        sampling = Sampling(self.settings.max_new_tokens, temperature, seed=seed)
-        return [group[0] for group in self._engine.generate(prompts, sampling, "executor")] if prompts else []
+        sampling = Sampling(self.settings.max_new_tokens, temperature, seed=seed, stop=self.settings.chat.stop)
+        asked = [Prompt(prompt, self.settings.chat) for prompt in prompts]
+        return [group[0] for group in self._engine.generate(asked, sampling, "executor")] if prompts else []
 
     def _kept(self, reply: Completion) -> tuple[Turn, ...]:
         return (reply.turn,) if self._draws else ()

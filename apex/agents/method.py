@@ -7,7 +7,7 @@ from typing import NoReturn, Protocol
 
 from apex.agents.planner import Planner
 from apex.agents.stepwise_planner import StepwisePlanner
-from apex.core import Environment, Episode, InputError, Plan, ScoringEngine
+from apex.core import Engine, Environment, Episode, InputError, Plan, Retriever, ScoringEngine
 
 
 def _lacking(*_: str) -> NoReturn:
@@ -30,6 +30,10 @@ class MethodContext:
     has_model: Callable[[str], bool] = lambda role: False
     seed: int = 0
     """The seed for a method that samples."""
+    engine: Callable[[], Engine] = _lacking
+    """Loads the planner's model as a bare engine, for a method with prompts of its own."""
+    retriever: Callable[[], Retriever] = _lacking
+    """Opens the run's retriever, for a method that searches without the executor."""
 
 
 class Method(Protocol):

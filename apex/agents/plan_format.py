@@ -1,9 +1,14 @@
 """Renders a plan as text for a model, and parses a model's text as a plan."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from apex.core import Plan, Vocabulary
-from apex.core.plan import REFERENCE, references
+from apex.core.errors import require
+from apex.core.plan_parsing import parse_plan, valid_plan
+
+PlanParser = Callable[[str], Iterable[str] | None]
+"""Takes a reply without its thought, and returns its steps, or None if it has none."""
 
 
 @dataclass(frozen=True)
@@ -12,11 +17,13 @@ class PlanFormat:
 
     separator: str
     max_steps: int
+    parser: PlanParser | None = None
+    """A user's parser, in place of the built-in one."""
 
     @classmethod
-    def for_vocabulary(cls, vocabulary: Vocabulary, max_steps: int) -> "PlanFormat":
+    def for_vocabulary(cls, vocabulary: Vocabulary, max_steps: int, parser: PlanParser | None = None) -> "PlanFormat":
         """Return the format with a step per line or, for a tokenizer with no newline such as T5's, with bars."""
-        return cls("\n" if vocabulary.can_write("a\nb") else " | ", max_steps)
+        return cls("\n" if vocabulary.can_write("a\nb") else " | ", max_steps, parser)
 
     def render(self, plan: Plan) -> str:
         """Return the plan as text. A separator inside a step becomes a space."""
@@ -28,7 +35,10 @@ class PlanFormat:
 
         It is invalid with an empty step, too many steps, or a `#k` that is neither an earlier step nor in the question.
         """
-        plan = Plan(tuple(step.strip() for step in text.strip().split(self.separator.strip(" "))))
-        worded = all(any(map(str.isalnum, REFERENCE.sub("", step))) for step in plan.steps)
-        valid = worded and len(plan) <= self.max_steps and set(plan.loose_references) <= set(references(question))
-        return plan if valid else None
+        if self.parser:
+            steps = self.parser(text)
+            require(not isinstance(steps, str), "planner.parser must return a list of steps, or None")
+            plan = valid_plan(list(steps or ()), question)
+        else:
+            plan = parse_plan(text, question) if self.separator == "\n" else valid_plan(text.split("|"), question)
+        return plan if plan and len(plan) <= self.max_steps else None

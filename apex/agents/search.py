@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from apex.agents.prompts import ExecutorPrompts, render_facts, render_passages
-from apex.core import Cost, Hit, Passage, Retriever, Round, Sieve, Task, Turn, Vocabulary
+from apex.core import Chat, Cost, Hit, Passage, Retriever, Round, Sieve, Task, Turn, Vocabulary
 from apex.core.errors import InputError, require
 
 
@@ -32,6 +32,7 @@ class ExecutorSettings:
     """
     compare: bool = False
     """Whether a step that compares two earlier answers is answered by rule."""
+    chat: Chat = Chat()
 
     def __post_init__(self) -> None:
         for key in ("passages", "max_rounds", "wider", "max_passage_tokens", "max_new_tokens"):

@@ -1,15 +1,16 @@
-"""Evaluate a trained run on any data.
+"""Evaluate a trained run, or any models, on any data.
 
   apex eval run=DIR data.eval=FILE out=DIR
-  apex eval run=DIR method=single_shot       on the run's own eval set
+  apex eval run=DIR method=single_shot                  on the run's own eval set
+  apex eval planner.model=M executor.model=M data.eval=FILE    with no run
 
-The method may be planner, single_shot, gold_plan, closed_book, or any other whose models the run has.
-The file's passages join the run's pooled corpus.
+The method may be planner, single_shot, gold_plan, closed_book, a prompted baseline, or any other whose models the run
+has. The file's passages join the run's pooled corpus.
 """
 
 from argparse import ArgumentParser, Namespace
 
-from apex.cli.options import add_overrides, trained_run
+from apex.cli.options import add_overrides, split_run
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,10 +19,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    """Evaluate the run, and print its scores."""
-    trained, overrides = trained_run(options.overrides)
+    """Evaluate the models, and print their scores."""
+    folder, overrides = split_run(options.overrides)
 
     from apex.cli.output import print_results
-    from apex.runs.trained import evaluate
+    from apex.runs import trained, untrained
 
-    print_results(evaluate(trained, overrides, options.config_dir))
+    if folder:
+        print_results(trained.evaluate(folder, overrides, options.config_dir))
+    else:
+        print_results(untrained.evaluate(untrained.config(overrides, options.config_dir)))

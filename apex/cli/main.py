@@ -57,16 +57,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(name: str, options: argparse.Namespace) -> int:
     from apex.core import InputError
     from apex.core.progress import QUIET, log_to_stderr
+    from apex.core.termination import Terminated, on_sigterm, terminate
 
     for key, value in QUIET.items():
         os.environ.setdefault(key, value)
     log_to_stderr()
     try:
-        return int(import_module(f"apex.cli.{name}").run(options) or 0)
+        with on_sigterm(terminate):
+            return int(import_module(f"apex.cli.{name}").run(options) or 0)
     except InputError as error:
         print(f"apex {name}: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         resumes = name in ("train", "eval", "compare", "label", "index")
         print(f"apex {name}: interrupted" + ("; the same command resumes" if resumes else ""), file=sys.stderr)
-        return 128 + signal.SIGINT
+        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)

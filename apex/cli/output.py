@@ -2,9 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from shutil import which
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -40,7 +41,20 @@ def print_results(folder: RunFolder) -> None:
         results = read_versioned(folder.results, FORMAT)
         blame = [table for name, found in results["sets"].items() for table in blame_tables(name, found["rows"])]
         print_tables([*result_tables(results), *blame])
+        _print_invalid_plan(folder, results)
     print(f"\nEverything is in {folder.path}")
+
+
+def _print_invalid_plan(folder: RunFolder, results: Mapping[str, Any]) -> None:
+    """Show one reply that was no plan, and what helps, where more than a quarter of an eval set's were none."""
+    for name, found in results["sets"].items():
+        path = folder.predictions(name, results["method"])
+        replies = [line["invalid_plan"] for line in read_jsonl(path) if "invalid_plan" in line] if path.exists() else []
+        if len(replies) > found["n"] / 4:
+            print(f"\n{len(replies)} of {found['n']} replies on {name} were not valid, such as: {replies[0][:300]!r}")
+            own = "raise planner.max_new_tokens. An untrained chat model needs planner=few_shot"
+            print(f"If they are cut off, {own if results['method'] == 'planner' else 'raise its max_new_tokens'}.")
+            return
 
 
 def print_takeaway(folder: RunFolder) -> None:

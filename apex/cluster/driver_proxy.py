@@ -1,9 +1,8 @@
 """Letting a training worker call objects that stay in the driver, such as the collector and the metrics logger."""
 
 import asyncio
-import pickle
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ _one_call_at_a_time = threading.Lock()
 
 
 class Mailbox:
-    """A Ray actor that passes calls to the driver and results back, as bytes, so that it imports nothing."""
+    """A Ray actor that passes calls to the driver and results back, as references, so that it imports nothing."""
 
     def __init__(self) -> None:
         self._calls: asyncio.Queue[Any] = asyncio.Queue()
@@ -37,11 +36,11 @@ class Mailbox:
 class Proxy:
     """A worker's stand-in for a named object in the driver. A call returns once that object has done it."""
 
-    def __init__(self, mailbox: Any, name: str) -> None:
-        self._mailbox, self._name = mailbox, name
+    def __init__(self, mailbox: Any, name: str, members: Collection[str]) -> None:
+        self._mailbox, self._name, self._members = mailbox, name, members
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        if method.startswith("_"):
+        if method.startswith("_") or method not in self._members:
             raise AttributeError(method)
         return partial(self._call, method)
 
@@ -49,7 +48,8 @@ class Proxy:
         import ray
 
         with _one_call_at_a_time:
-            return pickle.loads(ray.get(self._mailbox.call.remote(self._name, method, pickle.dumps(arguments))))
+            (result,) = ray.get(self._mailbox.call.remote(self._name, method, [ray.put(arguments)]))
+            return ray.get(result)
 
 
 class DriverProxy:
@@ -60,7 +60,7 @@ class DriverProxy:
 
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self._objects, self._mailbox = objects, ray.remote(num_cpus=0, label_selector=here)(Mailbox).remote()
-        self.proxies = {name: Proxy(self._mailbox, name) for name in objects}
+        self.proxies = {name: Proxy(self._mailbox, name, dir(own)) for name, own in objects.items()}
 
     def serve(self, until: Future[Any]) -> None:
         """Carry out calls until the future is done. Afterwards, or after an exception, a worker's call fails."""
@@ -70,8 +70,8 @@ class DriverProxy:
             waiting = self._mailbox.first.remote()
             while not until.done():
                 if ray.wait([waiting], timeout=_POLL_SECONDS)[0]:
-                    name, method, arguments = ray.get(waiting)
-                    result = getattr(self._objects[name], method)(*pickle.loads(arguments))
-                    waiting = self._mailbox.answer_and_next.remote(pickle.dumps(result))
+                    name, method, (arguments,) = ray.get(waiting)
+                    result = getattr(self._objects[name], method)(*ray.get(arguments))
+                    waiting = self._mailbox.answer_and_next.remote([ray.put(result)])
         finally:
             ray.kill(self._mailbox)

@@ -3,8 +3,7 @@
 import logging
 import threading
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 from apex.cluster.ray_runtime import joined, local_ray
@@ -31,6 +30,9 @@ class Placement:
     engines: list[WorkerSpec]
     actors: list[WorkerSpec]
     one_machine: bool
+    helper: WorkerSpec
+    """The spec of an actor that holds a small part, such as a reward's encoders."""
+    devices: int
 
 
 class Cluster:
@@ -118,10 +120,20 @@ class Cluster:
             cores = node.get("CPU", 1) * share if self._runtime.address else torch.get_num_threads()
             return max(1, int(cores / beside))
 
-        def specs(devices: list[int]) -> list[WorkerSpec]:
-            claim = {"num_gpus" if gpus else "num_cpus": _CLAIM}
-            strategy = partial(PlacementGroupSchedulingStrategy, group)
-            return [WorkerSpec(threads(d, devices), claim | {"scheduling_strategy": strategy(d)}) for d in devices]
+        def on(device: int) -> dict[str, Any]:
+            claim = "num_gpus" if gpus else "num_cpus"
+            return {claim: _CLAIM, "scheduling_strategy": PlacementGroupSchedulingStrategy(group, device)}
+
+        def spanning(first: int, alike: list[int]) -> WorkerSpec:
+            """Return the spec of an engine or an actor. Ray shows it one GPU, so it is told of the others."""
+            spec, span = WorkerSpec(threads(first, alike), on(first)), range(first, first + request.width)
+            together = len({nodes[device] for device in span}) == 1
+            require(together, f"runtime.tensor_parallel={request.width} spans two nodes; make it divide a node's GPUs")
+            if len(span) == 1 or not gpus:
+                return spec
+            gpu_id = ray.remote(num_cpus=0)(lambda: str(ray.get_gpu_ids()[0]))
+            visible = ",".join(ray.get([gpu_id.options(**on(device)).remote() for device in span]))
+            return replace(spec, variables={**spec.variables, "CUDA_VISIBLE_DEVICES": visible})
 
         trainers, engines, actors = request.positions(len(nodes))
         scaling = {
@@ -135,7 +147,9 @@ class Cluster:
             threading.Thread(target=_give_up_if_broken, args=(group, stop), daemon=True).start()
         trainer = WorkerSpec(min((threads(device, trainers) for device in trainers), default=1), scaling)
         machines = {node["NodeManagerAddress"] for node in known.values()}
-        return Placement(trainer, specs(engines), specs(actors), len(machines) == 1)
+        samplers, readers = ([spanning(first, alike) for first in alike] for alike in (engines, actors))
+        helper = WorkerSpec(threads(last := len(nodes) - 1, [last]), on(last))
+        return Placement(trainer, samplers, readers, len(machines) == 1, helper, len(nodes))
 
 
 def _give_up_if_broken(group: Any, stop: threading.Event) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from apex.core.errors import InputError, require
+from apex.core.termination import on_sigterm
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _STAY_LOCAL = {
@@ -38,9 +39,9 @@ def local_ray() -> Iterator[None]:
 
         home = str(Path.home())
         try:
-            with _at_home(private):
-                own = {"include_dashboard": False, "object_store_memory": _STORE_BYTES}
-                ray.init("local", runtime_env={"env_vars": {"HOME": home}}, logging_level=logging.ERROR, **own)
+            with _at_home(private), on_sigterm():
+                own = {"include_dashboard": False, "logging_level": logging.ERROR}
+                ray.init("local", runtime_env={"env_vars": {"HOME": home}}, **own)
             yield
         finally:
             ray.shutdown()
@@ -82,12 +83,13 @@ def joined(address: str) -> Iterator[None]:
     try:
         if address != "auto":  # Ray would go on trying for many minutes.
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        with tempfile.TemporaryDirectory() as empty, chdir(empty):  # See `_at_home`.
+        with tempfile.TemporaryDirectory() as empty, chdir(empty), on_sigterm():  # See `_at_home`.
             handed_on = {name: value for name, value in os.environ.items() if name.startswith(_NEEDED_AT_IMPORT)}
             ray.init(address, runtime_env={"env_vars": handed_on}, logging_level=logging.ERROR)
     except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
         reason = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"runtime.address={address}: cannot join a cluster there ({reason}); {fix}") from error
+        alone = "With no cluster, add runtime=ray to run on this machine, or choose experiment=qwen_80gb for one GPU"
+        raise InputError(f"runtime.address={address}: cannot join a cluster ({reason}); {fix}. {alone}") from error
     try:
         yield
     finally:

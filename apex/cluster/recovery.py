@@ -17,8 +17,8 @@ class Workers(Protocol):
     def start_over(self) -> None:
         """Give up every worker, and ask the cluster for new ones."""
 
-    def close_engine(self) -> None:
-        """Free the engine that is open."""
+    def end_stage(self) -> None:
+        """Free what lasts only for a stage."""
 
 
 def with_restarts(workers: Workers, allowed: int, stage: str, work: Callable[[], T]) -> T:
@@ -40,7 +40,7 @@ def with_restarts(workers: Workers, allowed: int, stage: str, work: Callable[[],
             restarts -= 1
             workers.start_over()
         finally:
-            workers.close_engine()
+            workers.end_stage()
 
 
 def _is_loss(error: Exception) -> bool:

@@ -14,33 +14,35 @@ class ResourceRequest:
     actors: int
     apart: bool
     """Whether each process has a device to itself. If not, a device may hold a trainer, an engine and any actors."""
+    width: int = 1
+    """The devices that each engine and each actor spans, by tensor parallelism."""
 
     @property
     def least(self) -> int:
         """The fewest devices that the run can work with."""
-        return self.most if self.apart else max(self.trainers, self.engines, 1)
+        return self.most if self.apart else max(self.trainers, self.engines * self.width, self.width)
 
     @property
     def most(self) -> int:
         """The most devices that the run can use."""
-        counts = (self.trainers, self.engines, self.actors)
-        return sum(counts) if self.apart else max(*counts, 1)
+        blocks = (-(-self.trainers // self.width), self.engines, self.actors)
+        return self.width * (sum(blocks) if self.apart else max(*blocks, 1))
 
     @property
     def sharers(self) -> int:
         """The most models on one device, counting one in training, the planner's engine and the executors."""
         apart = self.apart and self.trainers and self.engines and self.actors
-        return 1 if apart else 2 + max(1, -(-self.actors // self.least))
+        return 1 if apart else 2 + max(1, -(-self.actors // (self.least // self.width)))
 
     def devices(self, available: int) -> int:
         """Return how many devices to reserve, of those that are available."""
         return max(self.least, min(self.most, available))
 
     def positions(self, devices: int) -> tuple[list[int], list[int], list[int]]:
-        """Return the device of each trainer, engine and actor. Actors avoid the engines' devices while they can."""
-        trainers, engines, actors = self.trainers, self.engines, self.actors
-        every = [*range(trainers), *(n % devices for n in range(trainers, trainers + engines + actors))]
-        return every[:trainers], every[trainers : trainers + engines], every[trainers + engines :]
+        """Return the first device of each trainer, engine and actor. Actors avoid the engines' while they can."""
+        first, blocks = -(-self.trainers // self.width), devices // self.width
+        others = [(first + n) % blocks * self.width for n in range(self.engines + self.actors)]
+        return list(range(self.trainers)), others[: self.engines], others[self.engines :]
 
     def within(self, available: int) -> "ResourceRequest":
         """Shrink the request for a cluster that has lost nodes, by dropping whichever process there is most of."""
@@ -64,9 +66,11 @@ class ResourceRequest:
 
     def describe(self, kind: str) -> str:
         """Say in words how many devices the run needs, and why."""
-        trainers, engines = f"{self.trainers} for training", f"{self.engines} for engines"
+        trainers, engines = f"{self.trainers} for training", f"{self.engines * self.width} for engines"
         if self.apart:
-            return f"runtime needs {trainers} + {engines} + {self.actors} for actors = {self.least} {kind}s"
+            return (
+                f"runtime needs {trainers} + {engines} + {self.actors * self.width} for actors = {self.least} {kind}s"
+            )
         if not self.trainers and not self.engines:
-            return f"runtime needs 1 {kind}"
+            return f"runtime needs {self.width} {kind}" + "s" * (self.width > 1)
         return f"runtime needs the larger of {trainers} and {engines} = {self.least} {kind}s"

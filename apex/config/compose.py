@@ -29,7 +29,7 @@ GROUPS = frozenset(path.name for folder in CONF_FOLDERS for path in folder.iterd
 WORLD = "envs.datasets.World"
 """The `_target_` of the generated data set."""
 _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
-_PATH_KEYS = ("train", "val", "eval", "corpus", "model", "lucene")
+_PATH_KEYS = ("train", "val", "eval", "corpus", "model", "lucene", "adopt")
 Values = dict[str, Any]
 """A config, or a section of one, as plain data."""
 
@@ -40,6 +40,7 @@ def _policy_rate(rate: float, lora_rank: int, *, _root_: DictConfig) -> float:
 
 
 OmegaConf.register_new_resolver("times", operator.mul, replace=True)
+OmegaConf.register_new_resolver("per", lambda count, size: max(count // max(size, 1), 1), replace=True)
 OmegaConf.register_new_resolver("policy_rate", _policy_rate, replace=True)
 
 
@@ -93,7 +94,9 @@ def without_cluster(stored: Values) -> Values:
     runtime = stored["runtime"]
     here = {"address": None, "train_workers": 0, "strategy": "ddp", "engines": None, "placement": "shared"}
     if runtime["address"]:
-        here |= {key: value for key, value in compose([])["runtime"].items() if key in ("pool", "device")}
+        here |= {
+            key: value for key, value in compose([])["runtime"].items() if key in ("pool", "device", "tensor_parallel")
+        }
     return stored | {"runtime": runtime | here}
 
 

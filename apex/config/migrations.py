@@ -38,7 +38,12 @@ _AGENTS = {"joint": "apex.methods.joint.Joint", "pro_step": "apex.methods.pro_st
 PLANNER_STAGES = ("rl", "more_sft", "chain_sft", "dpo")
 """The stages that trained `models/planner` in 0.1.0, whose results do not say which of them did."""
 _STAGES = "apex.runs.stages."
+_PLAIN_CHAT: Values = {"system": "", "examples": [], "stop": [], "thinking": False, "template": {}}
 _ADDED = {
+    "planner.chat": _PLAIN_CHAT,
+    "planner.parser": None,
+    "executor.chat": _PLAIN_CHAT,
+    "runtime.tensor_parallel": 1,
     "val.per_file": 0,
     "planner.one_step_plans": 0.0,
     "executor.compare": False,
@@ -60,6 +65,8 @@ _OF_THE_DEFAULT_ALGORITHM = (
     *("rl.scale_advantages", "rl.advantage.scale_advantages", "rl.temperature", "rl.decay", "rl.validate_every"),
     "rl.optimizer.learning_rate",
 )
+_BUDGETS = ("batch_tokens", "batch_questions", "environment.batch_size")
+"""The ends of the keys that now follow the device by default."""
 _NEW_DEFAULT_TERMS = ("reward.terms.support_recall", "reward.terms.thrift")
 
 
@@ -80,7 +87,7 @@ def migrated(stored: Values) -> Values:
     _give_sections_their_stages(values)
     for key, value in (_ADDED | (_ADDED_TO_THE_WORLD if values["data"]["_target_"] == WORLD else {})).items():
         section, leaf = _holder(values, key)
-        section[leaf] = copy.copy(value)
+        section[leaf] = copy.deepcopy(value)
     return {name: node for name, node in values.items() if node or name in ("seed", "out")}
 
 
@@ -91,6 +98,7 @@ def with_released_defaults(values: Values, stored: Values, overrides: Sequence[s
     """
     values, given = copy.deepcopy(values), tuple(f"{key_of(text)}." for text in overrides if "." in key_of(text))
     changed = [*_ADDED, *_ADDED_TO_THE_WORLD, *_RETUNED]
+    changed += [key for key, value in flatten(values) if value is None and key.endswith(_BUDGETS)]
     changed += _NEW_DEFAULT_TERMS if {"plan_quality", "subgoal"} <= {*values["reward"].get("terms", ())} else ()
     changed += () if "algorithm" in map(key_of, overrides) else _OF_THE_DEFAULT_ALGORITHM
     for key in changed:
@@ -107,6 +115,14 @@ def _holder(values: Values, key: str) -> tuple[Values, str]:
     """Return the section that holds a dotted key, or an empty one, and the key's last part."""
     *parents, leaf = key.split(".")
     return reduce(lambda section, name: section.get(name) or {}, parents, values), leaf
+
+
+def released_node(node: Any) -> Any:
+    """Return an engine's or a retriever's node as 0.1.0 had it, for hashes that are stored."""
+    if not isinstance(node, dict):
+        return node
+    kept = {k: released_node(v) for k, v in node.items() if k != "reasoning_tokens" and (k, v) != ("adopt", None)}
+    return kept | ({"batch_tokens": 16384} if kept.get("batch_tokens", 0) is None else {})
 
 
 def released_name(target: str) -> str:

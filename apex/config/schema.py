@@ -39,6 +39,7 @@ class PlannerConfig(PlannerSettings):
     model: str
     sft: SftSettings
     one_step_plans: NonNegativeFloat = 0.0
+    parser: Node | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +124,7 @@ class EvaluationConfig(_Section):
     plans_only: list[str]
     blame: bool
     rewards: bool
-    batch_questions: PositiveInt
+    batch_questions: PositiveInt | None
 
 
 class RuntimeConfig(_Section):
@@ -139,6 +140,7 @@ class RuntimeConfig(_Section):
     strategy: Literal["ddp", "fsdp"]
     engines: NonNegativeInt | None
     placement: Literal["shared", "apart"]
+    tensor_parallel: PositiveInt
     restarts: NonNegativeInt
     wait_seconds: PositiveFloat
     checkpoint_every: PositiveInt

@@ -4,6 +4,7 @@ A data set gives `Example`s. A planner turns a question into a `Plan`, an `Envir
 and reward terms score the resulting `Episode`. Every record is frozen.
 """
 
+from apex.core.chat import Chat, Prompt, Segment, Shot
 from apex.core.control import Controller, Move, Signals
 from apex.core.corpus import Corpus
 from apex.core.data import DataFile, Example, GoldStep, Hit, Need, Passage, Passages, Source, Splits
@@ -53,5 +54,5 @@ __all__ = [
     "InputError", "StepOptions", "Move", "Need", "Passage", "Passages", "Plan", "QuestionJudge", "Reply", "Retriever",
     "Reward", "RewardTerm", "Round", "Sampling", "Score", "ScoringEngine", "Sieve", "Signals", "Source", "Splits",
     "State", "StepJudge", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match", "strict_f1",
-    "strict_match", "token_f1",
+    "strict_match", "token_f1", "Chat", "Prompt", "Segment", "Shot",
 ]  # fmt: skip

@@ -24,11 +24,14 @@ class Completion:
     """A model's reply to one prompt, as text and as token ids."""
 
     text: str
+    """The reply, without its thought or its stop string."""
     turn: Turn
     finished: bool
     """False if the length cap cut it off."""
     tokens: int = 0
     """The number of tokens in the prompt and the reply, from an engine that counts them and gives no ids."""
+    thought: str = ""
+    """What the model wrote before `text`, up to `</think>`. Its tokens are in the turn, so it is trained on."""
 
     @property
     def cost(self) -> "Cost":

@@ -1,7 +1,7 @@
 """A plan is a list of steps in which `#k` stands for the answer of step k."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,6 +47,9 @@ class Plan:
 
     def __len__(self) -> int:
         return len(self.steps)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.steps)
 
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:

@@ -43,6 +43,12 @@ def run_check(part: object) -> None:
         part.check()
 
 
+def let_sleep(part: object) -> None:
+    """Call the `sleep()` of an engine, an executor or a pool, if it has one."""
+    if hasattr(part, "sleep"):
+        part.sleep()
+
+
 class Encoder(Protocol):
     """A model that embeds texts."""
 
@@ -68,6 +74,8 @@ class Sampling:
     seed: int = 0
     first: int = 0
     """How many prompts come before these in a batch that engines share. A prompt's draws depend on its position."""
+    stop: tuple[str, ...] = ()
+    """A reply is finished at the first of these that stands outside its thought."""
 
 
 class Vocabulary(Protocol):
@@ -81,14 +89,21 @@ class Vocabulary(Protocol):
 
 
 class Engine(Vocabulary, Protocol):
-    """A text generator. It may also have `check()`, as a retriever may, and `close()`, which frees what it holds."""
+    """A text generator, whose prompts are plain text or `Prompt`s.
+
+    It may also have `check()`, as a retriever may; `close()`, which frees what it holds; and `sleep()`, which frees its
+    GPU until its next call.
+    """
 
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str) -> list[list[Completion]]:
         """Return `sampling.samples` completions per prompt."""
 
 
 class UpdatableEngine(Engine, Protocol):
-    """An engine whose weights can be replaced during training."""
+    """An engine whose weights can be replaced during training.
+
+    If it also has `load_weights(weights)`, a whole model's weights come that way, as tensors by name, and not as files.
+    """
 
     def update(self, folder: Path) -> None:
         """From now on, sample with the peft adapter or the whole model that is in `folder`."""

@@ -42,6 +42,12 @@ class _TransientError(Exception):
         self.retry_after = retry_after
 
 
+class RefusedError(InputError):
+    """A server's refusal of a request, with all that the server said."""
+
+    said = ""
+
+
 def secret(variable: str) -> str:
     """Return the key in an environment variable. Keys are never config, so that they stay out of run folders."""
     found = os.environ.get(variable, "").strip()
@@ -151,6 +157,7 @@ class Endpoint:
             after = reply.headers.get("Retry-After", "")
             raise _TransientError(said, int(after) if after.isdecimal() and len(after) < 9 else 0)
         fixes = {401: f"set {self._variable} to its token", 413: self._smaller}
-        raise InputError(
-            f"{self} refused ({said}); {fixes.get(401 if status == 403 else status, 'check its settings')}"
-        )
+        fix = fixes.get(401 if status == 403 else status, "check its settings")
+        refusal = RefusedError(f"{self} refused ({said}); {fix}")
+        refusal.said = self.redact(data[: 2**20].decode(errors="replace")) if status in (400, 422) else ""
+        raise refusal

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-_THINK, _END_THINK = "<think>", "</think>"
-_THINK_LESS = "raise request.max_tokens, as in +engine.request.max_tokens=2048, or turn thinking off"
+from apex.core.chat import END_THINK, split_thought
+
+_THINK_LESS = "raise the engine's reasoning_tokens, or turn thinking off"
 
 
 @dataclass(frozen=True)
@@ -20,39 +21,35 @@ class ChatReply:
     finished: bool
     fault: str
     """Why there is no answer, and the fix. It is empty for an answer, and for a model that chose to say nothing."""
+    reasoned: bool
 
 
 def parse_reply(body: bytes) -> ChatReply:
     """Parse the body of a chat completion. Any other body raises whichever error reading it as one causes."""
     found = json.loads(body)
     choice, usage = found["choices"][0], found.get("usage") or {}
-    content = choice["message"].get("content")
-    text = (content or "").strip()
+    message = choice["message"]
+    if isinstance(parts := message.get("content"), list):  # Mistral's API gives a thought as a part of its own.
+        texts = (part["text"] for part in parts if part["type"] == "text")
+        message |= {"content": "".join(texts), "reasoning": any(part["type"] == "thinking" for part in parts)}
+    thought, text = split_thought(message.get("content") or "")
+    counted = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    reasoned = bool(thought or counted or message.get("reasoning_content") or message.get("reasoning"))
     tokens = (choice.get("logprobs") or {}).get("content") or []
-    if _END_THINK in text:  # A chat template may have opened the thought, so that the reply only closes it.
-        text = text.rpartition(_END_THINK)[2].strip()
-    if text.startswith(_THINK):
-        text = ""
     logprobs = tuple(float(token["logprob"]) for token in _after_thought(tokens))
-    fault = "" if text else _fault(choice, usage)
-    return ChatReply(
-        text, logprobs, int(usage.get("total_tokens") or 0), choice.get("finish_reason") != "length", fault
-    )
+    fault, finished = "" if text.strip() else _fault(choice, reasoned), choice.get("finish_reason") != "length"
+    return ChatReply(text.strip(), logprobs, int(usage.get("total_tokens") or 0), finished, fault, reasoned)
 
 
 def _after_thought(tokens: list[dict[str, Any]]) -> list[dict[str, Any]]:
     pieces = [str(token.get("token", "")) for token in tokens]
-    before, mark, _ = "".join(pieces).rpartition(_END_THINK)
+    before, mark, _ = "".join(pieces).rpartition(END_THINK)
     ends = accumulate(map(len, pieces))
     return [token for token, end in zip(tokens, ends, strict=True) if not mark or end > len(before + mark)]
 
 
-def _fault(choice: dict[str, Any], usage: dict[str, Any]) -> str:
+def _fault(choice: dict[str, Any], reasoned: bool) -> str:
     message, reason = choice["message"], choice.get("finish_reason")
-    content = message.get("content")
-    counted = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    thoughts = (content, message.get("reasoning_content"), message.get("reasoning"))
-    reasoned = counted or any(str(thought or "").strip() for thought in thoughts)
     if reason == "length":
         return f"the model ran out of tokens {'while reasoning' if reasoned else 'before it answered'}; {_THINK_LESS}"
     if reason == "content_filter" or message.get("refusal"):
@@ -61,6 +58,6 @@ def _fault(choice: dict[str, Any], usage: dict[str, Any]) -> str:
         return "the model called a tool; take tools out of request"
     if reasoned:
         return f"the reply holds only reasoning; check the server's reasoning parser, {_THINK_LESS}"
-    if content is None or reason not in ("stop", "eos", "eos_token"):
+    if message.get("content") is None or reason not in ("stop", "eos", "eos_token"):
         return f"the reply has no content; check the server's log, {_THINK_LESS}"
     return ""

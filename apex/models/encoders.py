@@ -1,5 +1,6 @@
 """Small text encoders: sentence embeddings, cross-encoder relevance, and natural language inference."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -26,13 +27,21 @@ class _Network:
         self.config = read_config(name)
         check_weights(loader, name)
         self._loader, self._name, self._max_tokens = loader, name, max_tokens
-        self._device = pick_device(device)
-        self._dtype = torch.float32 if dtype == torch.float64 and self._device.type != "cpu" else dtype
+        self.device = pick_device(device)
+        self._dtype = torch.float32 if dtype == torch.float64 and self.device.type != "cpu" else dtype
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         network = load_network(self._loader, self._name, dtype=self._dtype)
-        return pretrained(AutoTokenizer, self._name), network.to(self._device).eval().requires_grad_(False)
+        return pretrained(AutoTokenizer, self._name), network.to(self.device).eval().requires_grad_(False)
+
+    def on(self, device: torch.device, dtype: torch.dtype) -> "_Network":
+        """Return the same network on another device and in another precision, with a tokenizer of its own."""
+        other = copy.copy(self)
+        vars(other).pop("_loaded", None)
+        other.device, other._dtype = device, dtype
+        _ = other._loaded  # Here, since transformers cannot load in several threads at once.
+        return other
 
     def run(self, *texts: Sequence[str], even_rows: int = 0) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
         """Yield the positions, model output and attention mask of each length-sorted batch of texts or text pairs.
@@ -42,13 +51,13 @@ class _Network:
         """
         tokenizer, network = self._loaded
         encoded = tokenizer(*map(list, texts), truncation=True, max_length=self._max_tokens, split_special_tokens=True)
-        lengths, cpu = [len(ids) for ids in encoded.input_ids], self._device.type == "cpu"
+        lengths, cpu = [len(ids) for ids in encoded.input_ids], self.device.type == "cpu"
         even = even_rows if cpu else 0
         for batch in _even_batches(lengths, even) if even else length_batches(lengths, 1024 if cpu else 32768):
             filled = (batch * even)[:even] if even else batch
             rows = {key: [column[i] for i in filled] for key, column in encoded.items()}
             padded = tokenizer.pad(rows, pad_to_multiple_of=_WIDTH if even else None)
-            inputs = {key: torch.tensor(value, device=self._device) for key, value in padded.items()}
+            inputs = {key: torch.tensor(value, device=self.device) for key, value in padded.items()}
             yield batch, network(**inputs), inputs["attention_mask"]
 
 
@@ -113,10 +122,17 @@ class DualEncoder:
         """Return a unit vector for each passage."""
         return self._embed([f"{self.settings['passage_prefix']}{text}" for text in texts])
 
+    def for_indexing(self) -> list["DualEncoder"]:
+        """Return a copy for each GPU, which computes in float16 as the vectors are stored, or itself on a CPU."""
+        copies = [copy.copy(self) for _ in range(torch.cuda.device_count() * (self._network.device.type == "cuda"))]
+        for number, each in enumerate(copies):
+            each._network = self._network.on(torch.device("cuda", number), torch.float16)
+        return copies or [self]
+
     def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         vectors = np.zeros((len(texts), self.width), np.float32)
         for batch, output, mask in self._network.run(texts) if texts else ():
-            vectors[batch] = _pooled(output, mask).cpu().numpy()
+            vectors[batch] = _pooled(output, mask.float()).cpu().numpy()
         return vectors
 
 

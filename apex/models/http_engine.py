@@ -1,4 +1,4 @@
-"""`engine=http`: a model behind an OpenAI-style chat server, as executor, teacher or judge."""
+"""`engine=http`: a model behind an OpenAI-style chat server, which is used as it is, and not trained."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,12 +7,14 @@ from typing import Any
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from apex.core import Completion, InputError, Sampling, Turn
+from apex.core import Completion, InputError, Prompt, Sampling, Turn
+from apex.core.chat import before_stop
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.io.endpoint import Endpoint, RetryPolicy
+from apex.io.endpoint import Endpoint, RefusedError, RetryPolicy
 from apex.io.masking import strings_in
 from apex.models.chat_reply import ChatReply, parse_reply
+from apex.models.chat_request import ChatRequests
 
 _CHARACTERS_PER_TOKEN = 4
 _ROUTE = "/chat/completions"
@@ -31,8 +33,12 @@ class HttpEngine:
         backoff: NonNegativeFloat = 1,
         key_variable: str = "APEX_ENGINE_KEY",
         request: dict[str, Any] | None = None,
+        reasoning_tokens: NonNegativeInt = 4096,
     ) -> None:
-        """`request` adds fields to every request, and takes out those that it sets to None. See `RetryPolicy`."""
+        """`request` adds fields to every request, and takes out those that it sets to None. See `RetryPolicy`.
+
+        A model that reasons gets `reasoning_tokens` on top of the tokens that its answer may have.
+        """
         # A run's config may be someone else's, and must not be able to send just any of your secrets to its url.
         require(key_variable.startswith("APEX_"), "key_variable names an environment variable; begin it with APEX_")
         base, mark, query = url.partition("?")
@@ -40,7 +46,8 @@ class HttpEngine:
         full = base + ("" if base.count("/") > 2 else "/v1") + _ROUTE + mark + query
         patience, hidden = RetryPolicy(timeout, retries, backoff), strings_in(request)
         self._server = Endpoint("model server", full, "/v1", key_variable, patience, "shorten the prompts", hidden)
-        self._model, self._concurrency, self._request = model, concurrency, request or {}
+        self._model, self._concurrency = model, concurrency
+        self._requests = ChatRequests(model, reasoning_tokens, request or {})
 
     def check(self) -> None:
         """Check that the server answers. A reply may be cut off here: real requests may leave room to reason."""
@@ -74,7 +81,8 @@ class HttpEngine:
         """Get one completion. An empty reply is how an executor declines, but a judge must give a verdict."""
         reply = self._ask(post, sampling, asked)
         self._require_answer(reply, may_be_empty=role != "judge")
-        return Completion(reply.text, Turn(role, (), (), reply.logprobs), reply.finished, reply.tokens)
+        text, stopped = before_stop(reply.text, sampling.stop)
+        return Completion(text.strip(), Turn(role, (), (), reply.logprobs), reply.finished or stopped, reply.tokens)
 
     def _require_answer(self, reply: ChatReply, may_be_empty: bool) -> None:
         if reply.fault or not (reply.text or may_be_empty):
@@ -82,14 +90,21 @@ class HttpEngine:
             raise InputError(f"{self._server} gave no answer from {self._model}: {fault}")
 
     def _ask(self, post: Callable[[object], bytes], sampling: Sampling, asked: tuple[str, int]) -> ChatReply:
-        body = {
-            "model": self._model,
-            "messages": [{"role": "user", "content": asked[0]}],
-            "max_tokens": sampling.max_new_tokens,
-            "temperature": sampling.temperature,
-            "seed": derive_seed(sampling.seed, asked[1]) % 2**31,
-        }
-        reply = post({key: value for key, value in (body | self._request).items() if value is not None})
+        """Send a request until it has a form that the server takes, and room for the model to reason if it does."""
+        prompt, seed, requests = Prompt.of(asked[0]), derive_seed(sampling.seed, asked[1]) % 2**31, self._requests
+        while True:
+            body = requests.body(prompt, sampling, seed)
+            try:
+                reply = self._parsed(post(body))
+            except RefusedError as refusal:
+                if requests.learn(body, refusal.said):
+                    continue
+                raise
+            requests.reasons |= reply.reasoned or not (reply.text or reply.finished)
+            if (reply.text and reply.finished) or requests.body(prompt, sampling, seed) == body:
+                return reply
+
+    def _parsed(self, reply: bytes) -> ChatReply:
         try:
             return parse_reply(reply)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):

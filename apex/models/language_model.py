@@ -17,6 +17,7 @@ from apex.io.storage import replacing
 from apex.models.fast.attention import accept_layouts
 from apex.models.fast.cpu_kernels import keep_freed_memory, use_fast_kernels
 from apex.models.loading import has_bfloat16, language_model_class, load_network, pick_device, pretrained, read_config
+from apex.models.merging import merge_in_bfloat16
 from apex.models.text import TextCodec
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -133,6 +134,8 @@ class LanguageModel:
             config = LoraConfig(r=tuning.lora_rank, lora_alpha=tuning.lora_alpha, target_modules="all-linear")
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # peft reports its own defaults.
                 self._adapters = get_peft_model(self.network, config).eval()
+            for weight in self.network.parameters():  # Frozen weights need be no finer than they are computed with.
+                weight.data = weight.data if weight.requires_grad or not self._bfloat16 else weight.data.bfloat16()
         elif not tuning.embeddings:
             ends = (self.network.get_input_embeddings().weight, self.network.get_output_embeddings().weight)
             for weight in self.network.parameters():
@@ -157,8 +160,10 @@ class LanguageModel:
     def save(self, folder: Path, dtype: torch.dtype | None = None) -> None:
         """Write a model for `from_pretrained`. Adapters are merged into the weights, here and in memory."""
         if self.has_adapters:
+            halved = (dtype or self.network.dtype) == torch.bfloat16
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                self.network, self._adapters = self._adapters.merge_and_unload(), None
+                self.network = merge_in_bfloat16(self._adapters) if halved else self._adapters.merge_and_unload()
+            self._adapters = None
         with replacing(folder) as temporary:
             (self.network.to(dtype) if dtype else self.network).save_pretrained(temporary)
             self.codec.tokenizer.save_pretrained(temporary)

@@ -22,6 +22,8 @@ class Draw:
     """A uniform number for each token that may be sampled, as [prompts, samples, steps]."""
     temperature: float
     stop_ids: Collection[int]
+    has_stopped: Callable[[int, list[int]], bool] | None = None
+    """Says whether a sample, given by its prompt's position and its ids so far, has reached a stop string."""
 
 
 def sample_forking(decoder: Decoder, draw: Draw) -> list[Sample]:
@@ -36,7 +38,8 @@ def sample_forking(decoder: Decoder, draw: Draw) -> list[Sample]:
         for (sample, row), token, score in zip(list(row_of.items()), tokens.tolist(), scores.tolist(), strict=True):
             samples[sample][0].append(token)
             samples[sample][1].append(score)
-            if token in draw.stop_ids:
+            stopped = draw.has_stopped and draw.has_stopped(sample // per_prompt, samples[sample][0])
+            if stopped or token in draw.stop_ids:
                 del row_of[sample]
             else:
                 row_of[sample] = branches.setdefault((row, token), len(branches))
@@ -50,7 +53,7 @@ def sample_forking(decoder: Decoder, draw: Draw) -> list[Sample]:
 def sample_in_lockstep(decoder: Decoder, draw: Draw, replay: Callable[[Step], Step] | None = None) -> list[Sample]:
     """Sample as suits a GPU: each sample keeps its row, so every step is one program, which `replay` may record.
 
-    The host checks only every few tokens whether all rows have stopped.
+    The host checks only every few tokens whether all rows have stopped, so a sample may run past its stop string.
     """
     (_, per_prompt, steps), noise = draw.noise.shape, draw.noise.flatten(0, 1)
     ids, logprobs = torch.zeros_like(noise, dtype=torch.long), torch.zeros_like(noise)
@@ -70,13 +73,20 @@ def sample_in_lockstep(decoder: Decoder, draw: Draw, replay: Callable[[Step], St
     record(decoder.first_logits, rows // per_prompt)
     decoder.regroup([sample // per_prompt for sample in range(len(noise))], final=True)
     advance = replay(step) if replay else step
+    going, length = set(range(len(noise))), steps
     for done in range(1, steps):
-        if done % _CHECK_EVERY == 0 and torch.isin(ids[:, :done], stops).any(1).all():
-            break
+        if done % _CHECK_EVERY == 0:
+            going -= set(torch.isin(ids[:, :done], stops).any(1).nonzero()[:, 0].tolist())
+            if has_stopped := draw.has_stopped:
+                so_far = ids[:, :done].tolist()
+                going = {row for row in going if not has_stopped(row // per_prompt, so_far[row])}
+            if not going:
+                length = done
+                break
         advance()
     samples = []
     for tokens, scores in zip(ids.tolist(), logprobs.tolist(), strict=True):
-        end = next((i + 1 for i, token in enumerate(tokens) if token in draw.stop_ids), steps)
+        end = next((i + 1 for i, token in enumerate(tokens) if token in draw.stop_ids), length)
         samples.append((tokens[:end], scores[:end]))
     return samples
 

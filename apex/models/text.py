@@ -1,17 +1,25 @@
 """Converts between text and token ids."""
 
+import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any
 
+from jinja2 import TemplateError
 from transformers import AutoTokenizer, GenerationConfig
 
-from apex.core import Completion, InputError, Turn
+from apex.core import Completion, InputError, Prompt, Turn
 from apex.core.batch_cache import BatchCache
+from apex.core.chat import THINK, before_stop, split_thought
 from apex.core.errors import require
 from apex.models.loading import pretrained, read_config
 
 _SLOT = "\ue000"
+_TAIL = 64
+"""A stop string is first looked for in this many of a reply's last tokens."""
 _PLAIN_FORMS = {"Đ": "D", "đ": "d", "Ł": "L", "ł": "l", "Ø": "O", "ø": "o", "æ": "ae", "ı": "i", "ð": "d", "ʻ": "'"}
 
 
@@ -23,7 +31,11 @@ class TextCodec:
         self.stop_ids = tuple(stop_ids)
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id} | set(stop_ids)
         self._forms: BatchCache[str, str] = BatchCache(65536)
-        self._before, self._after = self._frame(encoder_decoder)
+        self._templated = bool(tokenizer.chat_template) and not encoder_decoder
+        self._encoder_decoder = encoder_decoder
+        marks = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        marks |= {*tokenizer.convert_ids_to_tokens(list(self._special)), _SLOT}
+        self._marks = re.compile("|".join(map(re.escape, sorted(filter(None, marks), key=len, reverse=True))))
 
     @classmethod
     def for_tokenizer(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
@@ -44,14 +56,30 @@ class TextCodec:
             generation = GenerationConfig.from_model_config(config)
         return cls.for_tokenizer(pretrained(AutoTokenizer, name), generation, bool(config.is_encoder_decoder))
 
-    def completion(self, turn: Turn) -> Completion:
-        """Decode a sampled turn. It is finished if it ends in a stop token."""
-        finished = turn.ids[-1] in self.stop_ids
-        return Completion(self.decode(turn.ids[:-1] if finished else turn.ids), turn, finished)
+    def completion(self, turn: Turn, stop: Sequence[str] = ()) -> Completion:
+        """Decode a sampled turn. It is finished at a stop token, or at a stop string, past which its ids are cut."""
+        prompt, ids = turn.prompt_ids, turn.ids
+        if stop and self._read(prompt, ids, stop)[2]:
+            end = bisect_left(range(len(ids)), True, key=lambda count: self._read(prompt, ids[:count], stop)[2])
+            turn = replace(turn, ids=turn.ids[:end], logprobs=turn.logprobs[:end])
+        thought, text, stopped = self._read(prompt, self._unended(turn.ids), stop)
+        return Completion(text.strip(), turn, stopped or turn.ids[-1] in self.stop_ids, thought=thought.lstrip())
+
+    def has_stopped(self, prompt_ids: Sequence[int], ids: Sequence[int], stop: Sequence[str]) -> bool:
+        """Whether a reply that is being sampled has just reached a stop string."""
+        tail = self._text(ids[-_TAIL:])
+        return any(mark in tail for mark in stop) and self._read(prompt_ids, ids, stop)[2]
 
     def prompts(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
-        """Encode each text as a prompt, inside the chat template or the tokenizer's own special tokens."""
-        return [(*self._before, *ids, *self._after) for ids in self._encode(texts)]
+        """Encode each text or `Prompt`, inside the chat template or the tokenizer's own special tokens."""
+        prompts = list(map(Prompt.of, texts))
+        if self._encoder_decoder:  # Its decoder cannot be given a reply to go on with.
+            whole = ["\n\n".join(filter(None, (_plain(p), "".join(s.text for s in p.reply)))) for p in prompts]
+            return self._framed(whole)
+        openings = self._chats(prompts) if self._templated else self._framed(list(map(_plain, prompts)))
+        written = iter(self._encode([s.text for prompt in prompts for s in prompt.reply if not s.ids]))
+        replies = ([self._unended(s.ids) if s.ids else next(written) for s in prompt.reply] for prompt in prompts)
+        return [(*opening, *chain(*reply)) for opening, reply in zip(openings, replies, strict=True)]
 
     def targets(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         """Encode each text as a reply, which ends in a stop token."""
@@ -65,7 +93,7 @@ class TextCodec:
 
     def decode(self, ids: Sequence[int]) -> str:
         """Return the text of these ids, without special tokens or outer whitespace."""
-        return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
+        return self._text(ids).strip()
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
         """Cut each text to its first `tokens` tokens."""
@@ -96,14 +124,50 @@ class TextCodec:
             for character, ids in zip(characters, rows, strict=True)
         ]
 
-    def _frame(self, encoder_decoder: bool) -> tuple[list[int], list[int]]:
-        """Return the ids that go before and after a prompt: a chat template, or the tokenizer's special tokens."""
-        tokenizer = self.tokenizer
-        if tokenizer.chat_template and not encoder_decoder:
-            chat = [{"role": "user", "content": _SLOT}]
-            parts = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True).split(_SLOT)
-            before, after = tokenizer(parts, add_special_tokens=False).input_ids
-            return before, after
-        bare, marked = tokenizer("a", add_special_tokens=False).input_ids, tokenizer("a").input_ids
+    def _unended(self, ids: tuple[int, ...]) -> tuple[int, ...]:
+        return ids[:-1] if ids[-1] in self.stop_ids else ids
+
+    def _text(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+
+    def _read(self, prompt_ids: Sequence[int], ids: Sequence[int], stop: Sequence[str]) -> tuple[str, str, bool]:
+        """Return a reply's thought, the rest up to any stop string, and whether it has one."""
+        opened = self._templated and self._text(prompt_ids[-8:]).rstrip().endswith(THINK)
+        reply, stopped = before_stop(self._text(ids), stop, opened)
+        return *split_thought(reply, opened), stopped
+
+    def _framed(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        """Encode texts for a model that has no chat template, with the special tokens that its tokenizer adds."""
+        bare, marked = self.tokenizer("a", add_special_tokens=False).input_ids, self.tokenizer("a").input_ids
         start = marked.index(bare[0])
-        return marked[:start], marked[start + len(bare) :] if encoder_decoder else self._encode(["\n\n"])[0]
+        after = marked[start + len(bare) :] if self._encoder_decoder else self._encode(["\n\n"])[0]
+        return [(*marked[:start], *ids, *after) for ids in self._encode(texts)]
+
+    def _chats(self, prompts: Sequence[Prompt]) -> list[tuple[int, ...]]:
+        """Encode each chat as `apply_chat_template` does, except that a special token in a message stays text."""
+        chats = [prompt.chat.messages(prompt) for prompt in prompts]
+        quoted = [[mark for message in chat for mark in self._marks.findall(message["content"])] for chat in chats]
+        parts = [self._applied(*pair).split(_SLOT) for pair in zip(prompts, chats, strict=True)]
+        every = [*chain(*parts)]
+        rows = iter(self.tokenizer(every, add_special_tokens=False, verbose=False).input_ids if every else ())
+        encoded = []
+        for own, marks in zip(parts, quoted, strict=True):
+            between = chain(self._encode(marks)[: len(own) - 1], repeat([]))
+            encoded.append(tuple(token for _ in own for token in (*next(rows), *next(between))))
+        return encoded
+
+    def _applied(self, prompt: Prompt, messages: Sequence[dict[str, str]]) -> str:
+        """Return the text of a chat under the template, with a slot for each special token in its messages."""
+        masked = [message | {"content": self._marks.sub(_SLOT, message["content"])} for message in messages]
+        arguments = prompt.chat.template_arguments | {"tokenize": False, "add_generation_prompt": True}
+        try:
+            return str(self.tokenizer.apply_chat_template(masked, **arguments))
+        except TemplateError as error:
+            name = self.tokenizer.name_or_path
+            raise InputError(
+                f"{name}: its chat template refuses the prompt ({error}); change the `chat` keys"
+            ) from error
+
+
+def _plain(prompt: Prompt) -> str:
+    return "\n\n".join(message["content"] for message in prompt.chat.messages(prompt))

@@ -1,11 +1,12 @@
 """`engine=torch`: generation in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor
 
 from apex.core import Completion, Sampling, Turn
@@ -13,6 +14,7 @@ from apex.models.batching import length_batches
 from apex.models.fast.cuda_graph import GraphedStep
 from apex.models.fast.probe import best_decoder, best_scorer, packs
 from apex.models.language_model import LanguageModel
+from apex.models.memory import ModelSize, device_memory
 from apex.models.sampling import Draw, Sample, sample_forking, sample_in_lockstep
 from apex.models.updates import read_update
 
@@ -25,13 +27,18 @@ _CPU_TOKENS = 2048
 class TorchEngine:
     """A `ScoringEngine` and `UpdatableEngine` that runs a `LanguageModel` in this process."""
 
-    def __init__(self, model: LanguageModel, batch_tokens: int = 16384) -> None:
-        """`batch_tokens` bounds the attention cache: a batch's prompts, and the room for their replies."""
+    def __init__(self, model: LanguageModel, batch_tokens: PositiveInt | None = None) -> None:
+        """`batch_tokens` bounds the attention cache: a batch's prompts, and the room for their replies.
+
+        None takes what suits the device.
+        """
         self.model = model
-        self._batch_tokens = batch_tokens
+        if batch_tokens is None and model.device.type != "cpu":
+            batch_tokens = ModelSize.of(model.network).batch_tokens(device_memory(model.device))
+        self._batch_tokens = batch_tokens or 16384
 
     @classmethod
-    def load(cls, model: str, device: str = "auto", batch_tokens: int = 16384) -> "TorchEngine":
+    def load(cls, model: str, device: str = "auto", batch_tokens: PositiveInt | None = None) -> "TorchEngine":
         """Load an engine over a frozen model, such as a teacher or a judge, by its hub name or folder."""
         return cls(LanguageModel.load(model, device, frozen=True), batch_tokens)
 
@@ -47,11 +54,11 @@ class TorchEngine:
         sizes = [len(ids) * copies + room for ids in encoded]
         groups: list[list[Completion]] = [[] for _ in prompts]
         for batch in length_batches(sizes, self._batch_tokens):
-            samples = self._sample([encoded[i] for i in batch], noise[batch], sampling.temperature)
+            samples = self._sample([encoded[i] for i in batch], noise[batch], sampling)
             for row, (ids, logprobs) in enumerate(samples):
                 position = batch[row // sampling.samples]
                 turn = Turn(role, encoded[position], tuple(ids), tuple(logprobs))
-                groups[position].append(self.model.codec.completion(turn))
+                groups[position].append(self.model.codec.completion(turn, sampling.stop))
         return groups
 
     def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
@@ -76,9 +83,24 @@ class TorchEngine:
     def update(self, folder: Path) -> None:
         read_update(self.model, folder)
 
-    def _sample(self, prompts: list[tuple[int, ...]], noise: Tensor, temperature: float) -> list[Sample]:
+    @torch.no_grad()
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """From now on, sample with these weights of the whole model."""
+        for name, weight in self.model.network.named_parameters():
+            weight.copy_(weights[name])
+
+    def sleep(self) -> None:
+        """Give back the GPU memory of its last batches. The weights stay."""
+        torch.cuda.empty_cache()
+
+    def _sample(self, prompts: list[tuple[int, ...]], noise: Tensor, sampling: Sampling) -> list[Sample]:
         model, new_decoder = self.model, best_decoder(self.model)
-        draw = Draw(noise.to(model.device), temperature, model.codec.stop_ids)
+
+        def has_stopped(position: int, ids: list[int]) -> bool:
+            return model.codec.has_stopped(prompts[position], ids, sampling.stop)
+
+        stops = model.codec.stop_ids, has_stopped if sampling.stop else None
+        draw = Draw(noise.to(model.device), sampling.temperature, *stops)
         with model.decoding():
             decoder = new_decoder(model, prompts, noise.shape[1], noise.shape[2])
             if model.device.type == "cpu":

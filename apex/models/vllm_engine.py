@@ -1,7 +1,7 @@
 """`engine=vllm`: generation by vLLM, with token ids in and out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -10,9 +10,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import torch
+from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from apex.core import Completion, Sampling, Turn
+from apex.core import Completion, Prompt, Sampling, Turn
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
 from apex.models.adapters import find_adapter
@@ -59,10 +61,13 @@ class VllmEngine:
         max_tokens: int = 4096,
         options: dict[str, Any] | None = None,
         sharers: int = 1,
+        tensor_parallel: int = 1,
+        sleeps: bool = False,
     ) -> None:
         """`folder` may be a hub name. `lora_rank` is that of the adapters to come. `options` go to `vllm.LLM`.
 
-        It takes `gpu_memory`, over the number of `sharers`, of its GPU.
+        It takes `gpu_memory`, over the number of `sharers`, of each of its `tensor_parallel` GPUs. vLLM lets only one
+        engine in a process sleep, so `sleeps` is for one that has its process to itself.
         """
         require(0 < gpu_memory <= 1 and max_tokens > 0, "gpu_memory must be in (0, 1], and max_tokens above 0")
         require(lora_rank <= _RANKS[-1], f"vLLM takes adapters of rank {_RANKS[-1]} at most; lower lora_rank")
@@ -71,6 +76,9 @@ class VllmEngine:
         self._options |= {"load_format": "safetensors"} | (options or {})
         if lora_rank:
             self._options |= {"enable_lora": True, "max_lora_rank": next(r for r in _RANKS if r >= lora_rank)}
+        if tensor_parallel > 1:
+            self._options |= {"tensor_parallel_size": tensor_parallel, "distributed_executor_backend": "mp"}
+        self._sleeps, self._asleep = sleeps, False
         self._adapter: Any = None
         self._closing = ExitStack()
 
@@ -83,9 +91,12 @@ class VllmEngine:
     def generate(self, prompts: Sequence[str], sampling: Sampling, role: str = "") -> list[list[Completion]]:
         encoded = self._codec.prompts(prompts)
         self._check_length(max(map(len, encoded), default=0) + sampling.max_new_tokens)
-        llm = self._llm
+        llm = self._awake()
         from vllm import SamplingParams, TokensPrompt
 
+        # vLLM would also stop inside a thought, or at leading white space. The codec cuts each reply in any case.
+        thinks = any(Prompt.of(prompt).chat.thinking for prompt in prompts)
+        stop = [mark for mark in sampling.stop if mark.strip() and not thinks]
         settings = [
             SamplingParams(
                 n=sampling.samples if sampling.temperature else 1,
@@ -94,21 +105,23 @@ class VllmEngine:
                 stop_token_ids=list(self._codec.stop_ids),
                 seed=derive_seed(sampling.seed, sampling.first + position) % 2**31 if sampling.temperature else None,
                 logprobs=0,
-                detokenize=False,
+                stop=stop,
+                detokenize=bool(stop),
             )
             for position in range(len(encoded))
         ]
         asked = [TokensPrompt(prompt_token_ids=list(ids)) for ids in encoded]
         replies = llm.generate(asked, settings, lora_request=self._adapter, use_tqdm=False)
         return [
-            [self._completion(role, ids, output) for output in reply.outputs] * (sampling.samples // len(reply.outputs))
+            [self._completion(role, ids, output, sampling.stop) for output in reply.outputs]
+            * (sampling.samples // len(reply.outputs))
             for ids, reply in zip(encoded, replies, strict=True)
         ]
 
     def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
         turns = self._codec.turns(prompts, replies, tokens)
         self._check_length(max((len(turn.prompt_ids + turn.ids) for turn in turns), default=0) + 1)
-        llm = self._llm
+        llm = self._awake()
         from vllm import SamplingParams, TokensPrompt
 
         asked = [TokensPrompt(prompt_token_ids=[*turn.prompt_ids, *turn.ids]) for turn in turns]
@@ -120,18 +133,25 @@ class VllmEngine:
         return scored
 
     def update(self, folder: Path) -> None:
-        llm = self._llm
         if is_adapter(folder):
+            self._awake()  # vLLM reads its settings when it is first imported.
             from vllm.lora.request import LoRARequest
 
             # vLLM knows a loaded adapter by its id, and cached prefixes by its name, so both must be new.
             number = self._adapter.lora_int_id + 1 if self._adapter else 1
             self._adapter = LoRARequest(f"planner-{number}", number, str(folder))
         else:
-            llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
-            llm.collective_rpc("repack_tied_output")
-            if not llm.reset_prefix_cache():
-                raise RuntimeError("vLLM kept its prefix cache, which the old weights computed")
+            self._reload(weights_path=str(folder))
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """From now on, sample with these weights of the whole model."""
+        self._reload(weights_iterator=list(weights.items()))
+
+    def sleep(self) -> None:
+        """Move the weights to the host's memory and drop the cache, until the next call."""
+        if self._sleeps and "_llm" in vars(self) and not self._asleep:
+            self._llm.sleep(level=1)
+            self._asleep = True
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
         return self._codec.clip(texts, tokens)
@@ -158,15 +178,29 @@ class VllmEngine:
         os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")  # Its own process would outlive a killed one.
         from vllm import LLM
 
+        self._options["enable_sleep_mode"] = self._sleeps and torch.cuda.is_available()  # A CPU has no such mode.
         # A model's own generation config may hold top-k or a repetition penalty, which the trainer knows nothing of.
         fixed = {"logprobs_mode": "processed_logprobs", "generation_config": "vllm", "max_model_len": self._max_tokens}
         model = whole_model(self._folder, self._closing)
         return LLM(model, worker_extension_cls=f"{__name__}.WorkerExtension", **self._options | fixed)
 
+    def _awake(self) -> Any:
+        if self._asleep:
+            self._llm.wake_up()
+            self._asleep = False
+        return self._llm
+
+    def _reload(self, **source: Any) -> None:
+        llm = self._awake()
+        llm.collective_rpc("reload_weights", kwargs=source)
+        llm.collective_rpc("repack_tied_output")
+        if not llm.reset_prefix_cache():
+            raise RuntimeError("vLLM kept its prefix cache, which the old weights computed")
+
     def _check_length(self, needed: int) -> None:
-        fix = "raise engine.max_tokens, and give another out"
+        fix = "raise engine.max_tokens, and the run resumes"
         require(needed <= self._max_tokens, f"a prompt with its reply needs {needed} tokens; {fix}")
 
-    def _completion(self, role: str, prompt: tuple[int, ...], output: Any) -> Completion:
+    def _completion(self, role: str, prompt: tuple[int, ...], output: Any, stop: Sequence[str]) -> Completion:
         logprobs = (found[token].logprob for token, found in zip(output.token_ids, output.logprobs, strict=True))
-        return self._codec.completion(Turn(role, prompt, tuple(output.token_ids), tuple(logprobs)))
+        return self._codec.completion(Turn(role, prompt, tuple(output.token_ids), tuple(logprobs)), stop)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from apex.config.compose import flatten
-from apex.config.migrations import released_name
+from apex.config.migrations import released_name, released_node
 from apex.config.plugins import plugin_hashes, resolve
 from apex.config.schema import CacheConfig, Config
 from apex.config.targets import factory
-from apex.core import Environment, StepResult
+from apex.core import Chat, Environment, StepResult
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
@@ -96,9 +96,10 @@ class Caching:
         settings = config.model_dump()["executor"]
         idle = {"model", "sft", "check_steps", "composer_questions"}
         idle |= {key for key in ("question_passages", "compare") if not settings[key]}
+        idle |= {"chat"} if config.executor.chat == Chat() else set()
         settings = {key: value for key, value in settings.items() if key not in idle}
         del settings["prompts"]["pooled"]
-        nodes = [config.engine, config.retriever]
+        nodes = [released_node(config.engine), released_node(config.retriever)]
         folders = [models.model("executor"), *([models.model("controller")] if config.controller else [])]
         folders += [Path(value) for key, value in flatten(nodes) if key.endswith(".model") and isinstance(value, str)]
         headers = (read_versioned(path, FORMAT) for path in sorted(self._resources.own.index.glob("**/index.json")))

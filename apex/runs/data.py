@@ -15,6 +15,8 @@ from apex.core.evidence import EvidenceFinder
 from apex.core.groups import split_val, split_val_by_file, step_keys
 from apex.core.hashing import digest
 
+_LARGE_CORPUS = 1_000_000
+
 
 def file_reader(values: Values) -> Any:
     """Build the config's data set, which must be one that reads files, as `envs.datasets.Files` does."""
@@ -99,6 +101,8 @@ def _corpus_warnings(splits: Splits, own_passages: bool) -> Iterator[str]:
     examples = [*splits.train, *splits.val, *(example for examples in splits.evals.values() for example in examples)]
     if not own_passages and not splits.corpus:
         yield "the data holds no passages, so only plan scores mean anything; add data.corpus=FILE to get answers"
+    if own_passages and not splits.index and len(splits.corpus) > _LARGE_CORPUS:
+        yield "data.corpus is read anew at every start; store it once with `apex index FILE retriever=http out=DIR`"
     if missing := [gold for e in examples for gold, ids in zip(e.supports, e.support_ids, strict=False) if not ids]:
         yield missing_passages(missing)
 

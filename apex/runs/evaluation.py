@@ -63,7 +63,7 @@ class Evaluation:
         self._all = [Row(name, row, *method) for name in run.data.evals for row, method in methods.items()]
         self.rows = list(filter(self._suits, self._all))
         self._plan_metrics: dict[str, RewardTerm] = {
-            name: factory(f"evaluation.plan_metrics.{name}", spec)()
+            name: run.resources.hosted(f"evaluation.plan_metrics.{name}", spec, ("score",))
             for name, spec in self._config.plan_metrics.items()
             if spec
         }
@@ -137,10 +137,11 @@ class Evaluation:
         return not row.method.needs_gold_plans or all(example.plan for example in self._run.data.evals[row.eval_set])
 
     def _predict(self, row: Row, environment: Environment, uncached: Environment) -> Iterator[Prediction]:
-        examples, size = self._run.data.evals[row.eval_set], self._config.batch_questions
+        examples, size = self._run.data.evals[row.eval_set], self._run.resources.batch_questions
         context = method_context(self._run.resources, environment, self._run.config.seed, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
         metrics = {name: m for name, m in self._plan_metrics.items() if all(e.meets(m.needs) for e in examples)}
+        blames = executed and self._config.blame and getattr(row.method, "uses_executor", True)
         # A server's own passages have ids that no support has.
         traced = executed and not self._run.resources.own_passages and all(e.answers and e.supports for e in examples)
         with progress(f"{row.eval_set} {row.name}") as report:
@@ -153,7 +154,7 @@ class Evaluation:
                 columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
                 if traced:
                     columns["lucky"] = list(map(float, map(is_lucky, batch, episodes)))
-                if executed and self._config.blame and all(example.answers for example in examples):
+                if blames and all(example.answers for example in examples):
                     columns["blame"] = blame(uncached, batch, episodes)
                 for i, (example, episode) in enumerate(zip(batch, episodes, strict=True)):
                     yield prediction(example, episode, executed) | {key: column[i] for key, column in columns.items()}

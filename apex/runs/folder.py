@@ -1,6 +1,7 @@
 """The run folder: where each thing is kept, who may write there, and what a resume may change."""
 
 import platform
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
@@ -23,6 +24,14 @@ from apex.io.storage import is_record, read_jsonl, read_versioned, write_json, w
 
 FORMAT = 1
 _FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
+_BUDGETS = re.compile(
+    r"(.*\.)?(micro_batch_tokens|batch_tokens|replay_tokens|gpu_memory|concurrency|timeout|retries|backoff)"
+    r"|(planner_)?engine\.(max_tokens|reasoning_tokens|options\.(max_num_seqs|max_num_batched_tokens|enforce_eager))"
+    r"|environment\.batch_size|evaluation\.batch_questions|retriever\.(.*\.)?batch_size"
+)
+"""The keys that bound memory or patience, and not a result."""
+_ADDRESSES = r".*\.(url|key_variable)"
+"""These may change until a run is finished. After that, its scores would pass for those of another server."""
 _LIBRARIES = ("torch", "transformers", "peft", "ray", "bm25s", "hydra-core", "numpy")
 
 
@@ -108,11 +117,17 @@ class RunFolder:
         """Refuse to resume under a config or with inputs that would change the run's results."""
         if not self._config.exists():
             return
-        free = {"name": None, "rl.steps": None}
-        if changed := differences(result_settings(self.config()) | free, result_settings(values) | free):
+        stored = self.config()
+        is_finished = self.results.exists() and stored["rl"]["steps"] == values["rl"]["steps"]
+        free = re.compile(r"name|rl\.steps" + ("" if is_finished else f"|{_ADDRESSES}"))
+        before, after = (
+            {k: v for k, v in result_settings(own).items() if not free.fullmatch(k)} for own in (stored, values)
+        )
+        if changed := differences(before, after):
             raise InputError(
-                f"out={self.path} holds a run with another config: {changed}. Only name, rl.steps, logging.* and "
-                "runtime.* but for its precision may change on resume: undo the change, or give another out"
+                f"out={self.path} holds a run with another config: {changed}. Only name, rl.steps, logging.*, memory "
+                "budgets, an unfinished run's urls and runtime.* but for its precision may change on resume: undo the "
+                "change, or give another out"
             )
         hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
         for source in sources:
@@ -181,7 +196,7 @@ def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
 
 def fixed_settings(values: Values) -> Values:
     """Return, by dotted key, the settings that are not null and may not change on resume."""
-    settings = ((key, value) for key, value in flatten(values) if value is not None)
+    settings = ((key, value) for key, value in flatten(values) if value is not None and not _BUDGETS.fullmatch(key))
     return {key: v for key, v in settings if key not in _FREE_ON_RESUME and key.split(".")[0] not in _FREE_ON_RESUME}
 
 

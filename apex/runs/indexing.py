@@ -40,8 +40,6 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
     values = compose(reading_files(overrides), config_dir)
     require(values["out"], "give the index a folder, as out=DIR")
     out, retriever = Path(values["out"]).expanduser().absolute(), factory("retriever", values["retriever"])()
-    own = getattr(retriever, "own_passages", False)
-    require(not own, "this retriever has its index already; give it to `apex train` or `apex serve` as it is")
     run_check(retriever)
     found: DataFile = file_reader(values).read_corpus(source)
     encoding = values["data"].get("encoding")
@@ -91,7 +89,8 @@ def _check_same(out: Path, old: Values, new: Values) -> None:
         require(old.get("source") == new["source"], f"out={out} holds an index of another corpus; give another out")
     if (out / "index").is_dir() or any(path.is_file() for path in out.glob(".index.*.building/**/*")):
         before, after = (
-            {k: v for k, v in flatten(r.get("retriever"), "retriever.") if ".device" not in k} for r in (old, new)
+            {k: v for k, v in flatten(r.get("retriever"), "retriever.") if ".device" not in k and v is not None}
+            for r in (old, new)
         )
         changed = differences(before, after)
         require(

@@ -50,4 +50,6 @@ def method_context(
         model=model,
         has_model=lambda name: resources.models.model(name).is_dir(),
         seed=seed,
+        engine=lambda: resources.planning_engine(role),
+        retriever=cache(resources.retriever),
     )

@@ -23,6 +23,7 @@ class MetricsLogger:
 
     def begin(self, after_step: int, total_steps: int) -> None:
         """Drop what an earlier try logged past `after_step`, and open the other loggers."""
+        self._busy = self._run.resources.busy_seconds()
         self._total, folder = total_steps, self._run.folder
         kept = [line for line in folder.read_metrics() if line["stage"] != self._stage or line["step"] <= after_step]
         write_jsonl(folder.metrics, kept)
@@ -30,6 +31,7 @@ class MetricsLogger:
 
     def record(self, step: int, metrics: Mapping[str, float]) -> None:
         """Log one step. A metric that is not finite is null in `metrics.jsonl`, and is left out elsewhere."""
+        metrics = {**metrics, **self._idle_share(metrics)}
         finite = {key: value for key, value in metrics.items() if math.isfinite(value)}
         with self._run.folder.metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"stage": self._stage, "step": step, **dict.fromkeys(metrics), **finite}) + "\n")
@@ -37,6 +39,15 @@ class MetricsLogger:
             logger(step, finite)
         self._latest |= finite
         self._report(step, self._total, "  ".join(f"{k} {self._latest[k]:.3f}" for k in _SHOWN if k in self._latest))
+
+    def _idle_share(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        """Return the share of an RL step in which the run's devices did no work, if trainers hold any."""
+        resources, cluster = self._run.resources, self._run.resources.cluster
+        before, self._busy = self._busy, resources.busy_seconds()
+        if not cluster.request.trainers or "time/update" not in metrics:
+            return {}
+        busy = self._busy - before + cluster.request.trainers * metrics["time/update"]
+        return {"idle_share": max(0.0, 1 - busy / (cluster.placement().devices * metrics["seconds"]))}
 
 
 @contextmanager

@@ -1,30 +1,35 @@
 """Building a run's engines, agents and environments from its config."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from apex.agents import ExecutorSettings, Planner, SearchExecutor, StepwisePlanner
+from apex.agents import Planner, StepwisePlanner
 from apex.agents.controller import LearnedController
-from apex.cluster.engines import EngineMaker, RayEngine
+from apex.agents.plan_format import PlanParser
+from apex.cluster.actors import Actors, HostedPart
+from apex.cluster.engines import EngineMaker
 from apex.cluster.placement import Cluster
+from apex.cluster.ray_engine import RayEngine
 from apex.cluster.resource_request import ResourceRequest
 from apex.config.schema import Config, own_sections
-from apex.config.targets import Factory, factory
-from apex.core import Engine, Environment, Retriever, ScoringEngine, Sieve
+from apex.config.targets import Spec, factory
+from apex.core import Engine, Environment, Retriever, ScoringEngine
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.io.corpus import StoredCorpus
+from apex.core.protocols import let_sleep
 from apex.io.storage import link, model_folder
 from apex.models import LanguageModel
 from apex.models.loading import pick_device
 from apex.models.text import TextCodec
 from apex.runs.folder import RunFolder
+from apex.runs.worker_parts import load_executor, load_sieve, open_retriever
 
 _TORCH = {"_target_": "apex.models.TorchEngine"}
+_EVALUATE = {"_target_": "apex.runs.stages.Evaluate"}
 _SIEVE_TAKES = ("engine", "folder")
 
 
@@ -37,16 +42,22 @@ class RunResources:
     def __init__(self, config: Config, models: RunFolder, own: RunFolder, closing: ExitStack) -> None:
         """`models` holds the trained models. `own` holds the index, and is shared by a cluster's nodes."""
         self._config, self.models, self.own, runtime = config, models, own, config.runtime
-        if not runtime.address:
-            pick_device(runtime.device)
+        on_gpus = runtime.device != "cpu" if runtime.address else pick_device(runtime.device).type != "cpu"
+        self.batch_questions = config.evaluation.batch_questions or (2048 if on_gpus else 256)
+        """How many questions are answered at once."""
         maker = partial(EngineMaker.of, device=runtime.device, precision=runtime.precision)
         self.executor_engine = maker("engine", config.engine)
         default = config.engine if self.executor_engine.runs_our_weights else _TORCH
         self.planner_engine = maker("planner_engine", config.planner_engine or default)
-        require(self.planner_engine.runs_our_weights, "planner_engine must run the run's own model; use torch or vllm")
+        parser = config.planner.parser
+        self.plan_parser: PlanParser | None = (
+            factory("planner.parser", parser, positional=1).bound() if parser else None
+        )
         self.small_engine = maker("engine", _TORCH)
         self._sieves = {name: factory(f"sieves.{name}", spec, _SIEVE_TAKES) for name, spec in config.sieves.items()}
-        self._environment = factory("environment", config.environment, ("pool",))
+        unset = config.environment.get("batch_size", 0) is None
+        environment = config.environment | ({"batch_size": 1024} if unset and on_gpus else {})
+        self._environment = factory("environment", environment, ("pool",))
         self._pool = factory("runtime.pool", runtime.pool, ("executor", "retriever", "places"))
         self.new_retriever = factory("retriever", config.retriever)
         self.own_passages: bool = getattr(self.new_retriever(), "own_passages", False)
@@ -61,15 +72,19 @@ class RunResources:
         self._pools, self._engines = ExitStack(), ExitStack()
         self._open_pool: tuple[str, Any] | None = None
         self._open_planner: tuple[str, Engine] | None = None
+        self._open_engine: Engine | None = None
+        self._helpers: dict[str, Actors] = {}
         self.trained_with = set(config.sections)
         """The names of the sections and stages that the models are trained with."""
         if models.begun:
             self.trained_with |= {*own_sections(models.config()), *models.manifest()["stages"]}
-        request = ResourceRequest(runtime.trainers, engines, actors, runtime.placement == "apart")
+        request = ResourceRequest(
+            runtime.trainers, engines, actors, runtime.placement == "apart", runtime.tensor_parallel
+        )
         self.cluster = Cluster(runtime, request, closing.enter_context(ExitStack()))
         closing.callback(self._close)  # Engines and pools close before Ray does.
-        self.executor_engine = replace(self.executor_engine, sharers=request.sharers)
-        self.planner_engine = replace(self.planner_engine, sharers=request.sharers)
+        self.executor_engine = self.executor_engine.placed(request, in_an_actor=bool(actors))
+        self.planner_engine = self.planner_engine.placed(request, in_an_actor=bool(engines))
 
     def load(self, name: str) -> LanguageModel:
         """Load a model for training, on the run's device and in its precision."""
@@ -82,7 +97,8 @@ class RunResources:
             new = partial(maker, self.visible(name), lora_rank)
             engine: Engine = RayEngine(new, TextCodec.load(str(name)), self.cluster.placement().engines)
         else:
-            engine = maker(str(name), lora_rank)
+            engine = replace(maker, sleeps=False)(str(name), lora_rank)
+        self._open_engine = engine
         self._engines.callback(getattr(engine, "close", lambda: None))
         return engine
 
@@ -90,26 +106,42 @@ class RunResources:
         """Return the trained model of this role as a planner that writes whole plans."""
         whole = self._config.stepwise is None
         require(whole, f"{self.models.path}: its planner asks step by step, and writes no whole plan; give another run")
-        return Planner(self._planning(role), self._config.planner)
+        return Planner(self.planning_engine(role), self._config.planner, self.plan_parser)
 
     def stepwise_planner(self, role: str = "planner") -> StepwisePlanner:
         """Return the trained model of this role as a planner that asks step by step."""
         assert self._config.stepwise
-        return StepwisePlanner(cast(ScoringEngine, self._planning(role)), self._config.stepwise)
+        return StepwisePlanner(cast(ScoringEngine, self.planning_engine(role)), self._config.stepwise)
 
     def scoring_engine(self, folder: str | Path) -> ScoringEngine:
-        """Load a small model, such as a judge or a reranker, which runs in this process beside the planner."""
-        return cast(ScoringEngine, self.small_engine(str(folder)))
+        """Load a further model, such as a judge or a reranker, beside the planner. On a cluster, a worker runs it."""
+        if not self._config.runtime.address:
+            return cast(ScoringEngine, self.small_engine(str(folder)))
+        new, codec = partial(self.small_engine, self.visible(folder)), TextCodec.load(str(folder))
+        return cast(ScoringEngine, self._helped(str(folder), new, ("generate", "score"), codec))
+
+    def hosted(self, key: str, spec: Spec, methods: Collection[str], built: object = None) -> Any:
+        """Return the part of a config node, which may be `built`. On a cluster, a worker runs these methods of it."""
+        node = factory(key, spec)
+        part = node() if built is None else built
+        return self._helped(key, node, methods, part) if self._config.runtime.address else part
 
     def trained(self, role: str) -> Path:
-        """Return the folder of a model that an earlier stage has written."""
-        path = self.models.model(role)
+        """Return the folder of a model that an earlier stage has written or, if none trains, the model's name."""
+        path, config = self.models.model(role), self._config
+        untrained = self.models.path == self.own.path and config.stages[1:2] == [_EVALUATE]
+        if untrained and role in ("planner", "executor"):
+            return Path(starting_model(getattr(config, role).model, role))
         require(path.is_dir(), f"{self.models.path}: has no models/{role}; finish an `apex train` that makes one")
         return path
 
+    def engine_model(self, maker: EngineMaker, role: str) -> Path:
+        """Return the folder of the model for an engine, which need not exist if a server has the weights."""
+        return self.trained(role) if maker.runs_our_weights else self.models.model(role)
+
     def executor_model(self, role: str = "executor") -> Path:
-        """Return the folder of the executor's model, which need not exist if a server has the weights."""
-        return self.trained(role) if self.executor_engine.runs_our_weights else self.models.model(role)
+        """Return the folder of the executor's model."""
+        return self.engine_model(self.executor_engine, role)
 
     def visible(self, name: str | Path) -> str:
         """Return a model's name or folder in a form that every node can open."""
@@ -121,8 +153,11 @@ class RunResources:
         return str(shared)
 
     def retriever(self) -> Retriever:
-        """Open a retriever over the run's corpus and index."""
-        return _open_retriever(self.new_retriever, self.own.corpus, self.own.index)
+        """Open a retriever over the run's corpus and index. On a cluster, a worker searches."""
+        new = partial(open_retriever, self.new_retriever, self.own.corpus, self.own.index)
+        if self.own_passages or not self._config.runtime.address:
+            return new()
+        return cast(Retriever, self._helped("retriever", new, ("search",), None))
 
     def environment(self, role: str = "executor", **changes: Any) -> Environment:
         """Return a new environment, which remembers nothing, over the executor of this role.
@@ -136,24 +171,41 @@ class RunResources:
         environment: Environment = self._environment(pool=self._open_pool[1], **changes)
         return environment
 
+    def sleep(self) -> None:
+        """Have the engines free the GPUs for training. Each wakes at its next call."""
+        if not self.cluster.request.apart:
+            let_sleep(self._open_engine)
+            let_sleep(self._open_pool and self._open_pool[1])
+
+    def busy_seconds(self) -> float:
+        """Return how long the open engine, pool and helpers have worked, summed over their devices."""
+        engine, pool = getattr(self._open_engine, "actors", None), self._open_pool and self._open_pool[1]
+        spanning: float = sum(getattr(each, "busy_seconds", 0.0) for each in (engine, pool))
+        return self.cluster.request.width * spanning + sum(each.busy_seconds for each in self._helpers.values())
+
     def start_over(self) -> None:
         """Give up every worker, and ask the cluster for new ones."""
         self._close()
         self.cluster.start_over()
 
-    def _planning(self, role: str) -> Engine:
+    def planning_engine(self, role: str) -> Engine:
+        """Return the planner's engine over the model of this role. It stays open until another engine opens."""
         if self._open_planner is None or self._open_planner[0] != role:
-            engine = self.engine(self.planner_engine, self.trained(role))
+            engine = self.engine(self.planner_engine, self.engine_model(self.planner_engine, role))
             self._open_planner = role, engine
         return self._open_planner[1]
+
+    def _helped(self, name: str, new: Callable[[], object], methods: Collection[str], local: object) -> HostedPart:
+        actors = self._helpers.setdefault(name, Actors(new, lambda: [self.cluster.placement().helper]))
+        return HostedPart(actors, methods, local)
 
     def _new_pool(self, role: str) -> Any:
         config = self._config
         controller = LearnedController.load(self.trained("controller")) if config.controller else None
         sieves = {name: (node, self.visible(self.models.model(name))) for name, node in self._sieves.items()}
-        sieve, folder = partial(_load_sieve, self.small_engine, sieves), self.visible(self.executor_model(role))
-        executor = partial(_load_executor, self.executor_engine, folder, config.executor, controller, sieve)
-        retriever = partial(_open_retriever, self.new_retriever, self.own.corpus, self.own.index)
+        sieve, folder = partial(load_sieve, self.small_engine, sieves), self.visible(self.executor_model(role))
+        executor = partial(load_executor, self.executor_engine, folder, config.executor, controller, sieve)
+        retriever = partial(open_retriever, self.new_retriever, self.own.corpus, self.own.index)
         if config.runtime.ray:
             self.cluster.connect()
         places = {"places": self.cluster.placement().actors} if self.cluster.request.actors else {}
@@ -161,11 +213,17 @@ class RunResources:
 
     def close_engine(self) -> None:
         """Free the engine that is open."""
-        self._open_planner = None
+        self._open_planner = self._open_engine = None
         self._engines.close()
 
-    def _close(self) -> None:
+    def end_stage(self) -> None:
+        """Free what lasts only for a stage: the open engine, and the workers that hold small parts."""
         self.close_engine()
+        for actors in self._helpers.values():
+            actors.close()
+
+    def _close(self) -> None:
+        self.end_stage()
         self._open_pool = None
         self._pools.close()
 
@@ -177,27 +235,3 @@ def starting_model(name: str, role: str) -> str:
     folder = model_folder(name, role)
     require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
     return str(folder)
-
-
-def _load_executor(
-    engine: EngineMaker,
-    folder: str,
-    settings: ExecutorSettings,
-    controller: LearnedController | None,
-    sieves: Callable[[str], Sieve],
-) -> SearchExecutor:
-    return SearchExecutor(engine(folder), settings, controller, sieves)
-
-
-def _load_sieve(engine: EngineMaker, sieves: Mapping[str, tuple[Factory, str]], name: str) -> Sieve:
-    """Build a sieve, with those of `engine` and `folder` that it takes, both of `models/NAME`."""
-    node, folder = sieves[name]
-    offered: dict[str, Callable[[], object]] = {"engine": partial(engine, folder), "folder": partial(Path, folder)}
-    sieve: Sieve = node(**{key: new() for key, new in offered.items() if node.takes(key)})
-    return sieve
-
-
-def _open_retriever(new: Factory, corpus: Path, index: Path) -> Retriever:
-    retriever: Retriever = new()
-    retriever.open(StoredCorpus(corpus), index)
-    return retriever

@@ -1,14 +1,21 @@
 """Training one model for a stage, in the driver or on Ray Train workers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
+import torch
+
 from apex.config.schema import RuntimeConfig
+from apex.core.termination import Terminated, deferring_sigterm
 from apex.io.storage import explaining_a_full_disk
 from apex.models import LanguageModel, Tuning
+from apex.models.adapters import find_adapter
+from apex.models.loading import read_config
 from apex.runs.metrics_logger import metrics_logger
 from apex.runs.stage import Run
 from apex.training import Checkpoints, fit
@@ -30,6 +37,8 @@ class TrainJob:
     checkpoint_every: int
     trainer: Callable[..., Any]
     """A function that makes the trainer from `model`, `workers` and `hosted`. It is sent to the workers."""
+    extensible: bool = False
+    """Whether the last step's checkpoint is written, so that training can go on from it."""
 
     def train(self, run: Run, model: LanguageModel | None = None, **hosted: Any) -> dict[str, Any]:
         """Train and save the model, and return a summary.
@@ -40,13 +49,14 @@ class TrainJob:
         folder, cluster = run.folder, run.resources.cluster
         paths = (run.resources.visible(self.start), folder.checkpoints(self.stage), folder.model(self.role))
         work = partial(self._fit, run.config.runtime, *paths)
-        with metrics_logger(run, self.stage) as observer:
+        run.resources.sleep()
+        with metrics_logger(run, self.stage) as observer, deferring_sigterm() as sigterm:
+            hosted |= {"observer": observer, "sigterm": sigterm}
             if not cluster.request.trainers:
-                return work(model, observer, **hosted)
+                return work(model, **hosted)
             placement = cluster.placement()
             from apex.cluster.ray_train import on_workers
 
-            hosted["observer"] = observer
             return dict(on_workers(partial(work, None), hosted, placement, folder.scratch / "ray_train"))
 
     def _fit(
@@ -57,6 +67,7 @@ class TrainJob:
         target: Path,
         model: LanguageModel | None,
         observer: Observer,
+        sigterm: Event,
         **hosted: Any,
     ) -> dict[str, Any]:
         def untrained() -> LanguageModel:
@@ -64,19 +75,22 @@ class TrainJob:
             fresh.tune(self.tuning)
             return fresh
 
-        with explaining_a_full_disk(target):
+        with explaining_a_full_disk(target), suppress(Terminated):  # The driver raises it again.
             workers = _workers(runtime)
             model = model or LanguageModel.load(start, runtime.device, False, runtime.precision)
             trainer = self.trainer(model=model, workers=workers, **hosted)
-            kept = Checkpoints(checkpoints, self.checkpoint_every, runtime.keep_checkpoints, workers)
-            outcome = fit(trainer, trainer.schedule, kept, observer if workers.is_main else None)
+            kept = Checkpoints(checkpoints, self.checkpoint_every, runtime.keep_checkpoints, workers, self.extensible)
+            must_stop = partial(workers.from_main, sigterm.is_set)
+            outcome = fit(trainer, trainer.schedule, kept, observer if workers.is_main else None, must_stop)
             save_trained(model, target, workers, untrained)
-        return asdict(outcome)
+            return asdict(outcome)
+        return {}
 
 
 def copy_model(run: Run, start: str, role: str) -> dict[str, Any]:
     """Save the model `start` untrained as `role`, and return the summary of no steps."""
-    LanguageModel.load(start, "cpu").save(run.folder.model(role))
+    halved = read_config(start).dtype == torch.bfloat16 and not find_adapter(start)
+    LanguageModel.load(start, "cpu").save(run.folder.model(role), torch.bfloat16 if halved else None)
     return {"steps": 0}
 
 

@@ -26,7 +26,8 @@ from apex.runs.pipeline import open_run, run_stages
 from apex.runs.recipe import list_stages
 from apex.runs.resources import RunResources
 
-_TRAINING_ONLY = (
+EVAL_STAGES = [{"_target_": f"apex.runs.stages.{name}"} for name in ("Index", "Evaluate", "Report")]
+TRAINING_ONLY = (
     "data.train",
     "data.val",
     "data.weights",
@@ -56,7 +57,7 @@ def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None
 
     With `data.eval`, the run's own data files are not needed: its stored corpus stands in for them.
     """
-    return _apply(run, overrides, config_dir, "eval", [_stage("Index"), _stage("Evaluate"), _stage("Report")])
+    return _apply(run, overrides, config_dir, "eval", EVAL_STAGES)
 
 
 def label(run: Path, file: str, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
@@ -65,11 +66,7 @@ def label(run: Path, file: str, overrides: Sequence[str], config_dir: Path | Non
     stage = amend({"label": yaml.safe_load((CONF / "label.yaml").read_text(encoding="utf-8"))}, own)["label"]
     factory("label", stage)()
     rest = [*(text for text in overrides if text not in own), f"data.eval={quote(file)}"]
-    return _apply(run, rest, config_dir, "label", [_stage("Index"), stage])
-
-
-def _stage(name: str) -> Values:
-    return {"_target_": f"apex.runs.stages.{name}"}
+    return _apply(run, rest, config_dir, "label", [EVAL_STAGES[0], stage])
 
 
 def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: str, stages: list[Values]) -> RunFolder:
@@ -128,7 +125,7 @@ class Answerer:
     def __init__(self, run: Path, overrides: Sequence[str], config_dir: Path | None, closing: ExitStack) -> None:
         own = RunFolder(run)
         evaluated = [Path(entry["name"]) for entry in own.manifest()["inputs"] if entry["role"] == "run"]
-        source, stored = _finished(evaluated[0] if evaluated else run, overrides)
+        source, stored = _finished(evaluated[0] if evaluated else run, overrides, may_name_models=not evaluated)
         unused = ("data", "evaluation", "logging")
         stored = own.config() if evaluated else stored
         config = validate(_amended(stored, own, ["runtime=inline", *overrides], config_dir, unused))
@@ -142,7 +139,7 @@ class Answerer:
         environment = sifted(resources.environment(), sieve)
         environment = caching.around(environment, audit=False) if caching else environment
         self._context = method_context(resources, environment, config.seed)
-        self._size = config.evaluation.batch_questions
+        self._size = resources.batch_questions
 
     def __call__(self, questions: Sequence[str]) -> list[Episode]:
         """Answer the questions, a batch at a time."""
@@ -160,12 +157,13 @@ def check_questions(questions: Sequence[str]) -> None:
         check_length(question, name)
 
 
-def _finished(run: Path, overrides: Sequence[str]) -> tuple[RunFolder, Values]:
+def _finished(run: Path, overrides: Sequence[str], may_name_models: bool = False) -> tuple[RunFolder, Values]:
     """Return a finished run's folder, and its config without the sections that only training uses."""
     source = RunFolder(run)
     stored = source.config()
-    require(source.model("planner").is_dir(), f"{source.path}: has no models/planner; give a finished `apex train` run")
-    training_only = (*_TRAINING_ONLY, *own_sections(stored), *GROUPS.difference(Config.model_fields, ["experiment"]))
+    finished = source.model("planner").is_dir() or (may_name_models and stored["stages"] == EVAL_STAGES)
+    require(finished, f"{source.path}: has no models/planner; give a finished `apex train` run")
+    training_only = (*TRAINING_ONLY, *own_sections(stored), *GROUPS.difference(Config.model_fields, ["experiment"]))
     for key in map(key_of, overrides):
         require(
             key not in ("planner", "executor", "stepwise"),

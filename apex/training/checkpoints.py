@@ -33,9 +33,26 @@ log = logging.getLogger(__name__)
 class Checkpoints:
     """The checkpoints in one folder. One is due each `every` steps, and the newest `keep` are kept."""
 
-    def __init__(self, folder: Path, every: int, keep: int = 2, workers: DistributedContext | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        every: int,
+        keep: int = 2,
+        workers: DistributedContext | None = None,
+        at_the_end: bool = True,
+    ) -> None:
+        """`at_the_end` says whether the last step gets one, from which training can be extended."""
         self._folder, self.every, self._keep, self._workers = folder, every, keep, workers or DistributedContext()
+        self._at_the_end = at_the_end
         self._just_checked: int | None = None
+
+    def is_due(self, step: int, last: int) -> bool:
+        """Whether this step gets a checkpoint, in training that ends with the step `last`."""
+        return self._at_the_end if step == last else step % self.every == 0
+
+    def of_best(self) -> "Checkpoints":
+        """Return the store of the weights that did best on `val`, which all these checkpoints share."""
+        return Checkpoints(self._folder / "best", 1, 1, self._workers)
 
     def steps(self) -> list[int]:
         """Return the steps that have a checkpoint, oldest first."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from apex.models import LanguageModel
 from apex.models.blocks import checkpoint_activations
 from apex.models.logprobs import Scorer
+from apex.models.memory import ModelSize, device_memory
 
 T = TypeVar("T")
 
@@ -29,6 +30,13 @@ class DistributedContext:
         """Set a model up for training. Call it after choosing the trainable weights, and before making an optimizer."""
         if self.activation_checkpointing:
             checkpoint_activations(model.network)
+
+    def micro_batch_tokens(self, model: LanguageModel, given: int | None, on_a_cpu: int) -> int:
+        """Return the budget of a micro-batch: the one given, or else one that suits every worker's device."""
+        if given or model.device.type == "cpu":
+            return given or on_a_cpu
+        size, memory = ModelSize.of(model.network), device_memory(model.device)
+        return min(self.all_gather(size.micro_batch_tokens(memory, self.activation_checkpointing)))
 
     def scorer(self, scorer: Scorer) -> Scorer:
         """Return a scorer whose micro-batches are this worker's share, and whose gradients add up over the workers."""

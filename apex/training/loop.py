@@ -1,13 +1,13 @@
 """The loop that every trainer shares: step, validate, keep the best weights, checkpoint, resume."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Protocol
 
 from torch import Tensor
 
+from apex.core.termination import Terminated
 from apex.training.checkpoints import Checkpoints
 from apex.training.optimizer import Optimizer
 
@@ -67,12 +67,20 @@ class _Best:
     score: float = float("-inf")
     stale: int = 0
     weights: dict[str, Tensor] = field(default_factory=dict)
+    stored: bool = False
 
 
 def fit(
-    trainer: Trainer, schedule: Schedule, checkpoints: Checkpoints | None = None, observer: Observer | None = None
+    trainer: Trainer,
+    schedule: Schedule,
+    checkpoints: Checkpoints | None = None,
+    observer: Observer | None = None,
+    must_stop: Callable[[], bool] = lambda: False,
 ) -> FitResult:
-    """Train to the end of `schedule`, from the latest checkpoint if any. The model is left with the chosen weights."""
+    """Train to the end of `schedule`, from the latest checkpoint if any. The model is left with the chosen weights.
+
+    If `must_stop` says so after a step, that step gets a checkpoint, and `Terminated` is raised.
+    """
     step, best = _resume(trainer, checkpoints)
     if observer:
         observer.begin(step, schedule.steps)
@@ -86,24 +94,27 @@ def fit(
         metrics = trainer.step(step) if step else {}  # Step 0 only validates the starting weights.
         if schedule.validate_every and (step % schedule.validate_every == 0 or step == schedule.steps):
             metrics |= trainer.validate()
-            best.stale += 1
+            best.stale += step > best.step
             if metrics["val_score"] > best.score:
                 best = _Best(step, metrics["val_score"], 0, trainer.optimizer.copy_weights())
         if observer and metrics:
             observer.record(step, metrics | {"seconds": time.perf_counter() - started})
-        if checkpoints and step and (step % checkpoints.every == 0 or step == schedule.steps):
-            checkpoints.save(step, _tensors(trainer, best), partial(_facts, trainer, best))
+        stopping = must_stop()
+        if checkpoints and step and (stopping or checkpoints.is_due(step, schedule.steps)):
+            _save(step, trainer, best, checkpoints)
+        if stopping:
+            raise Terminated
     if best.weights:
         trainer.optimizer.load_weights(best.weights)
     return FitResult(step, best.step if best.weights else step, exhausted())
 
 
-def _tensors(trainer: Trainer, best: _Best) -> dict[str, Tensor]:
-    return trainer.optimizer.state() | {f"best/{name}": weight for name, weight in best.weights.items()}
-
-
-def _facts(trainer: Trainer, best: _Best) -> dict[str, Any]:
-    return {"best": [best.step, best.score, best.stale] if best.weights else None, "snapshot": trainer.snapshot()}
+def _save(step: int, trainer: Trainer, best: _Best, checkpoints: Checkpoints) -> None:
+    if best.weights and not best.stored:
+        checkpoints.of_best().save(best.step, best.weights, lambda: {"score": best.score})
+        best.stored = True
+    chosen = {"best": [best.step, best.score, best.stale] if best.weights else None, "best_apart": True}
+    checkpoints.save(step, trainer.optimizer.state(), lambda: chosen | {"snapshot": trainer.snapshot()})
 
 
 def _resume(trainer: Trainer, checkpoints: Checkpoints | None) -> tuple[int, _Best]:
@@ -112,6 +123,15 @@ def _resume(trainer: Trainer, checkpoints: Checkpoints | None) -> tuple[int, _Be
         return -1, _Best()
     best = _Best(*facts["best"]) if facts["best"] else _Best()
     best.weights = trainer.optimizer.copy_weights() if facts["best"] else {}
-    checkpoints.load(facts["step"], _tensors(trainer, best))
+    inside = {} if "best_apart" in facts else best.weights  # Release 0.1.0 kept them in every checkpoint.
+    checkpoints.load(facts["step"], trainer.optimizer.state() | {f"best/{name}": w for name, w in inside.items()})
     trainer.restore(facts["snapshot"])
-    return facts["step"], best
+    return facts["step"], _load_best(best, checkpoints.of_best()) if best.weights and not inside else best
+
+
+def _load_best(best: _Best, store: Checkpoints) -> _Best:
+    """Fill in the best weights, which may be of a step past the checkpoint. With none left, the choice restarts."""
+    if (facts := store.latest()) is None:
+        return _Best()
+    store.load(facts["step"], best.weights)
+    return _Best(facts["step"], facts["score"], best.stale * (facts["step"] == best.step), best.weights, True)

@@ -51,6 +51,7 @@ class OfflineTrainer:
         self.schedule = Schedule(math.ceil(settings.epochs * (len(weights) / settings.batch_size)))
         model.tune(settings.tuning, seed)
         self._scorer = self._workers.scorer(best_scorer(model))
+        self._budget = self._workers.micro_batch_tokens(model, settings.optimizer.micro_batch_tokens, on_a_cpu=768)
         self._workers.prepare(model)
         self.optimizer = Optimizer(model, settings.optimizer, self.schedule.steps if settings.decay else math.inf)
 
@@ -68,4 +69,4 @@ class OfflineTrainer:
 
     def _passes(self, turns: Sequence[Turn]) -> Iterator[list[int]]:
         """Yield the positions of this worker's turns, a micro-batch at a time."""
-        return self._workers.passes(self._scorer.split(turns, self._offline.optimizer.micro_batch_tokens))
+        return self._workers.passes(self._scorer.split(turns, self._budget))

@@ -22,12 +22,16 @@ class OptimizerSettings:
     warmup_steps: int = 0
     weight_decay: float = 0.0
     max_grad_norm: float = 1.0
-    micro_batch_tokens: int = 1024
-    """Gradients accumulate over micro-batches of about this many tokens. It bounds memory, not the result."""
+    micro_batch_tokens: int | None = None
+    """Gradients accumulate over micro-batches of about this many tokens. It bounds memory, not the result.
+
+    None takes what suits the device.
+    """
 
     def __post_init__(self) -> None:
-        for key in ("learning_rate", "max_grad_norm", "micro_batch_tokens"):
+        for key in ("learning_rate", "max_grad_norm"):
             require(0 < getattr(self, key) < math.inf, f"{key} must be above 0")
+        require(self.micro_batch_tokens is None or self.micro_batch_tokens > 0, "micro_batch_tokens must be above 0")
         require(self.warmup_steps >= 0 and self.weight_decay >= 0, "warmup_steps and weight_decay must be 0 or more")
 
 
@@ -37,6 +41,7 @@ class Optimizer:
     def __init__(self, model: LanguageModel, settings: OptimizerSettings, decay_steps: float = math.inf) -> None:
         """The learning rate falls in a straight line, to 0 after `decay_steps`."""
         self._weights, self._settings, self._decay_steps = model.trainable(), settings, decay_steps
+        self._saved_as = None if model.has_adapters else model.dtype
         self._adam = torch.optim.AdamW(self._weights.values(), weight_decay=settings.weight_decay, fused=True)
 
     def apply(self, step: int) -> dict[str, float]:
@@ -53,8 +58,8 @@ class Optimizer:
         return {"learning_rate": rate, "grad_norm": norm, "skipped_updates": float(not math.isfinite(norm))}
 
     def copy_weights(self) -> dict[str, Tensor]:
-        """Return a copy of the trainable weights on the CPU."""
-        return {name: weight.detach().to("cpu", copy=True) for name, weight in self._weights.items()}
+        """Return a copy of the trainable weights on the CPU. All but adapters are as precise as they will be saved."""
+        return {name: weight.detach().to("cpu", self._saved_as, copy=True) for name, weight in self._weights.items()}
 
     @torch.no_grad()
     def load_weights(self, weights: dict[str, Tensor]) -> None:

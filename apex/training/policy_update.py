@@ -103,6 +103,7 @@ class PolicyUpdate:
         self._model, self._settings, self._off_policy = model, settings, off_policy
         self._workers = workers or DistributedContext()
         self._scorer = self._workers.scorer(scorer or best_scorer(model))
+        self._budget = self._workers.micro_batch_tokens(model, settings.optimizer.micro_batch_tokens, on_a_cpu=512)
         plain = (
             model.device.type == "cpu" and model.dtype == torch.float32 and not self._workers.activation_checkpointing
         )
@@ -210,7 +211,7 @@ class PolicyUpdate:
     def _micro_batches(
         self, samples: Sequence[_Sample], temperature: float, imitates: bool = False
     ) -> list["_MicroBatch"]:
-        split = self._scorer.split([sample.turn for sample in samples], self._settings.optimizer.micro_batch_tokens)
+        split = self._scorer.split([sample.turn for sample in samples], self._budget)
         return [self._prepare([samples[i] for i in positions], temperature, imitates) for positions in split]
 
     @torch.no_grad()

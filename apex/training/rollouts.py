@@ -74,9 +74,10 @@ class Collector:
         on_rollouts: Callable[[int, Sequence[Rollout], Advantages], None] | None = None,
         advantage: AdvantageFunction = group_advantages,
         decode: Callable[[Sequence[int]], str] | None = None,
+        sleep: Callable[[], None] = lambda: None,
     ) -> None:
-        """`decode` turns token ids into text. An advantage function that asks for `token_steps` needs it."""
-        self._advantage, self._decode = advantage, decode
+        """`decode` turns token ids into text, for `token_steps`. `sleep` frees the GPUs for the update."""
+        self._advantage, self._decode, self._sleep = advantage, decode, sleep
         problem = problem.with_evidence() if planner.runs_its_plans else problem
         problem.reward.check(problem.train)
         self._planner, self._settings, self._seed, self._on_rollouts = planner, settings, seed, on_rollouts
@@ -108,6 +109,10 @@ class Collector:
             self._successes.add(rollouts[at : at + size])
         if self._on_rollouts:
             self._on_rollouts(step, rollouts, advantages)
+        if not settings.overlap:
+            started = time.perf_counter()
+            self._sleep()
+            times["time/sleep"] = time.perf_counter() - started
 
         episodes, scores = [r.episode for r in rollouts], [r.score for r in rollouts]
         logprobs = [logprob for episode in episodes for turn in episode.turns for logprob in turn.logprobs]

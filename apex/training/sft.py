@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
-from apex.core import Turn
+from apex.core import Chat, Prompt, Turn
 from apex.core.errors import require
 from apex.models import LanguageModel
 from apex.models.logprobs import TokenScores
@@ -24,6 +24,11 @@ class Demonstration:
     target: str
     weight: float = 1.0
     """How often it is drawn, relative to the others."""
+
+
+def in_chat(demonstrations: Sequence[Demonstration], chat: Chat) -> list[Demonstration]:
+    """Return the demonstrations with this chat around each prompt."""
+    return [replace(each, prompt=Prompt(each.prompt, chat)) for each in demonstrations]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,10 @@ from apex.training.shards import whole
 
 
 class WeightSync:
-    """A callable that updates an engine's copy of the model. Weights travel as files in `folder`, which both see."""
+    """A callable that updates an engine's copy of the model.
+
+    A whole model travels in memory if the engine has `load_weights`. Adapters go as files in `folder`, which both see.
+    """
 
     def __init__(
         self, model: LanguageModel, engine: UpdatableEngine, folder: Path, workers: DistributedContext | None = None
@@ -28,7 +31,10 @@ class WeightSync:
         model = self._model
         named = model.trainable().items() if model.has_adapters else model.network.named_parameters()
         weights = _gathered(named, model.dtype, self._workers)
-        if self._workers.is_main:
+        torch.cuda.empty_cache()  # The engine wakes on this GPU next.
+        if self._workers.is_main and hasattr(self._engine, "load_weights") and not model.has_adapters:
+            self._engine.load_weights(weights)
+        elif self._workers.is_main:
             self._version += 1
             remove(self._folder)
             write_update(model, weights, path := self._folder / str(self._version))
@@ -38,14 +44,17 @@ class WeightSync:
 def save_trained(
     model: LanguageModel, folder: Path, workers: DistributedContext, untrained: Callable[[], LanguageModel]
 ) -> None:
-    """Save a trained model. Shards are put together in `untrained()`, a fresh model with the same trainable weights."""
-    weights = model.trainable()
+    """Save a trained model, in the precision in which it computes.
+
+    Shards are put together in `untrained()`, a fresh model with the same trainable weights.
+    """
+    weights, dtype = model.trainable(), model.dtype
     if any(hasattr(weight, "full_tensor") for weight in weights.values()):
         gathered = _gathered(weights.items(), torch.float32, workers)
         if workers.is_main:
             model = untrained()
             model.network.load_state_dict(gathered, strict=False)
-    workers.from_main(lambda: model.save(folder))
+    workers.from_main(lambda: model.save(folder, dtype))
 
 
 @torch.no_grad()

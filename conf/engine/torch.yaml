@@ -1,2 +1,2 @@
 _target_: apex.models.TorchEngine
-batch_tokens: 16384  # prompts and replies in one batch; raise it on a GPU
+batch_tokens: null  # prompts and replies in one batch; null: what suits the device

@@ -11,6 +11,7 @@ compose: true  # false: the final answer is the last step's
 question_passages: ${.single_shot_passages}  # of the question's own search, pooled with the steps'; 0: no passages
 composer_questions: 80  # whose plans are run, to teach it to compose from pooled passages; 0 skips that
 check_steps: 80  # gold steps of eval on which it is measured before and after SFT; 0 skips that
+chat: {system: "", examples: [], stop: [], thinking: false, template: {}}  # as the planner's
 prompts:
   no_answer: unanswerable
   recall: "{facts}\nFrom these alone, or unanswerable: {step}"
@@ -28,4 +29,4 @@ sft:
   validations_per_epoch: 0
   patience: 2
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-  optimizer: {learning_rate: 4.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 768}
+  optimizer: {learning_rate: 4.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: null}

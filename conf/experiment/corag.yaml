@@ -33,12 +33,12 @@ chains:
     batch_size: 16
     decay: true
     tuning: ${planner.sft.tuning}
-    optimizer: {learning_rate: 4.0e-4, warmup_steps: 5, micro_batch_tokens: 1024}
+    optimizer: {learning_rate: 4.0e-4, warmup_steps: 5, micro_batch_tokens: null}
   reader_sft:
     epochs: 1
     decay: true
     tuning: ${executor.sft.tuning}
-    optimizer: {learning_rate: 1.0e-4, warmup_steps: 5, micro_batch_tokens: 1024}
+    optimizer: {learning_rate: 1.0e-4, warmup_steps: 5, micro_batch_tokens: null}
 
 evaluation:
   rows:

@@ -24,7 +24,7 @@ ranking:
       batch_size: 8
       decay: true
       tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-      optimizer: {learning_rate: 5.0e-4, warmup_steps: 10, micro_batch_tokens: 2048}
+      optimizer: {learning_rate: 5.0e-4, warmup_steps: 10, micro_batch_tokens: null}
   student:
     model: null  # a hub name, a model folder, or an earlier run; null: it starts from the trained teacher
     sft:
@@ -33,7 +33,7 @@ ranking:
       batch_size: 8
       decay: true
       tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-      optimizer: {learning_rate: 1.0e-4, warmup_steps: 2, micro_batch_tokens: 2048}
+      optimizer: {learning_rate: 1.0e-4, warmup_steps: 2, micro_batch_tokens: null}
   on_policy_weight: 0.1
   check_steps: 400  # gold steps of eval on which the rerankers are measured; 0 skips that
   cross_encoder: {_target_: apex.models.CrossEncoder, model: cross-encoder/ms-marco-MiniLM-L6-v2}

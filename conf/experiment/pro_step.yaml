@@ -40,5 +40,5 @@ dpo:
   beta: 0.5
   imitation: 1.0  # the weight of the chosen step's negative log-likelihood
   tuning: ${planner.sft.tuning}
-  optimizer: {learning_rate: "${policy_rate:1.0e-4,${..tuning.lora_rank}}", warmup_steps: 3, micro_batch_tokens: 1024}
+  optimizer: {learning_rate: "${policy_rate:1.0e-4,${..tuning.lora_rank}}", warmup_steps: 3, micro_batch_tokens: null}
 

@@ -14,7 +14,7 @@ prm:
   prompts: {passages: 3, max_passage_tokens: 256, max_new_tokens: 256}
   sft:
     batch_size: 128
-    optimizer: {learning_rate: 1.0e-5, micro_batch_tokens: 8192}
+    optimizer: {learning_rate: 1.0e-5}
 tree:
   questions: 5000
   iterations: 64
@@ -28,4 +28,4 @@ dpo:
   batch_size: 128
   beta: 0.1
   imitation: 0.0
-  optimizer: {learning_rate: 1.0e-6, micro_batch_tokens: 8192}
+  optimizer: {learning_rate: 1.0e-6}

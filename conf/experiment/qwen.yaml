@@ -22,7 +22,7 @@ planner:
     decay: true
     validations_per_epoch: 0
     tuning: {embeddings: true}
-    optimizer: {learning_rate: 1.0e-5, micro_batch_tokens: 8192}
+    optimizer: {learning_rate: 1.0e-5}
 executor:
   model: Qwen/Qwen2.5-3B-Instruct
   passages: 3
@@ -32,12 +32,9 @@ executor:
   sft:
     batch_size: 128
     tuning: {embeddings: true}
-    optimizer: {learning_rate: 1.0e-5, warmup_steps: 20, micro_batch_tokens: 8192}
+    optimizer: {learning_rate: 1.0e-5, warmup_steps: 20}
 rl:
   compose: true
   validate_every: 20
   tuning: {embeddings: true}
-  optimizer: {micro_batch_tokens: 8192}
 runtime: {activation_checkpointing: true}  # here, so that it holds under any `runtime=`
-environment: {batch_size: 512}
-evaluation: {batch_questions: 2048}

@@ -1,5 +1,12 @@
 model: google/flan-t5-small  # a hub name, a model folder, or an earlier run
 prompt: "Steps: {question}"
+chat:  # what surrounds the prompt
+  system: ""
+  examples: []  # few-shot turns, each as {user: ..., assistant: ...}
+  stop: []  # a reply ends at the first of these
+  thinking: false  # where the chat template has the choice
+  template: {}  # further arguments of the chat template
+parser: null  # {_target_: FILE.py:FUNCTION}, from a reply to its steps; null: the built-in one
 max_new_tokens: 64
 max_steps: 6
 one_step_plans: 0.25  # added to the warm start for each gold plan, so that simple questions stay whole
@@ -11,4 +18,4 @@ sft:  # the warm start
   validations_per_epoch: 1
   patience: 3  # validations without a gain; with fewer, a short plateau ends it and RL gets the credit for the rest
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-  optimizer: {learning_rate: 7.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 768}
+  optimizer: {learning_rate: 7.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: null}

@@ -1,12 +1,12 @@
-# One node with 8 GPUs, of a Ray cluster that is up.
+# One node with 8 GPUs, of a Ray cluster that is up. Every GPU samples, executes and trains in turn.
 defaults:
   - ray
   - _self_
 
 address: auto
-train_workers: 4
+train_workers: 8
 strategy: fsdp
 activation_checkpointing: true
-engines: 1
-pool: {actors: 3}
-placement: apart
+engines: ${per:${.train_workers},${.tensor_parallel}}
+pool: {actors: "${..engines}"}
+keep_checkpoints: 1

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from apex.core import Corpus, Hit
+from apex.core import Corpus, Hit, InputError
 from apex.core.errors import require
 from apex.core.progress import progress
-from apex.io.storage import read_versioned, remove, write_json
+from apex.io.storage import link, read_versioned, remove, write_json
 from apex.models import DualEncoder
 from envs.retrieval.header import FORMAT, opening, write_header
-from envs.retrieval.vectors import encode
+from envs.retrieval.vectors import encode, passage_text
 
 _PROBE = "The lighthouse at the river's mouth was built in 1874."
 """A text whose vector identifies an encoder, wherever that is kept and whatever it is called."""
@@ -33,15 +33,25 @@ class Dense:
         links: PositiveInt = 32,
         code_bytes: PositiveInt = 96,
         effort: PositiveInt = 128,
+        adopt: str | None = None,
     ) -> None:
-        """`links` is for HNSW, and `code_bytes` for IVF-PQ. A search looks at `effort` candidates or lists."""
+        """`links` is for HNSW, and `code_bytes` for IVF-PQ. A search looks at `effort` candidates or lists.
+
+        `adopt` is a faiss index of the corpus, in its order, that is used in place of building one.
+        """
         fits = index != "ivfpq" or encoder.width % code_bytes == 0
         require(fits, f"code_bytes must divide {encoder.width}, the width of the encoder's vectors")
-        self._encoder, self._kind, self._effort = encoder, index, effort
+        self._encoder, self._kind, self._effort, self._adopt = encoder, index, effort, adopt
         own = {"flat": {}, "hnsw": {"links": links}, "ivfpq": {"code_bytes": code_bytes}}[index]
         self._settings: dict[str, Any] = {"index": index, **own, **encoder.settings}
 
     def build(self, corpus: Corpus, folder: Path) -> None:
+        if self._adopt:
+            self._take_over(Path(self._adopt).expanduser(), corpus, folder)
+        else:
+            self._build(corpus, folder)
+
+    def _build(self, corpus: Corpus, folder: Path) -> None:
         import faiss
 
         enough = self._kind != "ivfpq" or len(corpus) >= _CODES
@@ -74,8 +84,7 @@ class Dense:
             )
             self._corpus = corpus
             self._index: Any = faiss.read_index(str(folder / "index.faiss"), faiss.IO_FLAG_MMAP_IFC)
-        if knob := {"hnsw": "efSearch", "ivfpq": "nprobe"}.get(self._kind):
-            faiss.ParameterSpace().set_index_parameter(self._index, knob, self._effort)
+        self._set_effort()
 
     def search(self, queries: Sequence[str], k: int) -> list[list[Hit]]:
         asked, k = [query for query in dict.fromkeys(queries) if query.strip()], min(k, len(self._corpus))
@@ -84,6 +93,33 @@ class Dense:
             for query, scores, found in zip(asked, *self._index.search(self._encoder.queries(asked), k), strict=True):
                 hits[query] = [Hit(self._corpus[i], float(s)) for i, s in zip(found, scores, strict=True) if i >= 0]
         return [list(hits.get(query, ())) for query in queries]
+
+    def _take_over(self, file: Path, corpus: Corpus, folder: Path) -> None:
+        """Link to someone else's index, once a sample of the passages has found itself in it."""
+        import faiss
+
+        try:
+            self._index = index = faiss.read_index(str(file), faiss.IO_FLAG_MMAP_IFC)
+        except RuntimeError as error:
+            raise InputError(f"retriever.adopt: {file} is not a faiss index; give the index's own file") from error
+        counts = f"{index.ntotal:,} vectors, and the corpus {len(corpus):,} passages"
+        require(index.ntotal == len(corpus), f"{file}: has {counts}; give the corpus that it was built from")
+        fix = "set retriever.encoder.model to the encoder that built it"
+        require(index.d == self._encoder.width, f"{file}: has vectors of width {index.d}; {fix}")
+        self._set_effort()
+        sample = np.linspace(0, len(corpus) - 1, min(len(corpus), 16), dtype=int)
+        found = index.search(self._encoder.passages([passage_text(corpus[i]) for i in sample.tolist()]), 3)[1]
+        in_place = (found == sample[:, None]).any(1).mean() >= 0.75
+        require(in_place, f"{file}: its vectors are not those of these passages, in this order; {fix}")
+        link(file, folder / "index.faiss", copy=False)
+        write_header(folder, "dense", corpus, self._settings, encoder=self._encoder.name, probe=self._probe().tolist())
+
+    def _set_effort(self) -> None:
+        import faiss
+
+        if hasattr(self._index, "hnsw") or hasattr(self._index, "nprobe"):
+            knob = "efSearch" if hasattr(self._index, "hnsw") else "nprobe"
+            faiss.ParameterSpace().set_index_parameter(self._index, knob, self._effort)
 
     def _probe(self) -> NDArray[np.float32]:
         return self._encoder.passages([_PROBE]).ravel()

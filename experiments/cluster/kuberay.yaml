@@ -17,9 +17,11 @@ spec:
         spec:
           securityContext: {fsGroup: 1000}
           containers:
-            - name: head  # The command runs here: it reads the data, scores rewards, and searches for the executor's SFT.
+            - name: head  # The command runs here: it reads the data, and writes metrics and predictions.
               image: apex-searcher:cuda
-              env: [{name: HF_HOME, value: /shared/huggingface}]
+              env:
+                - {name: HF_HOME, value: /shared/huggingface}
+                - {name: OMP_NUM_THREADS, value: "32"}  # Ray would give a job's entrypoint one thread.
               resources:
                 limits: {cpu: "32", memory: 128Gi}
               volumeMounts:

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Start Ray on the job's nodes, and run one apex command there. With the virtual environment active:
 #   sbatch experiments/cluster/slurm.sbatch train experiment=apex_7b data.corpus=/shared/wiki out=/shared/runs/a
-# A job that is requeued, or submitted again, resumes.
+# A quarter of an hour before its time is up, the run saves a checkpoint and ends. Submitted again, it resumes.
 #SBATCH --job-name=apex-searcher
 #SBATCH --nodes=1
 #SBATCH --ntasks-per-node=1
@@ -9,6 +9,7 @@
 #SBATCH --cpus-per-task=64
 #SBATCH --mem=0
 #SBATCH --time=24:00:00
+#SBATCH --signal=B:TERM@900
 #SBATCH --requeue
 #SBATCH --no-kill
 set -euo pipefail
@@ -23,6 +24,8 @@ mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 head=$(hostname --all-ip-addresses | awk '{print $1}')
 port=$((20000 + SLURM_JOB_ID % 10000))
 sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$SLURM_GPUS_ON_NODE" --block)
+# srun does not take --cpus-per-task from sbatch in every version of Slurm.
+on_a_node=(srun --nodes=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" --overlap)
 trap 'jobs -p | xargs -r kill' EXIT
 
 wait_for_nodes() {
@@ -35,12 +38,15 @@ wait_for_nodes() {
   return 1
 }
 
-srun --nodes=1 --ntasks=1 --overlap --nodelist="${nodes[0]}" \
+"${on_a_node[@]}" --nodelist="${nodes[0]}" \
   ray start --head --node-ip-address="$head" --port="$port" --include-dashboard=false "${sizes[@]}" &
 wait_for_nodes 1
 for node in "${nodes[@]:1}"; do
-  srun --nodes=1 --ntasks=1 --overlap --nodelist="$node" ray start --address="$head:$port" "${sizes[@]}" &
+  "${on_a_node[@]}" --nodelist="$node" ray start --address="$head:$port" "${sizes[@]}" &
 done
 wait_for_nodes "${#nodes[@]}"
 
-apex "$@" "runtime.address=$head:$port"
+apex "$@" "runtime.address=$head:$port" &
+driver=$!
+trap 'kill -TERM "$driver"; wait "$driver"' TERM  # Ray stays up until the checkpoint is written.
+wait "$driver"

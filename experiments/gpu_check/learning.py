@@ -26,18 +26,15 @@ LEAST_F1_GAIN = 0.4
 _VOCABULARY = 1152
 """Enough for the world's words and the halves of its names. With more, a whole training name would become a token."""
 _RECIPE = (
-    "runtime=inline planner=chat executor=chat runtime.sft_checkpoint_every=1000 engine.batch_tokens=131072 "
+    "runtime=inline planner=chat executor=chat runtime.sft_checkpoint_every=1000 "
     "data=planned_world executor.question_passages=0 executor.max_new_tokens=16 planner.max_new_tokens=80 "
     # Neither this reward nor the metrics need a pretrained model.
     "reward=no_gold_plans schedule=constant evaluation.plan_metrics.plan_f1=null "
     "+reward.terms.structure={_target_:rewards.Weighted,weight:2.0,term:{_target_:rewards.Structure}} "
     # A well-trained planner still errs at this temperature, which leaves RL something to gain.
-    "rl.temperature=1.3 algorithm=grpo rl.tuning.embeddings=true rl.optimizer.micro_batch_tokens=8192"
+    "rl.temperature=1.3 algorithm=grpo rl.tuning.embeddings=true"
 )
-_SFT = (
-    "share=1 decay=true validations_per_epoch=1 patience=3 tuning.embeddings=true "
-    "optimizer.warmup_steps=50 optimizer.micro_batch_tokens=16384"
-)
+_SFT = "share=1 decay=true validations_per_epoch=1 patience=3 tuning.embeddings=true optimizer.warmup_steps=50"
 _UNTRAINED = (
     "planner.sft.epochs=0 executor.sft.epochs=0 rl.steps=0 evaluation.blame=false "
     "evaluation.rows.single_shot=null evaluation.rows.warm_start=null evaluation.rows.gold_plan=null"

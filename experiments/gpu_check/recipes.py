@@ -1,7 +1,7 @@
-"""The part that measures the cluster recipes' training steps on one card.
+"""The part that measures the GPU recipes' training steps on one card.
 
-A recipe shards its model over several trainers. Here one trainer's share of a batch runs on the whole model, so the
-time lacks the trainers' communication, and the memory includes the others' shards.
+A cluster recipe shards its model over several trainers. Here one trainer's share of a batch runs on the whole model,
+so the time lacks the trainers' communication, and the memory includes the others' shards.
 """
 
 import traceback

@@ -11,7 +11,7 @@ from apex.core.errors import require
 from apex.training import DpoSettings, SftSettings
 from benchmarks.models import SHAPES
 
-RECIPES = ("qwen", "apex_3b", "globalrag_3b", "apex_7b", "globalrag_7b", "pro_step_7b")
+RECIPES = ("qwen_24gb", "qwen_80gb", "qwen", "apex_3b", "globalrag_3b", "apex_7b", "globalrag_7b", "pro_step_7b")
 _QUESTION_TOKENS = 128
 """What is assumed of a prompt besides its passages: chat template, instruction, question and known facts."""
 

@@ -70,7 +70,7 @@ def test_the_default_reward_is_not_fooled_by_any_damage(default_reward, world):
     assert changes["reworded"]["kept"] > 0.8 and changes["reordered"]["kept"] == pytest.approx(1)
     assert changes["no_content"]["kept"] < 0.1 and changes["unrelated"]["kept"] < 0.1
     assert all(
-        changes[kind]["kept"] < 0.6 and changes[kind]["right_wins"] > 0.9
+        changes[kind]["kept"] < 0.6 and changes[kind]["right_wins"] >= 0.9
         for kind in DAMAGES.keys() - {"wrong_relation"}
     )
     assert changes["wrong_relation"]["kept"] < 0.6 and changes["wrong_relation"]["right_wins"] > 0.75

@@ -4,14 +4,16 @@ import os
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 from conftest import indexed
 
 from apex.agents import SearchExecutor, execute
-from apex.cluster.engines import EngineMaker, RayEngine
+from apex.cluster.engines import EngineMaker
 from apex.cluster.placement import Cluster
+from apex.cluster.ray_engine import RayEngine, SharedWeights, SharingWeights
 from apex.cluster.ray_runtime import loopback_cluster
 from apex.cluster.resource_request import ResourceRequest
 from apex.config.compose import compose
@@ -221,7 +223,37 @@ def test_engines_split_a_batch_and_one_that_restarts_has_the_new_weights(cluster
     assert ids(engine) == ids(TorchEngine(model)) != old
     import ray
 
-    ray.kill(engine._actors[0], no_restart=False)
+    ray.kill(engine.actors.handles[0], no_restart=False)
     assert ids(engine) == ids(TorchEngine(model))
     with pytest.raises(InputError, match="takes 2048 tokens"):
         engine.generate(asked[0], replace(asked[1], max_new_tokens=5000))
+
+
+def test_a_whole_model_reaches_an_engine_in_memory_and_a_level_reaches_every_actor(
+    cluster, tiny, tiny_folder, tmp_path
+):
+    model, placement = tiny("llama"), cluster(ResourceRequest(0, 1, 0, False), "runtime.device=cpu").placement()
+    maker = EngineMaker.of("engine", compose([])["engine"], "cpu", "auto")
+    engine = RayEngine(partial(maker, str(tiny_folder("llama"))), model.codec, placement.engines)
+    with torch.no_grad():
+        for weight in model.network.parameters():
+            weight.normal_()
+    WeightSync(model, SharingWeights(engine), tmp_path / "files")()
+    engine.sleep()
+    assert (
+        engine.generate(["Who?"], Sampling(6))[0][0].turn.ids
+        == TorchEngine(model).generate(["Who?"], Sampling(6))[0][0].turn.ids
+    )
+    assert not (tmp_path / "files").exists() and engine.actors.busy_seconds > 0
+    halved = {"w": torch.rand(2, 3).bfloat16()}
+    torch.testing.assert_close(SharedWeights.put(halved).get(), halved, atol=0, rtol=0)
+    pool = SimpleNamespace(size=3)
+    assert SearchEnvironment(pool, 2)._batches(list(range(7))) == [[0, 3], [1, 4], [2, 5], [6]]
+
+
+def test_an_engine_under_tensor_parallelism_is_shown_its_gpus_on_one_node(cluster):
+    request = ResourceRequest(0, 3, 3, False, width=2)
+    assert (request.least, request.sharers, replace(request, apart=True).least) == (6, 3, 12)
+    placement = cluster(request).placement()
+    shown = [sorted(spec.variables["CUDA_VISIBLE_DEVICES"].split(",")) for spec in placement.engines]
+    assert sorted(shown) == [["0", "1"], ["0", "1"], ["2", "3"]]

@@ -18,6 +18,7 @@ GIVEN |= dict.fromkeys(("engine", "planner_engine"), ("model", "folder"))
 SERVER = ("url=http://127.0.0.1:9/v1", "model=any")
 REQUIRED = {
     "engine=http": [f"engine.{key}" for key in SERVER],
+    "planner_engine=http": [f"planner_engine.{key}" for key in SERVER],
     "teacher=http": [f"teacher.{key}" for key in SERVER],
     "reward=judge": [f"reward.terms.judge.term.engine.{key}" for key in SERVER],
     "teacher=torch": ["teacher.model=google/flan-t5-small"],

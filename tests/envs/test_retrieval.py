@@ -212,3 +212,26 @@ def test_a_share_of_queries_fails_and_always_the_same_ones(world, tmp_path):
     assert sum(a != b for a, b in zip(found(0.3), right, strict=True)) / len(right) == pytest.approx(0.3, abs=0.08)
     with pytest.raises(InputError, match="from 0 to 1"):
         Unreliable(BM25(), 30)
+
+
+def test_a_faiss_index_from_elsewhere_is_adopted_if_it_is_of_these_passages_in_this_order(corpus, tmp_path):
+    import faiss
+
+    passages, encoder = [corpus[i] for i in range(len(corpus) - 24, len(corpus))], DualEncoder(E5)
+    index = faiss.IndexFlatIP(encoder.width)
+    index.add(encoder.passages([f'"{p.title}"\n{p.text}' for p in passages]))
+    faiss.write_index(index, file := str(tmp_path / "e5_Flat.index"))
+
+    def adopted(given, source=file):
+        stored = StoredCorpus.write(given, tmp_path / "corpus")
+        build_index(Dense(encoder, adopt=source), stored, tmp_path / "index", "key")
+        (retriever := Dense(encoder)).open(stored, tmp_path / "index")
+        return retriever
+
+    assert adopted(passages).search(["A district in Vietnam"], 1)[0][0].passage == PASSAGES[2]
+    assert (tmp_path / "index/index.faiss").samefile(file)
+    for given, said in ((passages[::-1], "in this order"), (passages[1:], "24 vectors, and the corpus 23")):
+        with pytest.raises(InputError, match=said):
+            adopted(given)
+    with pytest.raises(InputError, match="is not a faiss index"):
+        adopted(passages, str(tmp_path / "corpus/corpus.json"))

@@ -101,9 +101,9 @@ def test_a_run_has_learnt_only_if_f1_gains_enough_and_rl_raises_its_reward(f1_af
 def test_a_workload_is_one_trainers_share_of_the_recipes_own_batch():
     stages = workloads("globalrag_7b")
     rl = stages["rl"]
-    assert (rl.shape, rl.prompts, rl.replies, rl.reply_tokens) == ("qwen2.5-7b", 256 // 4, 5, 192)
+    assert (rl.shape, rl.prompts, rl.replies, rl.reply_tokens) == ("qwen2.5-7b", 256 // 8, 5, 192)
     assert rl.settings.kl_weight == 0.001 and rl.activation_checkpointing
-    assert (stages["executor"].prompts, stages["executor"].prompt_tokens) == (128 // 4, 128 + 4 * 256)
+    assert (stages["executor"].prompts, stages["executor"].prompt_tokens) == (128 // 8, 128 + 4 * 256)
 
 
 @pytest.mark.parametrize(("shape", "billions"), [("qwen2.5-1.5b", 1.54), ("qwen2.5-3b", 3.09), ("qwen2.5-7b", 7.62)])

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import pytest
 from conftest import apex, continuing
 
-from apex.core import InputError, Sampling
+from apex.core import Chat, InputError, Prompt, Sampling, Segment, Shot
 from apex.models import HttpEngine
 from envs.retrieval import Http
 
@@ -56,7 +56,7 @@ def ask(server, reply, role="executor"):
 @pytest.mark.parametrize(
     ("reply", "said"),
     [
-        (chat(None, "length"), "ran out of tokens before it answered; raise request.max_tokens"),
+        (chat(None, "length"), "ran out of tokens before it answered; raise the engine's reasoning_tokens"),
         (chat("\n", "length"), "ran out of tokens before it answered"),
         (chat("", "length", reasoning_content="Hm, so"), "ran out of tokens while reasoning"),
         (chat("<think>\nYes, or maybe", "length"), "ran out of tokens while reasoning"),
@@ -84,6 +84,39 @@ def test_a_thought_is_no_part_of_the_answer_or_of_its_confidence(server):
     assert (found.text, found.turn.logprobs) == ("Oslo", (-0.5,))
     for reply in (chat("No.\n</think>\n\nOslo"), chat("Oslo", reasoning_content="No."), chat("Oslo", "length")):
         assert ask(server, reply).text == "Oslo"
+
+
+def test_a_request_has_the_whole_chat_with_thinking_off(server):
+    server.replies, around = [chat("Oslo. Or", "length")], Chat("Be brief.", (Shot("A?", "a"),))
+    prompt = Prompt("Who?", around, [Segment("<search>x</search>"), Segment("\nfound\n", inserted=True)])
+    ((reply,),) = HttpEngine(server.url, "m").generate([prompt], Sampling(8, stop=(".",)))
+    ((_, body),) = server.seen
+    assert (reply.text, reply.finished, body["stop"]) == ("Oslo", True, ["."])
+    assert [m["content"] for m in body["messages"]] == ["Be brief.", "A?", "a", "Who?", "<search>x</search>", "found"]
+    assert [m["role"][0] for m in body["messages"]] == list("suauau")
+    assert body["chat_template_kwargs"]["enable_thinking"] is False
+
+
+def test_a_reasoning_server_gets_the_fields_that_it_takes_and_room_to_think(server):
+    refusals = [
+        "Unknown parameter: 'chat_template_kwargs'.",
+        "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+        "Unsupported value: 'temperature' does not support 0.",
+    ]
+    spent = chat("", "length", usage={"completion_tokens_details": {"reasoning_tokens": 8}})
+    parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}, {"type": "text", "text": "Oslo\nIt"}]
+    server.replies = [*((400, {"error": {"message": said}}) for said in refusals), spent, chat(parts)]
+    engine = HttpEngine(server.url, "m", reasoning_tokens=100)
+    assert [engine.generate(["Who?"], Sampling(8, stop=("\n",)))[0][0].text for _ in range(2)] == ["Oslo"] * 2
+    assert len(server.seen) == 6 and server.seen[-1][1].keys() == {"model", "messages", "seed", "max_completion_tokens"}
+    assert server.seen[-1][1]["max_completion_tokens"] == 108
+
+
+def test_a_field_that_the_user_set_is_not_dropped(server):
+    server.replies = [(400, "temperature is too high")]
+    with pytest.raises(InputError, match="temperature is too high"):
+        HttpEngine(server.url, "m", request={"temperature": 9}).check()
+    assert len(server.seen) == 1
 
 
 def test_an_executor_may_end_its_reply_at_once_but_not_a_judge_or_a_model_told_to_say_yes(server):

@@ -165,3 +165,13 @@ def test_importance_weights_are_truncated_above_only():
 def test_vllm_refuses_before_a_run_begins(recipe, tmp_path, capsys):
     assert apex("train", *recipe, "engine=vllm", f"out={tmp_path / 'out'}") == 2
     assert "engine=vllm" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_a_server_plans_and_answers_with_no_run_and_is_not_trained(server, tmp_path, capsys):
+    small = ["data=small_world", "data.eval_size=2", "runtime=inline", "evaluation.plan_metrics.plan_f1=null"]
+    served = ["engine=http", f"engine.url={server.url}", "engine.model=m", "evaluation.blame=false"]
+    assert apex("eval", *small, *served, "planner.max_new_tokens=4", f"out={tmp_path / 'eval'}") == 0
+    assert {asked["messages"][-1]["content"].startswith("Break into") for *_, asked in server.seen} == {True, False}
+    served = [text.replace("engine", "planner_engine") for text in served]
+    assert apex("train", *small, *served, f"out={tmp_path / 'run'}") == 2
+    assert "is for `apex eval`" in capsys.readouterr().err

@@ -251,3 +251,19 @@ def test_a_run_starts_from_an_adapter_and_refuses_a_broken_model_at_once(adapter
     broken = rewritten(start, tmp_path / "m", lambda stored: {f"module.{k}": w for k, w in stored.items()})
     assert apex("train", *quick, f"planner.model={broken}", f"out={tmp_path / 'refused'}") == 2
     assert "the prefix 'module.'" in capsys.readouterr().err and not (tmp_path / "refused").exists()
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_a_small_change_by_lora_survives_saving_in_bfloat16(tiny_folder, tmp_path, family):
+    model = LanguageModel.load(str(tiny_folder(family)), "cpu", precision="bfloat16")
+    model.tune(Tuning(4))
+    layers = [module for module in model.network.modules() if hasattr(module, "get_delta_weight")]
+    with torch.no_grad():
+        for layer in layers:
+            layer.lora_B["default"].weight.normal_(std=1e-5)
+        wanted = torch.cat([layer.get_delta_weight("default").flatten() for layer in layers])
+        before = torch.cat([layer.weight.float().flatten() for layer in layers])
+        model.save(tmp_path / "saved", model.dtype)
+        change = torch.cat([layer.weight.float().flatten() for layer in layers]) - before
+    assert float(change @ wanted / (wanted @ wanted)) == pytest.approx(1, abs=0.05)
+    assert {w.dtype for w in load_file(tmp_path / "saved/model.safetensors").values()} == {torch.bfloat16}

@@ -177,7 +177,7 @@ def test_the_noise_of_bfloat16_does_not_hide_an_unsuited_model(tiny, family):
 def test_frozen_weights_are_converted_to_bfloat16_once_in_sampling(tiny):
     model = tiny("llama")
     model = type(model)(model.network, model.codec.tokenizer, bfloat16=True)
-    model.tune(Tuning(4))
+    model.tune(Tuning(embeddings=False))
     trainable, head = set(model.trainable()), list(model.network.lm_head.weight.shape)
     assert packs(model)
     with torch.profiler.profile(record_shapes=True) as profile:

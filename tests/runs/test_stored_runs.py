@@ -15,11 +15,12 @@ from released import store
 
 from apex.config.compose import CONF, CONF_FOLDERS, amend, compose, flatten
 from apex.config.redaction import redacted
+from apex.core import InputError
 from apex.core.hashing import digest
 from apex.runs.folder import RunFolder, default_folder, fixed_settings
 from apex.runs.sweeps.comparison import _default_folder
 from apex.runs.sweeps.grid import grid
-from apex.runs.trained import _TRAINING_ONLY, LINKS, _amended
+from apex.runs.trained import LINKS, TRAINING_ONLY, _amended
 
 KEY = "sesame1234"
 
@@ -129,11 +130,13 @@ def test_every_link_in_the_config_that_answering_reads_is_restored():
         prefix = "" if "@package _global_" in text or path.parent == CONF else f"{path.parent.name}."
         return [key for key, value in flatten(values, prefix) if "${" in str(value)]
 
-    unread = (*_TRAINING_ONLY, "stages", "evaluation.rows", "sieves")  # A sieve's link is to `ranking`.
+    unread = (*TRAINING_ONLY, "stages", "evaluation.rows", "sieves")  # A sieve's link is to `ranking`.
     unread += ("warm_start_stage", "chains.", "dpo.", "prm.", "decider.", "replanner.")  # These only train.
     paths = [path for folder in CONF_FOLDERS for path in folder.rglob("*.yaml")]
     found = {key for path in paths for key in links(path) if not key.startswith(unread)}
-    assert found == LINKS.keys()
+    assert (
+        found - {"runtime.engines", "runtime.pool.actors", "transcripts.agent"} == LINKS.keys()
+    )  # Answering drops those.
 
 
 @pytest.mark.parametrize("target", ["subprocess.run", "apex.runs.sweeps.jobs.subprocess.run", "apex.io.storage.remove"])
@@ -320,3 +323,15 @@ def test_eval_refuses_what_only_training_may_change(override, message, made, tmp
     assert apex("eval", f"run={made}", override) == 2
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1 and not list(tmp_path.iterdir())
+
+
+def test_a_server_may_move_until_the_run_is_finished(tmp_path):
+    run, (old, new) = (
+        RunFolder(tmp_path),
+        (compose(["retriever=http", f"retriever.url=http://127.0.0.1:{n}"]) for n in (1, 2)),
+    )
+    run.begin(old, (), {})
+    run.check_resume(new, ())
+    run.results.write_text("{}")
+    with pytest.raises(InputError, match="retriever.url was"):
+        run.check_resume(new, ())

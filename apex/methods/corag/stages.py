@@ -17,6 +17,7 @@ from apex.methods.corag.rejection import Kept, RejectionSettings, best_chains
 from apex.models.text import TextCodec
 from apex.runs.stages import ExecutorSft, ModelStage, Run, Stage, fine_tune, held_out_questions, resumable_batches
 from apex.training import Demonstration, SftSettings
+from apex.training.sft import in_chat
 from apex.training.stepwise_examples import chain_examples
 
 _BATCH = 64
@@ -99,6 +100,7 @@ class ReaderChainSft(ModelStage):
         steps = [pair for pair in steps if settings.reader_sft.epochs and random.random() < settings.sub_answers]
         assert run.config.stepwise
         train = sub_answer_examples(steps, run.config.stepwise.options, run.config.executor, TextCodec.load(start))
+        train = in_chat(train, run.config.executor.chat)
         return fine_tune(run, self.name, start, self.name, train, [], settings.reader_sft)
 
 

@@ -6,6 +6,7 @@ from apex.agents.dedup_engine import DedupEngine
 from apex.agents.execution import execute
 from apex.agents.executor import SearchExecutor
 from apex.agents.plan_first import PlanFirst
+from apex.agents.plan_format import PlanParser
 from apex.agents.planner import Planner, PlannerSettings
 from apex.agents.search import ExecutorSettings
 from apex.agents.stepwise import ChainPolicy
@@ -37,9 +38,10 @@ class JointPolicy:
         planning: PlannerSettings | StepwiseSettings,
         executing: ExecutorSettings,
         retriever: Retriever,
+        parser: PlanParser | None = None,
     ) -> None:
         self._engine, self._planning = DedupEngine(engine), planning
-        self._executing, self._retriever = executing, retriever
+        self._executing, self._retriever, self._parser = executing, retriever, parser
         self.max_new_tokens = max(planning.max_new_tokens, executing.max_new_tokens)
 
     def plan(
@@ -51,5 +53,5 @@ class JointPolicy:
         if isinstance(self._planning, StepwiseSettings):
             policy = ChainPolicy(StepwisePlanner(self._engine, self._planning), environment)
             return policy.plan(questions, samples, temperature, seed)
-        plans = Planner(self._engine, self._planning).plan(questions, samples, temperature, seed)
+        plans = Planner(self._engine, self._planning, self._parser).plan(questions, samples, temperature, seed)
         return execute(environment, plans, fall_back=False)

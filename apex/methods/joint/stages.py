@@ -63,7 +63,8 @@ class JointRl(PlannerRl):
 
     def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[JointPolicy, None]:
         planning = run.config.stepwise or run.config.planner
-        return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, run.resources.retriever()), None
+        retriever, parser = run.resources.retriever(), run.resources.plan_parser
+        return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, retriever, parser), None
 
     def outputs(self, run: Run) -> list[Path]:
         return [*super().outputs(run), run.folder.model("executor")]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ class TreeScorer:
     """A `Scorer` that runs a micro-batch as one prefix tree, with no padding in the decoder."""
 
     def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
+        if any(later[: len(p)] == p for p, later in pairwise(sorted({turn.prompt_ids for turn in turns}))):
+            return _split_transcripts(turns, budget)
         order = sorted(range(len(turns)), key=lambda i: (len(turns[i].prompt_ids), turns[i].prompt_ids, turns[i].ids))
         batches: list[list[int]] = []
         used = 0
@@ -50,6 +52,21 @@ class TreeScorer:
         parts = [again(score, states) if len(chunks) > 1 else score(states) for score, states, _ in chunks]
         order = torch.cat([places for _, _, places in chunks]).argsort()
         return TokenScores(*(torch.cat(field)[order] for field in zip(*parts, strict=True)))
+
+
+def _split_transcripts(turns: Sequence[Turn], budget: int) -> list[list[int]]:
+    """Split turns whose prompts go on from one another's, so that a transcript stays together and is computed once."""
+    batches: list[list[int]] = []
+    used, before = 0, tuple[int, ...]()
+    for ids, position in sorted((turn.prompt_ids + turn.ids, position) for position, turn in enumerate(turns)):
+        shared = len(os.path.commonprefix([before, ids]))
+        goes_on = shared == len(before) == used  # Alone it would take as much.
+        if not batches or (used + len(ids) - shared > budget and not goes_on):
+            batches.append([])
+            used = shared = 0
+        batches[-1].append(position)
+        used, before = used + len(ids) - shared, ids
+    return batches
 
 
 def score_chunks(

@@ -30,9 +30,13 @@ class Finding:
     detail: str
 
 
-def examine(values: Values) -> Iterator[Finding]:
-    """Yield a finding for each check. `values` is the config that is to run."""
+def examine(values: Values, card_gb: float | None = None) -> Iterator[Finding]:
+    """Yield a finding for each check. `values` is the config that is to run, on GPUs of `card_gb` if given."""
     yield from (_names(), _gpus(), _java(), _vllm(), _rllib())
+    try:
+        yield from _needs(values, card_gb)
+    except InputError as error:
+        yield Finding("memory", "absent", f"no estimate: {error}")
     try:
         yield _cluster(values)
     except InputError as error:
@@ -86,6 +90,39 @@ def _rllib() -> Finding:
     if _version("gymnasium") and _version("dm_tree"):
         return Finding("RLlib", "ok", f"Ray {_version('ray')}, Gymnasium {_version('gymnasium')}")
     return Finding("RLlib", "absent", f"controller=ppo needs pip install '{_OURS}[rllib]'")
+
+
+def _needs(values: Values, card_gb: float | None) -> Iterator[Finding]:
+    import torch
+
+    from apex.config.schema import validate
+    from apex.models.memory import ModelSize, device_memory
+    from apex.runs.estimates import Estimate
+    from apex.runs.folder import RunFolder
+    from apex.runs.resources import RunResources, starting_model
+
+    config, unused = validate(values), RunFolder(Path())
+    here = device_memory(torch.device("cuda")) if torch.cuda.is_available() and not config.runtime.address else 0
+    card = int(card_gb * 2**30) if card_gb else here
+    planner, executor = (ModelSize.named(starting_model(getattr(config, r).model, r)) for r in ("planner", "executor"))
+    with ExitStack() as closing:
+        request = RunResources(config, unused, unused, closing).cluster.request
+    needs = Estimate(config, planner, executor, request, card or 80 * 2**30)
+    phases = ", ".join(f"{size / 2**30:.0f} in {phase}" for phase, size in needs.memory().items())
+    said = f"estimated for a GPU of {needs.card / 2**30:.0f} GiB: {phases}"
+    fits, fix = (
+        max(needs.memory().values()) <= needs.card,
+        "set tuning.lora_rank=32 in each stage, or take smaller models",
+    )
+    yield (
+        Finding("memory", "ok", said) if fits else Finding("memory", "problem" if card else "absent", f"{said}; {fix}")
+    )
+    folder = Path(config.out or ".").expanduser().absolute()
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.is_dir())).free
+    said = f"estimated {needs.disk() / 1e9:.0f} GB at most, without the index; {free / 1e9:.0f} GB are free"
+    yield (
+        Finding("disk", "ok", said) if needs.disk() <= free else Finding("disk", "problem", f"{said}; give another out")
+    )
 
 
 def _cluster(values: Values) -> Finding:

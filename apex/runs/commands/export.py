@@ -10,6 +10,7 @@ import torch
 
 from apex.agents.plan_format import PlanFormat
 from apex.config.schema import Config, validate
+from apex.core import Chat
 from apex.core.errors import InputError, require
 from apex.io.storage import explaining_a_full_disk, replacing, write_json
 from apex.models import LanguageModel
@@ -62,10 +63,16 @@ def _prompts(config: Config, role: str, model: LanguageModel) -> dict[str, Any]:
     """Return a model's prompts, from the section or the sieve of its name, or else as the planner has them."""
     own = config.sections.get(role) or config.sieves.get(role) or {}
     if role == "executor":
-        return asdict(config.executor.prompts)
+        return asdict(config.executor.prompts) | _chat(config.executor.chat)
     if prompts := own.get("prompts") or own.get("lists"):
         return dict(prompts)
     if config.stepwise:
         return asdict(config.stepwise.prompts)
     separator = PlanFormat.for_vocabulary(model.codec, config.planner.max_steps).separator
-    return {"plan": own.get("prompt", config.planner.prompt), "step_separator": separator}
+    return {"plan": own.get("prompt", config.planner.prompt), "step_separator": separator} | (
+        {} if own else _chat(config.planner.chat)
+    )
+
+
+def _chat(chat: Chat) -> dict[str, Any]:
+    return {} if chat == Chat() else {"chat": asdict(chat)}

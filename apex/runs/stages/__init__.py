@@ -20,11 +20,12 @@ from apex.runs.stages.report import Report
 from apex.runs.stages.rl import PlannerRl
 from apex.runs.stages.stepwise import StepwiseWarmStart, held_out_questions
 from apex.runs.stages.warm_start import MoreSft, WarmStart, plan_demonstrations
-from apex.runs.tuning import eval_questions, fine_tune, fixed_sample, train_model, training_share
+from apex.runs.tuning import SftData, eval_questions, fine_tune, fixed_sample, train_model, training_share
 
 __all__ = [
     "EARLIER_STAGES", "Baselines", "CheckStage", "ControllerPpo", "Evaluate", "ExecutorCheck", "ExecutorSft", "Index",
     "Label", "ModelStage", "MoreSft", "PlannerRl", "Report", "Run", "RunResources", "Stage", "StepwiseWarmStart",
     "WarmStart", "check_teacher", "eval_questions", "factory", "fine_tune", "fixed_sample", "folder_hashes",
     "held_out_questions", "plan_demonstrations", "resumable_batches", "starting_model", "train_model", "training_share",
+    "SftData",
 ]  # fmt: skip

@@ -15,6 +15,7 @@ from apex.runs.stage import Run
 from apex.runs.tuning import fine_tune
 from apex.training import Demonstration
 from apex.training.final_answers import final_demonstrations
+from apex.training.sft import in_chat
 
 READER = "step_reader"
 """The role of the model that has learnt to answer steps, and not yet to compose. It is kept only until then."""
@@ -32,7 +33,7 @@ def train_composer(run: Run, role: str, steps: Sequence[Demonstration]) -> dict[
     usable = [e for e in run.data.train if e.answers and e.has_evidence and (e.plan or can_plan)]
     examples = draw.sample(usable, min(len(usable), config.composer_questions))
     lines = _run_plans(run, examples, start)
-    train = [Demonstration(**each) for line in lines for each in line["shown"]]
+    train = in_chat([Demonstration(**each) for line in lines for each in line["shown"]], config.chat)
     train += draw.sample(list(steps), min(len(steps), len(train) // 2))
     summary = fine_tune(run, _NAME, start, role, train, [], replace(config.sft, epochs=min(config.sft.epochs, 1)))
     remove(run.folder.model(READER))

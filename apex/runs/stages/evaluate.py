@@ -6,7 +6,6 @@ from typing import Any
 
 from apex.analysis.metrics import summarize
 from apex.analysis.predictions import Prediction, with_rewards
-from apex.config.targets import factory
 from apex.io.storage import read_jsonl, remove, write_json, write_jsonl
 from apex.runs.data import overlap
 from apex.runs.evaluation import Evaluation, progress_file
@@ -60,7 +59,8 @@ class Evaluate:
         rows = [row for row in evaluation.rows if not (row.is_baseline and Baselines.name in run.keys)]
         # With no stage of its own, the executor is the planner's model, and has changed since the baselines.
         cache = evaluation.predict(rows, self.name, after=Baselines.name if "executor" in run.stages else "")
-        reward = factory("reward", run.config.reward)() if run.config.evaluation.rewards else None
+        scoring = "reward", run.config.reward, ("score", "score_steps")
+        reward = run.resources.hosted(*scoring) if run.config.evaluation.rewards else None
         lines: dict[str, dict[str, list[Prediction]]] = {name: {} for name in run.data.evals}
         for row in evaluation.rows:
             path = run.folder.predictions(row.eval_set, row.name)

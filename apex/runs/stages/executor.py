@@ -19,6 +19,7 @@ from apex.runs.stage import EARLIER_STAGES, ModelStage, Run
 from apex.runs.stages.composer import READER, train_composer
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
+from apex.training.sft import in_chat
 from apex.training.teaching import lessons, teach
 from apex.training.trajectories import build_trajectories, teaches_executor
 
@@ -79,7 +80,7 @@ class ExecutorSft(ModelStage):
         else:
             (train, counts), (val, _) = (_by_rule(run, chosen, student) for chosen in splits.values())
         summary = {"questions": len(examples), "skipped_questions": len(run.data.train) - len(usable)} | counts
-        return SftData(train, val, summary)
+        return SftData(in_chat(train, config.chat), in_chat(val, config.chat), summary)
 
 
 def _taught(

@@ -9,8 +9,9 @@ from typing import Any, cast
 
 from apex.agents import ChainPolicy, Planner, StepwisePlanner
 from apex.analysis.predictions import episode_record
+from apex.cluster.ray_engine import SharingWeights
 from apex.config.targets import Factory, build_together, factory
-from apex.core import Credit, Engine, Environment, Reward, ScoringEngine, UpdatableEngine
+from apex.core import Credit, Engine, Environment, Reward, ScoringEngine
 from apex.core.errors import InputError, require
 from apex.io.storage import write_jsonl
 from apex.models import LanguageModel
@@ -87,13 +88,17 @@ class PlannerRl:
             environment = run.resources.environment()
             return ChainPolicy(planner, environment), environment
         executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
-        return Planner(engine, run.config.planner), run.resources.environment() if executes else None
+        return Planner(
+            engine, run.config.planner, run.resources.plan_parser
+        ), run.resources.environment() if executes else None
 
     def run(self, run: Run) -> dict[str, Any]:
         settings, seed = run.config.rl, run.seed(self.name)
-        trainer = partial(_trainer, settings, _algorithm(run)[1], seed, run.folder.scratch / "weights")
+        resources = run.resources
+        shares = bool(resources.cluster.request.engines) and resources.planner_engine.loads_tensors
+        trainer = partial(_trainer, settings, _algorithm(run)[1], seed, run.folder.scratch / "weights", shares)
         start = str(run.resources.trained("warm_start"))
-        job = TrainJob(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer)
+        job = TrainJob(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer, True)
         summary = _train(self, run, job, seed) if settings.steps else copy_model(run, start, "planner")
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > settings.steps:
@@ -103,6 +108,9 @@ class PlannerRl:
 
 def _train(stage: PlannerRl, run: Run, job: TrainJob, seed: int) -> dict[str, Any]:
     resources, (reward, credit) = run.resources, _reward_and_credit(run)
+    reward = resources.hosted("reward", run.config.reward, ("score", "score_steps"), reward)
+    if spec := run.config.credit.gold_answers:
+        credit = resources.hosted("credit.gold_answers", spec, ("gold_answers",), credit)
     left_out = reward.check(run.data.train)
     for term, count in left_out.items():
         if count:
@@ -116,7 +124,7 @@ def _train(stage: PlannerRl, run: Run, job: TrainJob, seed: int) -> dict[str, An
     policy, environment = stage.policy(run, engine, reward)
     problem = Problem(run.data.train, run.data.val, reward, environment, credit)
     advantage, decode = _algorithm(run)[0].bound(), TextCodec.load(job.start).decode
-    collector = Collector(policy, problem, run.config.rl, seed, partial(_save, run), advantage, decode)
+    collector = Collector(policy, problem, run.config.rl, seed, partial(_save, run), advantage, decode, resources.sleep)
     return {"left_out": left_out} | job.train(run, model, collector=collector, **hosted)
 
 
@@ -125,12 +133,14 @@ def _trainer(
     loss: Factory,
     seed: int,
     updates: Path,
+    shares_memory: bool,
     model: LanguageModel,
     workers: DistributedContext,
     collector: Collector,
-    engine: UpdatableEngine | None = None,
+    engine: Any = None,
 ) -> GrpoTrainer:
-    sync = None if engine is None else WeightSync(model, engine, updates, workers)
+    receiver: Any = SharingWeights(engine) if shares_memory else engine
+    sync = None if engine is None else WeightSync(model, receiver, updates, workers)
     return GrpoTrainer(model, collector, settings, seed, workers, sync, loss.bound())
 
 

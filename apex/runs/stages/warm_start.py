@@ -32,6 +32,8 @@ class WarmStart(ModelStage):
     reads: tuple[str, ...] = ("planner", "val", "seed")
 
     def check(self, run: Run) -> None:
+        trainable = run.resources.planner_engine.runs_our_weights
+        require(trainable, "planner_engine=http is for `apex eval`, as a server is not trained; use torch or vllm")
         pretrained(AutoConfig, start := starting_model(run.config.planner.model, "planner"))
         if run.pending:
             run.resources.planner_engine.check(start, run.config.rl.tuning.lora_rank)
@@ -75,11 +77,7 @@ def plan_demonstrations(run: Run, model: str, examples: Sequence[Example]) -> li
     """Return an SFT example for each question that has a plan, in the form in which `model` writes plans."""
     config = run.config.planner
     form = PlanFormat.for_vocabulary(TextCodec.load(model), config.max_steps)
-    return [
-        Demonstration(config.prompt.format(question=e.question), form.render(e.plan), e.weight)
-        for e in examples
-        if e.plan
-    ]
+    return [Demonstration(config.render(e.question), form.render(e.plan), e.weight) for e in examples if e.plan]
 
 
 def _plan_examples(run: Run, stage: str, start: str, chosen: Sequence[Example]) -> SftData:

@@ -26,4 +26,4 @@ sft:
   batch_size: 16
   decay: true
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
-  optimizer: {learning_rate: 7.0e-4, warmup_steps: 10, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: 1024}
+  optimizer: {learning_rate: 7.0e-4, warmup_steps: 10, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: null}

@@ -1,3 +1,3 @@
 _target_: apex.models.TorchEngine.load
 model: ???  # a hub name or a model folder
-batch_tokens: 16384
+batch_tokens: null

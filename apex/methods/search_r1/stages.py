@@ -1,0 +1,77 @@
+"""The stages of Search-R1, which train one model on whole transcripts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig
+
+from apex.core import Engine, Reward
+from apex.core.errors import require
+from apex.io.storage import link
+from apex.methods.search_r1.agent import SearchR1, TranscriptPolicy
+from apex.methods.search_r1.demonstrations import transcript_demonstrations
+from apex.models.loading import pretrained
+from apex.models.text import TextCodec
+from apex.runs.stages import PlannerRl, Run, SftData, Stage, WarmStart, starting_model, training_share
+from apex.training.gold_chains import has_chain
+
+
+@dataclass(frozen=True)
+class SearchR1Training:
+    """The `transcripts` section, whose stages replace the warm start, the executor's SFT and RL."""
+
+    agent: SearchR1
+
+    def stages(self) -> list[Stage]:
+        """Return its stages, in order."""
+        return [TranscriptWarmStart(self.agent), TranscriptRl(self.agent)]
+
+
+@dataclass
+class TranscriptWarmStart(WarmStart):
+    """A stage that fine-tunes the model on gold plans, written out as transcripts."""
+
+    agent: SearchR1
+
+    reads = (*WarmStart.reads, "transcripts", "index")
+    replaces = ("warm_start", "executor", "executor_check")
+    ignores = dict.fromkeys(
+        ("executor", *(f"planner.{key}" for key in ("prompt", "chat", "parser", "max_new_tokens", "one_step_plans"))),
+        "search_r1 has one model and one prompt; set planner.model, planner.sft.* and method.agent.*",
+    )
+
+    def check(self, run: Run) -> None:
+        super().check(run)
+        causal = not pretrained(AutoConfig, starting_model(run.config.planner.model, "planner")).is_encoder_decoder
+        require(causal, "search_r1 needs a decoder-only model; add planner=chat")
+
+    def examples(self, run: Run, start: str) -> SftData:
+        usable, held = ([e for e in own if has_chain(e) and e.has_evidence] for own in (run.data.train, run.data.val))
+        chosen = training_share(run, self.name, usable, run.config.planner.sft)
+        retriever, codec = run.resources.retriever(), TextCodec.load(start)
+        train, val = (transcript_demonstrations(own, self.agent, retriever, codec) for own in (chosen, held))
+        return SftData(train, val, {"questions": len(chosen)})
+
+
+@dataclass
+class TranscriptRl(PlannerRl):
+    """A stage that runs RL on whole transcripts. The trained model is also saved as the executor."""
+
+    agent: SearchR1
+
+    replaces = ("rl",)
+
+    def runs_every_plan(self, run: Run) -> bool:
+        return True
+
+    def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[TranscriptPolicy, None]:
+        return TranscriptPolicy(engine, self.agent, run.resources.retriever()), None
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [*super().outputs(run), run.folder.model("executor")]
+
+    def run(self, run: Run) -> dict[str, Any]:
+        summary = super().run(run)
+        link(run.folder.model("planner"), run.folder.model("executor"))
+        return summary

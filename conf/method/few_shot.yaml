@@ -1,0 +1,6 @@
+defaults:
+  - /planner/examples/plans@agent
+  - _self_
+
+name: few_shot
+agent: {_target_: apex.agents.FewShot}

@@ -1,0 +1,3 @@
+# For `apex eval` alone.
+defaults:
+  - /engine/http@_here_
