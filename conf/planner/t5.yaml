@@ -16,6 +16,6 @@ sft:  # the warm start
   batch_size: 8
   decay: false  # true: the learning rate falls to 0 over `epochs`
   validations_per_epoch: 1
-  patience: 3  # validations without a gain; with fewer, a short plateau ends it and RL gets the credit for the rest
+  patience: 3  # validations without a gain
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
   optimizer: {learning_rate: 7.0e-4, warmup_steps: 5, weight_decay: 0.0, max_grad_norm: 1.0, micro_batch_tokens: null}
