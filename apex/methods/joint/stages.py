@@ -1,15 +1,22 @@
 """The stages of joint RL, which train one model as both the planner and the executor."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, cast
 
 from apex.core import Engine, Reward, ScoringEngine
 from apex.core.errors import require
-from apex.io.storage import link
 from apex.methods.joint.policy import JointPolicy
 from apex.models.text import TextCodec
-from apex.runs.stages import ExecutorSft, PlannerRl, Run, Stage, StepwiseWarmStart, WarmStart, fine_tune, starting_model
+from apex.runs.stages import (
+    ExecutorSft,
+    OneModelRl,
+    Run,
+    Stage,
+    StepwiseWarmStart,
+    WarmStart,
+    fine_tune,
+    starting_model,
+)
 
 _OWN_SFT = ("batch_size", "decay", "validations_per_epoch", "patience", "tuning", "optimizer")
 """The keys of `executor.sft` in whose place the one model takes the planner's."""
@@ -53,23 +60,10 @@ class JointWarmStart(WarmStart):
         return counts | fine_tune(run, self.name, start, self.name, train, val, settings)
 
 
-class JointRl(PlannerRl):
-    """A stage that runs RL on every turn of an episode. The trained model is also saved as the executor."""
-
-    replaces = ("rl",)
-
-    def runs_every_plan(self, run: Run) -> bool:
-        return True
+class JointRl(OneModelRl):
+    """A stage that runs RL on every turn of an episode."""
 
     def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[JointPolicy, None]:
         planning = run.config.stepwise or run.config.planner
         retriever, parser = run.resources.retriever(), run.resources.plan_parser
         return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, retriever, parser), None
-
-    def outputs(self, run: Run) -> list[Path]:
-        return [*super().outputs(run), run.folder.model("executor")]
-
-    def run(self, run: Run) -> dict[str, Any]:
-        summary = super().run(run)
-        link(run.folder.model("planner"), run.folder.model("executor"))
-        return summary

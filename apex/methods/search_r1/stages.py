@@ -1,19 +1,16 @@
 """The stages of Search-R1, which train one model on whole transcripts."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from transformers import AutoConfig
 
 from apex.core import Engine, Reward
 from apex.core.errors import require
-from apex.io.storage import link
 from apex.methods.search_r1.agent import SearchR1, TranscriptPolicy
 from apex.methods.search_r1.demonstrations import transcript_demonstrations
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
-from apex.runs.stages import PlannerRl, Run, SftData, Stage, WarmStart, starting_model, training_share
+from apex.runs.stages import OneModelRl, Run, SftData, Stage, WarmStart, starting_model, training_share
 from apex.training.gold_chains import has_chain
 
 
@@ -55,23 +52,10 @@ class TranscriptWarmStart(WarmStart):
 
 
 @dataclass
-class TranscriptRl(PlannerRl):
-    """A stage that runs RL on whole transcripts. The trained model is also saved as the executor."""
+class TranscriptRl(OneModelRl):
+    """A stage that runs RL on whole transcripts."""
 
     agent: SearchR1
 
-    replaces = ("rl",)
-
-    def runs_every_plan(self, run: Run) -> bool:
-        return True
-
     def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[TranscriptPolicy, None]:
         return TranscriptPolicy(engine, self.agent, run.resources.retriever()), None
-
-    def outputs(self, run: Run) -> list[Path]:
-        return [*super().outputs(run), run.folder.model("executor")]
-
-    def run(self, run: Run) -> dict[str, Any]:
-        summary = super().run(run)
-        link(run.folder.model("planner"), run.folder.model("executor"))
-        return summary

@@ -17,7 +17,7 @@ from apex.runs.stages.executor_check import ExecutorCheck
 from apex.runs.stages.index import Index
 from apex.runs.stages.label import Label
 from apex.runs.stages.report import Report
-from apex.runs.stages.rl import PlannerRl
+from apex.runs.stages.rl import OneModelRl, PlannerRl
 from apex.runs.stages.stepwise import StepwiseWarmStart, held_out_questions
 from apex.runs.stages.warm_start import MoreSft, WarmStart, plan_demonstrations
 from apex.runs.tuning import SftData, eval_questions, fine_tune, fixed_sample, train_model, training_share
@@ -27,5 +27,5 @@ __all__ = [
     "Label", "ModelStage", "MoreSft", "PlannerRl", "Report", "Run", "RunResources", "Stage", "StepwiseWarmStart",
     "WarmStart", "check_teacher", "eval_questions", "factory", "fine_tune", "fixed_sample", "folder_hashes",
     "held_out_questions", "plan_demonstrations", "resumable_batches", "starting_model", "train_model", "training_share",
-    "SftData",
+    "OneModelRl", "SftData",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ from apex.cluster.ray_engine import SharingWeights
 from apex.config.targets import Factory, build_together, factory
 from apex.core import Credit, Engine, Environment, Reward, ScoringEngine
 from apex.core.errors import InputError, require
-from apex.io.storage import write_jsonl
+from apex.io.storage import link, write_jsonl
 from apex.models import LanguageModel
 from apex.models.text import TextCodec
 from apex.runs.stage import Run
@@ -103,6 +103,23 @@ class PlannerRl:
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > settings.steps:
                 path.unlink()
+        return summary
+
+
+class OneModelRl(PlannerRl):
+    """A base for RL in which one model plans and executes, and so is also saved as the executor."""
+
+    replaces = ("rl",)
+
+    def runs_every_plan(self, run: Run) -> bool:
+        return True
+
+    def outputs(self, run: Run) -> list[Path]:
+        return [*super().outputs(run), run.folder.model("executor")]
+
+    def run(self, run: Run) -> dict[str, Any]:
+        summary = super().run(run)
+        link(run.folder.model("planner"), run.folder.model("executor"))
         return summary
 
 
