@@ -1,8 +1,8 @@
 """The search environment, which is turn-based and batched, and caches the steps that it has executed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -40,34 +40,28 @@ class SearchEnvironment:
             self._memo[key] = Reply(answer, rounds_from(rounds), Cost(*cost), used_context)
 
     def _run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
-        """Run the tasks that are not cached.
-
-        A search that used only its text serves every task with that text, so one task of each text goes first.
-        """
-        replies: dict[Task, Reply] = {}
+        """Run the tasks that are not cached. A search that used only its text serves every task with that text."""
         keys = {task: (_key(job, task, job != "search"), _key(job, task, True)) for task in tasks}
-        tried: set[str] = set()
-        while keys:
-            waiting: dict[str, Task] = {}
-            for task, (general, specific) in keys.items():
-                if reply := self._memo.get(general) or self._memo.get(specific):
-                    replies[task] = reply
-                else:
-                    waiting.setdefault(specific if general in tried else general, task)
-            tried.update(waiting)
-            fresh = sorted(waiting.values(), key=lambda task: len(task.text) + sum(len(f.question) for f in task.known))
-            batches = self._batches(fresh)
-            results = [reply for batch in self._pool.map(job, batches) for reply in batch] if batches else []
-            replies.update(zip(chain(*batches), results, strict=True))
-            self._memo.update((keys[task][replies[task].used_context], replies[task]) for task in fresh)
-            keys = {task: pair for task, pair in keys.items() if task not in replies}
-        return [replies[task] for task in tasks]
+        known = {
+            task: self._memo.get(general) or self._memo.get(specific) for task, (general, specific) in keys.items()
+        }
+        batches = self._batches({keys[task][1]: task for task, reply in known.items() if not reply}.values())
+        results = chain(*self._pool.map(job, batches)) if batches else ()
+        fresh = dict(zip(chain(*batches), results, strict=True))
+        self._memo.update((keys[task][reply.used_context], reply) for task, reply in fresh.items())
+        by_key = {keys[task][1]: reply for task, reply in fresh.items()}
+        return [known[task] or by_key[keys[task][1]] for task in tasks]
 
-    def _batches(self, tasks: Sequence[Task]) -> list[Sequence[Task]]:
-        """Deal the tasks out to all the pool's workers, and cut each one's share into batches."""
+    def _batches(self, tasks: Iterable[Task]) -> list[Sequence[Task]]:
+        """Deal the tasks out to all the pool's workers, and cut each one's share into batches.
+
+        Tasks with one text stay together, since the executor searches and reads for them only once.
+        """
         workers, size = getattr(self._pool, "size", 1), self._batch_size
-        shares = [tasks[first::workers] for first in range(workers)]
-        cuts = (share[start : start + size] for start in range(0, len(shares[0]), size) for share in shares)
+        ordered = sorted(tasks, key=lambda task: (len(task.text), task.text))
+        alike = [list(group) for _, group in groupby(ordered, key=lambda task: task.text)]
+        shares = [list(chain(*alike[first::workers])) for first in range(workers)]
+        cuts = (share[start : start + size] for start in range(0, max(map(len, shares)), size) for share in shares)
         return list(filter(None, cuts))
 
 

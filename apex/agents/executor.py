@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from statistics import fmean
+from typing import cast
 
 from apex.agents.comparing import compare
 from apex.agents.composing import final_prompts, is_settled
 from apex.agents.controller import FixedRule
+from apex.agents.dedup_engine import DedupEngine
 from apex.agents.prompts import render_facts
 from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
-from apex.core import Completion, Cost, Engine, Prompt, Reply, Retriever, Sampling, Sieve, Task, Turn
+from apex.core import Completion, Cost, Engine, Prompt, Reply, Retriever, Sampling, ScoringEngine, Sieve, Task, Turn
 from apex.core.control import Controller, Move, Signals
 from apex.core.protocols import let_sleep
 from apex.core.scoring import normalize
@@ -107,7 +109,8 @@ class SearchExecutor:
         temperature, seed = (self._draws[0], next(self._draws[1])) if self._draws else (0.0, 0)
         sampling = Sampling(self.settings.max_new_tokens, temperature, seed=seed, stop=self.settings.chat.stop)
         asked = [Prompt(prompt, self.settings.chat) for prompt in prompts]
-        return [group[0] for group in self._engine.generate(asked, sampling, "executor")] if prompts else []
+        engine = self._engine if self._draws else DedupEngine(cast(ScoringEngine, self._engine))
+        return [group[0] for group in engine.generate(asked, sampling, "executor")] if prompts else []
 
     def _kept(self, reply: Completion) -> tuple[Turn, ...]:
         return (reply.turn,) if self._draws else ()

@@ -115,11 +115,13 @@ def retrieve(
     results: dict[int, tuple[list[Hit], Cost]] = {}
     for name in dict.fromkeys(searches[i].task.options.sieve for i in asked):
         own = [i for i in asked if searches[i].task.options.sieve == name]
-        request = [queries[i] for i in own], max(counts[i] + len(searches[i].seen) for i in own)
+        distinct = list(dict.fromkeys(queries[i] for i in own))
+        request = distinct, max(counts[i] + len(searches[i].seen) for i in own)
         replies = (
             sieves(name).search(*request, retriever) if name else [(h, Cost()) for h in retriever.search(*request)]
         )
-        results.update(zip(own, replies, strict=True))
+        by_query = dict(zip(distinct, replies, strict=True))
+        results.update((i, by_query[queries[i]]) for i in own)
     advanced = []
     for i, (search, query, count) in enumerate(zip(searches, queries, counts, strict=True)):
         if count:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 
@@ -49,8 +50,17 @@ class SftSettings(OfflineSettings):
             require(0 <= getattr(self, key) < math.inf, f"{key} must be 0 or more")
 
 
+def _goes_on(earlier: Demonstration, later: Demonstration) -> bool:
+    """Whether `later` is a further turn of the transcript that `earlier` belongs to."""
+    first, second = Prompt.of(earlier.prompt), Prompt.of(later.prompt)
+    return len(second.reply) > len(first.reply) and first.then(*second.reply[len(first.reply) :]) == second
+
+
 class SftTrainer(OfflineTrainer):
-    """A `Trainer` that minimises the cross-entropy of the demonstrations' targets."""
+    """A `Trainer` that minimises the cross-entropy of the demonstrations' targets.
+
+    The turns of one transcript count as one item of a batch, so that what they share is computed once.
+    """
 
     def __init__(
         self,
@@ -61,14 +71,16 @@ class SftTrainer(OfflineTrainer):
         seed: int = 0,
         workers: DistributedContext | None = None,
     ) -> None:
-        super().__init__(model, [d.weight for d in train], settings, seed, workers)
-        self._train, self._val = self._encode(train), self._encode(val)
+        starts = [i for i in range(len(train)) if not (i and _goes_on(train[i - 1], train[i]))]
+        super().__init__(model, [train[i].weight for i in starts], settings, seed, workers)
+        turns, self._val = self._encode(train), self._encode(val)
+        self._transcripts = [turns[start:end] for start, end in pairwise([*starts, len(train)])]
         checks = settings.validations_per_epoch if val else 0
-        every = math.ceil(len(train) / settings.batch_size / checks) if checks else 0
+        every = math.ceil(len(starts) / settings.batch_size / checks) if checks else 0
         self.schedule = Schedule(self.schedule.steps, every, settings.patience)
 
     def step(self, step: int) -> dict[str, float]:
-        turns = [self._train[i] for i in self._batch(step)]
+        turns = [turn for i in self._batch(step) for turn in self._transcripts[i]]
         tokens, total = sum(len(turn.ids) for turn in turns), torch.zeros((), device=self._model.device)
         for scores in self._score(turns):
             loss = imitation_loss(scores.logprobs, tokens)

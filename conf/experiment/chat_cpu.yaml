@@ -8,8 +8,8 @@ defaults:
 
 name: chat_cpu
 planner:
-  sft: {epochs: 6, decay: true, validations_per_epoch: 0, optimizer: {learning_rate: 2.0e-4}}
+  sft: {epochs: 6, decay: true, validations_per_epoch: 0, optimizer: {learning_rate: 3.0e-4}}
 executor:
-  sft: {epochs: 2, optimizer: {learning_rate: 2.0e-4}}
+  sft: {optimizer: {learning_rate: 2.0e-4}}
 rl:
-  optimizer: {learning_rate: 3.0e-5}
+  optimizer: {learning_rate: 1.0e-4}
