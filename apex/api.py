@@ -93,13 +93,15 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
     from apex.runs.folder import RunFolder
     from apex.runs.implied import with_implied_groups
     from apex.runs.recipe import idle_warnings
+    from apex.runs.record import command
 
     values = compose(with_implied_groups(_with_out(overrides, out), _path(config_dir)), _path(config_dir))
     if values["out"]:
         values = RunFolder(Path(values["out"])).continued(values, overrides)
     for warning in idle_warnings(overrides, validate(values)):
         logging.getLogger(__name__).warning(warning)
-    return TrainedRun(pipeline.train(values).path, _as_trained(values), config_dir)
+    folder = pipeline.train(values, command=command("train", overrides, _path(config_dir)))
+    return TrainedRun(folder.path, _as_trained(values), config_dir)
 
 
 def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> TrainedRun:
@@ -118,12 +120,14 @@ def evaluate(
     _prepare(overrides)
     from apex.config.overrides import key_of
     from apex.runs import trained, untrained
+    from apex.runs.record import command
 
     if isinstance(run, str) and "=" in run and key_of(run) != "run" and not Path(run).exists():
         overrides, run = (str(run), *overrides), None
     if run is None:
         values = untrained.config(_with_out(overrides, out), _path(config_dir))
-        return TrainedRun(untrained.evaluate(values).path, _as_trained(values), config_dir)
+        folder = untrained.evaluate(values, command("eval", overrides, _path(config_dir)))
+        return TrainedRun(folder.path, _as_trained(values), config_dir)
     source = run.path if isinstance(run, TrainedRun) else Path(os.fspath(run).removeprefix("run="))
     own = [*run._overrides, *overrides] if isinstance(run, TrainedRun) else list(overrides)
     folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
@@ -154,15 +158,15 @@ def _as_trained(values: dict[str, Any]) -> list[str]:
 def _prepare(overrides: Sequence[object]) -> None:
     """Check the overrides' type, pick up edited plug-ins, and show progress unless the program has its own logging."""
     from apex.core.errors import require
-    from apex.core.progress import QUIET, log_to_stderr
+    from apex.core.process import set_default_variables
+    from apex.core.progress import log_to_stderr
 
     for given in overrides:
         fix = "give each as a string of its own, as in f('a=1', 'b=2') or f(*overrides), and a folder as out=FOLDER"
         require(isinstance(given, str), f"a {type(given).__name__} is not an override; {fix}")
     if plugins := sys.modules.get("apex.config.plugins"):
         plugins.forget_edited()
-    for key, value in QUIET.items():
-        os.environ.setdefault(key, value)
+    set_default_variables()
     if not logging.getLogger("apex").hasHandlers():
         log_to_stderr()
 

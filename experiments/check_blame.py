@@ -78,7 +78,7 @@ def measure(run: RunFolder, limit: int) -> dict[str, Counter[str]]:
         "reader": (environment(careless, retriever), list(right.values())),
     }
     return {
-        part: Counter(filter(None, blame(faulty, examples, execute(faulty, episodes))))
+        part: Counter(" and ".join(own) for own in blame(faulty, examples, execute(faulty, episodes)) if own)
         for part, (faulty, episodes) in faults.items()
     }
 
@@ -92,7 +92,9 @@ if __name__ == "__main__":
         named = measure(RunFolder(options.run), options.questions)
     except InputError as error:
         parser.exit(2, f"error: {error}\n")
-    print(f"| fault planted in | wrong answers | {' | '.join(CULPRITS[:3])} | named rightly |\n" + "|---" * 6 + "|")
+    print(f"| fault planted in | wrong answers | {' | '.join(CULPRITS[:3])} | several |\n" + "|---" * 6 + "|")
     for part, counts in named.items():
         cells = " | ".join(str(counts[culprit]) for culprit in CULPRITS[:3])
-        print(f"| {part} | {counts.total()} | {cells} | {counts[part] / max(counts.total(), 1):.1%} |")
+        print(
+            f"| {part} | {counts.total()} | {cells} | {sum(n for name, n in counts.items() if name not in CULPRITS)} |"
+        )

@@ -47,7 +47,8 @@ def keep(
                 name: {row: list(map(_wordless, ls)) for row, ls in rows.items()} for name, rows in run.sets.items()
             }
             metrics = [line for line in run.metrics if line["stage"] in run.planner_stages]
-            seeds[run.seed][arm] = asdict(replace(run, name=path.name, sets=sets, metrics=metrics))
+            kept = replace(run, name=path.name, sets=sets, metrics=metrics, facts={}, warnings=())
+            seeds[run.seed][arm] = asdict(kept)
     for seed, arms in seeds.items():
         path = results / f"seed-{seed}.json.xz"
         lost = ", ".join(sorted(_read(path).keys() - arms.keys())) if path.exists() else ""

@@ -260,6 +260,8 @@ def recipe(tiny_folder):
         "rl.temperature=0.7",
         "runtime.sft_checkpoint_every=10",
         "environment.batch_size=4",
+        "rl.steps=8",
+        "runtime.trim_checkpoints=false",
     ]
 
 

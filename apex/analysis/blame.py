@@ -1,59 +1,68 @@
-"""Finds the cause of a wrong answer, by running it again with gold parts swapped in to see which swap fixes it."""
+"""Finds the parts that are at fault for a wrong answer, from the episode itself and from a run of the gold plan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from apex.agents import Overrides, execute
-from apex.core import Environment, Episode, Example, Passage, exact_match, token_f1
-from apex.core.evidence import mentions
+from apex.agents import execute
+from apex.core import Environment, Episode, Example, GoldStep, Need, exact_match, token_f1
+from apex.core.evidence import found_supports, mentions
 
-Evidence = Mapping[int, tuple[Passage, ...]]
-"""Gold passages, by step number."""
 CULPRITS = ("planner", "retriever", "reader", "unknown")
-"""`unknown` is for a question that lacks the gold plan or passages to swap in."""
+"""`unknown` is for a question that lacks the gold labels which would tell."""
 
 
-def blame(environment: Environment, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[str | None]:
-    """Return the culprit of each episode's answer, or None for an exact match.
+def blame(
+    environment: Environment,
+    examples: Sequence[Example],
+    episodes: Sequence[Episode],
+    plan_scores: Sequence[float] = (),
+    has_planner: bool = True,
+) -> list[list[str]]:
+    """Return the culprits of each episode's answer, in the order of `CULPRITS`. An exact match has none.
 
-    It is the planner if the gold plan fixes the answer, the retriever if the gold plan with the gold passages does, and
-    the reader if neither does.
+    A plan with a score of 1 counts as the gold plan in other words. Without `plan_scores`, only the gold plan does.
     """
-    verdicts: dict[int, str] = {
-        i: "unknown"
-        for i, (example, episode) in enumerate(zip(examples, episodes, strict=True))
-        if not exact_match(episode.answer, example.answers)
-    }
+    wrong = [i for i, episode in enumerate(episodes) if not exact_match(episode.answer, examples[i].answers)]
+    own = [i for i in wrong if has_planner and examples[i].plan and episodes[i].plan not in (None, examples[i].plan)]
+    again = execute(environment, [Episode(examples[i].question, examples[i].plan) for i in own])
+    by_gold_plan = dict(zip(own, again, strict=True))
 
-    def fixed(evidence: Mapping[int, Evidence]) -> dict[int, Episode]:
-        gold = [Episode(examples[i].question, examples[i].plan) for i in evidence]
-        again = zip(
-            evidence, execute(environment, gold, [Overrides(evidence=e) for e in evidence.values()]), strict=True
-        )
-        return {i: episode for i, episode in again if exact_match(episode.answer, examples[i].answers)}
+    def culprits(i: int) -> set[str]:
+        example, episode, gold = examples[i], episodes[i], by_gold_plan.get(i)
+        if has_planner and (not episode.plan or (gold and exact_match(gold.answer, example.answers))):
+            return {"planner"}
+        if gold and not (plan_scores and plan_scores[i] >= 1):  # Only what the gold plan trips on too is another's.
+            shared = _slips(example, episode).items() & _slips(example, gold).items()
+            return {"planner", *(culprit for _, culprit in shared)}
+        if example.meets(frozenset({Need.SUB_ANSWERS})) and (has_planner or episode.plan == example.plan):
+            return set(_slips(example, episode).values())
+        if not example.supports:
+            return {"unknown"}
+        if all(found_supports(example, episode.passages)) or not any(step.rounds for step in episode.steps):
+            return {"reader"}
+        return {"unknown" if has_planner else "retriever"}
 
-    planned = [i for i in verdicts if examples[i].plan]
-    by_plan = fixed({i: {} for i in planned if episodes[i].plan != examples[i].plan})
-    evidence = {i: found for i in planned if i not in by_plan and any((found := _evidence(examples[i])).values())}
-    # A gold passage would answer a step that was asked about the wrong thing, and so hide the misreading before it.
-    by_passages = fixed({i: _earned(evidence[i], examples[i], episode) for i, episode in fixed(evidence).items()})
-    verdicts |= dict.fromkeys(evidence, "reader") | dict.fromkeys(by_passages, "retriever")
-    verdicts |= dict.fromkeys(by_plan, "planner")
-    return [verdicts.get(i) for i in range(len(examples))]
-
-
-def _earned(evidence: Evidence, example: Example, episode: Episode) -> Evidence:
-    """Return the evidence of only those steps that depend on no wrong answer."""
-    misled: list[bool] = []
-    wrong = [token_f1(own.answer, [gold.answer]) <= 0.5 for own, gold in zip(episode.steps, example.steps, strict=True)]
-    for parents in example.plan.parents if example.plan else ():
-        misled.append(any(misled[parent] or wrong[parent] for parent in parents))
-    return {number: passages for number, passages in evidence.items() if not misled[number - 1]}
+    found = {i: sorted(culprits(i), key=CULPRITS.index) for i in wrong}
+    return [found.get(i, []) for i in range(len(examples))]
 
 
-def _evidence(example: Example) -> Evidence:
-    """Return each step's evidence or, where the corpus lacks it, the question's own supports that hold its answer."""
+def _slips(example: Example, episode: Episode) -> dict[int, str]:
+    """Return the culprit of each gold step whose answer the episode lacks, though it has those that the step uses.
+
+    If it has them all, the final answer was misread, which counts as a step after the last.
+    """
+    if not example.plan or not example.meets(frozenset({Need.SUB_ANSWERS})):
+        return {}
+    slips, reached = dict[int, str](), list[bool]()
+    for position, (step, parents) in enumerate(zip(example.steps, example.plan.parents, strict=True)):
+        answered = any(token_f1(own.answer, [step.answer]) > 0.5 for own in episode.steps)
+        if (ready := all(reached[parent] for parent in parents)) and not answered:
+            slips[position] = "retriever" if _lacks_evidence(example, step, episode) else "reader"
+        reached.append(ready and answered)
+    return slips or {len(reached): "reader"}
+
+
+def _lacks_evidence(example: Example, step: GoldStep, episode: Episode) -> bool:
+    """Whether the step has evidence, in the corpus or lost from it, that no step of the episode retrieved."""
     lost = () if example.has_evidence else example.supports
-    return {
-        number: step.evidence or tuple(p for p in lost if mentions(p, step.answer))
-        for number, step in enumerate(example.steps, 1)
-    }
+    needed = {passage.id for passage in step.evidence or [p for p in lost if mentions(p, step.answer)]}
+    return bool(needed) and needed.isdisjoint(passage.id for own in episode.steps for passage in own.passages)

@@ -20,7 +20,7 @@ _REFERENCES = ("warm_start", "gold_plan")
 
 @dataclass(frozen=True)
 class FinishedRun:
-    """The predictions and metrics of a finished run."""
+    """The predictions and metrics of a run. One that is still under way has no `sets`."""
 
     name: str
     seed: int
@@ -33,6 +33,12 @@ class FinishedRun:
     """For each eval set, the number of questions that overlap the run's training data."""
     planner_stages: Sequence[str] = ("rl",)
     """The stages that may have trained its planner after the warm start."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """What says which run it is, such as its models and its command, as text under a heading each."""
+    warnings: Sequence[str] = ()
+    val_size: int = 0
+    rollouts: Sequence[Mapping[str, Any]] = ()
+    """The rollouts of some of RL's steps."""
 
 
 Arms = Mapping[str, Sequence[FinishedRun]]
@@ -50,8 +56,7 @@ def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
         groups = {line["id"]: line["group"] for line in lines}
         families = {"between arms": {f"{a} - {b}": (rows[a], rows[b]) for a, b in pairs}}
         for row in _REFERENCES:
-            own = {arm: found for arm, runs in arms.items() if (found := _seeded(runs, name, row))}
-            families[f"against {row}"] = {f"{a} - {row}": (rows[a], own[a]) for a in own if arms[a][0].method != row}
+            families[f"against {row}"] = _paired_with(arms, name, row)
         sets[name] = {
             "n": len(lines),
             "groups": len(set(groups.values())),
@@ -65,6 +70,21 @@ def compare(arms: Arms, baseline: str | None = None) -> dict[str, Any]:
         }
     seconds = {arm: fmean(map(_training_seconds, runs)) for arm, runs in arms.items()}
     return {"sets": sets, "training_seconds": seconds}
+
+
+def against(arms: Arms, eval_set: str, row: str) -> list[dict[str, Any]]:
+    """Return each arm's differences from one of its own runs' other rows."""
+    first = next(iter(arms.values()))[0]
+    groups = {line["id"]: line["group"] for line in first.sets[eval_set][first.method]}
+    return _differences(_paired_with(arms, eval_set, row), groups)
+
+
+def _paired_with(arms: Arms, eval_set: str, row: str) -> dict[str, tuple[Seeded, Seeded]]:
+    return {
+        f"{arm} - {row}": ({run.seed: run.sets[eval_set][run.method] for run in runs}, other)
+        for arm, runs in arms.items()
+        if runs[0].method != row and (other := _seeded(runs, eval_set, row))
+    }
 
 
 def table_rows(arms: Arms, eval_set: str) -> dict[str, Seeded]:

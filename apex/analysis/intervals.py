@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import bootstrap
 
 
 def mean_interval(values: Sequence[float], groups: Sequence[Sequence[int]]) -> list[float] | None:
     """Return the 95% percentile interval of the mean, or None for a single group, which says nothing about spread."""
     if len(groups) < 2:
         return None
+    from scipy.stats import bootstrap  # It takes half a second to import, and `apex ask` has no use for it.
+
     sums, sizes = [sum(values[i] for i in group) for group in groups], [len(group) for group in groups]
     interval = bootstrap(
         (sums, sizes),

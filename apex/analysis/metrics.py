@@ -47,6 +47,7 @@ def profile(lines: Sequence[Prediction]) -> dict[str, Any]:
     found |= {key: fmean(line["cost"][key] for line in lines) for key in lines[0]["cost"]}
     if all("blame" in line for line in lines):
         found["blame"] = {culprit: fmean(line["blame"] == culprit for line in lines) for culprit in CULPRITS}
+        found["several_faults"] = fmean(len(line.get("faults", ())) > 1 for line in lines)
     metrics = [metric for metric in metric_names(lines[0]) if all(metric in line for line in lines)]
     for key, label in SLICES.items():
         slices = defaultdict(list)

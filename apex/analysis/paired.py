@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import t
+from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
 POWER = 0.8
@@ -22,7 +22,7 @@ class Estimate:
 
     def margin(self, comparisons: int = 1) -> float:
         """Return half an interval's width. All `comparisons` intervals hold together 95% of the time (Bonferroni)."""
-        return float(t.isf(ALPHA / 2 / comparisons, self.freedom)) * self.error
+        return -float(stdtrit(self.freedom, ALPHA / 2 / comparisons)) * self.error
 
     def interval(self, comparisons: int = 1) -> list[float]:
         """Return the 95% interval, corrected for the number of comparisons."""
@@ -32,11 +32,11 @@ class Estimate:
         """Return the two-sided p-value against a true mean of 0, corrected for the number of comparisons."""
         if not self.error:
             return float(self.mean == 0)
-        return min(1.0, 2 * comparisons * float(t.sf(abs(self.mean) / self.error, self.freedom)))
+        return min(1.0, 2 * comparisons * float(stdtr(self.freedom, -abs(self.mean) / self.error)))
 
     def detectable(self, comparisons: int = 1) -> float:
         """Return the smallest true difference whose interval would leave out 0 four times in five."""
-        return self.margin(comparisons) + float(t.ppf(POWER, self.freedom)) * self.error
+        return self.margin(comparisons) + float(stdtrit(self.freedom, POWER)) * self.error
 
 
 def estimate(values: ArrayLike, groups: Sequence[int]) -> Estimate | None:

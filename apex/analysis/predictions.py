@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from apex.core import Cost, Episode, Example, Passage, Plan, Reward, Round, StepResult, exact_match, token_f1
-from apex.core.evidence import support_recall
+from apex.core.evidence import found_supports, support_recall
 
 Prediction = dict[str, Any]
 FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "answer", "plan", "steps", "cost"})
@@ -20,6 +20,12 @@ def answer_scores(example: Example, answer: str) -> dict[str, float]:
 def is_lucky(example: Example, episode: Episode) -> bool:
     """Whether the answer is right although one of the question's supporting passages was never retrieved."""
     return bool(exact_match(episode.answer, example.answers)) and support_recall(example, episode) < 1
+
+
+def missing_passages(example: Example, episode: Episode) -> list[dict[str, str]]:
+    """Return the question's supporting passages that the episode never retrieved, as JSON data."""
+    found = found_supports(example, episode.passages)
+    return [asdict(passage) for passage, seen in zip(example.supports, found, strict=True) if not seen]
 
 
 def episode_record(episode: Episode, texts: bool = True) -> dict[str, Any]:

@@ -134,8 +134,13 @@ def blame_tables(name: str, rows: Rows) -> list[Table]:
     """Return the table of each row's wrong answers by culprit, or no table if no row has blame."""
     blamed = {row: v["blame"] for row, v in rows.items() if "blame" in v}
     culprits = [c for c in CULPRITS if c != "unknown" or any(shares[c] for shares in blamed.values())]
-    cells = [(row, *(percent(shares[culprit]) for culprit in culprits)) for row, shares in blamed.items()]
-    return [Table(f"{name}: blame for wrong answers, in percent of questions", ("", *culprits), cells)] if cells else []
+    several = any(rows[row].get("several_faults") for row in blamed)
+    cells = [
+        (row, *(percent(shares[c]) for c in culprits), *[percent(rows[row].get("several_faults"))] * several)
+        for row, shares in blamed.items()
+    ]
+    header = ("", *culprits, *["several"] * several)
+    return [Table(f"{name}: blame for wrong answers, in percent of questions", header, cells)] if cells else []
 
 
 def cost_table(name: str, rows: Rows) -> Table:

@@ -1,37 +1,79 @@
-"""Answer one question with a trained run, showing the plan and each step's evidence.
+"""Answer questions with a trained run, showing the plan and each step's evidence.
 
-apex ask DIR "Where was the director of Solaris born?"
+  apex ask DIR "Where was the director of Solaris born?"
+  apex ask DIR     keeps asking, with the models loaded once; Ctrl-D ends it
+
+With no question, it reads one question from each line of its input.
 """
 
+import re
+import sys
 import textwrap
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apex.cli.options import add_overrides
 
 if TYPE_CHECKING:
+    from apex import TrainedRun
     from apex.core import Episode, Passage
+
+_OVERRIDE = re.compile(r"[+~]*[\w.]+=")
 
 
 def configure(parser: ArgumentParser) -> None:
     """Add the arguments of `apex ask`."""
     parser.add_argument("run", type=Path, metavar="DIR", help="the `out` of an `apex train`")
-    parser.add_argument("question")
+    parser.add_argument("question", nargs="?", help="without one, it keeps asking")
     add_overrides(parser)
 
 
-def run(options: Namespace) -> None:
-    """Answer the question, and print how."""
+def run(options: Namespace) -> int:
+    """Answer the question, or each one that is typed, and return the exit status."""
     import apex
-    from apex.analysis.support import missing_support
-    from apex.cli.output import sample_predictions
-    from apex.config.compose import WORLD
-    from apex.runs.folder import RunFolder
 
-    with apex.load(options.run, *options.overrides, config_dir=options.config_dir) as trained:
-        (episode,) = trained.ask([options.question])
+    question, overrides = options.question, options.overrides
+    if question is not None and _OVERRIDE.match(question) and not question.endswith("?"):
+        question, overrides = None, [question, *overrides]
+    with apex.load(options.run, *overrides, config_dir=options.config_dir) as trained:
+        if question is None:
+            return _keep_asking(trained)
+        _print_answer(trained.ask([question])[0])
+        _print_offers(trained.path, question)
+    return 0
+
+
+def _keep_asking(trained: "TrainedRun") -> int:
+    """Answer each line of the input. A question that is refused ends nothing, but makes the exit status 2."""
+    from apex.core import InputError
+
+    trained.ask([])  # A run that cannot answer is refused before anything is typed.
+    _print_offers(trained.path)
+    status = 0
+    for question in filter(None, map(str.strip, _typed_lines())):
+        try:
+            _print_answer(trained.ask([question])[0])
+        except InputError as error:
+            status = 2
+            print(f"apex ask: {error}", file=sys.stderr)
+    return status
+
+
+def _typed_lines() -> Iterator[str]:
+    with suppress(EOFError):
+        while True:
+            line = input("\nQuestion (Ctrl-D ends): " if sys.stdin.isatty() else "")
+            if line.strip() and not sys.stdin.isatty():
+                print(f"\nQuestion: {line}")
+            yield line
+
+
+def _print_answer(episode: "Episode") -> None:
+    from apex.analysis.support import missing_support
+
     _print_steps(episode)
     if reason := missing_support(episode):
         print(f"\nAnswer: unknown. No evidence supports an answer: {reason}.")
@@ -39,9 +81,18 @@ def run(options: Namespace) -> None:
             print(f"The executor's guess: {episode.answer}")
     else:
         print(f"\nAnswer: {episode.answer}")
-    folder = RunFolder(trained.path)
+    sys.stdout.flush()
+
+
+def _print_offers(path: Path, asked: str = "") -> None:
+    """If the run is of the generated world, say so, and offer some questions about it."""
+    from apex.cli.output import sample_predictions
+    from apex.config.compose import WORLD
+    from apex.runs.folder import RunFolder
+
+    folder = RunFolder(path)
     if folder.config()["data"]["_target_"] == WORLD:
-        others = [line["question"] for line in sample_predictions(folder, 4) if line["question"] != options.question]
+        others = [line["question"] for line in sample_predictions(folder, 4) if line["question"] != asked]
         print("\nThis run's corpus is fictional, and says nothing of the real world." + " Try:" * bool(others))
         for question in others[:3]:
             print(f"  {question}")

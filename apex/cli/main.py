@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -51,16 +50,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A passage may hold what the terminal's encoding lacks.
-    return _run(name, options)
+    return _run(name, options, arguments is None)
 
 
-def _run(name: str, options: argparse.Namespace) -> int:
+def _run(name: str, options: argparse.Namespace, is_whole_process: bool) -> int:
     from apex.core import InputError
-    from apex.core.progress import QUIET, log_to_stderr
+    from apex.core.process import collect_garbage_rarely, set_default_variables
+    from apex.core.progress import log_to_stderr
     from apex.core.termination import Terminated, on_sigterm, terminate
 
-    for key, value in QUIET.items():
-        os.environ.setdefault(key, value)
+    set_default_variables()
+    if is_whole_process:
+        collect_garbage_rarely()
     log_to_stderr()
     try:
         with on_sigterm(terminate):

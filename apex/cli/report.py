@@ -1,6 +1,8 @@
 """Draw the report of a run or a comparison again, from the files in its folder.
 
 apex report runs/mine
+
+A run may still be training. Its report then has the curves and the rollouts so far.
 """
 
 from argparse import ArgumentParser, Namespace

@@ -112,6 +112,8 @@ def _staying_local() -> Iterator[str]:
     os.environ.update(_STAY_LOCAL)
     # By default workers yield to Ray's housekeeping, and one thread held up stalls all of a matrix product's.
     os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+    for unused in ("RAY_enable_worker_prestart", "RAY_prestart_worker_first_driver"):
+        os.environ.setdefault(unused, "0")  # Such workers lack our variables, so no actor of ours would take one.
     if "RAY_AUTH_TOKEN_PATH" not in os.environ:
         # Ray would keep its token in the private home, where the workers do not look.
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))

@@ -44,6 +44,7 @@ _ADDED = {
     "planner.parser": None,
     "executor.chat": _PLAIN_CHAT,
     "runtime.tensor_parallel": 1,
+    "runtime.trim_checkpoints": False,
     "val.per_file": 0,
     "planner.one_step_plans": 0.0,
     "executor.compare": False,
@@ -101,6 +102,7 @@ def with_released_defaults(values: Values, stored: Values, overrides: Sequence[s
     changed += [key for key, value in flatten(values) if value is None and key.endswith(_BUDGETS)]
     changed += _NEW_DEFAULT_TERMS if {"plan_quality", "subgoal"} <= {*values["reward"].get("terms", ())} else ()
     changed += () if "algorithm" in map(key_of, overrides) else _OF_THE_DEFAULT_ALGORITHM
+    changed += ["rl.steps"] if "experiment=smoke" in overrides else ()
     for key in changed:
         (section, leaf), (old, _) = _holder(values, key), _holder(stored, key)
         if leaf in section and not any(f"{key}.".startswith(own) or own.startswith(f"{key}.") for own in given):

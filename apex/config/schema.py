@@ -146,6 +146,7 @@ class RuntimeConfig(_Section):
     checkpoint_every: PositiveInt
     sft_checkpoint_every: PositiveInt
     keep_checkpoints: PositiveInt
+    trim_checkpoints: bool
 
     @property
     def trainers(self) -> int:

@@ -14,8 +14,6 @@ log = logging.getLogger(__name__)
 Report = Callable[[int, int, str], None]
 """A callback that takes the amount done, the total (0 if that is unknown) and a note."""
 T = TypeVar("T")
-QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
-"""Variables that keep Hugging Face's own bars and notes out of ours, if set before it is imported."""
 _QUIET_ITEMS = 20_000
 _SECONDS_BETWEEN_LINES = 10
 
@@ -40,7 +38,7 @@ def log_to_stderr(prefix: str = "") -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Report]:
-    """Yield a callback that shows the progress of one job."""
+    """Yield a callback that shows the progress of one job. The time left goes by the pace since the first call."""
     console = Console(stderr=True)
     if (console.is_terminal or console.is_jupyter) and not any(
         getattr(h, "prefix", "") for h in logging.getLogger("apex").handlers
@@ -53,14 +51,24 @@ def progress(label: str) -> Iterator[Report]:
             yield lambda done, total, note: bar.update(task, completed=done, total=total or None, note=note)
         return
     last = time.monotonic()
+    first: tuple[int, float] | None = None
 
     def report(done: int, total: int, note: str) -> None:
-        nonlocal last
-        if done == total or time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            log.info("%s %d%s %s", label, done, f"/{total}" if total else "", note)
+        nonlocal first, last
+        now = time.monotonic()
+        first = first or (done, now)
+        if 0 < done == total or now - last >= _SECONDS_BETWEEN_LINES:
+            last, known = now, first[0] < done < total
+            left = f"({duration((now - first[1]) * (total - done) / (done - first[0]))} left)" if known else ""
+            log.info(" ".join(filter(None, (label, f"{done}/{total}" if total else str(done), left, note))))
 
     yield report
+
+
+def duration(seconds: float) -> str:
+    """Return a time as people say it, such as `40 s`, `7 min` or `2 h 5 min`."""
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{seconds:.0f} s" if seconds < 90 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
 def counted(items: Iterable[T], label: str, total: int = 0) -> Iterator[T]:

@@ -78,7 +78,7 @@ class VllmEngine:
             self._options |= {"enable_lora": True, "max_lora_rank": next(r for r in _RANKS if r >= lora_rank)}
         if tensor_parallel > 1:
             self._options |= {"tensor_parallel_size": tensor_parallel, "distributed_executor_backend": "mp"}
-        self._sleeps, self._asleep = sleeps, False
+        self._sleeps, self._asleep = sleeps and self._options.get("enable_sleep_mode", True), False
         self._adapter: Any = None
         self._closing = ExitStack()
 
@@ -178,7 +178,7 @@ class VllmEngine:
         os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")  # Its own process would outlive a killed one.
         from vllm import LLM
 
-        self._options["enable_sleep_mode"] = self._sleeps and torch.cuda.is_available()  # A CPU has no such mode.
+        self._options.setdefault("enable_sleep_mode", self._sleeps and torch.cuda.is_available())  # A CPU has none.
         # A model's own generation config may hold top-k or a repetition penalty, which the trainer knows nothing of.
         fixed = {"logprobs_mode": "processed_logprobs", "generation_config": "vllm", "max_model_len": self._max_tokens}
         model = whole_model(self._folder, self._closing)

@@ -27,8 +27,9 @@ def resumable_batches(
     with progress(title) as report:
         for start in range(0, len(items), size):
             if not (part := folder / f"{start}.jsonl").exists():
+                report(start, len(items), f"{successes} {counted[1]}")
                 write_jsonl(part, compute(start, items[start : start + size]))
             lines += read_jsonl(part)
             successes = sum(bool(line[counted[0]]) for line in lines)
-            report(len(lines), len(items), f"{successes} {counted[1]}")
+        report(len(lines), len(items), f"{successes} {counted[1]}")
     return lines, successes

@@ -10,7 +10,7 @@ from typing import Any
 from apex.agents import Method
 from apex.agents.sieves import sifted
 from apex.analysis.blame import blame
-from apex.analysis.predictions import Prediction, is_lucky, prediction
+from apex.analysis.predictions import Prediction, is_lucky, missing_passages, prediction
 from apex.config.targets import factory
 from apex.core import Environment, RewardTerm, StepResult
 from apex.core.errors import require
@@ -110,16 +110,20 @@ class Evaluation:
                 self._caching.calibrate(partial(self._val_steps, own[0], executor))
             # All are made at once, since each drops what it wrote in an earlier try.
             cached = {row: self._caching.around(sifted(environment, row.sieve), row.eval_set) for row in own}
-        for row in rows:
-            plain = sifted(environment, row.sieve)
-            write_jsonl(
-                run.folder.predictions(row.eval_set, row.name), self._predict(row, cached.get(row, plain), plain)
-            )
-            if self._caching and row in cached:
-                cache[row.eval_set] = cached[row].summary() | self._caching.report
-            done.append([row.eval_set, row.name])
-            state = {"format": FORMAT, "key": run.keys[stage], "done": done, "cache": cache}
-            write_text(progress_file(run, stage), json.dumps(state | {"memory": environment.snapshot()}))
+        total, answered = sum(len(run.data.evals[row.eval_set]) for row in rows), 0
+        with progress(stage) as report:
+            for row in rows:
+                plain, lines = sifted(environment, row.sieve), list[Prediction]()
+                report(answered, total, note := f"{row.eval_set} {row.name}")
+                for batch in self._predict(row, cached.get(row, plain), plain):
+                    lines += batch
+                    report(answered := answered + len(batch), total, note)
+                write_jsonl(run.folder.predictions(row.eval_set, row.name), lines)
+                if self._caching and row in cached:
+                    cache[row.eval_set] = cached[row].summary() | self._caching.report
+                done.append([row.eval_set, row.name])
+                state = {"format": FORMAT, "key": run.keys[stage], "done": done, "cache": cache}
+                write_text(progress_file(run, stage), json.dumps(state | {"memory": environment.snapshot()}))
         return cache
 
     def _val_steps(self, row: Row, executor: str) -> list[StepResult]:
@@ -136,7 +140,8 @@ class Evaluation:
             return row.planner is not None
         return not row.method.needs_gold_plans or all(example.plan for example in self._run.data.evals[row.eval_set])
 
-    def _predict(self, row: Row, environment: Environment, uncached: Environment) -> Iterator[Prediction]:
+    def _predict(self, row: Row, environment: Environment, uncached: Environment) -> Iterator[list[Prediction]]:
+        """Yield a row's predictions, a batch at a time."""
         examples, size = self._run.data.evals[row.eval_set], self._run.resources.batch_questions
         context = method_context(self._run.resources, environment, self._run.config.seed, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
@@ -144,18 +149,21 @@ class Evaluation:
         blames = executed and self._config.blame and getattr(row.method, "uses_executor", True)
         # A server's own passages have ids that no support has.
         traced = executed and not self._run.resources.own_passages and all(e.answers and e.supports for e in examples)
-        with progress(f"{row.eval_set} {row.name}") as report:
-            for start in range(0, len(examples), size):
-                batch = examples[start : start + size]
-                questions = [example.question for example in batch]
-                context = replace(context, gold_plans=[e.plan for e in batch if e.plan and row.method.needs_gold_plans])
-                episodes = row.method.answer(questions, context) if executed else context.planner().plan(questions)
-                columns: dict[str, Sequence[object]] = {"group": groups[start : start + size]}
-                columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
-                if traced:
-                    columns["lucky"] = list(map(float, map(is_lucky, batch, episodes)))
-                if blames and all(example.answers for example in examples):
-                    columns["blame"] = blame(uncached, batch, episodes)
-                for i, (example, episode) in enumerate(zip(batch, episodes, strict=True)):
-                    yield prediction(example, episode, executed) | {key: column[i] for key, column in columns.items()}
-                report(start + len(batch), len(examples), "")
+        plans = not PLANNERS.isdisjoint(getattr(row.method, "uses", ()))
+        for start in range(0, len(examples), size):
+            batch = examples[start : start + size]
+            questions = [example.question for example in batch]
+            context = replace(context, gold_plans=[e.plan for e in batch if e.plan and row.method.needs_gold_plans])
+            episodes = row.method.answer(questions, context) if executed else context.planner().plan(questions)
+            columns: dict[str, Sequence[Any]] = {"group": groups[start : start + size]}
+            columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
+            if traced:
+                columns["lucky"] = list(map(float, map(is_lucky, batch, episodes)))
+                columns["missing_passages"] = list(map(missing_passages, batch, episodes))
+            if blames and all(example.answers for example in examples):
+                found = blame(uncached, batch, episodes, columns.get("plan_f1", ()), plans)
+                columns |= {"blame": [own[0] if own else None for own in found], "faults": found}
+            yield [
+                prediction(example, episode, executed) | {key: column[i] for key, column in columns.items()}
+                for i, (example, episode) in enumerate(zip(batch, episodes, strict=True))
+            ]

@@ -1,6 +1,7 @@
-"""Reading finished runs, and drawing a run's report. Only JSON and YAML are read: nothing is built or unpickled."""
+"""Reading stored runs, and drawing a run's report. Only JSON and YAML are read: nothing is built or unpickled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from apex.analysis.comparison import FinishedRun
@@ -8,20 +9,27 @@ from apex.analysis.predictions import FIELDS, Prediction
 from apex.config.migrations import PLANNER_STAGES
 from apex.core.errors import require
 from apex.io.storage import read_jsonl, read_versioned, write_text
+from apex.runs.facts import facts
 from apex.runs.folder import FORMAT, RunFolder
+
+MOST_ROLLOUTS = 4000
+"""About this many rollouts go into a report, from steps that are evenly spaced."""
 
 
 def read_results(folder: RunFolder) -> dict[str, Any]:
     """Return a run's `results.json`. A run that is not finished is refused."""
-    stages = folder.manifest()["stages"]
-    # A stage that is under way may have outdated the results of an earlier, shorter run.
-    done = "evaluate" in stages and all(entry["done"] for name, entry in stages.items() if name != "report")
-    require(done, f"{folder.path}: is not finished; run its command again to finish it")
+    require(_is_finished(folder), f"{folder.path}: is not finished; run its command again to finish it")
     return read_versioned(folder.results, FORMAT)
 
 
-def read_finished(folder: RunFolder) -> FinishedRun:
-    """Return a finished run's predictions and metrics."""
+def _is_finished(folder: RunFolder) -> bool:
+    """Whether the run has its results. A stage that is under way may have outdated those of a shorter run."""
+    stages = folder.manifest()["stages"]
+    return "evaluate" in stages and all(entry["done"] for name, entry in stages.items() if name != "report")
+
+
+def read_finished(folder: RunFolder, rollouts: int = 0) -> FinishedRun:
+    """Return a finished run's predictions and metrics, with about this many of its rollouts."""
     results = read_results(folder)
     sets = {
         name: {row: _predictions(folder, name, row, found["n"]) for row in found["rows"]}
@@ -29,8 +37,29 @@ def read_finished(folder: RunFolder) -> FinishedRun:
     }
     overlap = {name: found.get("overlap", 0) for name, found in results["sets"].items()}
     stages = (results["planner_stage"],) if "planner_stage" in results else PLANNER_STAGES
+    so_far = _read_training(folder, rollouts)
+    return replace(so_far, method=results["method"], sets=sets, overlap=overlap, planner_stages=stages)
+
+
+def _read_training(folder: RunFolder, rollouts: int) -> FinishedRun:
+    """Return what a run has before it is evaluated."""
+    config, manifest = folder.config(), folder.manifest()
+    rl, stages = config["rl"], manifest["stages"].items()
+    warnings = [f"{name}: {text}" for name, entry in stages for text in entry.get("warnings", ())]
+    files = sorted(folder.rollouts.glob("step-*.jsonl"))
+    count = min(len(files), max(2, rollouts // (rl["questions"] * rl["samples"]))) if rollouts else 0
+    chosen = [files[round(n * (len(files) - 1) / max(count - 1, 1))] for n in range(count)]
     return FinishedRun(
-        str(folder.path), folder.config()["seed"], results["method"], sets, folder.read_metrics(), overlap, stages
+        str(folder.path),
+        config["seed"],
+        config["method"]["name"],
+        {},
+        # Release 0.1.0 logged no `groups`, and always drew this many.
+        [{"groups": rl["questions"]} | line if "tied_groups" in line else line for line in folder.read_metrics()],
+        facts=facts(config, manifest),
+        warnings=[*manifest.get("warnings", ()), *warnings],
+        val_size=folder.split_sizes()["val"],
+        rollouts=[line for path in chosen for line in read_jsonl(path)],
     )
 
 
@@ -44,8 +73,11 @@ def _predictions(folder: RunFolder, eval_set: str, row: str, count: int) -> Sequ
 
 
 def write_report(folder: RunFolder) -> None:
-    """Draw a finished run's `report.html`."""
-    from apex.analysis.report import run_report
+    """Draw a run's `report.html`. That of a run under way has its training so far."""
+    from apex.analysis.report import run_report, unfinished_report
 
-    run = read_finished(folder)
-    write_text(folder.report, run_report(folder.path.name, run, read_versioned(folder.results, FORMAT)))
+    if _is_finished(folder):
+        page = run_report(folder.path.name, read_finished(folder, MOST_ROLLOUTS), read_results(folder))
+    else:
+        page = unfinished_report(folder.path.name, _read_training(folder, MOST_ROLLOUTS), folder.manifest()["stages"])
+    write_text(folder.report, page)

@@ -144,8 +144,15 @@ class RunFolder:
             "would hold questions that it was trained on; give another out",
         )
 
-    def begin(self, values: Values, sources: Sequence[Source], counts: dict[str, Any]) -> None:
-        """Record the config and its inputs.
+    def begin(
+        self,
+        values: Values,
+        sources: Sequence[Source],
+        counts: dict[str, Any],
+        command: Sequence[str] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        """Record the config, its inputs, the command that gave it, and the warnings about its data.
 
         The version and hardware that the run began with stay, and others that it goes on with are listed under
         `resumed_with`. The manifest is written first, since it marks the folder as a run.
@@ -156,6 +163,7 @@ class RunFolder:
         later = manifest.get("resumed_with", [])
         if here != (later[-1] if later else {key: manifest.get(key) for key in here}):
             manifest["resumed_with"] = [*later, here]
+        manifest |= {"command": list(command), "warnings": list(warnings)}
         write_json(self._manifest, manifest | {"inputs": list(map(asdict, sources)), "data": counts})
         write_text(self._config, yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True))
 
@@ -239,4 +247,5 @@ def _hardware() -> dict[str, Any]:
     import torch
 
     gpus = [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
-    return {"platform": platform.platform(), "threads": torch.get_num_threads(), "gpus": gpus}
+    processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name") or platform.machine()
+    return {"platform": platform.platform(), "processor": processor, "threads": torch.get_num_threads(), "gpus": gpus}

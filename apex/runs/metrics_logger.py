@@ -1,15 +1,18 @@
 """Writing a training stage's metrics to `metrics.jsonl`, the other loggers and the progress line."""
 
 import json
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
+from apex.analysis.trouble import present_troubles, troubles
 from apex.core.progress import Report, progress
 from apex.io.storage import write_jsonl
 from apex.runs.loggers import Logger, open_loggers
 from apex.runs.stage import Run
 
+log = logging.getLogger(__name__)
 _SHOWN = ("loss", "reward", "format_rate", "val_score")
 
 
@@ -28,6 +31,9 @@ class MetricsLogger:
         kept = [line for line in folder.read_metrics() if line["stage"] != self._stage or line["step"] <= after_step]
         write_jsonl(folder.metrics, kept)
         self._loggers = open_loggers(self._run, self._stage, after_step, self._closing)
+        self._lines = [line for line in kept if line["stage"] == self._stage]
+        self._flagged = set(troubles(self._lines))
+        self._report(max(after_step, 0), total_steps, "")
 
     def record(self, step: int, metrics: Mapping[str, float]) -> None:
         """Log one step. A metric that is not finite is null in `metrics.jsonl`, and is left out elsewhere."""
@@ -37,6 +43,11 @@ class MetricsLogger:
             file.write(json.dumps({"stage": self._stage, "step": step, **dict.fromkeys(metrics), **finite}) + "\n")
         for logger in self._loggers:
             logger(step, finite)
+        self._lines.append({"step": step, **finite})
+        for kind, message in present_troubles(self._lines).items() if "tied_groups" in finite else ():
+            if kind not in self._flagged:
+                self._flagged.add(kind)
+                log.warning("%s: %s", self._stage, message, extra={"in_metrics": True})
         self._latest |= finite
         self._report(step, self._total, "  ".join(f"{k} {self._latest[k]:.3f}" for k in _SHOWN if k in self._latest))
 

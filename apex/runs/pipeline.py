@@ -26,6 +26,7 @@ from apex.models.loading import free_memory
 from apex.runs import data, inputs
 from apex.runs.folder import FORMAT, RunFolder, default_folder, precision
 from apex.runs.recipe import StageEntry, list_stages
+from apex.runs.record import keeping_warnings
 from apex.runs.resources import RunResources
 from apex.runs.sharing import SharedStages
 from apex.runs.stage import EARLIER_STAGES, Run, Stage
@@ -33,9 +34,10 @@ from apex.runs.stage import EARLIER_STAGES, Run, Stage
 log = logging.getLogger(__name__)
 
 
-def train(values: Values, shared: SharedStages | None = None) -> RunFolder:
-    """Run a config's stages, or resume them, and return the run's folder."""
+def train(values: Values, shared: SharedStages | None = None, command: Sequence[str] = ()) -> RunFolder:
+    """Run a config's stages, or resume them, and return the run's folder. `command` is recorded there."""
     with open_training(values) as run:
+        run.command.extend(command)
         run_stages(run, shared)
     return run.folder
 
@@ -142,6 +144,8 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
         log.info("run folder: %s", run.folder.path)
         for warning in run.data.warnings:
             log.warning(warning)
+        if {"executor", "evaluate"} <= run.pending:
+            run.resources.start_workers()
         for name, stage in run.stages.items():
             if name not in run.pending:
                 log.info("%s: already done", name)
@@ -162,7 +166,7 @@ def _begin(run: Run) -> None:
     for name in run.pending:
         if (entry := run.entry(name)).get("done") or _is_outdated(run, run.stages[name]):
             run.folder.record_stage(name, entry | {"done": False, "spliced": True})
-    run.folder.begin(run.values, run.data.sources, data.counts(run.data))
+    run.folder.begin(run.values, run.data.sources, data.counts(run.data), run.command, run.data.warnings)
     write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(run.trained_on)})
 
 
@@ -186,12 +190,14 @@ def _run_stage(run: Run, stage: Stage) -> None:
     entry = {"key": run.keys[stage.name], "code": run.code[stage.name], "seconds": before.get("seconds", 0.0)}
     entry |= {"done": False, "spliced": bool(before.get("spliced") or edited)}
     run.folder.record_stage(stage.name, entry)
+    warnings = list(before.get("warnings", ()))
     try:
-        summary = with_restarts(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
+        with keeping_warnings(warnings):
+            summary = with_restarts(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
         entry |= {"summary": plain_summary(stage.name, summary), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)
-        run.folder.record_stage(stage.name, entry)
+        run.folder.record_stage(stage.name, entry | ({"warnings": warnings} if warnings else {}))
     chosen = entry["summary"].get("chosen_step")
     kept = "" if chosen is None else f"; kept the weights of step {chosen} of {entry['summary']['steps']}"
     log.info("%s: done in %.0f s%s", stage.name, entry["seconds"], kept)

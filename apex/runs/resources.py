@@ -30,6 +30,7 @@ from apex.runs.worker_parts import load_executor, load_sieve, open_retriever
 
 _TORCH = {"_target_": "apex.models.TorchEngine"}
 _EVALUATE = {"_target_": "apex.runs.stages.Evaluate"}
+_RAY_POOL = "envs.RayPool"
 _SIEVE_TAKES = ("engine", "folder")
 
 
@@ -164,12 +165,15 @@ class RunResources:
 
         Environments share the run's one pool of workers, and asking for another `role` ends that pool.
         """
-        if self._open_pool is None or self._open_pool[0] != role:
-            self._pools.close()
-            self._open_pool = role, self._new_pool(role)
-            self._pools.callback(self._open_pool[1].close)
-        environment: Environment = self._environment(pool=self._open_pool[1], **changes)
+        pool = self._pool_of(role, self.executor_model(role))
+        environment: Environment = self._environment(pool=pool, **changes)
         return environment
+
+    def start_workers(self) -> None:
+        """Start this machine's environment actors, so that they import their libraries while the executor trains."""
+        config = self._config
+        if config.runtime.pool["_target_"] == _RAY_POOL and not (config.runtime.address or config.controller):
+            self._pool_of("executor", self.models.model("executor"))
 
     def sleep(self) -> None:
         """Have the engines free the GPUs for training. Each wakes at its next call."""
@@ -199,11 +203,18 @@ class RunResources:
         actors = self._helpers.setdefault(name, Actors(new, lambda: [self.cluster.placement().helper]))
         return HostedPart(actors, methods, local)
 
-    def _new_pool(self, role: str) -> Any:
+    def _pool_of(self, role: str, model: Path) -> Any:
+        if self._open_pool is None or self._open_pool[0] != role:
+            self._pools.close()
+            self._open_pool = role, self._new_pool(model)
+            self._pools.callback(self._open_pool[1].close)
+        return self._open_pool[1]
+
+    def _new_pool(self, model: Path) -> Any:
         config = self._config
         controller = LearnedController.load(self.trained("controller")) if config.controller else None
         sieves = {name: (node, self.visible(self.models.model(name))) for name, node in self._sieves.items()}
-        sieve, folder = partial(load_sieve, self.small_engine, sieves), self.visible(self.executor_model(role))
+        sieve, folder = partial(load_sieve, self.small_engine, sieves), self.visible(model)
         executor = partial(load_executor, self.executor_engine, folder, config.executor, controller, sieve)
         retriever = partial(open_retriever, self.new_retriever, self.own.corpus, self.own.index)
         if config.runtime.ray:

@@ -36,6 +36,8 @@ class Run:
     """For each stage, the hashes of the user's own files behind it."""
     pending: set[str] = field(default_factory=set)
     """The stages that were still to do when the run was opened."""
+    command: list[str] = field(default_factory=list)
+    """The arguments of the `apex` command that repeats the run, without `out` and without secrets."""
 
     def seed(self, *purpose: object) -> int:
         """Return the seed for one purpose, such as a stage or one of its batches."""

@@ -24,6 +24,7 @@ from apex.runs.folder import RunFolder, result_settings
 from apex.runs.method_context import check_method, method_context
 from apex.runs.pipeline import open_run, run_stages
 from apex.runs.recipe import list_stages
+from apex.runs.record import command
 from apex.runs.resources import RunResources
 
 EVAL_STAGES = [{"_target_": f"apex.runs.stages.{name}"} for name in ("Index", "Evaluate", "Report")]
@@ -72,6 +73,7 @@ def label(run: Path, file: str, overrides: Sequence[str], config_dir: Path | Non
 def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: str, stages: list[Values]) -> RunFolder:
     """Run the stages in a folder of their own, with the run's models, on eval data alone."""
     source, stored = _finished(run, overrides)
+    repeating = command(name, [f"run={run}", *overrides], config_dir) if name == "eval" else []
     if "data" not in map(key_of, overrides):  # New files are read as the run's own were.
         mapping = stored["data"].get("fields") or {}
         overrides = [
@@ -106,6 +108,7 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     folder = RunFolder(Path(config.out or default))
     require(folder.path.resolve() != source.path.resolve(), "out is the run itself; give another folder")
     with open_run(values, list_stages(config, training=False), folder, splits, source, source.trained_keys()) as opened:
+        opened.command.extend(repeating)
         run_stages(opened)
     return folder
 

@@ -60,6 +60,8 @@ def fine_tune(
     settings: SftSettings,
 ) -> dict[str, Any]:
     """Fine-tune the model `start` on SFT examples, save it as `role`, and return a summary."""
+    if train and val and settings.patience and settings.validations_per_epoch:
+        log.info("%s: stops once val no longer improves, so it may take far less than the time shown", stage)
     trainer = partial(SftTrainer, train=train, val=val, settings=settings) if train else None
     return {"demonstrations": len(train)} | train_model(run, stage, start, role, settings.tuning, trainer)
 

@@ -49,7 +49,7 @@ def config(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     return values
 
 
-def evaluate(values: Values) -> RunFolder:
+def evaluate(values: Values, command: Sequence[str] = ()) -> RunFolder:
     """Answer the eval sets of what `config` returned, and return the folder of that evaluation."""
     settings = validate(values)
     stages = list_stages(settings, training=False)
@@ -65,5 +65,6 @@ def evaluate(values: Values) -> RunFolder:
                 log.info("%s: %s", role, name)
                 pretrained(AutoConfig, name)
             engine.check(name)
+        run.command.extend(command)
         run_stages(run)
     return folder

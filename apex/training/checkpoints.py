@@ -20,7 +20,7 @@ from torch.distributed.checkpoint.state_dict_saver import save
 
 from apex.core.errors import InputError, require
 from apex.core.hashing import digest
-from apex.io.storage import file_sha256, remove
+from apex.io.storage import file_sha256, remove, replacing
 from apex.training.distributed_context import DistributedContext
 from apex.training.integrity import TensorReader, is_intact
 
@@ -76,6 +76,18 @@ class Checkpoints:
         checksums = self._for_each_file(names, lambda name: file_sha256(draft / name))
         self._workers.from_main(lambda: self._commit(draft, step, {"sha256": checksums, **facts()}))
 
+    def trim(self) -> None:
+        """Keep only the facts of the last checkpoint, and no tensor. Its weights must have been saved as a model."""
+        *earlier, last = map(self._path, self.steps())
+        if state := _read_state(last):
+            _write_state(last, state | {"sizes": {}, "sha256": {}, "trimmed": True})
+            for path in (*earlier, self._folder / "best", *(path for path in last.iterdir() if path.name != _STATE)):
+                remove(path)
+
+    def is_trimmed(self, step: int) -> bool:
+        """Whether this step has a checkpoint whose weights are in the stage's model alone."""
+        return bool((_read_state(self._path(step)) or {}).get("trimmed"))
+
     def latest(self) -> dict[str, Any] | None:
         """Return the facts and the `step` of the newest checkpoint that is intact. Every worker gets the same."""
         steps = self._workers.from_main(self.steps)
@@ -111,11 +123,7 @@ class Checkpoints:
 
     def _commit(self, draft: Path, step: int, facts: Mapping[str, Any]) -> None:
         sizes = {path.name: path.stat().st_size for path in draft.iterdir()}
-        state = {"format": FORMAT, "step": step, "sizes": sizes, **facts}
-        with (draft / _STATE).open("w", encoding="utf-8") as file:
-            file.write(json.dumps(state | {"state_sha256": _checksum(state)}))
-            file.flush()
-            os.fsync(file.fileno())
+        _write_state(draft, {"format": FORMAT, "step": step, "sizes": sizes, **facts})
         remove(self._path(step))
         draft.rename(self._path(step))
         for old in [saved for saved in self.steps() if saved <= step][: -self._keep]:
@@ -144,6 +152,13 @@ class Checkpoints:
         return self._folder / f"step-{step:06d}"
 
 
+def _write_state(folder: Path, state: Mapping[str, Any]) -> None:
+    with replacing(folder / _STATE) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write(json.dumps({**state, "state_sha256": _checksum(state)}))
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _read_state(folder: Path) -> dict[str, Any] | None:
     """Return a checkpoint's state, or None if it is damaged. One with no checksums at all is from release 0.1.0."""
     try:
@@ -151,7 +166,7 @@ def _read_state(folder: Path) -> dict[str, Any] | None:
         require(state["format"] == FORMAT, f"{folder}: has format {state['format']}; upgrade apex-searcher")
         if state.keys() & {"sha256", "state_sha256"} and state.pop("state_sha256") != _checksum(state):
             return None
-        return state if state["sizes"] else None
+        return state if state["sizes"] or state.get("trimmed") else None
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError):

@@ -123,9 +123,11 @@ def _resume(trainer: Trainer, checkpoints: Checkpoints | None) -> tuple[int, _Be
         return -1, _Best()
     best = _Best(*facts["best"]) if facts["best"] else _Best()
     best.weights = trainer.optimizer.copy_weights() if facts["best"] else {}
+    trainer.restore(facts["snapshot"])
+    if facts.get("trimmed"):  # The model was loaded with these weights, which are also the best.
+        return facts["step"], best
     inside = {} if "best_apart" in facts else best.weights  # Release 0.1.0 kept them in every checkpoint.
     checkpoints.load(facts["step"], trainer.optimizer.state() | {f"best/{name}": w for name, w in inside.items()})
-    trainer.restore(facts["snapshot"])
     return facts["step"], _load_best(best, checkpoints.of_best()) if best.weights and not inside else best
 
 

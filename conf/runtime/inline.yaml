@@ -15,3 +15,4 @@ wait_seconds: 300  # for devices that other jobs hold, or a lost node's replacem
 checkpoint_every: 10  # RL steps
 sft_checkpoint_every: 100
 keep_checkpoints: 2
+trim_checkpoints: true  # once RL's rate has decayed to 0, drop the checkpoints' tensors; it can go on from models/planner

@@ -1,11 +1,10 @@
 """The options of `check_gpu.py`, and its summary."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import get_args
 
-from apex.core.progress import QUIET
+from apex.core.process import set_default_variables
 from gpu_check.options import Options, Size
 from gpu_check.runner import PARTS, run_part
 
@@ -28,8 +27,7 @@ def main(description: str) -> int:
     except OSError as error:
         parser.error(f"--out {given.out}: cannot be written ({error.strerror})")
 
-    for key, value in QUIET.items():
-        os.environ.setdefault(key, value)
+    set_default_variables()
     options, passed = Options(given.device, given.size, given.time_limit), True
     for part in dict.fromkeys(given.parts or PARTS):
         result = run_part(part, options, path := given.out / f"{part}.json")

@@ -132,11 +132,12 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
     asked = replace(EXAMPLE, plan=Plan(PLAN.steps[:1]), steps=STEPS[:1], answers=("Ivan",), supports=(FILM,))
     blind = BlindRetriever(retriever, {"film"})
 
-    def verdict(executor=reader, source=retriever, plan=asked.plan, example=asked):
+    def verdict(executor=reader, source=retriever, plan=asked.plan, example=asked, **options):
         environment = SearchEnvironment(CountingPool(executor, source))
-        return blame(environment, [example], execute(environment, [Episode(example.question, plan)]))[0]
+        episodes = execute(environment, [Episode(example.question, plan)])
+        return " and ".join(blame(environment, [example], episodes, **options)[0])
 
-    assert verdict() is None
+    assert verdict() == ""
     assert verdict(plan=Plan(PLAN.steps[1:2])) == "planner"
     assert verdict(source=blind) == "retriever"
     assert verdict(careless) == "reader"
@@ -145,4 +146,12 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
     assert verdict(careless, plan=two_hops, example=longer) == "reader"
     not_in_corpus = replace(asked, steps=(GoldStep("Ivan"),), has_evidence=False)
     assert verdict(source=blind, example=not_in_corpus) == "retriever"
-    assert verdict(careless, example=replace(asked, plan=None, steps=())) == "unknown"
+    unplanned = replace(asked, plan=None, steps=())
+    assert verdict(careless, example=unplanned) == "reader" and verdict(source=blind, example=unplanned) == "unknown"
+
+    wrong, reworded = Plan(PLAN.steps[1:2]), Plan(("Who was the director of Solaris?",))
+    assert verdict(source=blind, plan=None) == "planner"
+    assert verdict(source=blind, plan=wrong) == "planner and retriever"
+    assert verdict(source=blind, plan=reworded, plan_scores=[1.0]) == "retriever"
+    assert verdict(plan=wrong, has_planner=False) == "retriever"
+    assert verdict(careless, plan=reworded, has_planner=False) == "reader"

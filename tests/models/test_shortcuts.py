@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from apex.core import Sampling
 from apex.models import TorchEngine, Tuning
 from apex.models.decoding import PlainDecoder, UncachedDecoder
-from apex.models.fast import packed, tree_scorer
+from apex.models.fast import packed, paged_decoder, tree_scorer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
@@ -207,3 +207,14 @@ def test_t5_encodes_prompts_end_to_end_as_it_does_with_padding(tiny, monkeypatch
     states, spans = packed.encode(model, prompts)
     torch.testing.assert_close(torch.cat([states[span] for span in spans]), expected, atol=1e-5, rtol=1e-5)
     assert len(rows) > 1 and sum(rows) == sum(map(len, prompts))
+
+
+def test_t5_attends_to_its_encoders_states_as_it_would_to_keys_and_values(tiny, monkeypatch):
+    engine, taken, attend = TorchEngine(stopping_anywhere(tiny("t5"))), [], paged_decoder.attend_to_states
+    prompts = [prompt * (2 + number) for number, prompt in enumerate(PROMPTS * 2)]
+    assert packs(engine.model)
+    monkeypatch.setattr(paged_decoder, "attend_to_states", lambda *given: taken.append(1) or attend(*given))
+    turns = [reply.turn for group in engine.generate(prompts, Sampling(12, TEMPERATURE, 3)) for reply in group]
+    assert taken and len({len(turn.ids) for turn in turns}) > 2
+    for turn in turns:
+        assert turn.logprobs == pytest.approx(obvious_logprobs(engine.model.network, turn).tolist(), abs=1e-3)

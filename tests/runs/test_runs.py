@@ -1,7 +1,9 @@
 """Whole runs of tiny models, through the command line. Ray is real."""
 
+import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -25,8 +27,11 @@ from conftest import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from apex.io.corpus import StoredCorpus
+from apex.models import LanguageModel
 from apex.runs.folder import RunFolder
 from apex.runs.loggers import tensorboard_logger
+from apex.training import Checkpoints
+from apex.training.optimizer import Optimizer
 from envs.datasets import World
 
 ROWS = ["single_shot", "warm_start", "planner", "gold_plan"]
@@ -149,6 +154,36 @@ def test_a_run_that_is_extended_equals_a_longer_one_and_a_plan_reward_never_exec
     assert all(line["steps"] == [] and line["cost"]["calls"] == 1 for line in rollouts)
 
 
+def test_a_run_whose_rate_has_decayed_keeps_no_tensors_in_checkpoints_and_goes_on_from_its_planner(
+    run, recipe, tmp_path
+):
+    rows = [f"evaluation.rows.{row}=null" for row in ROWS if row != "planner"]
+    out, common = tmp_path / "out", ["train", *recipe, *continuing(run), *rows, "runtime.trim_checkpoints=true"]
+    common += ["rl.validate_every=0", "evaluation.plan_metrics.plan_f1=null", "data.eval_size=2", f"out={out}"]
+    assert apex(*common, "rl.steps=3") == 0
+    assert [path.name for path in (out / "checkpoints/rl").rglob("*")] == ["step-000003", "state.json"]
+    assert apex("export", out, "--step", 3, "--out", tmp_path / "three") == 0
+    assert same_weights(tmp_path / "three/planner", out / "models/planner")
+    before, started = untimed(out), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Optimizer, "apply", lambda own, step: started.append(step) or {})
+        assert apex(*common, "rl.steps=5") == 0
+    assert started == [4, 5] and untimed(out)[:3] == before
+    assert same_weights(tmp_path / "three/planner", out / "models/planner")  # No update was applied.
+    assert not same_weights(out / "models/planner", out / "models/warm_start")
+    assert Checkpoints(out / "checkpoints/rl", 1).latest()["snapshot"]["memory"]
+
+
+def test_a_run_that_is_still_training_gets_a_report_of_what_it_has(run, tmp_path):
+    out = RunFolder(shutil.copytree(run, tmp_path / "out", ignore=shutil.ignore_patterns("models", "*.html")))
+    out.record_stage("rl", out.manifest()["stages"]["rl"] | {"done": False})
+    with out.locked(), out.metrics.open("a") as file:
+        print('{"stage": "rl", "st', end="", file=file, flush=True)
+        assert apex("report", out.path) == 0
+    page = out.report.read_text()
+    assert "It has reached step 8 of the stage rl." in page and "<h2>Rollouts" in page and "<h2>Scores" not in page
+
+
 def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world, tmp_path, monkeypatch, capsys):
     write_lines(tmp_path / "full.jsonl", map(musique_row, world.train[:30]))
     write_lines(tmp_path / "plans.jsonl", [musique_row(e, paragraphs=False) for e in world.train[30:]])
@@ -211,7 +246,8 @@ def test_answers_alone_train_with_the_terms_that_they_support(run, recipe, world
     assert apex(*common, "credit=isolated") == 2 and "needs gold plans" in capsys.readouterr().err
     assert apex(*common, "reward=no_gold_plans") == 0
     rows = results(tmp_path / "out")["sets"]["eval"]["rows"]
-    assert list(rows) == ROWS[:3] and rows["planner"]["blame"]["unknown"] == 1 - rows["planner"]["em"]
+    assert list(rows) == ROWS[:3] and sum(rows["planner"]["blame"].values()) == 1 - rows["planner"]["em"]
+    assert rows["planner"]["blame"]["retriever"] == rows["single_shot"]["blame"]["planner"] == 0
 
 
 @pytest.mark.parametrize("method", ["planner", "single_shot", "gold_plan", "closed_book"])
@@ -286,6 +322,18 @@ def test_ask_prints_the_plan_the_evidence_and_the_answer(run, capsys):
     assert apex("ask", run, "What is the capital of France?") == 0
     verdict, offers = capsys.readouterr().out.split("This run's corpus is fictional")
     assert "Answer: unknown. No evidence supports an answer" in verdict and len(offers.splitlines()) == 4
+
+
+def test_ask_with_no_question_answers_each_line_and_loads_its_models_once(run, capsys, monkeypatch):
+    loaded, load = [], LanguageModel.load
+    monkeypatch.setattr(
+        LanguageModel, "load", lambda name, *rest, **more: loaded.append(name) or load(name, *rest, **more)
+    )
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"Who is A?\n\n{'x' * 5000}\nWho is B?\n"))
+    assert apex("ask", run, "executor.passages=2") == 2
+    shown = capsys.readouterr()
+    assert shown.out.count("\nAnswer: ") == len(loaded) == 2 and "Question: Who is B?" in shown.out
+    assert "apex ask: the question" in shown.err
 
 
 def test_wandb_gets_the_steps_and_the_scores_offline(run, recipe, tmp_path, monkeypatch):

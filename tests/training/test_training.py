@@ -12,7 +12,7 @@ from support.planners import LONG, QUESTIONS, SCHEME, SHORT, Lines, grpo, undeci
 from apex.agents import Planner, PlannerSettings
 from apex.config.compose import compose
 from apex.config.targets import factory
-from apex.core import Turn
+from apex.core import Prompt, Segment, Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.logprobs import PlainScorer
 from apex.training import (
@@ -230,3 +230,13 @@ def test_copies_of_a_turn_are_computed_once_for_the_same_gradient(tiny, monkeypa
         update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3), kl_weight=kl_weight))
         moved.append((update(turns, advantages, 1)["grad_norm"], update(turns, advantages, 2)["loss"], weights(model)))
     assert moved[0][:2] == pytest.approx(moved[1][:2], rel=1e-3, abs=1e-6) and moved[0][0] > 0
+
+
+def test_the_turns_of_a_transcript_are_one_item_of_a_batch(tiny):
+    def transcript(question):
+        opening = Prompt(question)
+        return [Demonstration(opening, "a"), Demonstration(opening.then(Segment("a"), Segment("b")), "a")]
+
+    model, shown = tiny("llama"), [*transcript("Who?"), *transcript("When?"), Demonstration("Why?", "a")]
+    trainer = SftTrainer(model, shown, [], SftSettings(optimizer=OptimizerSettings(1e-3), batch_size=1))
+    assert trainer.schedule.steps == 3 and sorted(trainer.step(step)["tokens"] for step in (1, 2, 3)) == [2, 4, 4]

@@ -1,8 +1,10 @@
 """Builds `report.html` for a run or a comparison, as one file that opens offline.
 
-`page` fills a template with tables, the figures from `plots`, and the episode browser's data from `episodes`.
+`page` fills a template with the `outcome` in words, with tables whose columns `glossary` explains, with the figures of
+`plots` and `curves`, and with the data of the two browsers, from `episodes` and `rollouts`.
+The scripts draw the figures and the browsers.
 """
 
-from apex.analysis.report.page import comparison_report, run_report
+from apex.analysis.report.page import comparison_report, run_report, unfinished_report
 
-__all__ = ["comparison_report", "run_report"]
+__all__ = ["comparison_report", "run_report", "unfinished_report"]

@@ -11,7 +11,7 @@ from apex.analysis.predictions import Prediction
 _MOST_EPISODES = 12_000
 """The most episodes shown of an eval set, over all arms and seeds. It keeps the page to some tens of megabytes."""
 _OF_QUESTION = ("id", "question", "kind", "gold", "gold_plan", "gold_step_answers")
-_OF_EPISODE = ("answer", "plan", "invalid_plan", "em", "f1", "plan_f1", "blame", "reward", "terms", "step_rewards")
+_OF_EPISODE = ("answer", "plan", "invalid_plan", "em", "f1", "plan_f1", "reward", "terms", "step_rewards")
 
 
 def browser_data(sets: Mapping[str, Mapping[str, Seeded]]) -> dict[str, Any]:
@@ -29,6 +29,8 @@ def browser_data(sets: Mapping[str, Mapping[str, Seeded]]) -> dict[str, Any]:
         return {key: line[key] for key in _OF_EPISODE if key in line} | {
             "steps": steps,
             "own": list(map(number, line.get("own_passages", ()))),
+            "missing": list(map(number, line.get("missing_passages", ()))),
+            "faults": line.get("faults", [line["blame"]] if line.get("blame") else []),
             "tokens": line["cost"]["tokens"],
         }
 

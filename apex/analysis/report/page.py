@@ -1,7 +1,8 @@
 """Puts the report's sections together."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,15 @@ from jinja2 import Environment, FileSystemLoader
 
 from apex.analysis import tables
 from apex.analysis.comparison import Arms, FinishedRun, Seeded, table_rows
-from apex.analysis.report import plots
-from apex.analysis.report.episodes import browser_data
-from apex.analysis.report.plots import Plot
+from apex.analysis.report import curves, episodes, glossary, outcome, plots, rollouts
+from apex.analysis.report.figure import Plot
 from apex.analysis.tables import Table
+from apex.analysis.trouble import troubles
 
 
 @dataclass(frozen=True)
 class _Section:
+    id: str
     title: str
     tables: Sequence[Table] = ()
     plots: Sequence[Plot] = ()
@@ -24,13 +26,20 @@ class _Section:
 
 
 def run_report(title: str, run: FinishedRun, results: Mapping[str, Any]) -> str:
-    """Return the HTML report of one run."""
+    """Return the HTML report of one finished run."""
     views = {
         name: {row: {run.seed: rows[row]} for row in sorted(rows, key=lambda row: row != run.method)}
         for name, rows in run.sets.items()
     }
-    scores = _Section("Scores", tables.result_tables(results))
-    return _page(title, scores, {run.method: [run]}, results["sets"], views, {})
+    of_sets = tuple(f"{name}: " for name in run.sets)
+    scores = sorted(tables.result_tables(results), key=lambda table: not table.title.startswith(of_sets))
+    said = outcome.of_run(run, results)
+    return _page(title, said, _Section("scores", "Scores", scores), {run.method: [run]}, results["sets"], views, {})
+
+
+def unfinished_report(title: str, run: FinishedRun, stages: Mapping[str, Any]) -> str:
+    """Return the HTML report of a run that is under way. `stages` are its manifest's."""
+    return _page(title, outcome.of_unfinished(run, stages), _Section("scores", ""), {run.method: [run]}, {}, {}, {})
 
 
 def comparison_report(title: str, arms: Arms, comparison: Mapping[str, Any]) -> str:
@@ -38,45 +47,67 @@ def comparison_report(title: str, arms: Arms, comparison: Mapping[str, Any]) -> 
     sets = comparison["sets"]
     drawn = [plot for name, found in sets.items() for plot in plots.differences(name, found["differences"])]
     drawn += [plot for name, found in sets.items() for plot in plots.against_a_number(name, found["rows"])]
-    note = (
-        "Intervals take in both seeds and questions. Where one holds 0, the verdict gives the smallest true difference "
-        "that would have been found four times in five. Rows in brackets are the baselines that all arms share."
-    )
-    scores = _Section("Scores", tables.comparison_tables(comparison), drawn, note)
-    return _page(title, scores, arms, sets, {name: table_rows(arms, name) for name in sets}, comparison["failed"])
+    note = "An arm is one recipe, run with several seeds. Rows in brackets are the baselines that all arms share."
+    scores = _Section("scores", "Scores", tables.comparison_tables(comparison), drawn, note)
+    views = {name: table_rows(arms, name) for name in sets}
+    return _page(title, outcome.of_comparison(arms, comparison), scores, arms, sets, views, comparison["failed"])
 
 
 def _page(
     title: str,
+    said: Iterable[str],
     scores: _Section,
     arms: Arms,
     sets: Mapping[str, Any],
     views: Mapping[str, Mapping[str, Seeded]],
     failed: Mapping[str, str],
 ) -> str:
+    several = sum(map(len, arms.values())) > 1
+    runs = {f"{arm}, seed {run.seed}" if several else arm: run for arm, own in arms.items() for run in own}
+    warnings = [f"{name} failed, and is left out: {reason}" for name, reason in failed.items()]
+    for name, run in runs.items():
+        flags = troubles([line for line in run.metrics if line["stage"] == "rl"]).values()
+        warnings += [f"{name}: {text}" if several else text for text in (*flags, *run.warnings)]
+    sections = [section for section in (scores, *_sections(arms, sets)) if section.tables or section.plots]
+    data = {
+        "plots": {section.id: list(map(asdict, section.plots)) for section in sections},
+        "runs": rollouts.browser_data(runs),
+        **episodes.browser_data(views),
+    }
+    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    return environment.get_template("page.html.j2").render(
+        title=title,
+        outcome=list(said),
+        warnings=warnings,
+        runs=runs,
+        sections=sections,
+        explained=glossary.explained,
+        data=data,
+        plotly=plotly,
+    )
+
+
+def _sections(arms: Arms, sets: Mapping[str, Any]) -> list[_Section]:
     rows = {name: found["rows"] for name, found in sets.items()}
+    how = "Point at a curve, or open its values, to see what each point rests on. Untick a series to hide it."
     bands = " A line is the mean over seeds, and its band their range." if any(a[1:] for a in arms.values()) else ""
-    sections = [
-        scores,
+    return [
+        _Section("training", "Training", plots=curves.training(arms), note=how + bands),
+        _Section("rollouts", "Rollouts", list(rollouts.wording_tables(arms)), list(rollouts.plan_lengths(arms))),
+        _Section("kinds", "Kinds of question", [t for name in rows for t in tables.slice_tables(name, rows[name])]),
         _Section(
-            "Training", plots=plots.training(arms), note=f"A term's panel has its weight dashed, on the right.{bands}"
-        ),
-        _Section("Kinds of question", [table for name in rows for table in tables.slice_tables(name, rows[name])]),
-        _Section(
+            "blame",
             "Blame",
             [table for name in rows for table in tables.blame_tables(name, rows[name])],
             [plot for name in rows for plot in plots.blame(name, rows[name])],
-            "A wrong answer is the planner's fault if the gold plan fixes it, the retriever's if the gold passages "
-            "then do, and otherwise the reader's.",
+            "Each answer that is no exact match is traced to the parts that were at fault.",
         ),
         _Section(
+            "cost",
             "Cost",
             [tables.cost_table(name, rows[name]) for name in rows],
             [plot for name in rows for plot in plots.against_tokens(name, rows[name])],
         ),
     ]
-    environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    shown = [section for section in sections if section.tables or section.plots]
-    template = environment.get_template("page.html.j2")
-    return template.render(title=title, sections=shown, failed=failed, episodes=browser_data(views))

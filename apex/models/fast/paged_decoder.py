@@ -8,6 +8,7 @@ from torch import Tensor
 
 from apex.models.batching import pad
 from apex.models.fast.attention import attend, mask_bias
+from apex.models.fast.cross_attention import attend_to_states, reads_states
 from apex.models.fast.packed import distance_bias, encode, packed_states
 from apex.models.fast.prefix_tree import PrefixTree
 from apex.models.fast.tree_attention import TreeAttention
@@ -47,6 +48,7 @@ class PagedDecoder:
         self._model, self._whole_pages = model, False
         self._head, device = model.network.get_output_embeddings(), model.device
         self._encoded: Tensor | None = None
+        self._sources: Tensor | None = None
         tree = PrefixTree()
         paths = [[] if model.encoder_decoder else tree.add(prompt) for prompt in prompts]
         tokens, real = pad(paths, device)
@@ -61,9 +63,11 @@ class PagedDecoder:
             self._encoded, spans = encode(model, prompts)
             tokens, real = pad(spans, device)
             self._cross = _Pages(tokens, 0)
+            self._sources = self._encoded[tokens] if reads_states(model, tokens.shape[1], samples * steps) else None
             self._cross_bias = mask_bias(real[:, None].bool(), model.network.config, model.dtype)
             self._slot_positions = torch.zeros_like(self._visible, dtype=torch.long)
             self._distance_bias = distance_bias(model, steps)
+            self._encoded = self._encoded if self._sources is None else self._encoded[:1]
             self.first_logits = self.step(torch.full_like(self._positions, model.decoder_start_id))
             self._encoded = self._encoded[:1]  # Its keys are in the pages now; T5's blocks only need something here.
         else:
@@ -81,6 +85,7 @@ class PagedDecoder:
             self._own.keep(live)
             if self._model.encoder_decoder:
                 self._cross.keep(live)
+                self._sources = None if self._sources is None else self._sources[live]
                 self._cross_bias, self._slot_positions = self._cross_bias[live], self._slot_positions[live]
         self._arrange(page)
 
@@ -100,6 +105,8 @@ class PagedDecoder:
                 keys, values = self._own.of(module, key, value)
                 keys[self._page, :, slots], values[self._page, :, slots] = key, value
                 output = attend(query[self._grid], keys[:, :, used], values[:, :, used], bias, scale)
+            elif self._sources is not None:
+                output = attend_to_states(module, query[self._grid], self._sources, self._cross_bias)
             else:
                 keys, values = self._cross.of(module, key, value)
                 output = attend(query[self._grid], keys, values, self._cross_bias, scale)

@@ -44,7 +44,7 @@ def export(
     try:
         with explaining_a_full_disk(out), replacing(out) as temporary:
             for role in roles:
-                if step is not None and role in trained_by_rl:
+                if step is not None and role in trained_by_rl and not kept.is_trimmed(step):
                     model = LanguageModel.load(str(source.model("warm_start")), "cpu")
                     model.tune(config.rl.tuning)
                     kept.load(step, {f"weights/{name}": w.detach() for name, w in model.trainable().items()})

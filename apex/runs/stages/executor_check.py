@@ -43,6 +43,7 @@ class ExecutorCheck(CheckStage):
         retriever = run.resources.retriever()
         engine = lru_cache(1)(partial(run.resources.engine, run.resources.executor_engine))
         with progress(self.name) as report:
+            report(0, len(arms), "")
             for done, (arm, (model, steps)) in enumerate(arms.items(), 1):
                 executor = SearchExecutor(engine(model), config)
                 search = partial(executor.search, retriever=retriever)

@@ -97,12 +97,17 @@ class PlannerRl:
         resources = run.resources
         shares = bool(resources.cluster.request.engines) and resources.planner_engine.loads_tensors
         trainer = partial(_trainer, settings, _algorithm(run)[1], seed, run.folder.scratch / "weights", shares)
-        start = str(run.resources.trained("warm_start"))
+        kept = Checkpoints(run.folder.checkpoints(self.name), 1)
+        start = str(run.resources.trained("planner" if any(map(kept.is_trimmed, kept.steps())) else "warm_start"))
         job = TrainJob(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer, True)
         summary = _train(self, run, job, seed) if settings.steps else copy_model(run, start, "planner")
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > settings.steps:
                 path.unlink()
+        # Adapters are small, and a KL term needs the warm start beside the last weights.
+        spent = settings.decay and not (settings.tuning.lora_rank or settings.kl_weight)
+        if run.config.runtime.trim_checkpoints and spent and summary.get("chosen_step") == settings.steps:
+            kept.trim()
         return summary
 
 

@@ -14,7 +14,7 @@ from apex.analysis.tables import comparison_tables
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.storage import is_record, json_text, read_versioned, write_json, write_text
-from apex.runs.finished import read_finished
+from apex.runs.finished import MOST_ROLLOUTS, read_finished
 from apex.runs.folder import RunFolder, claimed, fixed_settings, result_settings
 from apex.runs.sweeps.grid import Cell
 from apex.runs.sweeps.sweep import Sweep
@@ -62,7 +62,8 @@ class ComparisonFolder:
         """Return each file's text by name. Nothing is written, so runs that cannot be paired leave no folder."""
         from apex.analysis.report import comparison_report
 
-        arms = {arm: [read_finished(RunFolder(path)) for path in paths] for arm, paths in members.items()}
+        each = max(1, MOST_ROLLOUTS // max(1, sum(map(len, members.values()))))
+        arms = {arm: [read_finished(RunFolder(path), each) for path in paths] for arm, paths in members.items()}
         # Paths are relative, so that the folder can be moved together with its runs.
         names = {arm: [os.path.relpath(p.resolve(), self.path.resolve()) for p in ps] for arm, ps in members.items()}
         record = {"format": FORMAT, "arms": names, "baseline": baseline, "failed": failed}

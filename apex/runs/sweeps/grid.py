@@ -30,6 +30,7 @@ class Cell:
     """The name of its folder."""
     values: Values
     overrides: tuple[str, ...] = ()
+    config_dir: Path | None = None
 
 
 def grid(
@@ -46,7 +47,7 @@ def grid(
             ]
             arm = " ".join(filter(None, (title, *map(redacted_override, swept)))) or str(values["name"])
             config = validate(values)
-            cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{config.seed}", values, chosen))
+            cells.append(Cell(arm, f"{_folder_name(arm)}_seed-{config.seed}", values, chosen, config_dir))
             warnings += (f"[{arm}] {warning}" for warning in idle_warnings(chosen, config))
     clashing = [name for name, count in Counter(cell.name.casefold() for cell in cells).items() if count > 1]
     require(not clashing, f"two runs would share the folder {''.join(clashing[:1])}; give the arms distinct names")

@@ -14,12 +14,15 @@ from pathlib import Path
 
 from apex.config.compose import Values
 from apex.core import InputError
-from apex.core.progress import QUIET, log_to_stderr
+from apex.core.process import collect_garbage_rarely, set_default_variables
+from apex.core.progress import log_to_stderr
 
 _POLL_SECONDS = 0.1
 
 
-def train_all(runs: Mapping[str, Values], shared: Path, at_once: int) -> Iterator[tuple[str, str | None]]:
+def train_all(
+    runs: Mapping[str, Values], commands: Mapping[str, list[str]], shared: Path, at_once: int
+) -> Iterator[tuple[str, str | None]]:
     """Train the runs, and yield each one's name as it ends, with why it failed or None.
 
     Runs that go on at once split the cores.
@@ -32,7 +35,7 @@ def train_all(runs: Mapping[str, Values], shared: Path, at_once: int) -> Iterato
         while waiting or running:
             while waiting and len(running) < at_once:
                 name = waiting.pop(0)
-                running[name] = _start(name if at_once > 1 else "", runs[name], shared, threads)
+                running[name] = _start(name if at_once > 1 else "", runs[name], commands[name], shared, threads)
             time.sleep(_POLL_SECONDS)
             for name in [name for name, process in running.items() if process.poll() is not None]:
                 yield name, _failure(running.pop(name), _reason_file(runs[name]))
@@ -41,7 +44,9 @@ def train_all(runs: Mapping[str, Values], shared: Path, at_once: int) -> Iterato
             process.communicate()  # Closing its input interrupts it.
 
 
-def _start(prefix: str, values: Values, shared: Path, variables: Mapping[str, str]) -> subprocess.Popen[str]:
+def _start(
+    prefix: str, values: Values, recorded: list[str], shared: Path, variables: Mapping[str, str]
+) -> subprocess.Popen[str]:
     # -P keeps a rewards.py in the current folder from shadowing our package. Ctrl-C reaches it through us alone.
     command = [sys.executable, "-P", "-m", __name__]
     _reason_file(values).unlink(missing_ok=True)
@@ -50,10 +55,10 @@ def _start(prefix: str, values: Values, shared: Path, variables: Mapping[str, st
         stdin=subprocess.PIPE,
         stdout=sys.__stderr__,
         text=True,
-        env={**QUIET, **os.environ, **variables},
+        env={**os.environ, **variables},
         start_new_session=True,
     )
-    print(json.dumps([prefix, values, str(shared)]), file=process.stdin, flush=True)
+    print(json.dumps([prefix, values, recorded, str(shared)]), file=process.stdin, flush=True)
     return process
 
 
@@ -77,15 +82,17 @@ def _interrupt_when_orphaned() -> None:
 
 
 def _main() -> int:
-    prefix, values, shared = json.loads(sys.stdin.readline())
+    prefix, values, recorded, shared = json.loads(sys.stdin.readline())
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
     threading.Thread(target=_interrupt_when_orphaned, daemon=True).start()
+    set_default_variables()
+    collect_garbage_rarely()
     log_to_stderr(prefix)
     from apex.runs.pipeline import train
     from apex.runs.sharing import SharedStages
 
     try:
-        train(values, SharedStages(Path(shared)))
+        train(values, SharedStages(Path(shared)), recorded)
     except Exception as error:
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         _reason_file(values).write_text(f"{message}\n\n{traceback.format_exc()}", encoding="utf-8")

@@ -14,6 +14,7 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.runs.folder import RunFolder
 from apex.runs.pipeline import open_training
+from apex.runs.record import command
 from apex.runs.sweeps.grid import Cell
 from apex.runs.sweeps.jobs import train_all
 
@@ -70,7 +71,8 @@ class Sweep:
         runs = {cell.name: cell.values for cell in self._unfinished}
         log.info("%d runs, %d of them to do, %d at once, in %s", len(self.cells), len(runs), at_once, self._out)
         yield from [cell.name for cell in self.cells if cell.name not in runs and cell.name not in self.failures]
-        for count, (name, failure) in enumerate(train_all(runs, shared, at_once), 1):
+        commands = {cell.name: command("train", cell.overrides, cell.config_dir) for cell in self._unfinished}
+        for count, (name, failure) in enumerate(train_all(runs, commands, shared, at_once), 1):
             if failure:
                 self.failures[name] = failure
                 log.warning("%s failed: %s", name, failure)

@@ -1,0 +1,73 @@
+"""The sentences at the top of a report: whether planning and RL helped, and how sure that is."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from apex.analysis.comparison import Arms, FinishedRun, against
+from apex.analysis.tables import label, percent
+
+_BASELINES = {"single_shot": "a single search", "warm_start": "the warm start"}
+
+
+def of_run(run: FinishedRun, results: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a paragraph for each eval set, and one on what the intervals take in."""
+    for name, found in results["sets"].items():
+        own = found["rows"][run.method]
+        if not (metric := _metric(own)):
+            yield f"On {name}, there are no gold labels to score {run.method} by."
+            continue
+        sentences = [f"On {name}, {run.method} scores {percent(own[metric])} {label(metric)}."]
+        for row in _BASELINES:
+            if metric in (gap := found["differences"].get(f"{run.method} - {row}", {})):
+                sentences.append(_verdict(_subject(row, [run]), gap[metric], gap[f"{metric}_ci"], _BASELINES[row]))
+        yield " ".join(sentences if sentences[1:] else [*sentences, "This run has no baseline to compare that with."])
+    yield "The intervals take in the choice of questions, and not the seed. Another seed may disagree."
+
+
+def of_comparison(arms: Arms, comparison: Mapping[str, Any]) -> Iterator[str]:
+    """Yield, for each eval set, a paragraph on the arms' order and one on each arm's gains over its baselines."""
+    for name, found in comparison["sets"].items():
+        if not (metric := _metric(*(found["rows"][arm] for arm in arms))):
+            continue
+        best = max(arms, key=lambda arm: found["rows"][arm][metric])
+        pairs = [d for d in found["differences"] if d["family"] == "between arms" and d["metric"] == metric]
+        clear = "; ".join(f"{d['pair']} is {percent(d['difference'], '+')}" for d in pairs if d["differs"])
+        told = f"These differences are beyond noise: {clear}." if clear else "No arm can be told from another."
+        score = f"{percent(found['rows'][best][metric])} {label(metric)}"
+        yield f"On {name}, {best} scores highest, with {score}. {told if pairs else ''}".strip()
+        gaps = {d["pair"]: d for row in _BASELINES for d in against(arms, name, row) if d["metric"] == metric}
+        for arm, runs in arms.items():
+            own = {row: gaps[f"{arm} - {row}"] for row in _BASELINES if f"{arm} - {row}" in gaps}
+            if said := [_verdict(_subject(r, runs), d["difference"], d["ci"], _BASELINES[r]) for r, d in own.items()]:
+                yield f"Under {arm}: {' '.join(said)}"
+    if seeds := min(map(len, arms.values()), default=0):
+        caution = "" if seeds > 2 else " With so few seeds, another may disagree."
+        yield f"The intervals take in the choice of questions, and {seeds} seed{'s' * (seeds > 1)} an arm.{caution}"
+
+
+def of_unfinished(run: FinishedRun, stages: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a paragraph on how far a run has got."""
+    stage = next((name for name, entry in stages.items() if not entry["done"]), None)
+    steps = [line["step"] for line in run.metrics if line["stage"] == stage]
+    where = f" It has reached {f'step {steps[-1]} of ' if steps else ''}the stage {stage}." if stage else ""
+    yield f"This run is not finished, so it has no scores yet.{where}"
+    yield "To see more of it, run apex report again, and reload this page."
+
+
+def _metric(*rows: Mapping[str, Any]) -> str:
+    return next((metric for metric in ("f1", "plan_f1") if all(metric in row for row in rows)), "")
+
+
+def _subject(baseline: str, runs: Sequence[FinishedRun]) -> str:
+    return "planning" if baseline == "single_shot" else "RL" if "rl" in runs[0].planner_stages else "further training"
+
+
+def _verdict(subject: str, gap: float, interval: Sequence[float] | None, baseline: str) -> str:
+    size = f"{percent(abs(gap))} points {'below' if gap < 0 else 'above'} {baseline}"
+    if not interval:
+        return f"Whether {subject} helped cannot be told: it is {size}, on too few questions for an interval."
+    low, high = interval
+    size += f" (95% interval {percent(low, '+')} to {percent(high, '+')})"
+    if low > 0 or high < 0:
+        return f"{subject[0].upper()}{subject[1:]} {'helped' if low > 0 else 'hurt'}: it is {size}."
+    return f"Whether {subject} helped cannot be told: it is {size}."

@@ -1,0 +1,53 @@
+// The list of questions that both browsers have, and the search that narrows it.
+const PAGE = 100;
+
+function searchable(...parts) {
+  return parts.flat(9).filter(Boolean).join("\n").normalize("NFKC").toLowerCase().replace(/[^\S\n]+/g, " ");
+}
+
+// Returns the items that hold the phrase. If none does and it is not in quotes, those that hold all its words.
+function matching(items, query, textOf) {
+  const phrase = searchable(query).trim(), bare = phrase.replace(/^["“](.*)["”]$/, "$1");
+  const exact = bare ? items.filter((item) => textOf(item).includes(bare)) : items;
+  if (exact.length || bare !== phrase) return [exact, ""];
+  const loose = items.filter((item) => bare.split(" ").every((word) => textOf(item).includes(word)));
+  return [loose, loose.length ? " None has the phrase, so these have its words." : ""];
+}
+
+// Shows a page of the items as links, and the chosen one in full. The address names that one under `key`.
+function showList(name, { items, key, at, idOf, labelOf, viewOf, count }) {
+  const list = document.getElementById(`${name}-list`), detail = document.getElementById(`${name}-detail`);
+  const hadFocus = list.contains(document.activeElement), scrolled = list.scrollTop;
+  const chosen = Math.max(0, items.findIndex((item) => idOf(item) === state().get(key))), start = chosen - (chosen % PAGE);
+  const change = (position) => ({ at, [key]: idOf(items[position]) });
+
+  function link(position, ...label) {
+    const element = make("a", "", label);
+    element.href = addressWith(change(position));
+    element.tabIndex = position === chosen ? 0 : -1;
+    element.ariaCurrent = String(position === chosen);
+    element.onclick = (event) => {
+      if (event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      navigate(change(position));
+    };
+    return element;
+  }
+
+  const links = items.slice(start, start + PAGE).map((item, i) => link(start + i, labelOf(item)));
+  const before = start ? [link(start - 1, `↑ ${start} before these`)] : [];
+  const after = start + PAGE < items.length ? [link(start + PAGE, `↓ ${items.length - start - PAGE} more`)] : [];
+  list.replaceChildren(...before, ...links, ...after);
+  list.onkeydown = (event) => {
+    const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, Home: -Infinity, End: Infinity };
+    if (!(event.key in moves)) return;
+    event.preventDefault();
+    navigate(change(Math.min(Math.max(chosen + moves[event.key], 0), items.length - 1)), true);
+  };
+  document.getElementById(`${name}-count`).textContent = count;
+  detail.replaceChildren(...(items.length ? viewOf(items[chosen]) : [make("p", "note", "No question meets these filters.")]));
+  if (!items.length) return;
+  const current = links[chosen - start];
+  list.scrollTop = Math.min(current.offsetTop, Math.max(scrolled, current.offsetTop + current.offsetHeight - list.clientHeight));
+  if (hadFocus) current.focus({ preventScroll: true });
+}

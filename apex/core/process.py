@@ -1,0 +1,26 @@
+"""The settings that a process of ours starts with."""
+
+import atexit
+import gc
+import os
+
+_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_SLEEPING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "500"}
+"""An idle thread of torch sleeps after a short spin. By default it spins for long, on a core that its partner needs
+whenever another program has the other one."""
+_YOUNG_OBJECTS = 100_000
+
+
+def set_default_variables() -> None:
+    """Set the variables that torch and Hugging Face read on import, where the user has not. Workers inherit them."""
+    for name, value in (_QUIET | (_SLEEPING if os.environ.keys().isdisjoint(_SLEEPING) else {})).items():
+        os.environ.setdefault(name, value)
+
+
+def collect_garbage_rarely() -> None:
+    """Spare Python most of its passes over the million objects that torch and transformers import.
+
+    This is for a process that is ours alone, and not for a user's program.
+    """
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
