@@ -1,14 +1,10 @@
-"""Write the distinct gold steps of a file's questions as single-hop questions, with their passages."""
+"""Takes the distinct gold steps of a file's questions as single-hop questions, with their passages."""
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
-from apex.core import Example, Fact, InputError
-from apex.io.storage import write_jsonl
+from apex.core import Example, Fact
 from apex.training.trajectories import gold_facts
 from envs.datasets import Files
-from envs.datasets.layouts.musique import musique_row
 
 
 def single_hops(source: str, first_only: bool = False) -> list[Example]:
@@ -22,14 +18,3 @@ def single_hops(source: str, first_only: bool = False) -> list[Example]:
                 hop = Example(f"step-{len(hops) + 1}", fact.question, answers, supports=step.evidence)
                 hops[fact] = replace(hop, passages=example.passages)
     return list(hops.values())
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("questions")
-    parser.add_argument("out", type=Path)
-    options = parser.parse_args()
-    try:
-        write_jsonl(options.out, map(musique_row, single_hops(options.questions)))
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")

@@ -22,12 +22,14 @@ from apex.agents import ExecutorPrompts, ExecutorSettings
 from apex.cli.main import main
 from apex.config.compose import CONF, compose
 from apex.config.targets import factory
+from apex.core.process import collect_garbage_rarely
 from apex.io.corpus import StoredCorpus
 from apex.models import LanguageModel, SentenceEncoder, TorchEngine
 from envs.datasets import World
 from envs.retrieval import BM25
 from envs.retrieval.server import application
 
+collect_garbage_rarely()
 pytest.register_assert_rewrite("support")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")

@@ -24,6 +24,7 @@ _STAY_LOCAL = {
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
 }
 _NEEDED_AT_IMPORT = ("HF_HUB_OFFLINE", "GLOO_", "NCCL_")
+_SET_UP = {"worker_process_setup_hook": "apex.core.process.collect_garbage_rarely"}
 _STORE_BYTES = 256 * 2**20
 _CONNECT_SECONDS = 10
 
@@ -41,7 +42,7 @@ def local_ray() -> Iterator[None]:
         try:
             with _at_home(private), on_sigterm():
                 own = {"include_dashboard": False, "logging_level": logging.ERROR}
-                ray.init("local", runtime_env={"env_vars": {"HOME": home}}, **own)
+                ray.init("local", runtime_env={"env_vars": {"HOME": home}, **_SET_UP}, **own)
             yield
         finally:
             ray.shutdown()

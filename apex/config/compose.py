@@ -5,6 +5,7 @@ import difflib
 import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -114,7 +115,7 @@ def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
 def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
     """Run Hydra. The values still have their interpolations."""
     require(config_dir is None or config_dir.is_dir(), f"--config-dir {config_dir}: no such folder")
-    base = yaml.safe_load((CONF / "config.yaml").read_text(encoding="utf-8"))["defaults"]
+    base = yaml.load((CONF / "config.yaml").read_text(encoding="utf-8"), yaml.CSafeLoader)["defaults"]
     listed = {group: option for entry in base if isinstance(entry, dict) for group, option in entry.items()}
     dropped = {o.key_or_group for o in overrides if o.input_line == f"{o.key_or_group}=null"}
     dropped &= {group for group in GROUPS if listed.get(group) is None}
@@ -128,10 +129,8 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
     lines.append(f"hydra.searchpath=[{','.join(quote(f'file://{folder.resolve()}') for folder in folders)}]")
     # The groups that methods bring are off until they are chosen, and the base config does not know them.
     of_methods = sorted(GROUPS - set(listed))
-    ConfigStore.instance().store("apex_run", {"defaults": [*({group: None} for group in of_methods), "config"]})
     try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            values = cast(Values, OmegaConf.to_container(hydra.compose("apex_run", lines, return_hydra_config=True)))
+        values = copy.deepcopy(_run_hydra(tuple(lines), tuple(of_methods), _file_states([CONF, *folders])))
         chosen = values.pop("hydra")["runtime"]["choices"]
         values["name"] = values["name"] or chosen.get("experiment") or chosen["data"]
         return {key: values[key] for key in sorted(values, key=of_methods.__contains__) if key not in dropped}
@@ -149,6 +148,19 @@ def _compose(overrides: Sequence[Override], config_dir: Path | None) -> Values:
             if (shown := redacted_override(line)) != line:
                 message = message.replace(line, shown).replace(str(override.value()), "<hidden>")
         raise InputError("config: " + " ".join(message.split())) from None
+
+
+@lru_cache(64)
+def _run_hydra(lines: tuple[str, ...], more_groups: tuple[str, ...], file_states: frozenset[object]) -> Values:
+    """Return what Hydra composes. That is slow, so it is remembered for as long as the files stay as they are."""
+    ConfigStore.instance().store("apex_run", {"defaults": [*({group: None} for group in more_groups), "config"]})
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return cast(Values, OmegaConf.to_container(hydra.compose("apex_run", list(lines), return_hydra_config=True)))
+
+
+def _file_states(folders: Sequence[Path]) -> frozenset[object]:
+    found = (path for folder in folders for depth in ("*.yaml", "*/**/*.yaml") for path in folder.glob(depth))
+    return frozenset((path, path.stat().st_mtime_ns, path.stat().st_size) for path in found if path.is_file())
 
 
 def _resolved(values: Values, config_dir: Path | None) -> Values:

@@ -15,7 +15,7 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
     roles = ("planner", "executor") if "executor" in stages or "warm_start" not in stages else ("planner",)
     models = ", ".join(f"{role} {config[role]['model']}" for role in roles)
     times = ", ".join(f"{name} {duration(entry['seconds'])}" for name, entry in stages.items() if entry["seconds"] >= 1)
-    devices = [*hardware["gpus"], f"{hardware.get('processor', 'CPU')} (threads: {hardware['threads']})"]
+    devices = [*hardware["gpus"], f"{hardware.get('processor', 'a CPU')} (threads: {hardware.get('threads')})"]
     sizes = f"{rl['steps']} steps of {rl['questions']} questions by {rl['samples']} samples"
     found = {
         "Models": f"those of {evaluated[0]}: {models}" if evaluated else models,
@@ -26,7 +26,7 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
         "RL": f"{sizes}, at a learning rate of {rl['optimizer']['learning_rate']:g}" if "rl" in stages else "",
         "Seed": str(config["seed"]),
         "Time": times and f"{duration(sum(entry['seconds'] for entry in stages.values()))}: {times}",
-        "Hardware": f"{', '.join(devices)}; {hardware['platform']}",
+        "Hardware": f"{', '.join(devices)}; {hardware.get('platform')}",
         "Version": manifest["version"],
         "Command": shlex.join(["apex", *manifest["command"]]) if manifest.get("command") else "",
         "Settings": ""

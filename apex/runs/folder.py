@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
+from functools import cache
 from glob import escape
 from importlib import metadata
 from pathlib import Path
@@ -94,7 +95,7 @@ class RunFolder:
         """Read the stored config, migrated to today's form."""
         self.manifest()
         try:
-            return migrated(yaml.safe_load(self._config.read_text(encoding="utf-8")))
+            return migrated(yaml.load(self._config.read_text(encoding="utf-8"), yaml.CSafeLoader))
         except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
             raise InputError(f"{self._config}: missing or damaged; restore it from a copy") from error
 
@@ -238,6 +239,7 @@ def default_folder(values: Values) -> RunFolder:
     return own if own.exists else next((folder for folder in earlier if folder.holds(wanted)), own)
 
 
+@cache
 def _versions() -> dict[str, str]:
     installed = {distribution.name: distribution.version for distribution in metadata.distributions()}
     return {"python": platform.python_version()} | {name: installed[name] for name in _LIBRARIES if name in installed}
@@ -247,5 +249,5 @@ def _hardware() -> dict[str, Any]:
     import torch
 
     gpus = [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]
-    processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name") or platform.machine()
+    processor = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
     return {"platform": platform.platform(), "processor": processor, "threads": torch.get_num_threads(), "gpus": gpus}

@@ -61,10 +61,17 @@ def test_a_step_is_run_once_and_costs_the_same_when_remembered(pool):
     assert execute(SearchEnvironment(pool, batch_size=1, remember=0), [episode]) == first[:1]
 
 
-def test_other_questions_reuse_a_search_unless_it_saw_the_main_question(pool):
-    asks = (Ask(1, "Who directed Solaris?"), Ask(2, "Where was Ivan born?"))
-    SearchEnvironment(pool).step([State(EXAMPLE.question), State("Another question?")], [asks, asks])
+def test_other_questions_reuse_a_search_unless_it_saw_the_main_question(pool, engine, monkeypatch):
+    asks, read, generate = (Ask(1, "Who directed Solaris?"), Ask(2, "Where was Ivan born?")), [], engine.generate
+    environment, states = SearchEnvironment(pool), [State(EXAMPLE.question), State("Another question?")]
+    for state in states:
+        environment.step([state], [asks])
     assert pool.jobs == [("search", 2), ("search", 1)]
+    monkeypatch.setattr(
+        engine, "generate", lambda prompts, *rest: read.append(len(prompts)) or generate(prompts, *rest)
+    )
+    assert SearchEnvironment(pool).step(states, [asks, asks]) == environment.step(states, [asks, asks])
+    assert read[:2] == [2, 2]  # Each text is read once, and each question's own query is then written.
 
 
 def test_a_state_forks_and_a_finished_one_takes_no_action(pool):

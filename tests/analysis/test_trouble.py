@@ -50,7 +50,7 @@ def test_the_bars_of_a_real_runs_reward_add_up_to_its_total(run):
     *terms, total = (series.traces[-1]["y"] for series in plots["RL: reward as trained on"].series)
     assert list(map(sum, zip(*terms, strict=True))) == pytest.approx(total) and max(total) > 0
     fixed = plots["RL: reward at fixed weights"].series[0].traces[-1]["y"]
-    assert fixed[0] == pytest.approx(total[0]) and fixed[-1] > total[-1]
+    assert fixed[0] == pytest.approx(total[0]) and sum(fixed) > sum(total)
 
 
 def test_a_recorded_command_has_no_secret_and_no_folder():

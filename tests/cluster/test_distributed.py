@@ -18,7 +18,7 @@ from apex.cluster.ray_runtime import loopback_cluster
 from apex.cluster.resource_request import ResourceRequest
 from apex.config.compose import compose
 from apex.config.schema import validate
-from apex.core import Episode, InputError, Sampling, Turn
+from apex.core import Episode, InputError, Sampling, Task, Turn
 from apex.io.corpus import StoredCorpus
 from apex.models import LanguageModel, TorchEngine, Tuning
 from apex.training import (
@@ -248,7 +248,10 @@ def test_a_whole_model_reaches_an_engine_in_memory_and_a_level_reaches_every_act
     halved = {"w": torch.rand(2, 3).bfloat16()}
     torch.testing.assert_close(SharedWeights.put(halved).get(), halved, atol=0, rtol=0)
     pool = SimpleNamespace(size=3)
-    assert SearchEnvironment(pool, 2)._batches(list(range(7))) == [[0, 3], [1, 4], [2, 5], [6]]
+    batches = SearchEnvironment(pool, 2)._batches(
+        Task(text, question) for text, question in zip("abcdefgb", "11111112", strict=True)
+    )
+    assert ["".join(task.text for task in batch) for batch in batches] == ["ad", "bb", "cf", "g", "e"]
 
 
 def test_an_engine_under_tensor_parallelism_is_shown_its_gpus_on_one_node(cluster):

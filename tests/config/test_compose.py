@@ -98,3 +98,12 @@ def test_the_wheel_holds_the_configs_and_works_from_any_folder(tmp_path):
 def test_another_engine_takes_none_of_a_recipes_engine_settings():
     recipe = ["experiment=musique_cpu", "data.train=a.jsonl", "data.eval=b.jsonl"]
     assert "batch_tokens" in compose(recipe)["engine"].keys() - compose([*recipe, "engine=vllm"])["engine"].keys()
+
+
+def test_an_edit_to_an_option_is_noticed_and_a_composed_config_is_the_callers_own(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    for seed in (1, 22):
+        (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\nseed: {seed}")
+        compose(["experiment=mine"], tmp_path)["rl"].clear()
+        values = compose(["experiment=mine"], tmp_path)
+        assert values["seed"] == seed and values["rl"]["steps"]

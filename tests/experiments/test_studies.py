@@ -98,4 +98,4 @@ def test_the_results_page_has_the_table_as_it_was_measured():
     root = all_methods.HERE.parent
     measured = exports.markdown(list(all_methods.tables(all_methods.HERE / "results" / "all_methods")))
     rows = [line for line in measured.splitlines() if line.startswith("|")]
-    assert len(rows) > 2 and set(rows) <= set((root / "docs" / "results.md").read_text().splitlines())
+    assert len(rows) > 2 and set(rows) <= set((root / "docs" / "method-results.md").read_text().splitlines())

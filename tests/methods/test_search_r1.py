@@ -24,7 +24,7 @@ def engine(tiny_folder, retriever):  # noqa: F811
     model = LanguageModel.load(str(tiny_folder("llama")), "cpu")
     example = replace(EXAMPLE, plan=replace(EXAMPLE.plan, steps=EXAMPLE.plan.steps[:2]), steps=EXAMPLE.steps[:2])
     shown = [d for s in (SETTINGS, PLANNING) for d in transcript_demonstrations([example], s, retriever, model.codec)]
-    settings = SftSettings(OptimizerSettings(6e-3, 10), epochs=160, batch_size=len(shown), decay=True)
+    settings = SftSettings(OptimizerSettings(6e-3, 10), epochs=160, batch_size=2, decay=True)
     trainer = SftTrainer(model, shown, [], settings)
     fit(trainer, trainer.schedule)
     return TorchEngine(model)

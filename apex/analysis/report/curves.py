@@ -53,7 +53,7 @@ def _parts(suffix: str, runs: Sequence[FinishedRun]) -> Iterator[Plot]:
     """Plot the reward that RL trained on, over bars of what each term added to it."""
     if not (total := _curve(runs, "rl", partial(_metric, "reward", 1))):
         return
-    series = []
+    series: list[Series] = []
     for term in dict.fromkeys(term for own in runs[0].metrics if own["stage"] == "rl" for term in reward_terms(own)):
         curve, ink = _curve(runs, "rl", partial(_part, term)), colour(len(series))
         means = [fmean(value for value, _ in own) for own in curve.values()]
