@@ -17,7 +17,7 @@ def blame(
     plan_scores: Sequence[float] = (),
     has_planner: bool = True,
 ) -> list[list[str]]:
-    """Return the culprits of each episode's answer, in the order of `CULPRITS`. An exact match has none.
+    """Return the culprits of each episode's answer, with the surest first. An exact match has none.
 
     A plan with a score of 1 counts as the gold plan in other words. Without `plan_scores`, only the gold plan does.
     """
@@ -26,22 +26,22 @@ def blame(
     again = execute(environment, [Episode(examples[i].question, examples[i].plan) for i in own])
     by_gold_plan = dict(zip(own, again, strict=True))
 
-    def culprits(i: int) -> set[str]:
+    def culprits(i: int) -> list[str]:
         example, episode, gold = examples[i], episodes[i], by_gold_plan.get(i)
         if has_planner and (not episode.plan or (gold and exact_match(gold.answer, example.answers))):
-            return {"planner"}
+            return ["planner"]
         if gold and not (plan_scores and plan_scores[i] >= 1):  # Only what the gold plan trips on too is another's.
             shared = _slips(example, episode).items() & _slips(example, gold).items()
-            return {"planner", *(culprit for _, culprit in shared)}
+            return [*(culprit for _, culprit in sorted(shared)), "planner"]
         if example.meets(frozenset({Need.SUB_ANSWERS})) and (has_planner or episode.plan == example.plan):
-            return set(_slips(example, episode).values())
+            return list(_slips(example, episode).values())
         if not example.supports:
-            return {"unknown"}
+            return ["unknown"]
         if all(found_supports(example, episode.passages)) or not any(step.rounds for step in episode.steps):
-            return {"reader"}
-        return {"unknown" if has_planner else "retriever"}
+            return ["reader"]
+        return ["unknown" if has_planner else "retriever"]
 
-    found = {i: sorted(culprits(i), key=CULPRITS.index) for i in wrong}
+    found = {i: list(dict.fromkeys(culprits(i))) for i in wrong}
     return [found.get(i, []) for i in range(len(examples))]
 
 
@@ -62,7 +62,14 @@ def _slips(example: Example, episode: Episode) -> dict[int, str]:
 
 
 def _lacks_evidence(example: Example, step: GoldStep, episode: Episode) -> bool:
-    """Whether the step has evidence, in the corpus or lost from it, that no step of the episode retrieved."""
+    """Whether the step has evidence, in the corpus or lost from it, that the episode never retrieved.
+
+    A server's passages may have other ids, so one with the evidence's title and the step's answer counts too.
+    """
     lost = () if example.has_evidence else example.supports
-    needed = {passage.id for passage in step.evidence or [p for p in lost if mentions(p, step.answer)]}
-    return bool(needed) and needed.isdisjoint(passage.id for own in episode.steps for passage in own.passages)
+    needed = step.evidence or [passage for passage in lost if mentions(passage, step.answer)]
+    return bool(needed) and not any(
+        seen.id == gold.id or (seen.title == gold.title and mentions(seen, step.answer))
+        for gold in needed
+        for seen in episode.passages
+    )

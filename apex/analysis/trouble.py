@@ -21,12 +21,26 @@ def scored_share(line: Line, term: str) -> float:
     return float(1 - line.get(f"left_out/{term}", 0) / line["groups"]) if line.get("groups") else 1.0
 
 
-def contributions(line: Line, weights: Line) -> dict[str, float]:
-    """Return what each term adds to the step's mean reward, under the weights that the line `weights` has."""
+def contributions(line: Line) -> dict[str, float]:
+    """Return what each term adds to the step's mean reward."""
     return {
-        term: weights[f"weight/{term}"] * (line.get(f"reward/{term}") or 0) * scored_share(line, term)
-        for term in reward_terms(weights)
+        term: line[f"weight/{term}"] * (line.get(f"reward/{term}") or 0) * scored_share(line, term)
+        for term in reward_terms(line)
     }
+
+
+def fixed_rewards(steps: Sequence[Line]) -> list[float]:
+    """Return each step's reward at the first step's weights, as if each term always scored its usual share.
+
+    Otherwise it would rise and fall with the number of questions that happen to have a gold plan.
+    """
+    totals = [0.0] * len(steps)
+    for term in reward_terms(steps[0]) if steps else ():
+        values = [line.get(f"reward/{term}") for line in steps]
+        usual = fmean([value for value in values if value is not None] or [0])
+        weight = steps[0][f"weight/{term}"] * fmean(scored_share(line, term) for line in steps)
+        totals = [total + weight * (usual if v is None else v) for total, v in zip(totals, values, strict=True)]
+    return totals
 
 
 def troubles(lines: Sequence[Line]) -> dict[str, str]:
@@ -64,20 +78,24 @@ def present_troubles(lines: Sequence[Line]) -> dict[str, str]:
 
 
 def _hollow_gain(steps: Sequence[Line]) -> dict[str, str]:
-    """Find a reward, at the first step's weights, that has risen beyond noise while its answer term has not risen."""
-    halves = steps[: len(steps) // 2], steps[len(steps) // 2 :]
-    if not all(any(line.get("reward/answer") is not None for line in half) for half in halves):
+    """Find a reward, at fixed weights, that has risen well beyond noise while its answer term has not risen."""
+    answers = [line["reward/answer"] for line in steps if line.get("reward/answer") is not None]
+    if len(answers) < 2 * _WINDOW:
         return {}
-    early, late = ([sum(contributions(line, steps[0]).values()) for line in half] for half in halves)
-    noise = sqrt(variance(early) / len(early) + variance(late) / len(late))
-    before, now = (_mean(half, "reward/answer") for half in halves)
-    if fmean(late) - fmean(early) <= 3 * noise or now > before:
+    (early, late, noise), (before, now, answer_noise) = _halves(fixed_rewards(steps)), _halves(answers)
+    if late - early <= 3 * noise or now - before > answer_noise:
         return {}
     return {
-        "hollow": f"By step {steps[-1]['step']}, the reward had risen from {fmean(early):.2f} to {fmean(late):.2f}, "
-        f"while its answer term went from {before:.2f} to {now:.2f}. The planner may be gaming another term: read "
-        "its rollouts, and run `apex audit`."
+        "hollow": f"By step {steps[-1]['step']}, the reward had risen from {early:.2f} to {late:.2f}, while its answer "
+        f"term went from {before:.2f} to {now:.2f}. The planner may be gaming another term: read its rollouts, and "
+        "run `apex audit`."
     }
+
+
+def _halves(values: Sequence[float]) -> tuple[float, float, float]:
+    """Return the mean of the first half, that of the second, and the standard error of their difference."""
+    first, second = values[: len(values) // 2], values[len(values) // 2 :]
+    return fmean(first), fmean(second), sqrt(variance(first) / len(first) + variance(second) / len(second))
 
 
 def _mean(lines: Sequence[Line], key: str) -> float:

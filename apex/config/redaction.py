@@ -36,7 +36,7 @@ def redacted_override(text: str) -> str:
     key, equals, value = text.partition("=")
     if not equals or "?" in key:  # It is no override, and may be a bare URL.
         return str(redacted(text, ("url",)))
-    if value.startswith("{") and re.search(r"(?i)request|url|key|token|secret|password", text):
+    if value.startswith(("{", "[{")) and re.search(r"(?i)request|url|key|token|secret|password|authorization", text):
         return f"{key}={_hidden(value)}"
     return f"{key}={redacted(value, tuple(key.lstrip('+~').split('.')))}"
 

@@ -13,7 +13,7 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
     stages, hardware, rl = manifest["stages"], manifest["hardware"], config["rl"]
     evaluated = [entry["name"] for entry in manifest["inputs"] if entry["role"] == "run"]
     roles = ("planner", "executor") if "executor" in stages or "warm_start" not in stages else ("planner",)
-    models = ", ".join(f"{role} {config[role]['model']}" for role in roles)
+    models = ", ".join(f"{role} {_model(config, role)}" for role in roles)
     times = ", ".join(f"{name} {duration(entry['seconds'])}" for name, entry in stages.items() if entry["seconds"] >= 1)
     devices = [*hardware["gpus"], f"{hardware.get('processor', 'a CPU')} (threads: {hardware.get('threads')})"]
     sizes = f"{rl['steps']} steps of {rl['questions']} questions by {rl['samples']} samples"
@@ -28,12 +28,25 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
         "Time": times and f"{duration(sum(entry['seconds'] for entry in stages.values()))}: {times}",
         "Hardware": f"{', '.join(devices)}; {hardware.get('platform')}",
         "Version": manifest["version"],
+        "Resumed": _resumed(manifest),
         "Command": shlex.join(["apex", *manifest["command"]]) if manifest.get("command") else "",
         "Settings": ""
         if manifest.get("command")
         else "The run recorded no command. Its config.yaml has every setting.",
     }
     return {heading: text for heading, text in found.items() if text}
+
+
+def _model(config: Values, role: str) -> str:
+    engine = config["engine"] if role == "executor" else config.get("planner_engine") or {}
+    return f"{engine.get('model')}, on a server" if "url" in engine else str(config[role]["model"])
+
+
+def _resumed(manifest: Mapping[str, Any]) -> str:
+    """Say why the command may give another result, if it may."""
+    spliced = any(entry.get("spliced") for entry in manifest["stages"].values())
+    changes = ["more steps or edited code"] * spliced + ["other versions or hardware"] * ("resumed_with" in manifest)
+    return f"It went on with {', and '.join(changes)}, so a straight run may end differently." if changes else ""
 
 
 def _data(data: Values, manifest: Mapping[str, Any]) -> str:

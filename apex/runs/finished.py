@@ -36,7 +36,8 @@ def read_finished(folder: RunFolder, rollouts: int = 0) -> FinishedRun:
         for name, found in results["sets"].items()
     }
     overlap = {name: found.get("overlap", 0) for name, found in results["sets"].items()}
-    stages = (results["planner_stage"],) if "planner_stage" in results else PLANNER_STAGES
+    ran = tuple(name for name in PLANNER_STAGES if name in folder.manifest()["stages"])
+    stages = (results["planner_stage"],) if "planner_stage" in results else ran
     so_far = _read_training(folder, rollouts)
     return replace(so_far, method=results["method"], sets=sets, overlap=overlap, planner_stages=stages)
 

@@ -5,16 +5,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex.config.overrides import key_of
-from apex.config.redaction import redacted_override
+from apex.config.overrides import key_of, parse
+from apex.config.redaction import redacted, redacted_override
 
 _MOST_WARNINGS = 10
 
 
 def command(name: str, overrides: Sequence[str], config_dir: Path | None = None) -> list[str]:
     """Return the arguments of the `apex` command that does this again, in a folder of its own."""
-    kept = [redacted_override(text) for text in overrides if key_of(text) != "out"]
+    kept = [_without_secrets(text) for text in overrides if key_of(text) != "out"]
     return [name, *kept, *(["--config-dir", str(config_dir)] if config_dir else [])]
+
+
+def _without_secrets(text: str) -> str:
+    """Return an override as it is if the stored config hides no part of it, and else with its secrets hidden."""
+    key, _, written = text.partition("=")
+    if not written.lstrip().startswith(("{", "[")):
+        return redacted_override(text)
+    value = parse(text).value()
+    return text if redacted(value, tuple(key_of(text).split("."))) == value else f"{key}=<hidden>"
 
 
 class _Keeping(logging.Handler):

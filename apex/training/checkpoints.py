@@ -128,6 +128,8 @@ class Checkpoints:
         draft.rename(self._path(step))
         for old in [saved for saved in self.steps() if saved <= step][: -self._keep]:
             remove(self._path(old))
+        for old in filter(self.is_trimmed, self.steps()):  # The model that held its weights is about to be replaced.
+            remove(self._path(old))
         for left in self._folder.glob(".step-*.old"):  # By a kill in the middle of a removal.
             remove(left)
 

@@ -158,7 +158,10 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
 
     wrong, reworded = Plan(PLAN.steps[1:2]), Plan(("Who was the director of Solaris?",))
     assert verdict(source=blind, plan=None) == "planner"
-    assert verdict(source=blind, plan=wrong) == "planner and retriever"
+    assert verdict(source=blind, plan=wrong) == "retriever and planner"
     assert verdict(source=blind, plan=reworded, plan_scores=[1.0]) == "retriever"
     assert verdict(plan=wrong, has_planner=False) == "retriever"
     assert verdict(careless, plan=reworded, has_planner=False) == "reader"
+    for seen in (FILM, replace(FILM, id="a server's own")):
+        misread = Episode(asked.question, asked.plan, answer="Oslo", own_passages=(seen,))
+        assert blame(SearchEnvironment(CountingPool(reader, retriever)), [asked], [misread]) == [["reader"]]

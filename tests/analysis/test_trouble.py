@@ -3,7 +3,7 @@
 import pytest
 
 from apex.analysis.report.curves import training
-from apex.analysis.trouble import contributions, troubles
+from apex.analysis.trouble import contributions, fixed_rewards, troubles
 from apex.runs.finished import read_finished
 from apex.runs.folder import RunFolder
 from apex.runs.record import command
@@ -32,6 +32,7 @@ def steps(**changes):
         ({"format_rate": lambda step: 0.5 if step < 7 else 1.0}, ["invalid"]),
         ({"entropy": lambda step: 0.7**step}, ["entropy"]),
         ({"reward/answer": lambda step: 0.4}, ["hollow"]),
+        ({"reward/answer": lambda step: 0.4 + step % 2 / 20 + step / 1000}, ["hollow"]),
         ({"reward/answer": lambda step: 0.4, "reward/plan": lambda step: 0.5 + step % 2 / 10}, []),
         ({"reward/answer": lambda step: None}, []),
     ],
@@ -42,7 +43,7 @@ def test_each_kind_of_trouble_is_flagged_and_a_sound_run_has_none(changes, kinds
 
 def test_a_term_adds_to_the_total_by_the_share_of_questions_that_it_scores():
     line = {"groups": 20, "reward/a": 0.5, "weight/a": 2.0, "left_out/a": 18, "weight/b": 1.0, "left_out/b": 20}
-    assert contributions(line, line) == pytest.approx({"a": 0.1, "b": 0})
+    assert contributions(line) == pytest.approx({"a": 0.1, "b": 0})
 
 
 def test_the_bars_of_a_real_runs_reward_add_up_to_its_total(run):
@@ -50,10 +51,18 @@ def test_the_bars_of_a_real_runs_reward_add_up_to_its_total(run):
     *terms, total = (series.traces[-1]["y"] for series in plots["RL: reward as trained on"].series)
     assert list(map(sum, zip(*terms, strict=True))) == pytest.approx(total) and max(total) > 0
     fixed = plots["RL: reward at fixed weights"].series[0].traces[-1]["y"]
-    assert fixed[0] == pytest.approx(total[0]) and sum(fixed) > sum(total)
+    assert sum(fixed) > sum(total)
+
+
+def test_the_reward_at_fixed_weights_does_not_follow_how_many_questions_had_a_gold_plan():
+    same = {"reward/answer": lambda step: 0.5, "reward/plan": lambda step: 1.0 if step % 2 else None}
+    assert fixed_rewards(steps(**same, **{"left_out/plan": lambda step: 20 - 4 * (step % 2)})) == pytest.approx(
+        [0.6] * 12
+    )
 
 
 def test_a_recorded_command_has_no_secret_and_no_folder():
     given = ["engine.url=http://host/v1?key=SECRET", "+engine.request={a: SECRET}", "seed=1", "out=runs/a"]
-    recorded = command("train", given)
-    assert "SECRET" not in " ".join(recorded) and recorded[::3] == ["train", "seed=1"] and len(recorded) == 4
+    given += ["+a.headers={Authorization:'Bearer SECRET'}", "+a.parts=[[{url:'https://u:SECRET@h/x'}]]"]
+    recorded = command("train", [*given, harmless := "rl.optimizer={micro_batch_tokens:512}"])
+    assert "SECRET" not in " ".join(recorded) and recorded[::3] == ["train", "seed=1", harmless] and len(recorded) == 7

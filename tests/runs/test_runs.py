@@ -167,11 +167,11 @@ def test_a_run_whose_rate_has_decayed_keeps_no_tensors_in_checkpoints_and_goes_o
     before, started = untimed(out), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Optimizer, "apply", lambda own, step: started.append(step) or {})
-        assert apex(*common, "rl.steps=5") == 0
+        assert apex(*common, "rl.steps=5", "runtime.trim_checkpoints=false", "runtime.keep_checkpoints=9") == 0
     assert started == [4, 5] and untimed(out)[:3] == before
     assert same_weights(tmp_path / "three/planner", out / "models/planner")  # No update was applied.
     assert not same_weights(out / "models/planner", out / "models/warm_start")
-    assert Checkpoints(out / "checkpoints/rl", 1).latest()["snapshot"]["memory"]
+    assert Checkpoints(out / "checkpoints/rl", 1).steps() == [4, 5]  # Step 3's weights are gone.
 
 
 def test_a_run_that_is_still_training_gets_a_report_of_what_it_has(run, tmp_path):

@@ -46,6 +46,7 @@ function followAddress() {
     };
   }
   onpopstate = () => views.forEach((draw) => draw());
+  onhashchange = scroll;
   onpopstate();
   scroll();
 }

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
 from apex.analysis.comparison import Arms, FinishedRun
 from apex.analysis.report.figure import INK, Plot, Series, axis, colour, line, trace
 from apex.analysis.tables import label
-from apex.analysis.trouble import Line, contributions, reward_terms, scored_share
+from apex.analysis.trouble import Line, contributions, fixed_rewards, reward_terms, scored_share
 
 _CURVES = (
     ("rl", "val_score", "RL: reward on val", "Greedy plans, at the first weights. The best step's weights are kept."),
@@ -39,8 +40,9 @@ def training(arms: Arms) -> list[Plot]:
     logged = dict.fromkeys((own["stage"], key) for own in lines for key in own if key != "kl" or own[key])
     known = {stage for stage, *_ in _CURVES}
     others = [(s, k, f"{label(s)}: {label(k)}", "") for s, k in logged if s not in known and k not in _BOOKKEEPING]
-    note = "The weights stay at those of the first step, so this curve moves only as the plans do."
-    plots = [_panel(arms, "rl", _fixed_reward, "RL: reward at fixed weights", note)]
+    note = "Each term keeps its first weight. Every step draws other questions, so read the trend and not one point."
+    fixed = {arm: list(map(_with_fixed_rewards, runs)) for arm, runs in arms.items()}
+    plots = [_panel(fixed, "rl", partial(_metric, "reward", 1), "RL: reward at fixed weights", note)]
     plots += [plot for arm, runs in arms.items() for plot in _parts(f", {arm}" if len(arms) > 1 else "", runs)]
     for term in dict.fromkeys(term for own in lines if own["stage"] == "rl" for term in reward_terms(own)):
         plots.append(_panel(arms, "rl", partial(_term, term), f"Reward term: {term}", _coverage(lines, term)))
@@ -112,11 +114,10 @@ def _metric(key: str, scale: float, run: FinishedRun, own: Line) -> tuple[float,
     return scale * own[key], size
 
 
-def _fixed_reward(run: FinishedRun, own: Line) -> tuple[float, str] | None:
-    if "reward" not in own or not reward_terms(own):
-        return None
-    first = next(other for other in run.metrics if other["stage"] == "rl" and reward_terms(other))
-    return sum(contributions(own, first).values()), f"{own['groups']} questions"
+def _with_fixed_rewards(run: FinishedRun) -> FinishedRun:
+    """Return the run with only its steps of RL, each with its reward at fixed weights."""
+    steps = [own for own in run.metrics if own["stage"] == "rl" and reward_terms(own)]
+    return replace(run, metrics=[{**own, "reward": r} for own, r in zip(steps, fixed_rewards(steps), strict=True)])
 
 
 def _term(term: str, run: FinishedRun, own: Line) -> tuple[float, str] | None:
@@ -124,7 +125,7 @@ def _term(term: str, run: FinishedRun, own: Line) -> tuple[float, str] | None:
 
 
 def _part(term: str, run: FinishedRun, own: Line) -> tuple[float, str] | None:
-    return (contributions(own, own)[term], _scored(own, term)) if f"weight/{term}" in own else None
+    return (contributions(own)[term], _scored(own, term)) if f"weight/{term}" in own else None
 
 
 def _scored(own: Line, term: str) -> str:

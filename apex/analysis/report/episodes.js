@@ -18,7 +18,7 @@ function textOfEpisode(episode) {
   const ofStep = (step) => [step.question, step.answer, step.reused, step.rounds.map(([query, found]) => [query, texts(found)])];
   const verdict = episode.em === undefined ? "" : verdictOf(episode);
   return (episode.text ??= searchable(
-    episode.answer, verdict, episode.invalid_plan, episode.plan, episode.steps.map(ofStep), texts(episode.own), texts(episode.missing)));
+    episode.answer, verdict, episode.plan.length ? "" : `No valid plan: ${episode.invalid_plan ?? ""}`, episode.plan, episode.steps.map(ofStep), texts(episode.own), texts(episode.missing)));
 }
 
 function textOfQuestion(question) {

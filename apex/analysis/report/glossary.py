@@ -22,7 +22,7 @@ _COLUMNS = {
     "retriever": "a step was due, and no search brought its gold passage.",
     "reader": "the executor had what it needed, and still answered wrongly.",
     "unknown": "the question lacks the gold labels that would tell.",
-    "several": "questions with more than one fault. Each is also counted under its first.",
+    "several": "questions with more than one fault. Each is also counted under its surest.",
     "model calls": "how often a model wrote or scored something for one question.",
     "searches": "the searches for one question.",
     "valid plans, %": "the share of questions with a valid plan. The others ran as one step.",

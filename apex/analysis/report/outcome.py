@@ -17,7 +17,7 @@ def of_run(run: FinishedRun, results: Mapping[str, Any]) -> Iterator[str]:
             yield f"On {name}, there are no gold labels to score {run.method} by."
             continue
         sentences = [f"On {name}, {run.method} scores {percent(own[metric])} {label(metric)}."]
-        for row in _BASELINES:
+        for row in _baselines(run):
             if metric in (gap := found["differences"].get(f"{run.method} - {row}", {})):
                 sentences.append(_verdict(_subject(row, [run]), gap[metric], gap[f"{metric}_ci"], _BASELINES[row]))
         yield " ".join(sentences if sentences[1:] else [*sentences, "This run has no baseline to compare that with."])
@@ -34,10 +34,10 @@ def of_comparison(arms: Arms, comparison: Mapping[str, Any]) -> Iterator[str]:
         clear = "; ".join(f"{d['pair']} is {percent(d['difference'], '+')}" for d in pairs if d["differs"])
         told = f"These differences are beyond noise: {clear}." if clear else "No arm can be told from another."
         score = f"{percent(found['rows'][best][metric])} {label(metric)}"
-        yield f"On {name}, {best} scores highest, with {score}. {told if pairs else ''}".strip()
+        yield f"On {name}, {best} scores " + (f"highest, with {score}. {told}" if pairs else f"{score}.")
         gaps = {d["pair"]: d for row in _BASELINES for d in against(arms, name, row) if d["metric"] == metric}
         for arm, runs in arms.items():
-            own = {row: gaps[f"{arm} - {row}"] for row in _BASELINES if f"{arm} - {row}" in gaps}
+            own = {row: gaps[f"{arm} - {row}"] for row in _baselines(runs[0]) if f"{arm} - {row}" in gaps}
             if said := [_verdict(_subject(r, runs), d["difference"], d["ci"], _BASELINES[r]) for r, d in own.items()]:
                 yield f"Under {arm}: {' '.join(said)}"
     if seeds := min(map(len, arms.values()), default=0):
@@ -52,6 +52,12 @@ def of_unfinished(run: FinishedRun, stages: Mapping[str, Any]) -> Iterator[str]:
     where = f" It has reached {f'step {steps[-1]} of ' if steps else ''}the stage {stage}." if stage else ""
     yield f"This run is not finished, so it has no scores yet.{where}"
     yield "To see more of it, run apex report again, and reload this page."
+
+
+def _baselines(run: FinishedRun) -> list[str]:
+    """Return the rows that differ from the run's own by planning, and by the planner's training."""
+    plans = run.method not in ("single_shot", "closed_book")
+    return ["single_shot"] * plans + ["warm_start"] * (plans and run.method != "gold_plan")
 
 
 def _metric(*rows: Mapping[str, Any]) -> str:

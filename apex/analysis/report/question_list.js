@@ -19,6 +19,7 @@ function showList(name, { items, key, at, idOf, labelOf, viewOf, count }) {
   const list = document.getElementById(`${name}-list`), detail = document.getElementById(`${name}-detail`);
   const hadFocus = list.contains(document.activeElement), scrolled = list.scrollTop;
   const chosen = Math.max(0, items.findIndex((item) => idOf(item) === state().get(key))), start = chosen - (chosen % PAGE);
+  const isHidden = items.length && state().has(key) && idOf(items[chosen]) !== state().get(key);
   const change = (position) => ({ at, [key]: idOf(items[position]) });
 
   function link(position, ...label) {
@@ -44,7 +45,7 @@ function showList(name, { items, key, at, idOf, labelOf, viewOf, count }) {
     event.preventDefault();
     navigate(change(Math.min(Math.max(chosen + moves[event.key], 0), items.length - 1)), true);
   };
-  document.getElementById(`${name}-count`).textContent = count;
+  document.getElementById(`${name}-count`).textContent = count + (isHidden ? " The one in the address is not among them." : "");
   detail.replaceChildren(...(items.length ? viewOf(items[chosen]) : [make("p", "note", "No question meets these filters.")]));
   if (!items.length) return;
   const current = links[chosen - start];
