@@ -46,7 +46,6 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
   kl_weight: 0.0
   overlap: false  # true: the next batch is sampled and run while this one trains, and is one step stale
   importance_cap: 2.0  # where an engine samples from a copy, the most that a token's weight is raised; 0: no correction
-  replay_tokens: 4096  # of sampling, kept to spare the update their forward pass (decoder-only models, on a CPU)
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   compose: false  # a plan is paid for its last step's answer; true: for the one that the executor composes
   validate_every: 10  # 0 makes no choice on val

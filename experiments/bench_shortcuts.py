@@ -1,7 +1,7 @@
 """Time an RL step of a finished run's recipe with each shortcut turned off in turn.
 
-The step samples plans from the run's warm start, runs them and updates on them. A plan's reward is drawn from its text,
-so equal plans tie. Times are the processor's, on one thread.
+The step samples plans from the run's warm start, runs them and updates on them. A plan's reward is drawn from its
+answer, so plans with one answer tie.
 """
 
 import argparse
@@ -18,12 +18,13 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from transformers.activations import NewGELUActivation
 
 from apex.agents import Planner, execute
 from apex.config.compose import amend
 from apex.config.schema import validate
+from apex.config.targets import factory
 from apex.io.storage import read_jsonl
+from apex.methods.search_r1.agent import SearchR1, TranscriptPolicy
 from apex.models import TorchEngine
 from apex.models.decoding import PlainDecoder
 from apex.models.fast import cpu_kernels, packed
@@ -54,43 +55,41 @@ def _off(name: str, plain: Any) -> Callable[[], AbstractContextManager[Any]]:
 _ENGINE, _FAST = "apex.models.torch_engine", "apex.models.fast"
 WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "paged cache": _off(f"{_ENGINE}.best_decoder", lambda model: PlainDecoder),
-    "dropping finished pages": _off(f"{_FAST}.paged_decoder._COMPACT_BELOW", 0),
     "forking rows": _off(f"{_ENGINE}.sample_forking", sample_in_lockstep),
     "products of few rows": _off(f"{_FAST}.cpu_kernels._DecodingLinear.forward", torch.nn.Linear.forward),
-    "one kernel for GELU": _off("torch.nn.GELU.forward", NewGELUActivation.forward),
     "packed encoder": _off(f"{_FAST}.packed._encode_packed", packed._encode_padded),
     "attending to states": _off(f"{_FAST}.paged_decoder.reads_states", lambda *_: False),
     "prefix tree in the update": _off("apex.training.policy_update.best_scorer", lambda model: PlainScorer()),
     "merging and skipping samples": lambda: patch.object(clipped_loss, "linear_in_advantage", False),
-    "replay": _off("apex.training.policy_update.ActivationCache", lambda *_: None),
     "keeping freed memory": _returning_memory,
 }
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    torch.set_num_threads(1)
     folder = RunFolder(options.run)
     config = validate(amend(folder.config(), ["runtime=inline"]))
-    rl, lines = config.rl, read_jsonl(min(folder.rollouts.iterdir()))
+    rl, lines = config.rl, read_jsonl(min(folder.rollouts.glob("step-*")))
     questions = list(dict.fromkeys(line["question"] for line in lines))[: options.questions]
     settings = replace(rl, optimizer=replace(rl.optimizer, learning_rate=1e-30))  # So every step does the same work.
     with ExitStack() as closing:
         resources = RunResources(config, folder, folder, closing)
         model = resources.load(str(resources.trained("warm_start")))
         model.tune(rl.tuning)
-        planner = Planner(TorchEngine(model), config.planner)
+        agent, engine = factory("method.agent", config.method.agent)(), TorchEngine(model)
+        whole = isinstance(agent, SearchR1)
+        planner = TranscriptPolicy(engine, agent, resources.retriever()) if whole else Planner(engine, config.planner)
 
         def seconds(asked: list[str]) -> float:
             update = PolicyUpdate(model, settings)
             update.optimizer.state()
-            started = time.process_time()
-            with update.sampling():
-                plans = planner.plan(asked, rl.samples, rl.temperature)
-            execute(resources.environment(), plans, fall_back=False, compose=rl.compose)
-            groups = [[Random(e.text).random() for e in plans if e.question == question] for question in asked]
+            started = time.perf_counter()
+            plans = planner.plan(asked, rl.samples, rl.temperature)
+            plans = plans if whole else execute(resources.environment(), plans, fall_back=False, compose=rl.compose)
+            groups = [[Random(e.answer).random() for e in plans if e.question == question] for question in asked]
             advantages = [round(reward - fmean(group), 9) for group in groups for reward in group]
-            update([episode.turns[0] for episode in plans], advantages, 1, planner.max_new_tokens)
-            return time.process_time() - started
+            by_turn = [own for episode, own in zip(plans, advantages, strict=True) for _ in episode.turns]
+            update([turn for episode in plans for turn in episode.turns], by_turn, 1, planner.max_new_tokens)
+            return time.perf_counter() - started
 
         seconds(questions[:1])
         usual, without = [seconds(questions)], {}

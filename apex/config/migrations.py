@@ -83,6 +83,7 @@ def migrated(stored: Values) -> Values:
     if semantic := (values["cache"] or {}).get("semantic"):
         values["cache"]["semantic"] = {"_target_": "apex.methods.deft.SemanticCache", "max_wrong": 0.05} | semantic
     rl = values["rl"]
+    del rl["replay_tokens"]
     rl["advantage"] = _node("apex.training.group_advantages", rl, "baseline", "scale_advantages", "normalize_terms")
     rl["loss"] = _node("apex.training.clipped_loss", rl, "ratio", "clip", "clip_high")
     _give_sections_their_stages(values)

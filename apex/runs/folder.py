@@ -26,7 +26,7 @@ from apex.io.storage import is_record, read_jsonl, read_versioned, write_json, w
 FORMAT = 1
 _FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
 _BUDGETS = re.compile(
-    r"(.*\.)?(micro_batch_tokens|batch_tokens|replay_tokens|gpu_memory|concurrency|timeout|retries|backoff)"
+    r"(.*\.)?(micro_batch_tokens|batch_tokens|gpu_memory|concurrency|timeout|retries|backoff)"
     r"|(planner_)?engine\.(max_tokens|reasoning_tokens|options\.(max_num_seqs|max_num_batched_tokens|enforce_eager))"
     r"|environment\.batch_size|evaluation\.batch_questions|retriever\.(.*\.)?batch_size"
 )

@@ -51,8 +51,7 @@ class GrpoTrainer:
     def step(self, step: int, questions: Sequence[Example] = ()) -> dict[str, float]:
         """Train on one batch. `questions` take the place of the step's own, unless its batch was collected ahead."""
         waits = self._refresh()
-        with self._update.sampling():
-            batch = self._workers.from_main(partial(self._take, step, questions))
+        batch = self._workers.from_main(partial(self._take, step, questions))
         started = time.perf_counter()
         metrics = self._update(batch.turns, batch.advantages, step, batch.longest, batch.temperature, batch.imitated)
         self._published = False

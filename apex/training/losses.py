@@ -37,7 +37,7 @@ PolicyLoss = Callable[[PolicyTokens], tuple[Tensor, Mapping[str, Tensor]]]
 F = TypeVar("F", bound=Callable[..., Any])
 _TAKEN = re.compile(
     r".*/.*|val_.*|stage|step|seconds|loss|kl|reward|entropy|tokens|format_rate|tied_groups|learning_rate|grad_norm"
-    r"|self_imitation|temperature|groups|plan_steps|skipped_updates|replayed_tokens|engine_gap|truncated"
+    r"|self_imitation|temperature|groups|plan_steps|skipped_updates|engine_gap|truncated"
 )
 """The names of the metrics that RL itself logs."""
 

@@ -3,11 +3,10 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from statistics import fmean
 from typing import NamedTuple
 
@@ -17,9 +16,7 @@ from torch import Tensor
 from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel
-from apex.models.fast.activation_cache import ActivationCache
 from apex.models.fast.probe import best_scorer
-from apex.models.fast.replay import replay
 from apex.models.logprobs import Scorer
 from apex.training.advantages import Advantages
 from apex.training.distributed_context import DistributedContext
@@ -55,15 +52,11 @@ class UpdateSettings:
     """Where an engine samples from a copy of the model, a token counts by the ratio of the trainer's probability to the
     engine's, up to this. 0 makes no correction."""
     self_imitation: SelfImitationSettings = SelfImitationSettings()
-    replay_tokens: int = 4096
-    """On a CPU, a decoder-only model keeps what it computed for this many tokens of sampling, to spare the update
-    their forward pass. It bounds memory, not the result."""
 
     def __post_init__(self) -> None:
         require(self.temperature > 0, "temperature must be above 0, or a group's samples are all the same")
         require(self.kl_weight >= 0, "kl_weight must be 0 or more")
         require(self.importance_cap == 0 or self.importance_cap >= 1, "importance_cap must be 1 or more, or 0")
-        require(self.replay_tokens >= 0, "replay_tokens must be 0 or more")
         require(self.updates_per_batch > 0, "updates_per_batch must be above 0")
 
 
@@ -104,11 +97,6 @@ class PolicyUpdate:
         self._workers = workers or DistributedContext()
         self._scorer = self._workers.scorer(scorer or best_scorer(model))
         self._budget = self._workers.micro_batch_tokens(model, settings.optimizer.micro_batch_tokens, on_a_cpu=512)
-        plain = (
-            model.device.type == "cpu" and model.dtype == torch.float32 and not self._workers.activation_checkpointing
-        )
-        self._replays = settings.replay_tokens > 0 and plain and not model.encoder_decoder and not off_policy
-        self._activations: ActivationCache | None = None
         self._loss, self._reference = loss, model
         if settings.kl_weight and not model.has_adapters:
             self._reference = copy.deepcopy(model)
@@ -116,13 +104,6 @@ class PolicyUpdate:
             self._workers.prepare(self._reference)
         self._workers.prepare(model)
         self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
-
-    @contextmanager
-    def sampling(self) -> Iterator[None]:
-        """Cache the activations of the turns sampled in the block, to spare the next update their forward pass."""
-        self._activations = ActivationCache(self._model, self._settings.replay_tokens) if self._replays else None
-        with self._activations.recording() if self._activations else nullcontext():
-            yield
 
     def __call__(
         self,
@@ -133,13 +114,12 @@ class PolicyUpdate:
         temperature: float = 0.0,
         imitated: Sequence[Turn] = (),
     ) -> dict[str, float]:
-        """Update the weights, and return metrics. All but `replayed_tokens` are means over the batch's updates.
+        """Update the weights, and return metrics, which are means over the batch's updates.
 
         `longest` is the most tokens that a turn may have, and `temperature` is the one at which the turns were sampled,
         if it is not that of the settings. The `imitated` turns get a cross-entropy loss, and not the policy loss.
         """
         temperature = temperature or self._settings.temperature
-        activations, self._activations = self._activations, None
         weights = token_weights([len(turn.ids) for turn in (*turns, *imitated)], self._settings.average, longest)
         gain = self._settings.self_imitation.weight
         kept = [_Sample(t, (gain,) * len(t.ids), w) for t, w in zip(imitated, weights[len(turns) :], strict=True)]
@@ -150,29 +130,20 @@ class PolicyUpdate:
         if getattr(self._loss, "linear_in_advantage", False):
             samples = _merged(samples) if self._settings.updates_per_batch == 1 else samples
             samples = [sample for sample in samples if any(sample.advantages) or self._settings.kl_weight]
-        held = [bool(activations and activations.holds(sample.turn)) for sample in samples]
-        cached = self._micro_batches(list(compress(samples, held)), temperature)
-        rest = self._micro_batches([s for s, is_held in zip(samples, held, strict=True) if not is_held], temperature)
+        batches = self._micro_batches(samples, temperature)
         imitations = self._micro_batches(kept, temperature, imitates=True) if kept else []
-        totals: dict[str, float] = defaultdict(float, replayed_tokens=0)
+        totals: dict[str, float] = defaultdict(float)
         for _ in range(self._settings.updates_per_batch):
             zero = partial(torch.zeros, (), device=self._model.device)
             sums: dict[str, Tensor] = defaultdict(zero, loss=zero(), kl=zero())
-            if activations and cached:
-                known = [turn for batch in cached for turn in batch.turns]
-                logprobs, totals["replayed_tokens"] = replay(activations, known, temperature)
-                self._backward(cached, logprobs, sums)
-            if activations:
-                activations.clear()
-            for batch in self._workers.passes(rest + imitations):
+            for batch in self._workers.passes(batches + imitations):
                 logprobs = self._scorer(self._model, batch.turns, temperature).logprobs
-                self._backward([batch], logprobs, sums)
+                torch.autograd.backward(self._loss_of(batch, logprobs, sums))
             names = list(dict.fromkeys(name for own in self._workers.all_gather(list(sums)) for name in own))
             metrics = dict(zip(names, self._workers.sum(torch.stack([sums[n] for n in names])).tolist(), strict=True))
             for key, value in (metrics | self.optimizer.apply(step)).items():
                 totals[key] += value / self._settings.updates_per_batch
-            activations, cached, rest = None, [], cached + rest  # The weights have changed.
-        return dict(totals) | (self._gaps(rest) if self._off_policy and samples else {})
+        return dict(totals) | (self._gaps(batches) if self._off_policy and samples else {})
 
     def _gaps(self, batches: Sequence["_MicroBatch"]) -> dict[str, float]:
         """Measure how far the trainer's log-probs are from the engine's, over the tokens that were trained on."""
@@ -181,32 +152,27 @@ class PolicyUpdate:
         sums = self._workers.sum(torch.stack([gaps.abs().sum(), capped.sum(), torch.ones_like(gaps).sum()]))
         return dict(zip(("engine_gap", "truncated"), (sums[:2] / sums[2]).tolist(), strict=True))
 
-    def _backward(self, batches: Sequence["_MicroBatch"], logprobs: Tensor, sums: dict[str, Tensor]) -> None:
-        """Add the gradient of these micro-batches to the weights', and their loss and metrics to `sums`."""
-        losses = []
-        for batch, own in zip(batches, logprobs.split([len(batch.advantages) for batch in batches]), strict=True):
-            if batch.old_logprobs is None:  # Ratios are measured from the weights before the first update.
-                batch.old_logprobs = own.detach()
-            if batch.imitates:
-                losses.append(-(own * batch.advantages * batch.weights).sum())
-                sums["self_imitation"] += losses[-1].detach()
-                continue
-            if not batch.turns:  # It only keeps this worker in step with the others.
-                losses.append(own.sum())
-                continue
-            weights, reference = batch.weights, batch.reference_logprobs
-            if self._off_policy and (cap := self._settings.importance_cap):
-                weights = weights * importance_weights(batch.old_logprobs, batch.engine_logprobs, cap)
-            loss, metrics = checked_loss(
-                self._loss, PolicyTokens(own, batch.old_logprobs, batch.advantages, weights, batch.numbers, reference)
-            )
-            if reference is not None:
-                kl = (kl_estimate(own, reference) * batch.weights).sum()
-                loss, metrics = loss + self._settings.kl_weight * kl, {**metrics, "kl": kl}
-            losses.append(loss)
-            for name, value in {**metrics, "loss": loss}.items():
-                sums[name] += value.detach()
-        torch.autograd.backward(torch.stack(losses).sum())
+    def _loss_of(self, batch: "_MicroBatch", logprobs: Tensor, sums: dict[str, Tensor]) -> Tensor:
+        """Return a micro-batch's loss, and add it and its metrics to `sums`."""
+        if batch.old_logprobs is None:  # Ratios are measured from the weights before the first update.
+            batch.old_logprobs = logprobs.detach()
+        if batch.imitates:
+            loss = -(logprobs * batch.advantages * batch.weights).sum()
+            sums["self_imitation"] += loss.detach()
+            return loss
+        if not batch.turns:  # It only keeps this worker in step with the others.
+            return logprobs.sum()
+        weights, reference = batch.weights, batch.reference_logprobs
+        if self._off_policy and (cap := self._settings.importance_cap):
+            weights = weights * importance_weights(batch.old_logprobs, batch.engine_logprobs, cap)
+        tokens = PolicyTokens(logprobs, batch.old_logprobs, batch.advantages, weights, batch.numbers, reference)
+        loss, metrics = checked_loss(self._loss, tokens)
+        if reference is not None:
+            kl = (kl_estimate(logprobs, reference) * batch.weights).sum()
+            loss, metrics = loss + self._settings.kl_weight * kl, {**metrics, "kl": kl}
+        for name, value in {**metrics, "loss": loss}.items():
+            sums[name] += value.detach()
+        return loss
 
     def _micro_batches(
         self, samples: Sequence[_Sample], temperature: float, imitates: bool = False

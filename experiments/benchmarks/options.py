@@ -45,7 +45,6 @@ def step_parser(description: str | None) -> argparse.ArgumentParser:
     add("--steps", type=positive, default=3, help="timed steps, after one that warms up (3)")
     add("--micro-batch-tokens", type=positive, help="of our update (512 on cpu, 8192 on cuda)")
     add("--batch-tokens", type=positive, help="of our sampling (16384 on cpu, 131072 on cuda)")
-    add("--replay-tokens", type=int, default=4096, help="of our sampling, kept for the update (4096)")
     return parser
 
 
@@ -53,7 +52,6 @@ def step_parser(description: str | None) -> argparse.ArgumentParser:
 def open_case(options: argparse.Namespace, questions: int) -> Iterator[Case]:
     """With `questions` a step, from the generated world. A model made for the case lasts as long as this does."""
     require(options.samples > 1, "--samples must be 2 or more")
-    require(options.replay_tokens >= 0, "--replay-tokens must be 0 or more")
     pick_device(options.device)
     train = World().load().train
     taught, asked = train[:_WARM_START_QUESTIONS], [example.question for example in train[_WARM_START_QUESTIONS:]]
@@ -79,7 +77,6 @@ def budgets(options: argparse.Namespace) -> dict[str, int]:
     return {
         "micro_batch_tokens": options.micro_batch_tokens or update,
         "batch_tokens": options.batch_tokens or sampling,
-        "replay_tokens": options.replay_tokens,
     }
 
 

@@ -27,7 +27,6 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
     reward = Scheme({"never_tied": Weighted(_NeverTied())})
     settings = GrpoSettings(
         OptimizerSettings(LEARNING_RATE, micro_batch_tokens=budgets["micro_batch_tokens"]),
-        replay_tokens=budgets["replay_tokens"],
         tuning=Tuning(case.lora_rank, LORA_ALPHA),
         steps=len(case.questions),
         questions=len(case.questions[0]),
@@ -43,6 +42,5 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
         meter.add("sample", metrics["time/sample"])
         meter.add("score", metrics["time/score"])
         meter.add("sampled_tokens", metrics["tokens"])
-        meter.add("replayed_tokens", metrics["replayed_tokens"])
         meter.end_step()
     return meter.finish()

@@ -48,13 +48,13 @@ def table(columns: Mapping[str, Mapping[str, Any]]) -> str:
 def _matmul_flops(case: Case, tokens: Mapping[str, float]) -> float:
     """Of the products with the model's weights that a step carries out: 2 per weight and token in each pass.
 
-    The output layer is counted for sampled tokens alone, and a replayed token has no forward pass in the update.
+    The output layer is counted for sampled tokens alone.
     """
     with torch.device("meta"):
         network = AutoModelForCausalLM.from_config(pretrained(AutoConfig, case.model))
     head = network.get_output_embeddings().weight
     body = sum(weight.numel() for weight in network.parameters() if weight.ndim == 2 and weight.shape != head.shape)
     passes = 2 if case.lora_rank else 3
-    in_body = tokens["decoded_tokens"] + passes * tokens["trained_tokens"] - tokens.get("replayed_tokens", 0)
+    in_body = tokens["decoded_tokens"] + passes * tokens["trained_tokens"]
     in_head = min(tokens["sampled_tokens"], tokens["decoded_tokens"]) * (1 + passes)
     return float(2 * (body * in_body + head.numel() * in_head))

@@ -26,7 +26,7 @@ def test_the_step_benchmark_prints_one_object_with_the_ratio():
     ours, trl = result["ours"], result["trl"]
     assert result["ratio"] == trl["step_seconds"] / ours["step_seconds"]
     assert 40 <= ours["sampled_tokens"] <= 48 and 40 <= trl["sampled_tokens"] <= 48
-    assert ours["replayed_tokens"] == ours["trained_tokens"] < trl["trained_tokens"] / 3
+    assert ours["trained_tokens"] < trl["trained_tokens"] / 3
 
 
 def test_a_micro_batch_that_does_not_divide_the_step_is_refused():

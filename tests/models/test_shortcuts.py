@@ -66,13 +66,11 @@ def flat_gradient(network):
 
 
 @pytest.mark.parametrize(
-    ("lora_rank", "kl_weight", "replay_tokens", "micro_batch_tokens"),
-    [(0, 0.0, 4096, 4096), (0, 0.3, 90, 30), (0, 0.0, 0, 30), (4, 0.3, 4096, 30), (4, 0.0, 0, 4096)],
+    ("lora_rank", "kl_weight", "micro_batch_tokens"),
+    [(0, 0.0, 4096), (0, 0.3, 30), (0, 0.0, 30), (4, 0.3, 30), (4, 0.0, 4096)],
 )
 @pytest.mark.parametrize("family", [*FAMILIES, "mistral", "mixtral"])
-def test_two_updates_have_the_obvious_gradients(
-    tiny, family, lora_rank, kl_weight, replay_tokens, micro_batch_tokens, monkeypatch
-):
+def test_two_updates_have_the_obvious_gradients(tiny, family, lora_rank, kl_weight, micro_batch_tokens, monkeypatch):
     model, found, policies, scored = stopping_anywhere(tiny(family)), [], [], []
     reference = copy.deepcopy(model.network)
     model.tune(Tuning(lora_rank))
@@ -81,12 +79,10 @@ def test_two_updates_have_the_obvious_gradients(
         TEMPERATURE,
         kl_weight=kl_weight,
         updates_per_batch=2,
-        replay_tokens=replay_tokens,
     )
     update = PolicyUpdate(model, settings)
     nudge(model, 1)
-    with update.sampling():
-        groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
+    groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
     turns = [reply.turn for group in groups for reply in group]
 
     def apply(optimizer, step):
@@ -102,7 +98,7 @@ def test_two_updates_have_the_obvious_gradients(
     monkeypatch.setattr(Optimizer, "apply", apply)
     monkeypatch.setattr(TreeScorer, "__call__", counted)
     monkeypatch.setitem(tree_scorer._LOGITS_AT_ONCE, "cpu", 9000)
-    metrics = update(turns, ADVANTAGES, 1)
+    update(turns, ADVANTAGES, 1)
 
     for gradient, policy in zip(found, policies, strict=True):
         expected = obvious_gradient(policy, policies[0], reference, turns, kl_weight)
@@ -110,9 +106,7 @@ def test_two_updates_have_the_obvious_gradients(
     assert packs(model) == (family != "mistral")
     if packs(model):  # Which samples got a forward pass in the first update.
         trained = sum(bool(advantage or kl_weight) for advantage in ADVANTAGES)
-        assert len(scored) == trained - {0: 0, 90: 5, 4096: trained}[0 if family == "t5" else replay_tokens]
-        assert (metrics["replayed_tokens"] > 0) == (len(scored) < trained)
-        assert metrics["replayed_tokens"] <= replay_tokens
+        assert len(scored) == trained
 
 
 def draw_from(model, steps=20):

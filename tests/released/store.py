@@ -22,6 +22,7 @@ from apex.config.compose import compose
 from apex.core.control import Move, Signals
 from apex.runs.folder import RunFolder
 from apex.runs.pipeline import train
+from apex.runs.record import command
 
 HOME = "@HOME@"
 """Stands for the folder that the archive is unpacked in."""
@@ -33,6 +34,7 @@ SMALL = [
 ]
 RUNS = {
     "planner": [*SMALL, "rl.steps=2", "rl.questions=2", "rl.samples=2", "method=gold_plan", "cache=exact"],
+    "trimmed": [*SMALL, "rl.steps=2", "rl.questions=2", "rl.samples=2", "rl.validate_every=0"],
     "pro_step": [
         *("experiment=pro_step", *SMALL, "stepwise.max_new_tokens=4", "tree.questions=2", "tree.iterations=2"),
         *("prm.prompts.max_new_tokens=20", "decider=t5", "decider.model=zero", "decider.cases=2"),
@@ -58,7 +60,7 @@ def train_in(home, name, overrides):
     """The config is composed elsewhere, so that `zero` stays a name, and no stage's key holds a path."""
     values = compose([*overrides, f"out={name}"])
     with chdir(home):
-        return train(RunFolder(Path(name)).continued(values, overrides))
+        return train(RunFolder(Path(name)).continued(values, overrides), command=command("train", overrides))
 
 
 def rewrite(home, old, new):

@@ -30,6 +30,10 @@ def home(request, tmp_path):
     return tmp_path
 
 
+def from_the_first_release(home):
+    return RunFolder(home / "planner").manifest()["version"] == "0.1.0"
+
+
 def commands(home):
     return json.loads((home / "commands.json").read_text())
 
@@ -37,11 +41,12 @@ def commands(home):
 def test_a_stored_config_is_migrated_to_what_its_command_composes_today(home):
     """In 0.1.0, a run with no experiment was always named `world`."""
     for name, overrides in commands(home).items():
-        named = ["name=world"] if name == "planner" else []
+        named = ["name=world"] if name == "planner" and from_the_first_release(home) else []
         run = RunFolder(home / name)
         assert run.config() == run.continued(compose([*overrides, *named, f"out={run.path}"]), overrides)
 
 
+@pytest.mark.parametrize("home", ARCHIVES[:1], ids=["0.1.0"], indirect=True)
 def test_a_stored_run_keeps_its_world_and_its_executor_and_refuses_a_command_that_changes_them(home):
     run, overrides = RunFolder(home / "planner"), commands(home)["planner"]
     values = run.continued(compose(overrides), overrides)
@@ -96,6 +101,7 @@ def test_a_stored_controller_decides_as_it_did(home):
     assert LearnedController.load(home / "controller").decide([Signals(*[0] * len(Signals._fields))]) == [Move.AGAIN]
 
 
+@pytest.mark.parametrize("home", ARCHIVES[:1], ids=["0.1.0"], indirect=True)
 def test_a_stored_runs_report_has_the_tables_of_its_prm_and_its_decision_model(home):
     assert apex("report", home / "pro_step") == 0
     page = (home / "pro_step/report.html").read_text()
@@ -111,3 +117,10 @@ def test_a_run_that_has_gone_on_is_stored_in_todays_form_and_opens_again(home):
     assert yaml.safe_load((run.path / "config.yaml").read_text()) == run.config()
     assert apex("eval", f"run={run.path}", f"out={home / 'again'}") == 0
     assert store.train_in(home, "planner", overrides).manifest()["stages"] == before
+
+
+@pytest.mark.parametrize("home", ARCHIVES[1:], ids=lambda path: path.name, indirect=True)
+def test_a_stored_run_whose_checkpoints_were_trimmed_goes_on(home):
+    assert not list(home.glob("trimmed/checkpoints/rl/*/*.distcp"))
+    lines = store.train_in(home, "trimmed", [*commands(home)["trimmed"], "rl.steps=3"]).read_metrics()
+    assert [line["step"] for line in lines if line["stage"] == "rl"] == [1, 2, 3]

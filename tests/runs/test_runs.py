@@ -160,6 +160,7 @@ def test_a_run_whose_rate_has_decayed_keeps_no_tensors_in_checkpoints_and_goes_o
     rows = [f"evaluation.rows.{row}=null" for row in ROWS if row != "planner"]
     out, common = tmp_path / "out", ["train", *recipe, *continuing(run), *rows, "runtime.trim_checkpoints=true"]
     common += ["rl.validate_every=0", "evaluation.plan_metrics.plan_f1=null", "data.eval_size=2", f"out={out}"]
+    common += ["rl.questions=4", "rl.samples=16", "reward=no_gold_plans"]  # So that some plan is valid, and teaches.
     assert apex(*common, "rl.steps=3") == 0
     assert [path.name for path in (out / "checkpoints/rl").rglob("*")] == ["step-000003", "state.json"]
     assert apex("export", out, "--step", 3, "--out", tmp_path / "three") == 0

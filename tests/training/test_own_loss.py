@@ -47,15 +47,14 @@ def relative_error(model, loss, monkeypatch):
     model.tune(Tuning(0))
     plain, found = copy.deepcopy(model.network), []
     update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=60), TEMPERATURE), loss=loss)
-    with update.sampling():
-        groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
+    groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
     turns, draw = [reply.turn for group in groups for reply in group], torch.Generator().manual_seed(0)
     turns += turns[:4]  # Copies, which get other advantages.
     advantages = [(torch.randn(len(t.ids), generator=draw) * (i % 3 > 0)).tolist() for i, t in enumerate(turns)]
     monkeypatch.setattr(Optimizer, "apply", lambda *_: found.append(flat_gradient(model.network)) or {})
-    metrics = update(turns, advantages, 1)
+    update(turns, advantages, 1)
 
-    assert packs(model) and (metrics["replayed_tokens"] > 0) != model.encoder_decoder
+    assert packs(model)
     expected = plain_gradient(plain, turns, advantages)
     return (found[0] - expected).norm() / expected.norm()
 

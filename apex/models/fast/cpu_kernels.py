@@ -6,7 +6,6 @@ import platform
 
 import torch
 from torch import Tensor
-from transformers.activations import NewGELUActivation
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _GOOD_ROWS = (2, 4, 8, 16, 24, *range(32, 129, 16))
@@ -35,12 +34,10 @@ class _DecodingLinear(torch.nn.Linear):
 
 
 def use_fast_kernels(network: torch.nn.Module) -> None:
-    """Switch the network's linear layers and GELU activations to the faster kernels, in place."""
+    """Switch the network's linear layers to the faster kernel, in place."""
     for module in network.modules():
         if type(module) is torch.nn.Linear:
             module.__class__ = _DecodingLinear
-        if isinstance(getattr(module, "act", None), NewGELUActivation):
-            module.act = torch.nn.GELU(approximate="tanh")  # One kernel, where transformers takes eight.
 
 
 def keep_freed_memory() -> None:

@@ -14,9 +14,6 @@ from apex.models.fast.prefix_tree import PrefixTree
 from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
 
-_COMPACT_BELOW = 0.7
-"""Finished pages are dropped, at the price of a copy, once no more than this share is in use."""
-
 
 class _Pages:
     """Each attention module's keys and values, [2, pages, heads, slots, width]. A prompt fills the first slots."""
@@ -34,11 +31,6 @@ class _Pages:
             for part, tokens in zip(store, (key, value), strict=True):
                 part[:, :, :filled] = tokens[self._prompt_tokens].transpose(1, 2)
         return self._stores[module]
-
-    def keep(self, pages: Tensor) -> None:
-        """Drop all pages but these."""
-        for module, store in self._stores.items():
-            self._stores[module] = store.index_select(1, pages)
 
 
 class PagedDecoder:
@@ -79,14 +71,6 @@ class PagedDecoder:
             return
         rows = torch.tensor(parents, device=self._model.device)
         page, self._visible, self._positions = self._page[rows], self._visible[rows], self._positions[rows]
-        live, renumbered = page.unique_consecutive(return_inverse=True)
-        if len(live) <= _COMPACT_BELOW * len(self._next_slot):
-            page, self._next_slot = renumbered, self._next_slot[live]
-            self._own.keep(live)
-            if self._model.encoder_decoder:
-                self._cross.keep(live)
-                self._sources = None if self._sources is None else self._sources[live]
-                self._cross_bias, self._slot_positions = self._cross_bias[live], self._slot_positions[live]
         self._arrange(page)
 
     def step(self, tokens: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from apex.core import Turn
 from apex.models.decoding import Decoder, PlainDecoder, UncachedDecoder
-from apex.models.fast.activation_cache import paged_decoder
 from apex.models.fast.packed import routes_every_layer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.tree_scorer import TreeScorer
@@ -29,7 +28,7 @@ _STEPS = 3
 def best_decoder(model: LanguageModel) -> NewDecoder:
     """Return the fastest kind of decoder that gives this model's own log-probs."""
     if model not in _decoders:
-        choice: NewDecoder = paged_decoder
+        choice: NewDecoder = PagedDecoder
         if reason := _why_not_packed(model):
             uncached = _fault(model, "its own cache", lambda model, turns: _decoded(PlainDecoder, model, turns))
             choice = UncachedDecoder if uncached else PlainDecoder
@@ -41,7 +40,7 @@ def best_decoder(model: LanguageModel) -> NewDecoder:
 
 def packs(model: LanguageModel) -> bool:
     """Whether the fast paths, which pack tokens into one row, suit this model."""
-    return best_decoder(model) is paged_decoder
+    return best_decoder(model) is PagedDecoder
 
 
 def best_scorer(model: LanguageModel) -> Scorer:

@@ -47,7 +47,7 @@ class TreeScorer:
     def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores:
         with model.autocast():
             hidden, nodes = _states(model, turns)
-        chunks = list(score_chunks(model, turns, hidden, nodes, temperature))
+        chunks = list(_score_chunks(model, turns, hidden, nodes, temperature))
         again = partial(checkpoint, use_reentrant=False)  # Past one chunk, backward makes the logits again.
         parts = [again(score, states) if len(chunks) > 1 else score(states) for score, states, _ in chunks]
         order = torch.cat([places for _, _, places in chunks]).argsort()
@@ -69,7 +69,7 @@ def _split_transcripts(turns: Sequence[Turn], budget: int) -> list[list[int]]:
     return batches
 
 
-def score_chunks(
+def _score_chunks(
     model: LanguageModel, turns: Sequence[Turn], hidden: Tensor, nodes: Sequence[int], temperature: float
 ) -> Iterator[tuple[Callable[[Tensor], tuple[Tensor, Tensor]], Tensor, Tensor]]:
     """Yield the scoring work in chunks, so that logits exist only for a few of the predicting `nodes` at a time.
