@@ -13,12 +13,18 @@ const OUTCOMES = {
   "the plans differ": (a, b) => b && JSON.stringify(a.plan) !== JSON.stringify(b.plan),
 };
 
-function textOfEpisode(episode) {
-  const texts = (numbers) => numbers.map((number) => data.passages[number].slice(1).join(": "));
-  const ofStep = (step) => [step.question, step.answer, step.reused, step.rounds.map(([query, found]) => [query, texts(found)])];
+const passageTexts = [];
+
+function textsOfEpisode(episode) {
+  if (episode.texts) return episode.texts;
+  const passages = [episode.steps.map((step) => step.rounds.map(([, found]) => found)), episode.own, episode.missing].flat(3);
+  const ofStep = (step) => [step.question, step.answer, step.reused, step.rounds.map(([query]) => query)];
   const verdict = episode.em === undefined ? "" : verdictOf(episode);
-  return (episode.text ??= searchable(
-    episode.answer, verdict, episode.plan.length ? "" : `No valid plan: ${episode.invalid_plan ?? ""}`, episode.plan, episode.steps.map(ofStep), texts(episode.own), texts(episode.missing)));
+  const invalid = episode.plan.length ? "" : `No valid plan: ${episode.invalid_plan ?? ""}`;
+  return (episode.texts = [
+    searchable(episode.answer, verdict, invalid, episode.plan, episode.steps.map(ofStep)),
+    ...passages.map((number) => (passageTexts[number] ??= searchable(data.passages[number].slice(1).join(": ")))),
+  ]);
 }
 
 function textOfQuestion(question) {
@@ -34,7 +40,7 @@ function drawEpisodes() {
   const lengths = [...new Set(set.questions.map((question) => question.gold_plan.length))].filter(Boolean).sort((a, b) => a - b);
   const hops = lengths[choice("hops", ["any", ...lengths.map(String)]) - 1], episodes = (i) => shown.map((view) => view.episodes[i]);
   const filtered = [...set.questions.keys()].filter((i) => passes(...episodes(i)) && (!hops || set.questions[i].gold_plan.length === hops));
-  const [items, how] = matching(filtered, typed("search"), (i) => [textOfQuestion(set.questions[i]), ...episodes(i).map(textOfEpisode)].join("\n"));
+  const [items, how] = matching(filtered, typed("search"), (i) => [textOfQuestion(set.questions[i]), ...episodes(i).flatMap(textsOfEpisode)]);
   const cut = set.total > set.questions.length ? ` This page holds the first ${set.questions.length} of ${set.total}.` : "";
   const marks = (i) => episodes(i).filter((e) => e.em !== undefined).map((e) => make("span", e.em ? "right" : "wrong", e.em ? "✓" : "✗"));
   showList("episodes", {

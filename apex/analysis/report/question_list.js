@@ -2,15 +2,16 @@
 const PAGE = 100;
 
 function searchable(...parts) {
-  return parts.flat(9).filter(Boolean).join("\n").normalize("NFKC").toLowerCase().replace(/[^\S\n]+/g, " ");
+  return parts.flat(9).filter(Boolean).join("\n").normalize("NFKC").toLowerCase().replace(/[^\S\n]{2,}|\t/g, " ");
 }
 
-// Returns the items that hold the phrase. If none does and it is not in quotes, those that hold all its words.
-function matching(items, query, textOf) {
+// Returns the items of which some text holds the phrase. If none does and it is not in quotes, those that hold all its words.
+function matching(items, query, textsOf) {
+  const holds = (item, words) => textsOf(item).some((text) => text.includes(words));
   const phrase = searchable(query).trim(), bare = phrase.replace(/^["“](.*)["”]$/, "$1");
-  const exact = bare ? items.filter((item) => textOf(item).includes(bare)) : items;
+  const exact = bare ? items.filter((item) => holds(item, bare)) : items;
   if (exact.length || bare !== phrase) return [exact, ""];
-  const loose = items.filter((item) => bare.split(" ").every((word) => textOf(item).includes(word)));
+  const loose = items.filter((item) => bare.split(" ").every((word) => holds(item, word)));
   return [loose, loose.length ? " None has the phrase, so these have its words." : ""];
 }
 

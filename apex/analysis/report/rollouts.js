@@ -34,8 +34,8 @@ function drawRollouts() {
   const run = data.runs[choice("run", data.runs.map((each) => each.name))], steps = [...new Set(run.groups.map((group) => group.step))];
   const step = steps[choice("step", ["all", ...steps.map(String)]) - 1], query = typed("find");
   const passes = Object.values(SIGNALS)[choice("signal", Object.keys(SIGNALS), query || run.groups.every(isTied) ? 3 : 0)];
-  const textOf = (group) => (group.text ??= searchable(group.id, group.question, group.plans.map((p) => [p.plan, p.invalid_plan, p.answer, p.answers, p.found])));
-  const [items, how] = matching(run.groups.filter((group) => (!step || group.step === step) && passes(group)), query, textOf);
+  const textsOf = (group) => (group.texts ??= [searchable(group.id, group.question, group.plans.map((p) => [p.plan, p.invalid_plan, p.answer, p.answers, p.found]))]);
+  const [items, how] = matching(run.groups.filter((group) => (!step || group.step === step) && passes(group)), query, textsOf);
   showList("rollouts", {
     items, key: "group", at: "groups", count: `${items.length} of ${run.groups.length} groups, from ${steps.length} steps.${how}`,
     idOf: (group) => `${group.step}-${group.id}`,
