@@ -54,7 +54,8 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
 def test_export_merges_a_checkpoints_adapters_and_keeps_the_prompts(run, recipe, tmp_path, capsys):
     lora = [*recipe, *continuing(run), "rl.steps=4", "rl.tuning.lora_rank=4"]
     stages = ",".join(f"{{_target_:apex.runs.stages.{s}}}" for s in ("Index", "WarmStart", "ExecutorSft", "PlannerRl"))
-    assert apex("train", *lora, "rl.samples=8", f"stages=[{stages}]", f"out={(source := tmp_path / 'run')}") == 0
+    lora += ["rl.questions=4", "rl.samples=48"]  # Few of this planner's plans are valid, and only those teach.
+    assert apex("train", *lora, f"stages=[{stages}]", f"out={(source := tmp_path / 'run')}") == 0
     for step in (2, 4):
         assert apex("export", source, "--step", step, "--out", tmp_path / str(step)) == 0
         assert same_weights(tmp_path / f"{step}/planner", source / "models/planner") == (step == 4)
