@@ -5,7 +5,7 @@ import gc
 import os
 
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
-_SLEEPING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "500"}
+_SLEEPING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "2000"}
 """An idle thread of torch sleeps after a short spin. By default it spins for long, on a core that its partner needs
 whenever another program has the other one."""
 _YOUNG_OBJECTS = 100_000

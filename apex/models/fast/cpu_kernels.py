@@ -1,43 +1,85 @@
 """Faster CPU kernels that do the same arithmetic as torch's defaults."""
 
 import ctypes
+import math
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_GOOD_ROWS = (2, 4, 8, 16, 24, *range(32, 129, 16))
-"""Row counts that fill whole tiles of the BLAS: 32 rows take little more than half the time of 31."""
-_CACHED_OUTPUTS = 4096
-"""A wider product goes in parts, so that each is transposed while it is still in the cache."""
+_FEW_ROWS = 160
+"""Past this many rows, a product is no faster with a blocked weight."""
+_MOST_WEIGHTS = 2**29
+"""A larger network gets no blocked copies, which take as much memory as its weights do."""
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
+
+_Copies = dict[nn.Module, tuple[tuple[int, int], Tensor]]
+"""Each layer's blocked weight, with the address and version of the weight that it was made from."""
+_in_use: ContextVar[_Copies | None] = ContextVar("blocked_weights", default=None)
+_kept: WeakKeyDictionary[nn.Module, _Copies] = WeakKeyDictionary()
 
 
-class _DecodingLinear(torch.nn.Linear):
-    """A linear layer for few rows: the BLAS is 1.5 times as fast with the weight, uncopied, as its left operand."""
+@contextmanager
+def blocked_weights(network: nn.Module) -> Iterator[None]:
+    """Multiply few rows by copies of the weights in oneDNN's blocked layout, where the BLAS would reorder them anew.
+
+    A frozen network keeps its copies. One that trains does not, as a fused optimizer leaves no sign of a change.
+    """
+    weights, copies = list(network.parameters()), _kept.pop(network, {})
+    if any(weight.requires_grad for weight in weights):
+        copies = {}
+    else:
+        _kept[network] = copies
+    token = _in_use.set(copies if _HAS_ONEDNN and sum(map(Tensor.numel, weights)) <= _MOST_WEIGHTS else None)
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
+
+
+def _is_plain_float(input: Tensor) -> bool:
+    special = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
+    return input.is_cpu and input.dtype == torch.float32 and not special
+
+
+class _DecodingLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        copies = _in_use.get()
+        if copies is None or not 0 < input.numel() <= _FEW_ROWS * self.in_features or not _is_plain_float(input):
+            return super().forward(input)
+        weight, onednn = self.weight, torch.ops.mkldnn
+        stamp = weight.data_ptr(), weight._version
+        if self not in copies or copies[self][0] != stamp:
+            copies[self] = stamp, onednn._reorder_linear_weight(weight, 32)
+        output: Tensor = onednn._linear_pointwise(input, copies[self][1], self.bias, "none", [], "")
+        return output
+
+
+class _Gelu(nn.Module):
+    """GELU's tanh form, for which transformers takes eight kernels. On a CPU, a sigmoid is quicker than a tanh."""
 
     def forward(self, input: Tensor) -> Tensor:
-        plain = torch.is_grad_enabled() or not input.is_cpu or torch.is_autocast_enabled("cpu")
-        if plain or not 0 < input.numel() <= _GOOD_ROWS[-1] * self.in_features:
-            return super().forward(input)
-        rows = input.numel() // self.in_features
-        padded, size = input.reshape(rows, -1).contiguous(), next(size for size in _GOOD_ROWS if size >= rows)
-        if size > rows:
-            padded = torch.constant_pad_nd(padded, (0, 0, 0, size - rows))
-        if self.out_features <= _CACHED_OUTPUTS:
-            output = torch.mm(self.weight, padded.T).T[:rows].contiguous()
-        else:
-            parts = self.weight.split(_CACHED_OUTPUTS)
-            output = torch.cat([torch.mm(part, padded.T).T[:rows].contiguous() for part in parts], 1)
-        return (output if self.bias is None else output.add_(self.bias)).view(*input.shape[:-1], -1)
+        if not _is_plain_float(input):
+            return nn.functional.gelu(input, approximate="tanh")
+        slope = torch.addcmul(input.new_tensor(_GELU_SLOPE), input, input, value=0.044715 * _GELU_SLOPE)
+        return slope.mul_(input).sigmoid_().mul_(input)
 
 
-def use_fast_kernels(network: torch.nn.Module) -> None:
-    """Switch the network's linear layers to the faster kernel, in place."""
+def use_fast_kernels(network: nn.Module) -> None:
+    """Switch the network's linear layers and GELU activations to the faster kernels, in place."""
     for module in network.modules():
-        if type(module) is torch.nn.Linear:
+        if type(module) is nn.Linear:
             module.__class__ = _DecodingLinear
+        if isinstance(getattr(module, "act", None), NewGELUActivation):
+            module.act = _Gelu()
 
 
 def keep_freed_memory() -> None:

@@ -29,10 +29,35 @@ def packed_states(
         hidden = network.decoder.embed_tokens(tokens[None])
         for block in network.decoder.block:
             hidden = block(hidden, None, unused, encoded[None], None, unused, layout=layout)[0]
-        states = network.decoder.final_layer_norm(hidden)[0]
-        if getattr(network.config, "scale_decoder_outputs", network.config.tie_word_embeddings):
-            states = states * network.config.d_model**-0.5
+        states = _t5_output(network, hidden[0])
     return cast(Tensor, states)
+
+
+def t5_step(model: LanguageModel, tokens: Tensor, layout: Layout, read: Callable[[Any, Tensor], Tensor]) -> Tensor:
+    """Return what `packed_states` would, where `read` gives a module's cross-attention from its queries alone.
+
+    T5's own blocks would make the prompts' keys and values again for every token.
+    """
+    decoder = model.network.decoder
+    hidden = decoder.embed_tokens(tokens)
+    for own, cross, feed_forward in (block.layer for block in decoder.block):
+        module, normed = own.SelfAttention, own.layer_norm(hidden)
+        query, key, value = (t5_heads(module, name, normed) for name in "qkv")
+        hidden = hidden + module.o(layout(module, query, key, value, 1.0).flatten(1))
+        module, normed = cross.EncDecAttention, cross.layer_norm(hidden)
+        hidden = feed_forward(hidden + module.o(read(module, t5_heads(module, "q", normed)).flatten(1)))
+    return _t5_output(model.network, hidden)
+
+
+def t5_heads(module: Any, name: str, states: Tensor) -> Tensor:
+    """Return an attention module's `q`, `k` or `v` for these states, as [tokens, heads, width]."""
+    return torch.unflatten(getattr(module, name)(states), 1, (module.n_heads, -1))
+
+
+def _t5_output(network: Any, hidden: Tensor) -> Tensor:
+    states: Tensor = network.decoder.final_layer_norm(hidden)
+    scaled = getattr(network.config, "scale_decoder_outputs", network.config.tie_word_embeddings)
+    return states * network.config.d_model**-0.5 if scaled else states
 
 
 @torch.no_grad()

@@ -9,7 +9,7 @@ from torch import Tensor
 from apex.models.batching import pad
 from apex.models.fast.attention import attend, mask_bias
 from apex.models.fast.cross_attention import attend_to_states, reads_states
-from apex.models.fast.packed import distance_bias, encode, packed_states
+from apex.models.fast.packed import distance_bias, encode, packed_states, t5_heads, t5_step
 from apex.models.fast.prefix_tree import PrefixTree
 from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
@@ -39,8 +39,6 @@ class PagedDecoder:
     def __init__(self, model: LanguageModel, prompts: Sequence[Sequence[int]], samples: int, steps: int) -> None:
         self._model, self._whole_pages = model, False
         self._head, device = model.network.get_output_embeddings(), model.device
-        self._encoded: Tensor | None = None
-        self._sources: Tensor | None = None
         tree = PrefixTree()
         paths = [[] if model.encoder_decoder else tree.add(prompt) for prompt in prompts]
         tokens, real = pad(paths, device)
@@ -52,16 +50,16 @@ class PagedDecoder:
         self._arrange(torch.arange(len(prompts), device=device))
 
         if model.encoder_decoder:
-            self._encoded, spans = encode(model, prompts)
+            encoded, spans = encode(model, prompts)
             tokens, real = pad(spans, device)
-            self._cross = _Pages(tokens, 0)
-            self._sources = self._encoded[tokens] if reads_states(model, tokens.shape[1], samples * steps) else None
+            self._sources = encoded[tokens] if reads_states(model, tokens.shape[1], samples * steps) else None
+            modules = [block.layer[1].EncDecAttention for block in model.network.decoder.block]
+            pages, modules = _Pages(tokens, 0), modules if self._sources is None else []
+            self._cross = {m: pages.of(m, t5_heads(m, "k", encoded), t5_heads(m, "v", encoded)) for m in modules}
             self._cross_bias = mask_bias(real[:, None].bool(), model.network.config, model.dtype)
             self._slot_positions = torch.zeros_like(self._visible, dtype=torch.long)
             self._distance_bias = distance_bias(model, steps)
-            self._encoded = self._encoded if self._sources is None else self._encoded[:1]
             self.first_logits = self.step(torch.full_like(self._positions, model.decoder_start_id))
-            self._encoded = self._encoded[:1]  # Its keys are in the pages now; T5's blocks only need something here.
         else:
             self.first_logits = self._head(self._prefill(tree)[[path[-1] for path in paths]])
 
@@ -85,20 +83,25 @@ class PagedDecoder:
             bias = bias + self._distance_bias(self._positions[:1] - self._slot_positions[:, None, used])
 
         def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-            if module.is_causal:
-                keys, values = self._own.of(module, key, value)
-                keys[self._page, :, slots], values[self._page, :, slots] = key, value
-                output = attend(query[self._grid], keys[:, :, used], values[:, :, used], bias, scale)
-            elif self._sources is not None:
-                output = attend_to_states(module, query[self._grid], self._sources, self._cross_bias)
-            else:
-                keys, values = self._cross.of(module, key, value)
-                output = attend(query[self._grid], keys, values, self._cross_bias, scale)
+            keys, values = self._own.of(module, key, value)
+            keys[self._page, :, slots], values[self._page, :, slots] = key, value
+            output = attend(query[self._grid], keys[:, :, used], values[:, :, used], bias, scale)
             return output[self._page, self._lane]
 
-        logits: Tensor = self._head(packed_states(model, tokens, self._positions, layout, self._encoded))
+        if model.encoder_decoder:
+            logits: Tensor = self._head(t5_step(model, tokens, layout, self._read_prompts))
+        else:
+            logits = self._head(packed_states(model, tokens, self._positions, layout))
         self._positions += 1
         return logits
+
+    def _read_prompts(self, module: Any, query: Tensor) -> Tensor:
+        if self._sources is None:
+            keys, values = self._cross[module]
+            output = attend(query[self._grid], keys, values, self._cross_bias, 1.0)
+        else:
+            output = attend_to_states(module, query[self._grid], self._sources, self._cross_bias)
+        return output[self._page, self._lane]
 
     def _prefill(self, tree: PrefixTree) -> Tensor:
         """Run the prompts as one tree, so that an instruction that they share is computed once."""
