@@ -34,8 +34,10 @@ def run(options: Namespace) -> int:
 
     import apex
     from apex.cli.output import print_results, print_takeaway
+    from apex.core.process import freeze_imports
     from apex.runs.folder import RunFolder
 
+    freeze_imports()
     folder = RunFolder(apex.train(*options.overrides, config_dir=options.config_dir).path)
     print_results(folder)
     print_takeaway(folder)

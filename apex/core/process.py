@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+from functools import cache
 
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TOKENIZERS_PARALLELISM": "false"}
 _SLEEPING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "2000"}
@@ -24,3 +25,9 @@ def collect_garbage_rarely() -> None:
     """
     gc.set_threshold(_YOUNG_OBJECTS)
     atexit.register(gc.freeze)
+
+
+@cache
+def freeze_imports() -> None:
+    """Leave all that exists so far out of later collections, of which a run makes one after each stage."""
+    gc.freeze()

@@ -96,7 +96,7 @@ class PolicyUpdate:
         self._model, self._settings, self._off_policy = model, settings, off_policy
         self._workers = workers or DistributedContext()
         self._scorer = self._workers.scorer(scorer or best_scorer(model))
-        self._budget = self._workers.micro_batch_tokens(model, settings.optimizer.micro_batch_tokens, on_a_cpu=512)
+        self._budget = self._workers.micro_batch_tokens(model, settings.optimizer.micro_batch_tokens, on_a_cpu=1024)
         self._loss, self._reference = loss, model
         if settings.kl_weight and not model.has_adapters:
             self._reference = copy.deepcopy(model)

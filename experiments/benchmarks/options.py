@@ -22,7 +22,7 @@ from benchmarks.processes import OUT_OF_MEMORY, isolated
 from envs.datasets import World
 
 _WARM_START_QUESTIONS = 256
-_BUDGETS = {"cpu": (512, 16384), "cuda": (8192, 131072)}
+_BUDGETS = {"cpu": (1024, 16384), "cuda": (8192, 131072)}
 
 
 def positive(text: str) -> int:
@@ -43,7 +43,7 @@ def step_parser(description: str | None) -> argparse.ArgumentParser:
     add("--max-new-tokens", type=positive, default=48, help="(48)")
     add("--lora-rank", type=positive, default=0, help="(none: all weights are tuned)")
     add("--steps", type=positive, default=3, help="timed steps, after one that warms up (3)")
-    add("--micro-batch-tokens", type=positive, help="of our update (512 on cpu, 8192 on cuda)")
+    add("--micro-batch-tokens", type=positive, help="of our update (1024 on cpu, 8192 on cuda)")
     add("--batch-tokens", type=positive, help="of our sampling (16384 on cpu, 131072 on cuda)")
     return parser
 

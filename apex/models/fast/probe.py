@@ -1,7 +1,7 @@
-"""Chooses the fastest paths that give a model's own log-probs. Each model is probed once, and a fallback says why."""
+"""Chooses the fastest paths that give a model's own log-probs. Each architecture is probed once, and a fallback says why."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from weakref import WeakKeyDictionary
 
 import torch
@@ -20,6 +20,8 @@ NewDecoder = Callable[[LanguageModel, Sequence[tuple[int, ...]], int, int], Deco
 """Builds a decoder from a model, prompts, the samples per prompt, and the most tokens that a sample may have."""
 
 _decoders: WeakKeyDictionary[LanguageModel, NewDecoder] = WeakKeyDictionary()
+_packing: set[Hashable] = set()
+"""The architectures that have passed. A run loads one of them many times, with other weights."""
 _PROMPTS = ("Who wrote it?", "Who built the old bridge?")
 _REPLIES = ("It was her, I think.", "It is not so.", "Nobody did that.")
 _STEPS = 3
@@ -29,11 +31,14 @@ def best_decoder(model: LanguageModel) -> NewDecoder:
     """Return the fastest kind of decoder that gives this model's own log-probs."""
     if model not in _decoders:
         choice: NewDecoder = PagedDecoder
-        if reason := _why_not_packed(model):
+        architecture = _architecture(model)
+        if reason := "" if architecture in _packing else _why_not_packed(model):
             uncached = _fault(model, "its own cache", lambda model, turns: _decoded(PlainDecoder, model, turns))
             choice = UncachedDecoder if uncached else PlainDecoder
             how = "plain padded batches and with no cache" if uncached else "plain padded batches"
             log.warning("%s: running on %s, which is slower: %s", model.network.name_or_path, how, uncached or reason)
+        else:
+            _packing.add(architecture)
         _decoders[model] = choice
     return _decoders[model]
 
@@ -46,6 +51,11 @@ def packs(model: LanguageModel) -> bool:
 def best_scorer(model: LanguageModel) -> Scorer:
     """Return the fastest scorer that gives this model's own log-probs."""
     return TreeScorer() if packs(model) else PlainScorer()
+
+
+def _architecture(model: LanguageModel) -> Hashable:
+    layers = tuple(map(type, model.network.modules()))
+    return model.network.config.to_json_string(), layers, model.takes_layouts, model.device, model.dtype
 
 
 def _why_not_packed(model: LanguageModel) -> str:
