@@ -17,7 +17,7 @@ from statistics import fmean, median
 from typing import Any
 from unittest.mock import patch
 
-import torch
+from transformers.activations import NewGELUActivation
 
 from apex.agents import Planner, execute
 from apex.config.compose import amend
@@ -56,7 +56,8 @@ _ENGINE, _FAST = "apex.models.torch_engine", "apex.models.fast"
 WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "paged cache": _off(f"{_ENGINE}.best_decoder", lambda model: PlainDecoder),
     "forking rows": _off(f"{_ENGINE}.sample_forking", sample_in_lockstep),
-    "products of few rows": _off(f"{_FAST}.cpu_kernels._DecodingLinear.forward", torch.nn.Linear.forward),
+    "blocked weights": _off(f"{_FAST}.cpu_kernels._HAS_ONEDNN", False),
+    "a shorter GELU": _off(f"{_FAST}.cpu_kernels._Gelu.forward", NewGELUActivation.forward),
     "packed encoder": _off(f"{_FAST}.packed._encode_packed", packed._encode_padded),
     "attending to states": _off(f"{_FAST}.paged_decoder.reads_states", lambda *_: False),
     "prefix tree in the update": _off("apex.training.policy_update.best_scorer", lambda model: PlainScorer()),

@@ -54,6 +54,16 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: LONGEST.index(item.path.stem) if item.path.stem in LONGEST else len(LONGEST))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _remembering():
+    from support.remembering import remember_config_files, remember_public_encoders
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        remember_config_files(monkeypatch)
+        remember_public_encoders(monkeypatch)
+        yield
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _frozen_heap():
     """A run collects garbage after each stage. This spares it the millions of objects that imports have left."""

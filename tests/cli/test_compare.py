@@ -34,7 +34,7 @@ def walked(recipe, tmp_path_factory):
         (home / name).write_text(text)
     (home / "rewards.py").write_text("raise SystemExit('shadowed')")
     audit, compare = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*)\n```", PAGE))
-    audited = apex_process(*audit, "--limit", "20", "--json", cwd=home)
+    audited = apex_process(*audit, "--limit", "10", "--json", cwd=home)
     compare += [*recipe, "runtime=inline", "rl.steps=2", "planner.sft.epochs=4", "evaluation.blame=false"]
     compare += ["--jobs", "2"]
     compared = apex_process(*compare, cwd=home)

@@ -1,4 +1,4 @@
-"""Chooses the fastest paths that give a model's own log-probs. Each architecture is probed once, and a fallback says why."""
+"""Chooses the fastest paths that give a model's own log-probs. An architecture is probed once; a fallback says why."""
 
 import logging
 from collections.abc import Callable, Hashable, Sequence

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import metadata
@@ -16,6 +16,8 @@ from apex.config.compose import Values
 from apex.core import InputError
 
 _OURS = "apex-searcher"
+_Owners = Mapping[str, list[str]]
+"""The distributions that install each package. Finding them takes a scan of all that is installed."""
 _PACKAGES = ("apex", "envs", "rewards")
 _ANSWER_SECONDS = 120
 
@@ -32,7 +34,8 @@ class Finding:
 
 def examine(values: Values, card_gb: float | None = None) -> Iterator[Finding]:
     """Yield a finding for each check. `values` is the config that is to run, on GPUs of `card_gb` if given."""
-    yield from (_names(), _gpus(), _java(), _vllm(), _rllib())
+    owners = metadata.packages_distributions()
+    yield from (_names(owners), _gpus(), _java(), _vllm(owners), _rllib(owners))
     try:
         yield from _needs(values, card_gb)
     except InputError as error:
@@ -43,8 +46,8 @@ def examine(values: Values, card_gb: float | None = None) -> Iterator[Finding]:
         yield Finding("cluster", "problem", str(error))
 
 
-def _names() -> Finding:
-    owners, here, home = metadata.packages_distributions(), Path.cwd(), Path(apex.__file__).resolve().parents[1]
+def _names(owners: _Owners) -> Finding:
+    here, home = Path.cwd(), Path(apex.__file__).resolve().parents[1]
     for package in _PACKAGES:
         if others := sorted({name for name in owners.get(package, ()) if name.replace("_", "-") != _OURS}):
             fix = "install apex-searcher in a virtual environment of its own"
@@ -78,17 +81,17 @@ def _java() -> Finding:
     return Finding("Java", "absent", f"{has}; retriever=pyserini needs 21 or newer, on the PATH or in JAVA_HOME")
 
 
-def _vllm() -> Finding:
-    if not (version := _version("vllm")):
+def _vllm(owners: _Owners) -> Finding:
+    if not (version := _version("vllm", owners)):
         return Finding("vLLM", "absent", f"engine=vllm needs pip install '{_OURS}[vllm]'")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 32):
         return Finding("vLLM", "problem", f"version {version} is too old; run pip install 'vllm>=0.32'")
     return Finding("vLLM", "ok", f"version {version}")
 
 
-def _rllib() -> Finding:
-    if _version("gymnasium") and _version("dm_tree"):
-        return Finding("RLlib", "ok", f"Ray {_version('ray')}, Gymnasium {_version('gymnasium')}")
+def _rllib(owners: _Owners) -> Finding:
+    if _version("gymnasium", owners) and _version("dm_tree", owners):
+        return Finding("RLlib", "ok", f"Ray {_version('ray', owners)}, Gymnasium {_version('gymnasium', owners)}")
     return Finding("RLlib", "absent", f"controller=ppo needs pip install '{_OURS}[rllib]'")
 
 
@@ -171,8 +174,8 @@ def _inspector(shared: Path | None) -> Callable[[], str]:
     return lack
 
 
-def _version(distribution: str) -> str:
-    names = metadata.packages_distributions().get(distribution, [distribution])
+def _version(distribution: str, owners: _Owners) -> str:
+    names = owners.get(distribution, [distribution])
     return next((found.version for name in names for found in metadata.distributions(name=name)), "")
 
 

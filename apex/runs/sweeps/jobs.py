@@ -14,7 +14,7 @@ from pathlib import Path
 
 from apex.config.compose import Values
 from apex.core import InputError
-from apex.core.process import collect_garbage_rarely, set_default_variables
+from apex.core.process import collect_garbage_rarely, freeze_imports, set_default_variables
 from apex.core.progress import log_to_stderr
 
 _POLL_SECONDS = 0.1
@@ -91,6 +91,7 @@ def _main() -> int:
     from apex.runs.pipeline import train
     from apex.runs.sharing import SharedStages
 
+    freeze_imports()
     try:
         train(values, SharedStages(Path(shared)), recorded)
     except Exception as error:
