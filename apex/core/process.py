@@ -9,12 +9,14 @@ _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"
 _SLEEPING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "2000"}
 """An idle thread of torch sleeps after a short spin. By default it spins for long, on a core that its partner needs
 whenever another program has the other one."""
+_FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "320", "LRU_CACHE_CAPACITY": "320"}
+"""oneDNN keeps a kernel for each shape of a product. Sampling has hundreds of shapes, which would take 0.5 GB."""
 _YOUNG_OBJECTS = 100_000
 
 
 def set_default_variables() -> None:
     """Set the variables that torch and Hugging Face read on import, where the user has not. Workers inherit them."""
-    for name, value in (_QUIET | (_SLEEPING if os.environ.keys().isdisjoint(_SLEEPING) else {})).items():
+    for name, value in (_QUIET | _FEW_KERNELS | (_SLEEPING if os.environ.keys().isdisjoint(_SLEEPING) else {})).items():
         os.environ.setdefault(name, value)
 
 
@@ -29,5 +31,9 @@ def collect_garbage_rarely() -> None:
 
 @cache
 def freeze_imports() -> None:
-    """Leave all that exists so far out of later collections, of which a run makes one after each stage."""
-    gc.freeze()
+    """Leave all that exists so far out of later collections, of which a run makes one after each stage.
+
+    It does nothing in a user's program, where `collect_garbage_rarely` has not been called.
+    """
+    if gc.get_threshold()[0] == _YOUNG_OBJECTS:
+        gc.freeze()

@@ -15,7 +15,7 @@ from transformers import AutoTokenizer
 from apex.core.errors import require
 from apex.io.storage import replacing
 from apex.models.fast.attention import accept_layouts
-from apex.models.fast.cpu_kernels import blocked_weights, keep_freed_memory, use_fast_kernels
+from apex.models.fast.cpu_kernels import forget_blocked_weights, keep_freed_memory, use_fast_kernels
 from apex.models.loading import has_bfloat16, language_model_class, load_network, pick_device, pretrained, read_config
 from apex.models.merging import merge_in_bfloat16
 from apex.models.text import TextCodec
@@ -94,7 +94,7 @@ class LanguageModel:
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
-        """Set up for many passes over the same weights with no gradient, so that each weight is converted once.
+        """Set up for many passes over the same weights with no gradient, so that autocast converts each weight once.
 
         Autocast keeps a conversion only for a weight that requires a gradient, and only outside inference mode.
         """
@@ -102,7 +102,7 @@ class LanguageModel:
         try:
             for weight in frozen:
                 weight.requires_grad_(True)
-            with torch.no_grad(), self.autocast(), blocked_weights(self.network):
+            with torch.no_grad(), self.autocast():
                 yield
         finally:
             for weight in frozen:
@@ -126,6 +126,7 @@ class LanguageModel:
 
     def tune(self, tuning: Tuning, seed: int = 0) -> None:
         """Choose the trainable weights. `seed` initialises the adapters."""
+        forget_blocked_weights(self.network)
         self.network.requires_grad_(True)
         if tuning.lora_rank:
             from peft import LoraConfig, get_peft_model

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from apex.core import Completion, Sampling, Turn
 from apex.models.batching import length_batches
+from apex.models.fast.cpu_kernels import blocked_weights
 from apex.models.fast.cuda_graph import GraphedStep
 from apex.models.fast.probe import best_decoder, best_scorer, packs
 from apex.models.language_model import LanguageModel
@@ -101,7 +102,7 @@ class TorchEngine:
 
         stops = model.codec.stop_ids, has_stopped if sampling.stop else None
         draw = Draw(noise.to(model.device), sampling.temperature, *stops)
-        with model.decoding():
+        with model.decoding(), blocked_weights(model.network):
             decoder = new_decoder(model, prompts, noise.shape[1], noise.shape[2])
             if model.device.type == "cpu":
                 return sample_forking(decoder, draw)

@@ -5,8 +5,9 @@ import torch
 from transformers.activations import NewGELUActivation
 
 from apex.core import Sampling
-from apex.models import LanguageModel, TorchEngine
+from apex.models import LanguageModel, TorchEngine, Tuning
 from apex.models.fast.cpu_kernels import blocked_weights, use_fast_kernels
+from apex.models.fast.probe import packs
 
 
 def fast_layer(bias=True):
@@ -48,6 +49,24 @@ def test_a_frozen_engine_samples_from_the_weights_that_it_was_last_given(tiny_fo
     used.load_weights(weights)
     fresh.load_weights(weights)
     assert used.generate(*request) == fresh.generate(*request) != before
+
+
+def test_a_frozen_model_that_is_then_tuned_samples_from_its_merged_weights(tiny_folder, tmp_path):
+    engine = TorchEngine(LanguageModel.load(str(tiny_folder("llama")), "cpu", frozen=True))
+    request = ["Who wrote it?"], Sampling(6, 1.0, samples=2)
+    before = engine.generate(*request)
+    engine.model.tune(Tuning(4))
+    for weight in engine.model.trainable().values():
+        weight.data.normal_(std=0.1)
+    engine.model.save(tmp_path / "merged")
+    assert engine.generate(*request) == TorchEngine.load(str(tmp_path / "merged"), "cpu").generate(*request) != before
+
+
+def test_a_model_with_another_config_is_probed_anew(tiny):
+    assert packs(tiny("llama"))
+    capped = tiny("llama")
+    capped.network.config.final_logit_softcapping = 30.0
+    assert not packs(capped)
 
 
 @pytest.mark.parametrize("gradient", [True, False])

@@ -179,9 +179,9 @@ def test_a_remembering_reranker_scores_a_pair_once_and_alike_in_any_company(prec
     name = "cross-encoder/ms-marco-MiniLM-L6-v2"
     together, apart = (CrossEncoder(name, "cpu", precision=precision, remember=n) for n in (10, 1))
     passages, rows = ["It was directed by Ana Belor.", "Rain fell. " * 9, "Ana Belor wrote it."], []
-    together._network._loaded[1].register_forward_hook(lambda _, __, output: rows.append(len(output.logits)))
-    scores = together.score([*PROMPTS, *PROMPTS], passages * 2)
-    assert together.score(PROMPTS[::-1], passages[::-1]) == scores[:3][::-1] and sum(rows) == 3
+    with together._network._loaded[1].register_forward_hook(lambda _, __, output: rows.append(len(output.logits))):
+        scores = together.score([*PROMPTS, *PROMPTS], passages * 2)
+        assert together.score(PROMPTS[::-1], passages[::-1]) == scores[:3][::-1] and sum(rows) == 3
     assert [apart.score([query], [text])[0] for query, text in zip(PROMPTS, passages, strict=True)] * 2 == scores
     assert scores[:3] == pytest.approx(CrossEncoder(name, "cpu").score(PROMPTS, passages), abs=0.3)
 

@@ -45,6 +45,11 @@ def blocked_weights(network: nn.Module) -> Iterator[None]:
         _in_use.reset(token)
 
 
+def forget_blocked_weights(network: nn.Module) -> None:
+    """Drop a frozen network's copies, before it is trained."""
+    _kept.pop(network, None)
+
+
 def _is_plain_float(input: Tensor) -> bool:
     special = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
     return input.is_cpu and input.dtype == torch.float32 and not special

@@ -54,8 +54,9 @@ def best_scorer(model: LanguageModel) -> Scorer:
 
 
 def _architecture(model: LanguageModel) -> Hashable:
-    layers = tuple(map(type, model.network.modules()))
-    return model.network.config.to_json_string(), layers, model.takes_layouts, model.device, model.dtype
+    network = model.network
+    layers = tuple(map(type, network.modules()))
+    return network.config.to_json_string(), layers, model.takes_layouts, model.device, network.dtype
 
 
 def _why_not_packed(model: LanguageModel) -> str:
