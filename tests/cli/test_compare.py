@@ -36,7 +36,7 @@ def walked(recipe, tmp_path_factory):
     audit, compare = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*)\n```", PAGE))
     audited = apex_process(*audit, "--limit", "10", "--json", cwd=home)
     compare += [*recipe, "runtime=inline", "rl.steps=2", "planner.sft.epochs=4", "evaluation.blame=false"]
-    compare += ["--jobs", "2"]
+    compare += ["evaluation.rewards=false", "--jobs", "2"]
     compared = apex_process(*compare, cwd=home)
     assert (audited.returncode, compared.returncode) == (0, 0), audited.stderr + compared.stderr
     return {

@@ -45,8 +45,9 @@ def test_a_full_disk_is_a_short_error_and_the_run_resumes(rl_only, tmp_path):
 
 
 def test_a_local_team_stays_on_loopback_and_dies_with_its_command(rl_only, tmp_path):
-    with Watched([*rl_only, "runtime.train_workers=2", "rl.steps=500"], tmp_path / "out") as run:
-        run.wait_for("rl", 9)
+    endless = [*rl_only, "runtime.train_workers=2", "rl.steps=500", "runtime.checkpoint_every=1"]
+    with Watched(endless, tmp_path / "out") as run:
+        run.wait_for("rl", 5)
         hosts, kept = scenarios.open_addresses(run), list(run.folder.checkpoints("rl").glob("step-*"))
         assert hosts and all(map(scenarios.is_loopback, hosts)) and 2 <= len(kept) <= 3
         assert len(run.family()) > 5

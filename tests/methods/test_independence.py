@@ -53,7 +53,7 @@ for path in pathlib.Path("conf/experiment").glob("*.yaml"):
     compose([f"experiment={path.stem}"])
 apex.train(*sys.argv[1:], out="run")
 """
-    command = [sys.executable, "-c", code, *recipe, *continuing(run), "rl.steps=1"]
+    command = [sys.executable, "-c", code, *recipe, *continuing(run), "rl.steps=1", "evaluation.rewards=false"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all("planner" in found["rows"] for found in results(tmp_path / "run")["sets"].values())

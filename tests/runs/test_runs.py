@@ -341,7 +341,8 @@ def test_wandb_gets_the_steps_and_the_scores_offline(run, recipe, tmp_path, monk
     for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    quick = [*recipe, *continuing(run), "rl.steps=1", "logging.wandb={mode:offline}"]
+    quick = [*recipe, *continuing(run), "rl.steps=1", "logging.wandb={mode:offline}", "evaluation.rewards=false"]
+    quick += [f"evaluation.rows.{row}=null" for row in ("single_shot", "warm_start", "gold_plan")]
     finished = apex_process("train", *quick, f"out={tmp_path / 'out'}")
     assert finished.returncode == 0, finished.stderr
     logs = list((tmp_path / "out/wandb").glob("offline-run-*/*.wandb"))
