@@ -36,7 +36,8 @@ def server(flan):
                 status, body = httpd.failures.pop(0) if httpd.failures else 200, f"bad: {self.headers['Authorization']}"
                 if status == 200:
                     ((reply,),) = flan.generate([asked["messages"][0]["content"]], Sampling(asked["max_tokens"]))
-                    choice = {"message": {"content": reply.text}, "finish_reason": ("length", "stop")[reply.finished]}
+                    text = reply.text or "unanswerable"  # A tiny planner's nonsense can draw endless blanks.
+                    choice = {"message": {"content": text}, "finish_reason": ("length", "stop")[reply.finished]}
                     body = json.dumps({"choices": [choice], "usage": {"total_tokens": reply.cost.tokens}})
             httpd.active.remove(self)
             self.send_response(200 if status == "junk" else status)
