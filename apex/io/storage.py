@@ -16,7 +16,11 @@ _LARGE = 2**28
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
+    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds.
+
+    A symbolic link stays, and what it points to is replaced.
+    """
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.partial")
     remove(temporary)
@@ -42,10 +46,13 @@ def explaining_a_full_disk(path: Path) -> Iterator[None]:
 
 
 def remove(path: Path) -> None:
-    """Delete a file or folder. A folder is renamed first, so that half of one is never found under its name."""
+    """Delete a file, a folder, or a symbolic link without what it points to.
+
+    A folder is renamed first, so that half of one is never found under its name.
+    """
     doomed = path.with_name(f".{path.name}.old")
     shutil.rmtree(doomed, ignore_errors=True)
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path.rename(doomed))
     else:
         path.unlink(missing_ok=True)
@@ -66,6 +73,8 @@ def link(source: Path, target: Path, copy: bool = True) -> None:
             else:
                 shutil.copy2(old, new)
 
+    if target.is_symlink():  # An earlier call may have made it, and it then points to a user's own file.
+        target.unlink()
     with replacing(target) as temporary:
         if source.is_dir():
             shutil.copytree(source, temporary, copy_function=link_file)
