@@ -33,10 +33,11 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
   samples: 6
   max_draws: 1  # dynamic sampling: questions are drawn at most this often, until `questions` groups are not tied
   min_entropy: 0.0  # per token; below it, the temperature rises to at most twice its value. 0: it stays
-  self_imitation:  # each update also imitates earlier successes from groups in which other rollouts failed
+  scale_by_batch: false  # true: a batch's advantages are divided by their root mean square
+  self_imitation:  # each update also imitates the best plans of earlier groups
     plans: 0  # in each update
-    weight: 3.0  # of a token, as if it were its advantage
-    min_reward: 0.9  # a success earns this share of its terms' summed weights
+    weight: 1.0  # a replayed token counts this many times the advantage that its plan had
+    min_reward: 0.0  # above 0, a plan is kept only if it earns this share of its terms' summed weights
   max_questions: 0  # RL draws from this many of the training questions; 0: from all
   balance_groups: false  # true: n questions that share steps are drawn as often as √n that do not
   temperature: 1.0

@@ -54,6 +54,7 @@ _ADDED = {
     "rl.compose": True,
     "rl.self_imitation": {"plans": 0, "weight": 3.0, "min_reward": 0.9},
     "rl.max_draws": 1,
+    "rl.scale_by_batch": False,
     "rl.min_entropy": 0.0,
     "rl.step_credit": 0.0,
     "rl.advantage.step_credit": 0.0,

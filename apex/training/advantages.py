@@ -11,6 +11,7 @@ from apex.core import Episode, Example, Score
 
 Baseline = Literal["mean", "leave_one_out"]
 _TIE = 1e-9
+"""Rewards whose spread is below this share of their size differ by rounding alone."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def group_advantages(
     """Return each rollout's reward relative to its group's baseline, as GRPO does.
 
     With `normalize_terms`, each term is first standardised within the group, so that only its weight sets its
-    influence. With `step_credit`, the tokens of each step also get that many times the step's own advantage.
+    influence. With `step_credit`, the tokens of each step also get that many times the step's own advantage, which is
+    first given the same root mean square as the plans' advantages.
     """
     rewards = [rollout.score.total for rollout in group]
     if normalize_terms:
@@ -53,12 +55,23 @@ def group_advantages(
         columns = [centred([rollout.score.terms[name] or 0.0 for rollout in group]) for name in weights]
         rewards = list(np.array(list(weights.values())) @ np.array(columns))
     plans = centred(rewards, scale_advantages, baseline)
-    if not step_credit or not any(map(any, steps := _step_advantages(group))):
+    if not step_credit or not any(plans) or not any(map(any, steps := _step_advantages(group))):
         return plans
+    step_credit *= _root_mean_square(plans) / _root_mean_square([gap for own in steps for gap in own])
     return [
         [plan + (0.0 if step is None else step_credit * own[step]) for step in rollout.token_steps()]
         for rollout, plan, own in zip(group, plans, steps, strict=True)
     ]
+
+
+def batch_scale(groups: Sequence[Advantages]) -> float:
+    """Return the root mean square of the advantages in the groups that are not tied, or 1 if all are."""
+    sizes = [_root_mean_square(own) for group in groups if any(map(np.any, group)) for own in group]
+    return _root_mean_square(sizes) if sizes else 1.0
+
+
+def _root_mean_square(values: float | Sequence[float]) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
 
 
 def _step_advantages(group: Sequence[Rollout]) -> list[list[float]]:
@@ -78,4 +91,6 @@ def centred(rewards: Sequence[float], scale: bool = True, baseline: Baseline = "
     spread, gaps = values.std(ddof=min(1, len(values) - 1)), values - values.mean()
     if baseline == "leave_one_out":
         gaps *= len(values) / max(len(values) - 1, 1)
-    return [float(gap) for gap in (gaps / (spread + 1e-4 if scale else 1) if spread > _TIE else np.zeros_like(gaps))]
+    if spread <= _TIE * np.abs(values).max():
+        return [0.0] * len(values)
+    return [float(gap) for gap in gaps / (spread + 1e-4 if scale else 1)]

@@ -18,6 +18,8 @@ class GrpoSettings(UpdateSettings):
     """The number of questions in each step."""
     samples: int = 8
     """The number of rollouts for each question."""
+    scale_by_batch: bool = False
+    """Whether a batch's advantages are divided by their root mean square, so that the reward's scale has no effect."""
     max_draws: int = 1
     """Dynamic sampling: a step draws `questions` at most this often, until it has as many groups that are not tied."""
     min_entropy: float = 0.0
@@ -31,7 +33,8 @@ class GrpoSettings(UpdateSettings):
     execute_share: float = 1.0
     """The share of questions whose plans are run. The rest get the plan terms alone, if the reward has any."""
     compose: bool = True
-    """Whether the executor composes a rollout's answer. If not, it is the last step's, which takes far less time."""
+    """Whether the executor composes a rollout's answer. If not, it is the last step's, which takes far less time.
+    Validation always composes, as evaluation does."""
     validate_every: int = 10
     """The number of steps between validations. 0 never validates, and keeps the last weights."""
     overlap: bool = False

@@ -37,7 +37,7 @@ PolicyLoss = Callable[[PolicyTokens], tuple[Tensor, Mapping[str, Tensor]]]
 F = TypeVar("F", bound=Callable[..., Any])
 _TAKEN = re.compile(
     r".*/.*|val_.*|stage|step|seconds|loss|kl|reward|entropy|tokens|format_rate|tied_groups|learning_rate|grad_norm"
-    r"|self_imitation|temperature|groups|plan_steps|skipped_updates|engine_gap|truncated"
+    r"|self_imitation|temperature|groups|plan_steps|skipped_updates|engine_gap|truncated|advantage_scale"
 )
 """The names of the metrics that RL itself logs."""
 
@@ -66,14 +66,14 @@ def checked_loss(loss: PolicyLoss, tokens: PolicyTokens) -> tuple[Tensor, dict[s
     return value, named
 
 
-def token_weights(lengths: Sequence[int], average: Average, longest: int) -> list[float]:
-    """Return the weight in the loss of one token of each turn. `longest` is the most tokens that a turn may have."""
-    divisors = {
-        "token": [sum(lengths)] * len(lengths),
-        "sequence": [len(lengths) * length for length in lengths],
-        "constant": [len(lengths) * longest] * len(lengths),
-    }
-    return [1 / max(divisor, 1) for divisor in divisors[average]]
+def token_weights(lengths: Sequence[int], average: Average, longest: int, replayed: Sequence[int] = ()) -> list[float]:
+    """Return the weight in the loss of one token of each turn. `longest` is the most tokens that a turn may have.
+
+    The weights of turns with the lengths in `replayed` follow. Those turns do not count in the divisor.
+    """
+    turns, tokens = len(lengths), sum(lengths)
+    divisors = ({"token": tokens, "sequence": turns * n, "constant": turns * longest} for n in (*lengths, *replayed))
+    return [1 / max(divisor[average], 1) for divisor in divisors]
 
 
 @linear_in_advantage
@@ -85,10 +85,13 @@ def clipped_loss(
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """Return PPO's surrogate loss, with the ratio clipped `clip` below 1 and `clip_high` above.
 
-    With `ratio="sequence"`, a turn's tokens share the geometric mean of their ratios, as in GSPO.
+    With `ratio="sequence"`, a turn's tokens share the value of the geometric mean of their ratios, and each keeps its
+    own gradient. This is GSPO-token, which equals GSPO where a turn's tokens have one advantage.
     """
     change = tokens.logprobs - tokens.old_logprobs
-    ratios = (_turn_means(change, tokens.turns) if ratio == "sequence" else change).exp()
+    if ratio == "sequence":
+        change = change - change.detach() + _turn_means(change.detach(), tokens.turns)
+    ratios = change.exp()
     free, bounded = ratios * tokens.advantages, ratios.clamp(1 - clip, 1 + (clip_high or clip)) * tokens.advantages
     loss = (-torch.minimum(free, bounded) * tokens.weights).sum()
     return loss, {"clipped": ((bounded < free) * tokens.weights).sum()}

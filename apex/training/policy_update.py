@@ -31,7 +31,7 @@ from apex.training.losses import (
     token_weights,
 )
 from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.self_imitation import SelfImitationSettings
+from apex.training.self_imitation import Replayed, SelfImitationSettings
 
 _CANCELLED = 1e-12
 """A mean advantage below this is rounding error, as where all of a group's episodes have the same turn."""
@@ -112,7 +112,7 @@ class PolicyUpdate:
         step: int,
         longest: int = 1,
         temperature: float = 0.0,
-        imitated: Sequence[Turn] = (),
+        imitated: Sequence[Replayed] = (),
     ) -> dict[str, float]:
         """Update the weights, and return metrics, which are means over the batch's updates.
 
@@ -120,9 +120,12 @@ class PolicyUpdate:
         if it is not that of the settings. The `imitated` turns get a cross-entropy loss, and not the policy loss.
         """
         temperature = temperature or self._settings.temperature
-        weights = token_weights([len(turn.ids) for turn in (*turns, *imitated)], self._settings.average, longest)
-        gain = self._settings.self_imitation.weight
-        kept = [_Sample(t, (gain,) * len(t.ids), w) for t, w in zip(imitated, weights[len(turns) :], strict=True)]
+        replayed = [len(turn.ids) for turn, _ in imitated]
+        weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest, replayed)
+        kept = [
+            _Sample(turn, (self._settings.self_imitation.weight * gain,) * len(turn.ids), weight)
+            for (turn, gain), weight in zip(imitated, weights[len(turns) :], strict=True)
+        ]
         samples = [
             _Sample(turn, tuple(own) if isinstance(own, Sequence) else (own,) * len(turn.ids), weight)
             for turn, own, weight in zip(turns, advantages, weights[: len(turns)], strict=True)

@@ -16,10 +16,10 @@ from apex.agents.execution import Overrides, execute
 from apex.core import Credit, Episode, Example, Score, Turn
 from apex.core.errors import require
 from apex.core.hashing import derive_seed
-from apex.training.advantages import AdvantageFunction, Advantages, Rollout, group_advantages
+from apex.training.advantages import AdvantageFunction, Advantages, Rollout, batch_scale, group_advantages
 from apex.training.grpo_settings import GrpoSettings
 from apex.training.problem import Problem, Questions
-from apex.training.self_imitation import SuccessBuffer
+from apex.training.self_imitation import ReplayBuffer, Replayed
 from apex.training.token_steps import token_steps
 
 
@@ -49,17 +49,18 @@ class Batch:
     metrics: dict[str, float]
     temperature: float = 0.0
     """The temperature at which it was sampled, or 0 for that of the settings."""
-    imitated: Sequence[Turn] = ()
-    """The turns of earlier successes, for self-imitation."""
+    imitated: Sequence[Replayed] = ()
+    """The turns of earlier steps' best rollouts, for self-imitation."""
 
     @classmethod
-    def from_json(cls, turns: list[dict[str, Any]], imitated: Sequence[dict[str, Any]] = (), **rest: Any) -> "Batch":
-        """Rebuild a batch from its fields as JSON data."""
+    def from_json(cls, turns: list[dict[str, Any]], imitated: Sequence[Any] = (), **rest: Any) -> "Batch":
+        """Rebuild a batch from its fields as JSON data. Release 0.2.0's imitated turns have no advantage, and get 1."""
 
         def turn(given: dict[str, Any]) -> Turn:
             return Turn(given["role"], *(tuple(given[key]) for key in ("prompt_ids", "ids", "logprobs")))
 
-        return cls(list(map(turn, turns)), imitated=list(map(turn, imitated)), **rest)
+        pairs = [(given, 1.0) if isinstance(given, dict) else given for given in imitated]
+        return cls(list(map(turn, turns)), imitated=[(turn(given), gain) for given, gain in pairs], **rest)
 
 
 class Collector:
@@ -84,7 +85,7 @@ class Collector:
         self._reward, self._environment, self._credit = problem.reward, problem.environment, problem.credit
         self._questions = Questions(problem.train, problem.reward, settings, seed)
         self._temperature, self._extra_draws = settings.temperature, 0
-        self._successes = SuccessBuffer(settings.self_imitation)
+        self._replay = ReplayBuffer(settings.self_imitation)
         self._val = self._limit_execution([example for example in problem.val if self._reward.judges(example)])
 
     def collect(self, step: int, questions: Sequence[Example] = ()) -> Batch:
@@ -93,20 +94,22 @@ class Collector:
         With dynamic sampling, further questions are drawn while too many groups are tied, and tied groups are left out.
         """
         settings, size, times = self._settings, self._settings.samples, defaultdict[str, float](float)
-        rollouts, advantages, signal = list[Rollout](), list[float | Sequence[float]](), list[bool]()
+        rollouts, groups, signal = list[Rollout](), list[Advantages](), list[bool]()
         for draw in range(1 if questions else settings.max_draws):
             if sum(signal) >= settings.questions:
                 break
             self._extra_draws += draw > 0
             drawn = self._roll_out(step, questions or self._questions.batch(step + self._extra_draws), times)
             started = time.perf_counter()
-            groups = [self._checked(drawn[at : at + size]) for at in range(0, len(drawn), size)]
+            groups += [self._checked(drawn[at : at + size]) for at in range(0, len(drawn), size)]
             times["time/score"] += time.perf_counter() - started
             rollouts += drawn
-            advantages += [own for group in groups for own in group]
-            signal += [any(map(np.any, group)) for group in groups]
+            signal = [any(map(np.any, group)) for group in groups]
+        scale = batch_scale(groups) if settings.scale_by_batch else 1.0
+        advantages = [np.divide(own, scale).tolist() for group in groups for own in group]
+        imitated = self._replay.draw(derive_seed(self._seed, "imitate", step))
         for at in range(0, len(rollouts), size):
-            self._successes.add(rollouts[at : at + size])
+            self._replay.add(rollouts[at : at + size], advantages[at : at + size])
         if self._on_rollouts:
             self._on_rollouts(step, rollouts, advantages)
         if not settings.overlap:
@@ -125,13 +128,13 @@ class Collector:
             "tokens": len(logprobs),
             "groups": len(signal),
             "tied_groups": 1 - fmean(signal),
+            **({"advantage_scale": scale} if settings.scale_by_batch else {}),
             **times,
         }
         dynamic = settings.max_draws > 1 and any(signal)
         kept = [i for i in range(len(episodes)) if signal[i // size] or not dynamic]
         turns = [turn for i in kept for turn in episodes[i].turns]
         by_turn = [own for i in kept for own in _by_turn(episodes[i], advantages[i])]
-        imitated = self._successes.draw(derive_seed(self._seed, "imitate", step))
         batch = Batch(turns, by_turn, self._planner.max_new_tokens, metrics, self._temperature, imitated)
         self._temperature = next_temperature(self._temperature, metrics["entropy"], settings)
         return batch
@@ -170,13 +173,13 @@ class Collector:
         """Return what the environment remembers and where sampling has got to, as JSON data."""
         memory = self._environment.snapshot() if self._environment else None
         sampling = {"temperature": self._temperature, "extra_draws": self._extra_draws}
-        return {"memory": memory, "successes": self._successes.snapshot()} | sampling
+        return {"memory": memory, "successes": self._replay.snapshot()} | sampling
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         """Go back to the state that `snapshot` returned."""
         self._temperature = snapshot.get("temperature", self._settings.temperature)
         self._extra_draws = snapshot.get("extra_draws", 0)
-        self._successes.restore(snapshot.get("successes", []))
+        self._replay.restore(snapshot.get("successes", []))
         if self._environment:
             self._environment.restore(snapshot["memory"])
 

@@ -1,4 +1,4 @@
-"""Self-imitation (arXiv 1806.05635): RL keeps the plans that solved a hard question, and trains on them again.
+"""Self-imitation (arXiv 1806.05635): RL keeps the plans that beat their group, and trains on them again.
 
 Policy gradient takes one step on such a plan and then drops it, though finding it was most of the cost.
 """
@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+import numpy as np
+
 from apex.core import Turn
 from apex.core.errors import require
-from apex.training.advantages import Rollout
+from apex.training.advantages import Advantages, Rollout
 
 _KEPT_STEPS = 64
 """The buffer holds as many plans as this many steps draw from it."""
+
+Replayed = tuple[Turn, float]
+"""A turn of an earlier step, with the advantage that its rollout had in its group."""
 
 
 @dataclass(frozen=True)
@@ -24,42 +29,49 @@ class SelfImitationSettings:
     plans: int = 0
     """The number of kept plans in each update. 0 turns self-imitation off."""
     weight: float = 1.0
-    """What a token of theirs counts, as if it were its advantage."""
-    min_reward: float = 0.9
-    """A rollout succeeds if it earns this share of its terms' summed weights."""
+    """A replayed token counts this many times the advantage that its plan had."""
+    min_reward: float = 0.0
+    """Above 0, a plan is kept only if it earns this share of its terms' summed weights."""
 
     def __post_init__(self) -> None:
         require(self.plans >= 0 and self.weight > 0, "plans must be 0 or more, and weight above 0")
-        require(0 < self.min_reward <= 1, "min_reward must be above 0 and at most 1")
+        require(0 <= self.min_reward <= 1, "min_reward must be from 0 to 1")
 
 
-class SuccessBuffer:
-    """The best rollout of each recent group in which some rollouts succeeded and some did not."""
+class ReplayBuffer:
+    """The best rollout of each recent group that was not tied, with its advantage."""
 
     def __init__(self, settings: SelfImitationSettings) -> None:
-        self._settings, self._kept = settings, deque[list[Turn]](maxlen=_KEPT_STEPS * settings.plans)
+        self._settings, self._kept = settings, deque[list[Replayed]](maxlen=_KEPT_STEPS * settings.plans)
 
-    def add(self, group: Sequence[Rollout]) -> None:
-        """Keep the group's best rollout if the group is of that kind. Of equally good ones, the likeliest is kept."""
-        good = list(filter(self._succeeded, group))
-        if 0 < len(good) < len(group):
-            best = max(good, key=lambda r: (r.score.total, sum(sum(turn.logprobs) for turn in r.episode.turns)))
-            self._kept.append([Turn(turn.role, turn.prompt_ids, turn.ids) for turn in best.episode.turns])
+    def add(self, group: Sequence[Rollout], advantages: Advantages) -> None:
+        """Keep the rollout with the highest advantage. Of equally good ones, the likeliest is kept."""
+        gain, best = max(
+            zip((float(np.mean(own)) for own in advantages), group, strict=True),
+            key=lambda pair: (round(pair[0], 9), sum(sum(turn.logprobs) for turn in pair[1].episode.turns)),
+        )
+        if gain > 0 and best.episode.turns and self._earns_enough(best):
+            self._kept.append([(Turn(turn.role, turn.prompt_ids, turn.ids), gain) for turn in best.episode.turns])
 
-    def draw(self, seed: int) -> list[Turn]:
-        """Return the turns of the rollouts that one update imitates."""
-        drawn = Random(seed).sample(self._kept, min(len(self._kept), self._settings.plans))
+    def draw(self, seed: int) -> list[Replayed]:
+        """Return the turns that one update imitates. As in the paper, a plan is drawn in proportion to its advantage."""
+        random = Random(seed)
+        drawn = sorted(self._kept, key=lambda turns: random.expovariate(turns[0][1]))[: self._settings.plans]
         return [turn for turns in drawn for turn in turns]
 
     def snapshot(self) -> list[Any]:
         """Return what is kept, as JSON data."""
-        return [[[turn.role, turn.prompt_ids, turn.ids] for turn in turns] for turns in self._kept]
+        return [[[turn.role, turn.prompt_ids, turn.ids, gain] for turn, gain in turns] for turns in self._kept]
 
     def restore(self, snapshot: list[Any]) -> None:
-        """Keep what `snapshot` returned."""
-        self._kept.clear()
-        self._kept.extend([Turn(role, tuple(prompt), tuple(ids)) for role, prompt, ids in turns] for turns in snapshot)
+        """Keep what `snapshot` returned. Release 0.2.0 stored no advantage, and its plans get 1."""
 
-    def _succeeded(self, rollout: Rollout) -> bool:
+        def replayed(role: str, prompt: list[int], ids: list[int], gain: float = 1.0) -> Replayed:
+            return Turn(role, tuple(prompt), tuple(ids)), gain
+
+        self._kept.clear()
+        self._kept.extend([replayed(*turn) for turn in turns] for turns in snapshot)
+
+    def _earns_enough(self, rollout: Rollout) -> bool:
         most = sum(max(rollout.weights[name], 0) for name, value in rollout.score.terms.items() if value is not None)
-        return rollout.score.total >= self._settings.min_reward * most
+        return not self._settings.min_reward or rollout.score.total >= self._settings.min_reward * most

@@ -1,12 +1,12 @@
 # @package _global_
-# The default: unscaled GRPO with self-imitation, step-level credit and a guard against entropy collapse.
+# The default: GRPO with one scale for a whole batch, self-imitation, and a guard against entropy collapse.
 defaults:
   - grpo_unscaled
   - _self_
 
 rl:
   self_imitation: {plans: 24}
-  step_credit: 1.0
+  scale_by_batch: true
   temperature: 1.2
   min_entropy: 0.08
   decay: true

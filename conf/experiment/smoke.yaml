@@ -13,5 +13,5 @@ executor:
   check_steps: 4
   composer_questions: 4
   sft: {epochs: 1, share: 0.1, validations_per_epoch: 0}
-rl: {steps: 2, questions: 2, samples: 4, execute_share: 0.5, validate_every: 0}
+rl: {steps: 2, questions: 2, samples: 4, validate_every: 0}
 runtime: {checkpoint_every: 2}
