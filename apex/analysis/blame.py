@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from apex.agents import execute
-from apex.core import Environment, Episode, Example, GoldStep, Need, exact_match, token_f1
+from apex.core import Environment, Episode, Example, GoldStep, Need, Passage, StepResult, exact_match, token_f1
 from apex.core.evidence import found_supports, mentions
+from apex.core.names import NAME
+from apex.core.plan import fill
 
 CULPRITS = ("planner", "retriever", "reader", "unknown")
 """`unknown` is for a question that lacks the gold labels which would tell."""
@@ -56,13 +58,36 @@ def _slips(example: Example, episode: Episode) -> dict[int, str]:
     for position, (step, parents) in enumerate(zip(example.steps, example.plan.parents, strict=True)):
         answered = any(token_f1(own.answer, [step.answer]) > 0.5 for own in episode.steps)
         if (ready := all(reached[parent] for parent in parents)) and not answered:
-            slips[position] = "retriever" if _lacks_evidence(example, step, episode) else "reader"
+            shown = _shown_for(position, example, episode)
+            slips[position] = "retriever" if _lacks_evidence(example, step, shown) else "reader"
         reached.append(ready and answered)
     return slips or {len(reached): "reader"}
 
 
-def _lacks_evidence(example: Example, step: GoldStep, episode: Episode) -> bool:
-    """Whether the step has evidence, in the corpus or lost from it, that the episode never retrieved.
+def _shown_for(position: int, example: Example, episode: Episode) -> Sequence[Passage]:
+    """Return the passages that the reader had when it answered the gold step at this position.
+
+    In another plan, that is the step that has most of the gold step's names, and then most of its words. What other
+    steps or the question's own search found was not in front of the reader.
+    """
+    assert example.plan
+    if not episode.steps:
+        return episode.own_passages
+    if episode.plan == example.plan and position < len(episode.steps):
+        return episode.steps[position].passages
+    answers = {number: step.answer for number, step in enumerate(example.steps, 1)}
+    asked = fill(example.plan.steps[position], answers)
+    names = NAME.findall(asked)
+
+    def likeness(step: StepResult) -> tuple[int, bool, float]:
+        shared = sum(mentions(Passage("", "", step.text), name) for name in names)
+        return shared, not step.failed, token_f1(step.text, [asked])
+
+    return max(episode.steps, key=likeness).passages
+
+
+def _lacks_evidence(example: Example, step: GoldStep, shown: Sequence[Passage]) -> bool:
+    """Whether the step has evidence, in the corpus or lost from it, that is not among the passages shown.
 
     A server's passages may have other ids, so one with the evidence's title and the step's answer counts too.
     """
@@ -71,5 +96,5 @@ def _lacks_evidence(example: Example, step: GoldStep, episode: Episode) -> bool:
     return bool(needed) and not any(
         seen.id == gold.id or (seen.title == gold.title and mentions(seen, step.answer))
         for gold in needed
-        for seen in episode.passages
+        for seen in shown
     )
