@@ -49,6 +49,7 @@ def run(options: Namespace) -> int:
 def _keep_asking(trained: "TrainedRun") -> int:
     """Answer each line of the input. A question that is refused ends nothing, but makes the exit status 2."""
     from apex.core import InputError
+    from apex.core.terminal import printable
 
     trained.ask([])  # A run that cannot answer is refused before anything is typed.
     _print_offers(trained.path)
@@ -58,7 +59,7 @@ def _keep_asking(trained: "TrainedRun") -> int:
             _print_answer(trained.ask([question])[0])
         except InputError as error:
             status = 2
-            print(f"apex ask: {error}", file=sys.stderr)
+            print(printable(f"apex ask: {error}"), file=sys.stderr)
     return status
 
 
@@ -67,7 +68,7 @@ def _typed_lines() -> Iterator[str]:
         while True:
             line = input("\nQuestion (Ctrl-D ends): " if sys.stdin.isatty() else "")
             if line.strip() and not sys.stdin.isatty():
-                print(f"\nQuestion: {line}")
+                _say("", f"Question: {line}")
             yield line
 
 
@@ -76,11 +77,11 @@ def _print_answer(episode: "Episode") -> None:
 
     _print_steps(episode)
     if reason := missing_support(episode):
-        print(f"\nAnswer: unknown. No evidence supports an answer: {reason}.")
+        _say("", f"Answer: unknown. No evidence supports an answer: {reason}.")
         if episode.answer.strip():
-            print(f"The executor's guess: {episode.answer}")
+            _say(f"The executor's guess: {episode.answer}")
     else:
-        print(f"\nAnswer: {episode.answer}")
+        _say("", f"Answer: {episode.answer}")
     sys.stdout.flush()
 
 
@@ -95,26 +96,34 @@ def _print_offers(path: Path, asked: str = "") -> None:
         others = [line["question"] for line in sample_predictions(folder, 4) if line["question"] != asked]
         print("\nThis run's corpus is fictional, and says nothing of the real world." + " Try:" * bool(others))
         for question in others[:3]:
-            print(f"  {question}")
+            _say(f"  {question}")
 
 
 def _print_steps(episode: "Episode") -> None:
     if episode.plan:
-        print("Plan:", *(f"  {number}. {text}" for number, text in enumerate(episode.plan.steps, 1)), sep="\n")
+        _say("Plan:", *(f"  {number}. {text}" for number, text in enumerate(episode.plan.steps, 1)))
     else:
         print(f"Plan: none. The planner wrote no valid plan: {episode.text!r}")
     for step in episode.steps:
-        print(f"\nStep {step.number}: {step.text}")
+        _say("", f"Step {step.number}: {step.text}")
         for round_ in step.rounds:
             _print_search(round_.query, round_.passages)
         note = f" (from the cache, for: {step.reused})" if step.reused else "" if step.rounds else " (without a search)"
-        print("  no answer" if step.failed else f"  answer: {step.answer}{note}")
+        _say("  no answer" if step.failed else f"  answer: {step.answer}{note}")
     if episode.own_passages:
         print("\nThe question itself:")
         _print_search(episode.question, episode.own_passages)
 
 
 def _print_search(query: str, passages: Sequence["Passage"]) -> None:
-    print(f"  search: {query}" + ("" if passages else " (nothing found)"))
+    _say(f"  search: {query}" + ("" if passages else " (nothing found)"))
     for passage in passages:
-        print(f"    [{passage.title}] {textwrap.shorten(passage.text, 300)}")
+        _say(f"    [{passage.title}] {textwrap.shorten(passage.text, 300)}")
+
+
+def _say(*lines: str) -> None:
+    """Print each text as one line with its indent, so that a passage or a reply cannot pass for a line of ours."""
+    from apex.core.terminal import one_line
+
+    for line in lines:
+        print(line.removesuffix(line.lstrip(" ")) + one_line(line))

@@ -16,6 +16,7 @@ from rich.text import Text
 from apex.analysis.predictions import Prediction
 from apex.analysis.tables import Table, blame_tables, comparison_tables, result_tables
 from apex.analysis.takeaway import showcase, takeaway
+from apex.core.terminal import one_line, printable
 from apex.io.storage import read_jsonl, read_versioned
 from apex.runs.folder import FORMAT, RunFolder
 from apex.runs.sweeps.comparison import ComparisonFolder
@@ -23,16 +24,20 @@ from apex.runs.sweeps.comparison import ComparisonFolder
 
 def print_tables(tables: Sequence[Table]) -> None:
     """Print each table with its title and its note."""
-    console = Console() if sys.stdout.isatty() else Console(width=400)
+    console = Console(color_system=None, width=None if sys.stdout.isatty() else 400)
     for table in tables:
-        first, *rest = map(Text, table.header)
+        first, *rest = map(_text, table.header)
         columns = [Column(first, overflow="fold"), *(Column(name, justify="right", overflow="fold") for name in rest)]
         grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for row in table.rows:
-            grid.add_row(*map(Text, row))
-        console.print(Text(f"\n{table.title}", style="bold"), grid)
+            grid.add_row(*map(_text, row))
+        console.print(_text(f"\n{table.title}"), grid)
         if table.note:
-            console.print(Text(table.note))
+            console.print(_text(table.note))
+
+
+def _text(text: str) -> Text:
+    return Text(printable(text))
 
 
 def print_results(folder: RunFolder) -> None:
@@ -67,11 +72,11 @@ def print_takeaway(folder: RunFolder) -> None:
         print("", *filter(None, sentences), sep="\n")
     lines = sample_predictions(folder, 2)
     if lines and lines[0]["steps"]:
-        print(f"\nFor example: {lines[0]['question']}")
+        print(f"\nFor example: {one_line(lines[0]['question'])}")
         for number, step in enumerate(lines[0]["steps"], 1):
-            print(f"  {number}. {step['question']}  {step['answer']}")
+            print(f"  {number}. {one_line(step['question'])}  {one_line(step['answer'])}")
         wrong = f" (the gold answer is {lines[0]['gold'][0]})" if lines[0].get("em") == 0 else ""
-        print(f"  Answer: {lines[0]['answer']}{wrong}")
+        print(f"  Answer: {one_line(lines[0]['answer'] + wrong)}")
         program = "apex" if which("apex") or Path(sys.argv[0]).name != "apex" else sys.argv[0]
         print(f"\nAsk another:\n  {shlex.join([program, 'ask', str(folder.path), lines[-1]['question']])}")
 
@@ -90,6 +95,6 @@ def print_comparison(folder: ComparisonFolder) -> int:
     record = folder.read()
     print_tables(comparison_tables(record))
     for name, reason in record["failed"].items():
-        print(f"\n{name} failed, and is left out: {reason}", file=sys.stderr)
+        print(printable(f"\n{name} failed, and is left out: {reason}"), file=sys.stderr)
     print(f"\nEverything is in {folder.path}")
     return 1 if record["failed"] else 0

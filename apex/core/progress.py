@@ -10,6 +10,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from apex.core.terminal import one_line, printable
+
 log = logging.getLogger(__name__)
 Report = Callable[[int, int, str], None]
 """A callback that takes the amount done, the total (0 if that is unknown) and a note."""
@@ -26,7 +28,7 @@ class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Standard error is looked up each time, since a live progress bar stands in for it.
         level = "warning: " if record.levelno >= logging.WARNING else ""
-        print(f"{self.prefix}{level}{record.getMessage()}\n", end="", file=sys.stderr, flush=True)
+        print(f"{self.prefix}{level}{printable(record.getMessage())}\n", end="", file=sys.stderr, flush=True)
 
 
 def log_to_stderr(prefix: str = "") -> None:
@@ -47,8 +49,8 @@ def progress(label: str) -> Iterator[Report]:
         with Progress(
             texts[0], BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), texts[1], console=console
         ) as bar:
-            task = bar.add_task(label, total=None, note="")
-            yield lambda done, total, note: bar.update(task, completed=done, total=total or None, note=note)
+            task = bar.add_task(one_line(label), total=None, note="")
+            yield lambda done, total, note: bar.update(task, completed=done, total=total or None, note=one_line(note))
         return
     last = time.monotonic()
     first: tuple[int, float] | None = None
