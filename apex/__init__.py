@@ -6,4 +6,4 @@
 from apex.api import TrainedRun, evaluate, load, parse_plan, train
 
 __all__ = ["TrainedRun", "evaluate", "load", "parse_plan", "train"]
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"

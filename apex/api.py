@@ -94,10 +94,11 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
     from apex.runs.implied import with_implied_groups
     from apex.runs.recipe import idle_warnings
     from apex.runs.record import command
+    from apex.runs.resuming import continued
 
     values = compose(with_implied_groups(_with_out(overrides, out), _path(config_dir)), _path(config_dir))
     if values["out"]:
-        values = RunFolder(Path(values["out"])).continued(values, overrides)
+        values = continued(RunFolder(Path(values["out"])), values, overrides, _path(config_dir))
     for warning in idle_warnings(overrides, validate(values)):
         logging.getLogger(__name__).warning(warning)
     folder = pipeline.train(values, command=command("train", overrides, _path(config_dir)))

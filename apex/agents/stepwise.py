@@ -13,13 +13,15 @@ from apex.core.hashing import seed_stream
 class ChainPolicy:
     """A `Policy` that plans by asking step by step, so that its plans come already run.
 
-    Every choice is a turn, and a repeated sub-question is not drawn again.
+    Every choice is a turn, and a repeated sub-question is not drawn again. Without `compose`, a chain's answer is that
+    of its last step.
     """
 
     runs_its_plans = True
 
-    def __init__(self, stepwise: StepwisePlanner, environment: Environment) -> None:
+    def __init__(self, stepwise: StepwisePlanner, environment: Environment, compose: bool = True) -> None:
         self._planner, self._environment = stepwise, environment
+        self._compose = compose
         self.max_new_tokens = stepwise.settings.max_new_tokens
 
     def plan(
@@ -33,7 +35,8 @@ class ChainPolicy:
             self._environment,
             stepwise.settings.max_steps,
         )
-        return finish(chains, self._environment)
+        last_answers = [chain.state.steps[-1].answer if chain.state.steps else "" for chain in chains]
+        return finish(chains, self._environment, () if self._compose else last_answers)
 
 
 class Stepwise:

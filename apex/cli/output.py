@@ -67,7 +67,8 @@ def print_takeaway(folder: RunFolder) -> None:
     if not folder.results.exists():
         return
     results = read_versioned(folder.results, FORMAT)
-    sentences = [takeaway(name, found, results["method"]) for name, found in results["sets"].items()]
+    unchanged = results.get("planner_unchanged", False)
+    sentences = [takeaway(name, found, results["method"], unchanged) for name, found in results["sets"].items()]
     if any(sentences):
         print("", *filter(None, sentences), sep="\n")
     lines = sample_predictions(folder, 2)

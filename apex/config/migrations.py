@@ -1,15 +1,13 @@
-"""Reading the config of a run that release 0.1.0 stored, as today's version would have written it.
+"""Reading the config of a run that an earlier release stored, as today's version would have written it.
 
 This is the one shared module that names methods, and it names them only as text.
 """
 
 import copy
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 from apex.config.compose import WORLD, Values, flatten
-from apex.config.overrides import key_of
 
 MOVED = {
     "apex.agents.BestOfN": "apex.methods.pro_step.BestOfN",
@@ -54,28 +52,26 @@ _ADDED = {
     "rl.compose": True,
     "rl.self_imitation": {"plans": 0, "weight": 3.0, "min_reward": 0.9},
     "rl.max_draws": 1,
-    "rl.scale_by_batch": False,
     "rl.min_entropy": 0.0,
     "rl.step_credit": 0.0,
     "rl.advantage.step_credit": 0.0,
 }
 """Each key that 0.1.0 lacked, with the value under which a run behaves as it did then."""
 _ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
-_RETUNED = ("planner.sft.share", "planner.sft.patience", "executor.sft.share", "rl.execute_share")
-"""The keys whose defaults have changed since 0.1.0."""
-_OF_THE_DEFAULT_ALGORITHM = (
-    *("rl.scale_advantages", "rl.advantage.scale_advantages", "rl.temperature", "rl.decay", "rl.validate_every"),
-    "rl.optimizer.learning_rate",
-)
-_BUDGETS = ("batch_tokens", "batch_questions", "environment.batch_size")
-"""The ends of the keys that now follow the device by default."""
-_NEW_DEFAULT_TERMS = ("reward.terms.support_recall", "reward.terms.thrift")
+_ADDED_AFTER_0_2 = {"rl.scale_by_batch": False}
+"""Each key that 0.2.0 lacked, likewise."""
 
 
 def migrated(stored: Values) -> Values:
     """Return a stored config in today's form. One that is in that form already is returned as it is."""
-    if "loss" in stored["rl"]:
-        return stored
+    values = stored if "loss" in stored["rl"] else _from_0_1(stored)
+    for key, value in _ADDED_AFTER_0_2.items():
+        section, leaf = _holder(values, key)
+        section.setdefault(leaf, copy.deepcopy(value))
+    return values
+
+
+def _from_0_1(stored: Values) -> Values:
     values = _renamed(stored, stored["replanner"]["prompt"])
     if (method := values["method"])["name"] in _AGENTS and method["agent"]["_target_"].startswith("apex.agents."):
         method["agent"]["_target_"] = _AGENTS[method["name"]]
@@ -92,27 +88,6 @@ def migrated(stored: Values) -> Values:
         section, leaf = _holder(values, key)
         section[leaf] = copy.deepcopy(value)
     return {name: node for name, node in values.items() if node or name in ("seed", "out")}
-
-
-def with_released_defaults(values: Values, stored: Values, overrides: Sequence[str]) -> Values:
-    """Return a command's config for going on with a 0.1.0 run, whose migrated config is `stored`.
-
-    Where a default has changed since, and the command does not set that key, the run keeps its own value.
-    """
-    values, given = copy.deepcopy(values), tuple(f"{key_of(text)}." for text in overrides if "." in key_of(text))
-    changed = [*_ADDED, *_ADDED_TO_THE_WORLD, *_RETUNED]
-    changed += [key for key, value in flatten(values) if value is None and key.endswith(_BUDGETS)]
-    changed += _NEW_DEFAULT_TERMS if {"plan_quality", "subgoal"} <= {*values["reward"].get("terms", ())} else ()
-    changed += () if "algorithm" in map(key_of, overrides) else _OF_THE_DEFAULT_ALGORITHM
-    changed += ["rl.steps"] if "experiment=smoke" in overrides else ()
-    for key in changed:
-        (section, leaf), (old, _) = _holder(values, key), _holder(stored, key)
-        if leaf in section and not any(f"{key}.".startswith(own) or own.startswith(f"{key}.") for own in given):
-            if leaf not in old:
-                del section[leaf]
-            elif key not in _NEW_DEFAULT_TERMS:
-                section[leaf] = old[leaf]
-    return values
 
 
 def _holder(values: Values, key: str) -> tuple[Values, str]:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from apex import __version__
 from apex.config.compose import Values, differences, flatten
-from apex.config.migrations import migrated, with_released_defaults
+from apex.config.migrations import migrated
 from apex.config.redaction import redacted
 from apex.core import InputError, Source
 from apex.core.errors import require
@@ -108,11 +108,6 @@ class RunFolder:
     def locked(self) -> AbstractContextManager[None]:
         """Return a context in which no other process may write to the folder."""
         return claimed(self.path, is_record(self._manifest, "stages", "inputs"), "a run")
-
-    def continued(self, values: Values, overrides: Sequence[str]) -> Values:
-        """Return the config that a command has here. A run that 0.1.0 began keeps the defaults that it began with."""
-        released = self.begun and self.manifest()["version"] == "0.1.0"
-        return with_released_defaults(values, self.config(), overrides) if released else values
 
     def check_resume(self, values: Values, sources: Sequence[Source]) -> None:
         """Refuse to resume under a config or with inputs that would change the run's results."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -23,6 +23,9 @@ from apex.training.distributed_context import DistributedContext
 from apex.training.loop import Observer
 from apex.training.weight_sync import save_trained
 
+MIN_VAL_QUESTIONS = 20
+"""A smaller `val` chooses no weights and stops no training: one question would move its score by over 5 points."""
+
 
 @dataclass(frozen=True)
 class TrainJob:
@@ -39,6 +42,8 @@ class TrainJob:
     """A function that makes the trainer from `model`, `workers` and `hosted`. It is sent to the workers."""
     extensible: bool = False
     """Whether the last step's checkpoint is written, so that training can go on from it."""
+    val_questions: int = 0
+    """The number of questions that its validation rests on."""
 
     def train(self, run: Run, model: LanguageModel | None = None, **hosted: Any) -> dict[str, Any]:
         """Train and save the model, and return a summary.
@@ -81,7 +86,8 @@ class TrainJob:
             trainer = self.trainer(model=model, workers=workers, **hosted)
             kept = Checkpoints(checkpoints, self.checkpoint_every, runtime.keep_checkpoints, workers, self.extensible)
             must_stop = partial(workers.from_main, sigterm.is_set)
-            outcome = fit(trainer, trainer.schedule, kept, observer if workers.is_main else None, must_stop)
+            schedule = replace(trainer.schedule, choose=self.val_questions >= MIN_VAL_QUESTIONS)
+            outcome = fit(trainer, schedule, kept, observer if workers.is_main else None, must_stop)
             save_trained(model, target, workers, untrained)
             return asdict(outcome)
         return {}

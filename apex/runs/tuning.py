@@ -14,7 +14,7 @@ from apex.core import Example
 from apex.io.storage import remove
 from apex.models import Tuning
 from apex.runs.stage import Run
-from apex.runs.train_job import TrainJob, copy_model
+from apex.runs.train_job import MIN_VAL_QUESTIONS, TrainJob, copy_model
 from apex.training import Demonstration, SftSettings, SftTrainer
 
 log = logging.getLogger(__name__)
@@ -60,23 +60,35 @@ def fine_tune(
     settings: SftSettings,
 ) -> dict[str, Any]:
     """Fine-tune the model `start` on SFT examples, save it as `role`, and return a summary."""
-    if train and val and settings.patience and settings.validations_per_epoch:
+    val_questions = min(len(val), len(run.data.val))
+    if train and val_questions >= MIN_VAL_QUESTIONS and settings.patience and settings.validations_per_epoch:
         log.info("%s: stops once val no longer improves, so it may take far less than the time shown", stage)
     trainer = partial(SftTrainer, train=train, val=val, settings=settings) if train else None
-    return {"demonstrations": len(train)} | train_model(run, stage, start, role, settings.tuning, trainer)
+    return {"demonstrations": len(train)} | train_model(
+        run, stage, start, role, settings.tuning, trainer, val_questions
+    )
 
 
 def train_model(
-    run: Run, stage: str, start: str, role: str, tuning: Tuning, trainer: Callable[..., Any] | None
+    run: Run,
+    stage: str,
+    start: str,
+    role: str,
+    tuning: Tuning,
+    trainer: Callable[..., Any] | None,
+    val_questions: int | None = None,
 ) -> dict[str, Any]:
     """Train the model `start`, save it as `role`, remove the stage's checkpoints, and return a summary.
 
     `trainer` makes the trainer from `model`, `workers` and `seed`. If it is None, the model is saved as it is.
+    `val_questions` is the number of questions that it validates on, if that is not all of `val`.
     """
     if trainer is None:
         summary = copy_model(run, start, role)
     else:
         seeded = partial(trainer, seed=run.seed(stage))
-        summary = TrainJob(stage, start, role, tuning, run.config.runtime.sft_checkpoint_every, seeded).train(run)
+        val_questions = len(run.data.val) if val_questions is None else val_questions
+        every = run.config.runtime.sft_checkpoint_every
+        summary = TrainJob(stage, start, role, tuning, every, seeded, val_questions=val_questions).train(run)
     remove(run.folder.checkpoints(stage))
     return summary

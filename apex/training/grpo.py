@@ -39,7 +39,7 @@ class GrpoTrainer:
         self._workers = workers or DistributedContext()
         if not publish and (settings.overlap or self._workers.group):
             raise ValueError("with overlap or several workers, the planner samples from a copy; give a WeightSync")
-        validates = self._workers.from_main(collector.can_validate)
+        validates = self._workers.from_main(collector.val_questions)
         self.schedule = Schedule(settings.steps, settings.validate_every if validates else 0)
         model.tune(settings.tuning, seed)
         decay_steps = settings.steps if settings.decay else math.inf

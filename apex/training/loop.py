@@ -50,6 +50,8 @@ class Schedule:
     """The number of steps between validations. 0 never validates, and keeps the last weights."""
     patience: int = 0
     """Stop after this many validations without a new best. 0 never stops early."""
+    choose: bool = True
+    """Whether validation chooses the weights and may stop training. If not, it is only logged."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ def fit(
         metrics = trainer.step(step) if step else {}  # Step 0 only validates the starting weights.
         if schedule.validate_every and (step % schedule.validate_every == 0 or step == schedule.steps):
             metrics |= trainer.validate()
-            best.stale += step > best.step
-            if metrics["val_score"] > best.score:
+            best.stale += schedule.choose and step > best.step
+            if schedule.choose and metrics["val_score"] > best.score:
                 best = _Best(step, metrics["val_score"], 0, trainer.optimizer.copy_weights())
         if observer and metrics:
             observer.record(step, metrics | {"seconds": time.perf_counter() - started})

@@ -76,8 +76,13 @@ class Collector:
         advantage: AdvantageFunction = group_advantages,
         decode: Callable[[Sequence[int]], str] | None = None,
         sleep: Callable[[], None] = lambda: None,
+        val_planner: Policy | None = None,
     ) -> None:
-        """`decode` turns token ids into text, for `token_steps`. `sleep` frees the GPUs for the update."""
+        """`decode` turns token ids into text, for `token_steps`. `sleep` frees the GPUs for the update.
+
+        A planner that runs its plans without composing needs a `val_planner` that composes.
+        """
+        self._val_planner = val_planner or planner
         self._advantage, self._decode, self._sleep = advantage, decode, sleep
         problem = problem.with_evidence() if planner.runs_its_plans else problem
         problem.reward.check(problem.train)
@@ -146,7 +151,7 @@ class Collector:
         seed = derive_seed(self._seed, "sample", step + self._extra_draws)
         episodes = self._planner.plan([e.question for e in questions], settings.samples, self._temperature, seed)
         clock.append(time.perf_counter())
-        episodes = self._execute(examples, episodes, self._credit)
+        episodes = self._execute(examples, episodes, self._credit, settings.compose)
         clock.append(time.perf_counter())
         scores = self._reward.score(examples, episodes, step, settings.steps)
         clock.append(time.perf_counter())
@@ -159,13 +164,16 @@ class Collector:
             for i, row in enumerate(zip(examples, episodes, scores, strict=True))
         ]
 
-    def can_validate(self) -> bool:
-        """Whether the reward can judge any question of `val`."""
-        return bool(self._val)
+    def val_questions(self) -> int:
+        """Return the number of questions of `val` that the reward can judge."""
+        return len(self._val)
 
     def validate(self) -> dict[str, float]:
-        """Score greedy plans on `val`, under the reward weights of step 0 so that annealing does not move the score."""
-        episodes = self._execute(self._val, self._planner.plan([example.question for example in self._val]))
+        """Score greedy plans on `val`, with composed answers as in evaluation.
+
+        The reward has the weights of step 0, so that annealing does not move the score.
+        """
+        episodes = self._execute(self._val, self._val_planner.plan([example.question for example in self._val]))
         summary = _summary(episodes, self._reward.score(self._val, episodes, 0, self._settings.steps))
         return {"val_score": summary.pop("reward")} | {f"val_{key}": value for key, value in summary.items()}
 
@@ -207,7 +215,7 @@ class Collector:
         return limited
 
     def _execute(
-        self, examples: Sequence[Example], episodes: list[Episode], credit: Credit | None = None
+        self, examples: Sequence[Example], episodes: list[Episode], credit: Credit | None = None, compose: bool = True
     ) -> list[Episode]:
         chosen = [position for position, example in enumerate(examples) if self._reward.executes(example)]
         if not chosen or self._planner.runs_its_plans:
@@ -217,7 +225,7 @@ class Collector:
         chosen = [position for position in chosen if episodes[position].plan]
         plans = [episodes[i] for i in chosen]
         given = credit.gold_answers([examples[i] for i in chosen], plans) if credit else ()
-        ended = execute(self._environment, plans, list(map(Overrides, given)), compose=self._settings.compose)
+        ended = execute(self._environment, plans, list(map(Overrides, given)), compose=compose)
         executed = dict(zip(chosen, ended, strict=True))
         return [executed.get(position, episode) for position, episode in enumerate(episodes)]
 

@@ -54,7 +54,7 @@ class ReplayBuffer:
             self._kept.append([(Turn(turn.role, turn.prompt_ids, turn.ids), gain) for turn in best.episode.turns])
 
     def draw(self, seed: int) -> list[Replayed]:
-        """Return the turns that one update imitates. As in the paper, a plan is drawn in proportion to its advantage."""
+        """Return the turns that one update imitates. A plan is drawn in proportion to its advantage."""
         random = Random(seed)
         drawn = sorted(self._kept, key=lambda turns: random.expovariate(turns[0][1]))[: self._settings.plans]
         return [turn for turns in drawn for turn in turns]

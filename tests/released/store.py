@@ -23,6 +23,7 @@ from apex.core.control import Move, Signals
 from apex.runs.folder import RunFolder
 from apex.runs.pipeline import train
 from apex.runs.record import command
+from apex.runs.resuming import continued
 
 HOME = "@HOME@"
 """Stands for the folder that the archive is unpacked in."""
@@ -60,7 +61,7 @@ def train_in(home, name, overrides):
     """The config is composed elsewhere, so that `zero` stays a name, and no stage's key holds a path."""
     values = compose([*overrides, f"out={name}"])
     with chdir(home):
-        return train(RunFolder(Path(name)).continued(values, overrides), command=command("train", overrides))
+        return train(continued(RunFolder(Path(name)), values, overrides, None), command=command("train", overrides))
 
 
 def rewrite(home, old, new):

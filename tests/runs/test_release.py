@@ -15,8 +15,9 @@ from apex.config.compose import compose
 from apex.core import Episode, InputError, Plan
 from apex.core.control import Move, Signals
 from apex.methods.pro_step import StoredPrm
-from apex.runs.folder import RunFolder
+from apex.runs.folder import RunFolder, result_settings
 from apex.runs.indexing import open_index
+from apex.runs.resuming import continued
 from envs import SearchEnvironment
 
 ARCHIVES = sorted((TESTS / "released").glob("*.tar.xz"))
@@ -43,18 +44,33 @@ def test_a_stored_config_is_migrated_to_what_its_command_composes_today(home):
     for name, overrides in commands(home).items():
         named = ["name=world"] if name == "planner" and from_the_first_release(home) else []
         run = RunFolder(home / name)
-        assert run.config() == run.continued(compose([*overrides, *named, f"out={run.path}"]), overrides)
+        today = continued(run, compose([*overrides, *named]), overrides, None)
+        assert result_settings(run.config()) == result_settings(today)
 
 
 @pytest.mark.parametrize("home", ARCHIVES[:1], ids=["0.1.0"], indirect=True)
 def test_a_stored_run_keeps_its_world_and_its_executor_and_refuses_a_command_that_changes_them(home):
     run, overrides = RunFolder(home / "planner"), commands(home)["planner"]
-    values = run.continued(compose(overrides), overrides)
+    values = continued(run, compose(overrides), overrides, None)
     assert (values["data"]["single_hop"], values["data"]["planned"]) == (0, 1)
     assert not values["executor"]["question_passages"] and not values["executor"]["compare"]
     for change, key in (("executor.compare=true", "executor.compare"), ("reward=no_gold_plans", "reward.terms")):
         with pytest.raises(InputError, match=f"another config: {key}"):
             store.train_in(home, "planner", [*overrides, change])
+
+
+@pytest.mark.parametrize("home", ARCHIVES[1:], ids=lambda path: path.name, indirect=True)
+def test_a_stored_run_keeps_the_defaults_that_it_began_with_and_brings_no_code(home):
+    run, overrides = RunFolder(home / "planner"), commands(home)["planner"]
+    rl = continued(run, compose(overrides), overrides, None)["rl"]
+    assert (rl["step_credit"], rl["scale_by_batch"], rl["self_imitation"]["weight"]) == (1, False, 3)
+    for change, key in (("rl.step_credit=0", "rl.step_credit"), ("algorithm=grpo", "rl.")):
+        with pytest.raises(InputError, match=f"another config: {key}"):
+            store.train_in(home, "planner", [*overrides, change])
+    config = run.path / "config.yaml"
+    config.write_text(config.read_text().replace("apex.training.clipped_loss", "subprocess.run"))
+    with pytest.raises(InputError, match="rl.loss._target_ .* would run as code"):
+        continued(run, compose(overrides), overrides, None)
 
 
 def test_a_stored_run_is_finished_under_its_own_command_and_rl_goes_on(home, monkeypatch):

@@ -5,6 +5,7 @@ from typing import Any
 
 from apex.analysis.comparison import Arms, FinishedRun, against
 from apex.analysis.tables import label, percent
+from apex.analysis.takeaway import one_model_note
 
 _BASELINES = {"single_shot": "a single search", "warm_start": "the warm start"}
 
@@ -18,7 +19,9 @@ def of_run(run: FinishedRun, results: Mapping[str, Any]) -> Iterator[str]:
             continue
         sentences = [f"On {name}, {run.method} scores {percent(own[metric])} {label(metric)}."]
         for row in _baselines(run):
-            if metric in (gap := found["differences"].get(f"{run.method} - {row}", {})):
+            if row == "warm_start" and row in found["rows"] and results.get("planner_unchanged"):
+                sentences.append(one_model_note(run.method))
+            elif metric in (gap := found["differences"].get(f"{run.method} - {row}", {})):
                 sentences.append(_verdict(_subject(row, [run]), gap[metric], gap[f"{metric}_ci"], _BASELINES[row]))
         yield " ".join(sentences if sentences[1:] else [*sentences, "This run has no baseline to compare that with."])
     yield "The intervals take in the choice of questions, and not the seed. Another seed may disagree."

@@ -39,7 +39,9 @@ class JointPolicy:
         executing: ExecutorSettings,
         retriever: Retriever,
         parser: PlanParser | None = None,
+        compose: bool = True,
     ) -> None:
+        self._compose = compose
         self._engine, self._planning = DedupEngine(engine), planning
         self._executing, self._retriever, self._parser = executing, retriever, parser
         self.max_new_tokens = max(planning.max_new_tokens, executing.max_new_tokens)
@@ -51,7 +53,7 @@ class JointPolicy:
         executor = SearchExecutor(self._engine, self._executing, draws=draws)
         environment = DirectEnvironment(executor, self._retriever)
         if isinstance(self._planning, StepwiseSettings):
-            policy = ChainPolicy(StepwisePlanner(self._engine, self._planning), environment)
+            policy = ChainPolicy(StepwisePlanner(self._engine, self._planning), environment, self._compose)
             return policy.plan(questions, samples, temperature, seed)
         plans = Planner(self._engine, self._planning, self._parser).plan(questions, samples, temperature, seed)
-        return execute(environment, plans, fall_back=False)
+        return execute(environment, plans, fall_back=False, compose=self._compose)

@@ -33,7 +33,7 @@ class JointTraining:
 class JointWarmStart(WarmStart):
     """A stage that fine-tunes one model on the planner's SFT examples and the executor's together."""
 
-    reads = (*StepwiseWarmStart.reads, *ExecutorSft.step_reads)
+    reads = (*StepwiseWarmStart.reads, *ExecutorSft.reads)
     replaces = ("warm_start", "executor", "executor_check")
     ignores = dict.fromkeys(
         ("executor.model", *(f"executor.sft.{key}" for key in _OWN_SFT)),
@@ -63,7 +63,7 @@ class JointWarmStart(WarmStart):
 class JointRl(OneModelRl):
     """A stage that runs RL on every turn of an episode."""
 
-    def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[JointPolicy, None]:
+    def policy(self, run: Run, engine: Engine, reward: Reward, compose: bool) -> tuple[JointPolicy, None]:
         planning = run.config.stepwise or run.config.planner
         retriever, parser = run.resources.retriever(), run.resources.plan_parser
-        return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, retriever, parser), None
+        return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, retriever, parser, compose), None

@@ -57,5 +57,5 @@ class TranscriptRl(OneModelRl):
 
     agent: SearchR1
 
-    def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[TranscriptPolicy, None]:
+    def policy(self, run: Run, engine: Engine, reward: Reward, compose: bool) -> tuple[TranscriptPolicy, None]:
         return TranscriptPolicy(engine, self.agent, run.resources.retriever()), None

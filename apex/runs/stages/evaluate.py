@@ -73,9 +73,11 @@ class Evaluate:
             sets[name]["overlap"] = overlap(examples, run.trained_on)
         for name, counts in cache.items():
             sets[name]["cache"] = counts
+        planner_stage = _planner_stage(run)
         rest: dict[str, Any] = {
             "executor": {},
-            "planner_stage": _planner_stage(run),
+            "planner_stage": planner_stage,
+            "planner_unchanged": _kept_its_start(run, planner_stage),
             "inputs": list(map(asdict, run.data.sources)),
         }
         for name, stage in run.stages.items():
@@ -84,6 +86,12 @@ class Evaluate:
         log_results(run, self.name, sets)
         remove(run.folder.checkpoints(self.name))
         return {}
+
+
+def _kept_its_start(run: Run, stage: str | None) -> bool:
+    """Whether the stage that trains the planner took no step, or kept the weights of step 0."""
+    summary = run.summary(stage) if stage else {}
+    return summary.get("chosen_step", summary.get("steps")) == 0
 
 
 def _planner_stage(run: Run) -> str | None:

@@ -15,7 +15,7 @@ from apex.models.loading import free_memory, pretrained
 from apex.models.text import TextCodec
 from apex.runs.batches import resumable_batches
 from apex.runs.resources import starting_model
-from apex.runs.stage import EARLIER_STAGES, ModelStage, Run
+from apex.runs.stage import ModelStage, Run
 from apex.runs.stages.composer import READER, train_composer
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.training import Demonstration
@@ -32,9 +32,7 @@ class ExecutorSft(ModelStage):
     """A stage that fine-tunes the executor on gold steps as the real retriever answers them, and then to compose."""
 
     name = "executor"
-    step_reads = ("executor", "engine", "teacher", "val", "seed", "index")
-    """What its examples of steps depend on."""
-    reads: tuple[str, ...] = (*step_reads, "planner_engine", EARLIER_STAGES)
+    reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
 
     def check(self, run: Run) -> None:
         start, engine = starting_model(run.config.executor.model, "executor"), run.resources.executor_engine

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -82,12 +83,12 @@ class PlannerRl:
         """Whether its policy runs its plans as it writes them, and so needs questions with evidence."""
         return run.config.stepwise is not None
 
-    def policy(self, run: Run, engine: Engine, reward: Reward) -> tuple[Policy, Environment | None]:
+    def policy(self, run: Run, engine: Engine, reward: Reward, compose: bool) -> tuple[Policy, Environment | None]:
         """Return what samples the episodes, and the environment that runs them, if any are run."""
         if run.config.stepwise:
             planner = StepwisePlanner(cast(ScoringEngine, engine), run.config.stepwise)
             environment = run.resources.environment()
-            return ChainPolicy(planner, environment), environment
+            return ChainPolicy(planner, environment, compose), environment
         executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
         return Planner(
             engine, run.config.planner, run.resources.plan_parser
@@ -145,10 +146,13 @@ def _train(stage: PlannerRl, run: Run, job: TrainJob, seed: int) -> dict[str, An
     else:
         model, engine = None, resources.engine(resources.planner_engine, job.start, job.tuning.lora_rank)
         hosted = {"engine": engine}
-    policy, environment = stage.policy(run, engine, reward)
+    policy, environment = stage.policy(run, engine, reward, run.config.rl.compose)
+    val_policy, _ = stage.policy(run, engine, reward, True)
     problem = Problem(run.data.train, run.data.val, reward, environment, credit)
     advantage, decode = _algorithm(run)[0].bound(), TextCodec.load(job.start).decode
-    collector = Collector(policy, problem, run.config.rl, seed, partial(_save, run), advantage, decode, resources.sleep)
+    save = partial(_save, run)
+    collector = Collector(policy, problem, run.config.rl, seed, save, advantage, decode, resources.sleep, val_policy)
+    job = replace(job, val_questions=collector.val_questions())
     return {"left_out": left_out} | job.train(run, model, collector=collector, **hosted)
 
 

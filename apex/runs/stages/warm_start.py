@@ -17,6 +17,7 @@ from apex.runs.resources import starting_model
 from apex.runs.stage import ModelStage, Run
 from apex.runs.stages.rl import PlannerRl
 from apex.runs.tuning import SftData, fine_tune, training_share
+from apex.runs.untaught import require_taught_planner
 from apex.training import Demonstration
 from apex.training.one_step_plans import one_step_examples
 from apex.training.problem import Questions
@@ -35,6 +36,8 @@ class WarmStart(ModelStage):
         trainable = run.resources.planner_engine.runs_our_weights
         require(trainable, "planner_engine=http is for `apex eval`, as a server is not trained; use torch or vllm")
         pretrained(AutoConfig, start := starting_model(run.config.planner.model, "planner"))
+        if self.name in run.pending and not any(example.plan for example in run.data.train):
+            require_taught_planner(run.config, "data.train has no gold plan")
         if run.pending:
             run.resources.planner_engine.check(start, run.config.rl.tuning.lora_rank)
 

@@ -15,6 +15,7 @@ from apex.core.hashing import digest
 from apex.runs.folder import RunFolder
 from apex.runs.pipeline import open_training
 from apex.runs.record import command
+from apex.runs.resuming import continued
 from apex.runs.sweeps.grid import Cell
 from apex.runs.sweeps.jobs import train_all
 
@@ -84,5 +85,5 @@ class Sweep:
 def _placed(cell: Cell, folder: Path) -> Cell:
     values = cell.values | {"out": str(folder)}
     with suppress(InputError):  # A damaged run fails by itself, when it is opened.
-        values = RunFolder(folder).continued(values, cell.overrides)
+        values = continued(RunFolder(folder), values, cell.overrides, cell.config_dir)
     return replace(cell, values=values)

@@ -1,0 +1,19 @@
+"""Refusing a planner that has never seen a plan."""
+
+import re
+
+from apex.config.schema import Config
+from apex.core.errors import require
+
+_STOCK_T5 = re.compile(r"(^|/)(flan-)?t5-(v1_1-)?(small|base|large|xl|xxl|3b|11b)/?$", re.IGNORECASE)
+
+
+def require_taught_planner(config: Config, cause: str) -> None:
+    """Refuse a published T5 with no examples in its prompt. It answers the question, and that would pass for a plan."""
+    planner = config.planner
+    require(
+        planner.chat.examples or not _STOCK_T5.search(planner.model),
+        f"{cause}, and {planner.model} has never seen a plan, so it would write guessed answers in their place. Start "
+        "from a trained planner (planner.model=RUN), use a chat model that is shown examples (planner=few_shot), or "
+        "train on questions with plans, which `apex label FILE run=RUN` can write",
+    )
