@@ -5,6 +5,7 @@ Everything heavy is imported on first use, so that `import apex` is quick.
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from apex.core import Episode, Plan
-    from apex.runs.trained import Answerer
+    from apex.runs.answerer import Answerer
 
 Folder = str | os.PathLike[str]
+_IN_FOLDER = re.compile(r"[+~]*(data[.=]|(planner|executor)(\.model)?=)")
 
 
 class TrainedRun:
@@ -34,12 +36,10 @@ class TrainedRun:
 
     def ask(self, questions: str | Sequence[str]) -> list["Episode"]:
         """Return an episode for each question, with its `answer`, `plan` and `steps`. The models load once."""
-        from apex.runs.trained import Answerer, check_questions
+        from apex.runs.answerer import check_questions
 
         check_questions(asked := [questions] if isinstance(questions, str) else list(questions))
-        if self._answerer is None:
-            self._answerer = Answerer(self.path, self._overrides, self._config_dir, self._closing)
-        return self._answerer(asked)
+        return self._opened()(asked)
 
     def results(self) -> "DataFrame":
         """Return the scores and costs, with a line for each eval `set` and `row`. Scores run from 0 to 1."""
@@ -78,6 +78,13 @@ class TrainedRun:
     def __repr__(self) -> str:
         return f"TrainedRun({str(self.path)!r})"
 
+    def _opened(self) -> "Answerer":
+        from apex.runs.answerer import Answerer
+
+        if self._answerer is None:
+            self._answerer = Answerer(self.path, self._overrides, self._config_dir, self._closing)
+        return self._answerer
+
     def _results(self) -> dict[str, Any]:
         from apex.runs.finished import read_results
 
@@ -87,16 +94,15 @@ class TrainedRun:
 def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None = None) -> TrainedRun:
     """Train, evaluate and report, as `apex train` does. The same call resumes."""
     _prepare(overrides)
-    from apex.config.compose import compose
     from apex.config.schema import validate
     from apex.runs import pipeline
     from apex.runs.folder import RunFolder
-    from apex.runs.implied import with_implied_groups
+    from apex.runs.implied import configure
     from apex.runs.recipe import idle_warnings
     from apex.runs.record import command
     from apex.runs.resuming import continued
 
-    values = compose(with_implied_groups(_with_out(overrides, out), _path(config_dir)), _path(config_dir))
+    values = configure(_with_out(overrides, out), _path(config_dir))
     if values["out"]:
         values = continued(RunFolder(Path(values["out"])), values, overrides, _path(config_dir))
     for warning in idle_warnings(overrides, validate(values)):
@@ -106,9 +112,12 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
 
 
 def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> TrainedRun:
-    """Open a run. The overrides are those of `apex ask`, and apply to its questions."""
+    """Open a run. The overrides are those of `apex ask`, apply to its questions, and are checked at once."""
     _prepare(overrides)
-    return TrainedRun(path, overrides, config_dir)
+    run = TrainedRun(path, overrides, config_dir)
+    if overrides:
+        run._opened()
+    return run
 
 
 def evaluate(
@@ -120,6 +129,7 @@ def evaluate(
     """
     _prepare(overrides)
     from apex.config.overrides import key_of
+    from apex.config.scope import acts_in_ask
     from apex.runs import trained, untrained
     from apex.runs.record import command
 
@@ -132,7 +142,8 @@ def evaluate(
     source = run.path if isinstance(run, TrainedRun) else Path(os.fspath(run).removeprefix("run="))
     own = [*run._overrides, *overrides] if isinstance(run, TrainedRun) else list(overrides)
     folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
-    for_questions = [text for text in own if key_of(text).partition(".")[0] not in ("data", "out")]
+    # The folder has the rest, and only consent, servers and secrets have to be given again.
+    for_questions = [text for text in own if acts_in_ask(key_of(text)) and not _IN_FOLDER.match(text)]
     return TrainedRun(folder.path, for_questions, config_dir)
 
 

@@ -2,6 +2,7 @@
 
   apex eval run=DIR data.eval=FILE out=DIR
   apex eval run=DIR method=single_shot                  on the run's own eval set
+  apex eval run=DIR executor.model=M                    its planner, with another executor
   apex eval planner.model=M executor.model=M data.eval=FILE    with no run
 
 The method may be planner, single_shot, gold_plan, closed_book, a prompted baseline, or any other whose models the run
@@ -24,8 +25,10 @@ def run(options: Namespace) -> None:
 
     from apex.cli.output import print_results
     from apex.runs import trained, untrained
+    from apex.runs.record import command
 
     if folder:
         print_results(trained.evaluate(folder, overrides, options.config_dir))
     else:
-        print_results(untrained.evaluate(untrained.config(overrides, options.config_dir)))
+        values = untrained.config(overrides, options.config_dir)
+        print_results(untrained.evaluate(values, command("eval", overrides, options.config_dir)))

@@ -47,11 +47,10 @@ def run(options: Namespace) -> int:
 def _print_config(options: Namespace) -> None:
     import yaml
 
-    from apex.config.compose import compose
     from apex.config.redaction import redacted
     from apex.config.schema import validate
-    from apex.runs.implied import with_implied_groups
+    from apex.runs.implied import configure as configure_run
     from apex.runs.recipe import used_values
 
-    values = compose(with_implied_groups(options.overrides, options.config_dir), options.config_dir)
+    values = configure_run(options.overrides, options.config_dir)
     print(yaml.safe_dump(redacted(used_values(values, validate(values))), sort_keys=False, allow_unicode=True), end="")

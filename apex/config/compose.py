@@ -33,6 +33,16 @@ _FIELD = re.compile(r"\+*data\.(corpus_)?fields\.\w+=")
 _PATH_KEYS = ("train", "val", "eval", "corpus", "model", "lucene", "adopt")
 Values = dict[str, Any]
 """A config, or a section of one, as plain data."""
+LINKS = {
+    "executor.single_shot_passages": "${times:${.passages},${.max_rounds}}",
+    "executor.question_passages": "${.single_shot_passages}",
+    "stepwise.max_steps": "${planner.max_steps}",
+    "stepwise.max_passage_tokens": "${executor.max_passage_tokens}",
+    "method.agent.passages": "${executor.single_shot_passages}",
+    "retriever.seed": "${seed}",
+}
+"""The keys that follow others in `conf/`, and that answering reads. A stored config has only their values."""
+_LINKED_SECTIONS = ("seed", "planner", "stepwise", "executor", "method", "retriever")
 
 
 def _policy_rate(rate: float, lora_rank: int, *, _root_: DictConfig) -> float:
@@ -45,14 +55,15 @@ OmegaConf.register_new_resolver("per", lambda count, size: max(count // max(size
 OmegaConf.register_new_resolver("policy_rate", _policy_rate, replace=True)
 
 
-def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
+def compose(overrides: Sequence[str], config_dir: Path | None = None, settings: Values | None = None) -> Values:
     """Return the resolved config for these overrides.
 
     Groups are looked for among the built-in options first, and then in `config_dir`, or else in `./conf`.
+    `settings` are stored values that replace the composed ones, and that other keys then follow.
     """
     mapped = [text for text in overrides if _FIELD.match(text)]
     values = _compose([parse(text) for text in overrides if text not in mapped], config_dir)
-    values = _resolved(_with_fields(values, mapped), config_dir)
+    values = _resolved(_with_fields(_merged(values, _escaped(settings or {})), mapped), config_dir)
     values["planner"].pop("full_tuning_rate", None)  # It only gives other keys their defaults.
     for key in (key_of(text).removeprefix("rl.") for text in overrides if text.startswith(("+rl.", "++rl."))):
         for part in ("advantage", "loss"):
@@ -90,6 +101,32 @@ def amend(stored: Values, overrides: Sequence[str], config_dir: Path | None = No
     return _resolved(_with_fields(values, mapped), config_dir)
 
 
+def linked_keys(stored: Values) -> list[str]:
+    """Return those of `LINKS` that have the value of what they follow, and so were not set by hand."""
+    numbers = OmegaConf.create()
+    for key, value in flatten({name: stored.get(name) for name in _LINKED_SECTIONS}):
+        if isinstance(value, int) and re.fullmatch(r"(method\.agent\.|\w+\.)?\w+", key):
+            OmegaConf.update(numbers, key, value)
+    linked = []
+    for key, link in LINKS.items():
+        if (value := OmegaConf.select(numbers, key)) is not None:
+            OmegaConf.update(numbers, key, link)
+            linked += [key] if OmegaConf.select(numbers, key, throw_on_resolution_failure=False) == value else []
+            OmegaConf.update(numbers, key, value)
+    return linked
+
+
+def keys_in_own_option(choice: str, config_dir: Path | None) -> set[str]:
+    """Return the keys that the user's own file sets, for an override such as `experiment=mine`."""
+    name = f"{key_of(choice)}/{parse(choice).value()}.yaml"
+    file = (config_dir or Path("conf")) / name
+    if key_of(choice) not in GROUPS or any((folder / name).is_file() for folder in CONF_FOLDERS) or not file.is_file():
+        return set()
+    text = file.read_text(encoding="utf-8")
+    prefix = "" if re.search(r"@package\s+_global_", text) else f"{key_of(choice)}."
+    return {key for key, _ in flatten(yaml.safe_load(text) or {}, prefix)}
+
+
 def without_cluster(stored: Values) -> Values:
     """Return a run's config without its cluster, so that its models can be used on any machine."""
     runtime = stored["runtime"]
@@ -99,6 +136,12 @@ def without_cluster(stored: Values) -> Values:
             key: value for key, value in compose([])["runtime"].items() if key in ("pool", "device", "tensor_parallel")
         }
     return stored | {"runtime": runtime | here}
+
+
+def _merged(values: Any, settings: Any) -> Any:
+    if not (isinstance(values, dict) and isinstance(settings, dict)):
+        return settings
+    return values | {key: _merged(values.get(key), inner) for key, inner in settings.items()}
 
 
 def _with_fields(values: Values, overrides: Sequence[str]) -> Values:
@@ -201,7 +244,7 @@ def differences(before: Values, after: Values) -> str:
 
 def _unknown_key(key: str, values: Values) -> InputError:
     if key in ("data.train", "data.eval", "data.val", "data.corpus"):
-        return InputError(f"unknown config key {key} for this data; add data=files to read files")
+        return InputError(f"unknown config key {key} for this data; add data=files and data.eval=FILE to read files")
     close = difflib.get_close_matches(key, [name for name, _ in flatten(values)] + sorted(GROUPS), n=1)
     return InputError(
         f"unknown config key {key}; " + (f"did you mean {close[0]}?" if close else "`apex train --cfg` lists the keys")

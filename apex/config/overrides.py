@@ -1,7 +1,7 @@
 """Reading and writing the text of overrides: their keys, their sweeps, and Hydra's grammar."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -14,6 +14,11 @@ from apex.core.errors import InputError, require
 def key_of(text: str) -> str:
     """Return the key that an override sets, adds or removes."""
     return text.partition("=")[0].lstrip("+~")
+
+
+def within(key: str, sections: Iterable[str]) -> bool:
+    """Whether a dotted key is one of these, or lies under one."""
+    return f"{key}.".startswith(tuple(f"{name}." for name in sections))
 
 
 def implying_files(overrides: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Using a config that a run or an index stored.
+"""Using a config that a run, a model or an index stored.
 
 It may be someone else's, so it is data: it builds only this package's own parts, and reaches only the servers that the
 user names.
@@ -32,14 +32,25 @@ def amend_stored(
     The `unused` sections are not checked, so nothing may be built from them. Among the overrides,
     `trust_remote_code=true` lets it build any class that it names.
     """
-    consent = [text.partition("=")[2].lower() for text in overrides if key_of(text) == TRUST]
-    require(set(consent) <= {"true", "false"}, f"{TRUST} must be true or false")
-    overrides = [text for text in overrides if key_of(text) != TRUST]
+    overrides, trusted = split_consent(overrides)
     values, named = amend(stored, overrides, config_dir), [tuple(key_of(text).split(".")) for text in overrides]
     for path, value in _leaves({section: node for section, node in values.items() if section not in unused}):
         if not any(path[: len(own)] == own for own in named):
-            _check(folder, path, value, trusted=consent[-1:] == ["true"])
+            _check(folder, path, value, trusted)
     return values
+
+
+def split_consent(overrides: Sequence[str]) -> tuple[list[str], bool]:
+    """Return the overrides without `trust_remote_code`, and whether that is true."""
+    consent = [text.partition("=")[2].lower() for text in overrides if key_of(text) == TRUST]
+    require(set(consent) <= {"true", "false"}, f"{TRUST} must be true or false")
+    return [text for text in overrides if key_of(text) != TRUST], consent[-1:] == ["true"]
+
+
+def check_stored(stored: Values, folder: Path, trusted: bool) -> None:
+    """Refuse what is unsafe in settings that `folder` stored."""
+    for path, value in _leaves(stored):
+        _check(folder, path, value, trusted)
 
 
 def _check(folder: Path, path: _Path, value: Any, trusted: bool) -> None:

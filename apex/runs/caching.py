@@ -17,6 +17,7 @@ from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
 from apex.io.storage import file_sha256, read_versioned
 from apex.runs.folder import FORMAT
+from apex.runs.model_card import CARD_FILES
 from apex.runs.resources import RunResources
 
 
@@ -100,15 +101,22 @@ class Caching:
         settings = {key: value for key, value in settings.items() if key not in idle}
         del settings["prompts"]["pooled"]
         nodes = [released_node(config.engine), released_node(config.retriever)]
-        folders = [models.model("executor"), *([models.model("controller")] if config.controller else [])]
+        named = self._resources.named.get("executor")
+        nodes += [{"hub": named}] if named and not Path(named).is_dir() else []
+        folders = [
+            Path(named or models.model("executor")),
+            *([models.model("controller")] if config.controller else []),
+        ]
         folders += [Path(value) for key, value in flatten(nodes) if key.endswith(".model") and isinstance(value, str)]
         headers = (read_versioned(path, FORMAT) for path in sorted(self._resources.own.index.glob("**/index.json")))
         analyzers = [header["analyzer"] for header in headers if "analyzer" in header]
         contents = list(map(folder_hashes, folders))
-        executor = digest([settings, nodes, plugin_hashes(nodes), config.runtime.precision, contents, *analyzers], 64)
+        precision = self._resources.precision_setting
+        executor = digest([settings, nodes, plugin_hashes(nodes), precision, contents, *analyzers], 64)
         return digest([executor, sifting, plugin_hashes(sifting[:1])], 64)
 
 
 def folder_hashes(folder: Path) -> dict[str, str]:
-    """Return the hash of each file in a model's folder. A name on the hub has none."""
-    return {path.name: file_sha256(path) for path in sorted(folder.glob("*")) if path.is_file()}
+    """Return the hash of each file in a model's folder, but for its card. A name on the hub has none."""
+    files = (path for path in sorted(folder.glob("*")) if path.is_file() and path.name not in CARD_FILES)
+    return {path.name: file_sha256(path) for path in files}

@@ -13,7 +13,9 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
     stages, hardware, rl = manifest["stages"], manifest["hardware"], config["rl"]
     evaluated = [entry["name"] for entry in manifest["inputs"] if entry["role"] == "run"]
     roles = ("planner", "executor") if "executor" in stages or "warm_start" not in stages else ("planner",)
-    models = ", ".join(f"{role} {_model(config, role)}" for role in roles)
+    replaced = [role for role in roles if evaluated and any(e["role"] == f"{role}.model" for e in manifest["inputs"])]
+    models = ", ".join(f"{role} {_model(config, role)}" for role in roles if role not in replaced)
+    models += "".join(f"; as the {role}, {config[role]['model']}" for role in replaced)
     times = ", ".join(f"{name} {duration(entry['seconds'])}" for name, entry in stages.items() if entry["seconds"] >= 1)
     devices = [*hardware["gpus"], f"{hardware.get('processor', 'a CPU')} (threads: {hardware.get('threads')})"]
     sizes = f"{rl['steps']} steps of {rl['questions']} questions by {rl['samples']} samples"

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from functools import cache
@@ -22,6 +22,7 @@ from apex.core import InputError, Source
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.storage import is_record, read_jsonl, read_versioned, write_json, write_text
+from apex.runs.moving import Move
 
 FORMAT = 1
 _FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
@@ -50,7 +51,7 @@ class RunFolder:
         self.labelled = self.path / "labelled.jsonl"
         self.cache = self.path / "cache.sqlite"
         self.trained_on = self.path / "trained_on.json"
-        self.scratch = self.path / ".scratch"
+        self.scratch = self.path / ".apex-scratch"
         """What a run's workers hand each other. It lasts only while the run does."""
         self._config, self._manifest = self.path / "config.yaml", self.path / "manifest.json"
 
@@ -99,6 +100,19 @@ class RunFolder:
         except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
             raise InputError(f"{self._config}: missing or damaged; restore it from a copy") from error
 
+    def inputs(self, role: str) -> list[Source]:
+        """Return the inputs with this role that the manifest records."""
+        return [Source(**entry) for entry in self.manifest()["inputs"] if entry["role"] == role]
+
+    def move(self) -> Move:
+        """Return where the run was when it stored its config, with where it is now."""
+        return Move(Path(str(self.config().get("out") or self.path)), self.path)
+
+    def precision(self) -> str | None:
+        """Return the precision in which the run began, if it has begun and that is known."""
+        stored = self.begun and (self.manifest().get("precision") or self.config()["runtime"]["precision"])
+        return stored if stored in ("float32", "bfloat16") else None
+
     def record_stage(self, name: str, entry: dict[str, Any]) -> None:
         """Write a stage's entry into the manifest."""
         manifest = self.manifest()
@@ -116,21 +130,33 @@ class RunFolder:
         stored = self.config()
         is_finished = self.results.exists() and stored["rl"]["steps"] == values["rl"]["steps"]
         free = re.compile(r"name|rl\.steps" + ("" if is_finished else f"|{_ADDRESSES}"))
+        hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
         before, after = (
             {k: v for k, v in result_settings(own).items() if not free.fullmatch(k)} for own in (stored, values)
         )
+        before = self._as_moved(before, after, hashes, {source.name: source.sha256 for source in sources})
+        before["runtime.precision"] = self.precision() or before["runtime.precision"]
+        if stored["runtime"]["precision"] == values["runtime"]["precision"]:  # `auto` stays what it was at the start.
+            after["runtime.precision"] = before["runtime.precision"]
         if changed := differences(before, after):
             raise InputError(
                 f"out={self.path} holds a run with another config: {changed}. Only name, rl.steps, logging.*, memory "
                 "budgets, an unfinished run's urls and runtime.* but for its precision may change on resume: undo the "
                 "change, or give another out"
             )
-        hashes = {entry["name"]: entry["sha256"] for entry in self.manifest()["inputs"]}
-        for source in sources:
-            require(
-                hashes.get(source.name, source.sha256 if not source.rows else None) == source.sha256,
-                f"{source.name}: has changed since the run in {self.path} began; restore it, or give another out",
-            )
+        for role in dict.fromkeys(source.role for source in sources):
+            in_order = iter(self.inputs(role))  # A file that was moved is known by its place among its role's.
+            for source in (source for source in sources if source.role == role):
+                recorded = next(in_order, None if source.rows else source)
+                require(
+                    hashes.get(source.name, recorded and recorded.sha256) == source.sha256,
+                    f"{source.name}: has changed since the run in {self.path} began; restore it, or give another out",
+                )
+
+    def _as_moved(self, stored: Values, wanted: Values, old: Mapping[str, str], new: Mapping[str, str]) -> Values:
+        """Return stored settings with the wanted path for each file that was only moved. `old` and `new` are hashes."""
+        move = self.move()
+        return {k: wanted[k] if move.explains(value, wanted.get(k), old, new) else value for k, value in stored.items()}
 
     def check_split(self, counts: dict[str, Any]) -> None:
         """Refuse to go on with a run whose train and val are not those that it began with."""
@@ -139,6 +165,9 @@ class RunFolder:
             f"out={self.path}: this version cuts val from its data otherwise than the version that began it, so val "
             "would hold questions that it was trained on; give another out",
         )
+        names = list(self.manifest()["data"]["eval"] if self._config.exists() else counts["eval"])
+        fix = "give the files of data.eval their names back, or give another out"
+        require(names == list(counts["eval"]), f"out={self.path}: its eval sets are {', '.join(names)}; {fix}")
 
     def begin(
         self,
@@ -147,8 +176,9 @@ class RunFolder:
         counts: dict[str, Any],
         command: Sequence[str] = (),
         warnings: Sequence[str] = (),
+        precision: str | None = None,
     ) -> None:
-        """Record the config, its inputs, the command that gave it, and the warnings about its data.
+        """Record the config, its inputs, the command that gave it, the warnings about its data, and its precision.
 
         The version and hardware that the run began with stay, and others that it goes on with are listed under
         `resumed_with`. The manifest is written first, since it marks the folder as a run.
@@ -159,7 +189,7 @@ class RunFolder:
         later = manifest.get("resumed_with", [])
         if here != (later[-1] if later else {key: manifest.get(key) for key in here}):
             manifest["resumed_with"] = [*later, here]
-        manifest |= {"command": list(command), "warnings": list(warnings)}
+        manifest |= {"command": list(command), "warnings": list(warnings), "precision": precision}
         write_json(self._manifest, manifest | {"inputs": list(map(asdict, sources)), "data": counts})
         write_text(self._config, yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True))
 
@@ -167,7 +197,11 @@ class RunFolder:
         """Whether it is a run with these `result_settings`, whatever its name, that was never extended."""
         with suppress(InputError):
             straight = not any(entry.get("spliced") for entry in self.manifest()["stages"].values())
-            return straight and result_settings(self.config()) | {"name": None} == (settings or {}) | {"name": None}
+            config, wanted = self.config(), settings or {}
+            stored = self._as_moved(result_settings(config), wanted, {}, {})
+            if not config["runtime"]["address"]:  # On a cluster, this machine says nothing of the precision.
+                stored["runtime.precision"] = self.precision() or stored["runtime.precision"]
+            return straight and stored | {"name": None} == wanted | {"name": None}
         return False
 
     def split_sizes(self) -> dict[str, int]:
@@ -181,12 +215,15 @@ class RunFolder:
 
 @contextmanager
 def claimed(path: Path, ours: bool, kind: str) -> Iterator[None]:
-    """Lock a folder that is empty or `ours`. The system drops the lock with its process, so a kill leaves no trace."""
+    """Lock a folder that is empty or `ours`. The system drops the lock with its process, so a kill leaves no trace.
+
+    Hidden files, such as `.gitignore`, may be there. They are safe, since our own hidden names have `apex-` in them.
+    """
     try:
         path.mkdir(parents=True, exist_ok=True)
         others = [entry.name for entry in path.iterdir() if not entry.name.startswith(".")]
         require(ours or not others, f"out={path}: holds files that are not {kind}; give an empty or new folder")
-        lock = FileLock(path / ".lock")
+        lock = FileLock(path / ".apex-lock")
         lock.acquire(blocking=False)
     except Timeout as error:
         raise InputError(f"out={path}: another process is using it; wait for that one, or give another out") from error
@@ -210,7 +247,7 @@ def result_settings(values: Values) -> Values:
 
 
 def precision(values: Values) -> str:
-    """Return `runtime.precision`, with `auto` resolved for this machine."""
+    """Return `runtime.precision`, with `auto` resolved for this machine. A stage is never handed `auto`."""
     import torch
 
     from apex.models.loading import has_bfloat16

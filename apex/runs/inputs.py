@@ -1,38 +1,81 @@
-"""The models that a run starts from: their files, which are among its inputs, and what they were trained on."""
+"""The models that a run starts from: their names, their files, and what they were trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from apex.config.compose import flatten
+from apex.config.compose import Values, flatten
+from apex.config.overrides import within
 from apex.config.schema import Config
-from apex.core import Source
-from apex.io.storage import file_sha256, model_folder
+from apex.config.targets import factory
+from apex.core import InputError, Source
+from apex.io.storage import file_sha256
 from apex.models.adapters import find_adapter
-from apex.runs.folder import RunFolder
+from apex.models.loading import read_config
+from apex.runs.method_context import PLANNERS
+from apex.runs.model_card import trained_keys
 from apex.runs.recipe import StageEntry
+from apex.runs.resources import starting_model
+from apex.runs.untaught import require_taught_planner
 
-_Start = tuple[str, str, str]
-"""The config section that names a model, the model's role, and its name."""
+Start = tuple[str, str]
+"""The config section that names a model, and the model's folder or its name on the hub."""
+_FREE_FORM = ("request", "options", "template", "wandb", "fields", "corpus_fields")
+"""The keys whose contents are passed on as they are."""
 
 
-def starting_models(config: Config, stages: Sequence[StageEntry]) -> list[_Start]:
+def check_model_names(values: Values, unused: Collection[str] = ()) -> None:
+    """Refuse a `model` that does not exist, outside the `unused` keys. Only its config is read."""
+    engines = {"planner.model": values.get("planner_engine") or {}, "executor.model": values["engine"]}
+    for key, name in _model_names(values):
+        if within(key, unused) or "url" in engines.get(key, {}):
+            continue
+        model = starting_model(name, key.partition(".")[0]) if key in engines else name
+        try:
+            if key in engines or not Path(model).is_dir():  # Another part knows best what its folder should hold.
+                read_config(model)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from error
+
+
+def _model_names(node: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each `model` with its key, but not a server's or that of a user's own part, which may mean anything."""
+    if isinstance(node, dict):
+        is_ours = str(node.get("_target_", "apex.")).startswith(("apex.", "envs.", "rewards."))
+        if isinstance(node.get("model"), str) and is_ours and "url" not in node:
+            yield f"{prefix}model", node["model"]
+        for name, inner in node.items():
+            if name not in _FREE_FORM and (is_ours or "_target_" in str(inner)):
+                yield from _model_names(inner, f"{prefix}{name}.")
+
+
+def check_planner(config: Config, named: Collection[str]) -> None:
+    """Refuse a method that needs plans, if the planner is among the `named` roles and was never taught to write any."""
+    if "planner" in named and PLANNERS & {*getattr(factory("method.agent", config.method.agent)(), "uses", ())}:
+        require_taught_planner(config, f"method={config.method.name} needs plans")
+
+
+def starting_models(config: Config, stages: Sequence[StageEntry]) -> list[Start]:
     """Return the models that a run starts from: the planner's, the executor's, and any stage's `model`."""
-    own = [(e.section, e.stage.name, name) for e in stages if isinstance(name := getattr(e.stage, "model", None), str)]
-    return [("planner", "planner", config.planner.model), ("executor", "executor", config.executor.model), *own]
+    named = [("planner", "planner", config.planner.model), ("executor", "executor", config.executor.model)]
+    named += [(e.section, e.stage.name, m) for e in stages if isinstance(m := getattr(e.stage, "model", None), str)]
+    return [(section, starting_model(name, role)) for section, role, name in named]
 
 
-def seen_before(models: Sequence[_Start]) -> frozenset[str]:
-    """Return the hashes of what the earlier runs among these were trained on."""
-    paths = [Path(name) for _, _, name in models]
-    runs = [RunFolder(path.parents[1] if path.parent.name == "models" else path) for path in paths]
-    return frozenset[str]().union(*(run.trained_keys() for run in runs if run.trained_on.is_file()))
+def seen_before(models: Sequence[Start]) -> frozenset[str]:
+    """Return the hashes of what these models were trained on."""
+    return frozenset[str]().union(*map(trained_keys, {model for _, model in models}))
 
 
-def weight_files(config: Config, models: Sequence[_Start]) -> Iterator[Source]:
-    """Yield the weights of those models that are in folders, and of the models behind the reward."""
-    folders = [(section, model_folder(name, role)) for section, role, name in models]
-    for name in dict.fromkeys(str(name) for key, name in flatten(config.reward) if key.endswith(".model")):
-        folders += [("reward", folder) for folder in (Path(name), *sorted(Path(name).glob("models/*")))]
+def reward_models(config: Config) -> list[Start]:
+    """Return the folders of the models behind the reward."""
+    names = dict.fromkeys(Path(str(name)) for key, name in flatten(config.reward) if key.endswith(".model"))
+    return [("reward", str(folder)) for name in names for folder in (name, *sorted(name.glob("models/*")))]
+
+
+def weight_files(models: Sequence[Start]) -> Iterator[Source]:
+    """Yield the weights of those models that are in folders."""
+    folders = [(section, Path(model).absolute()) for section, model in models]
     adapters = [(section, find_adapter(str(folder))) for section, folder in folders if folder.is_dir()]
     for section, folder in folders + [(section, Path(adapter.base)) for section, adapter in adapters if adapter]:
         yield from (Source(str(path), section, file_sha256(path), 0) for path in sorted(folder.glob("*.safetensors")))

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -24,8 +24,9 @@ from apex.core.hashing import digest
 from apex.io.storage import explaining_a_full_disk, remove, write_json
 from apex.models.loading import free_memory
 from apex.runs import data, inputs
-from apex.runs.folder import FORMAT, RunFolder, default_folder, precision
-from apex.runs.recipe import StageEntry, list_stages
+from apex.runs.folder import FORMAT, RunFolder, default_folder
+from apex.runs.model_card import write_cards
+from apex.runs.recipe import StageEntry, list_stages, unused_settings
 from apex.runs.record import keeping_warnings
 from apex.runs.resources import RunResources
 from apex.runs.sharing import SharedStages
@@ -46,10 +47,12 @@ def open_training(values: Values) -> AbstractContextManager[Run]:
     """Load a config's data, and open the run that trains on it."""
     config = validate(values)
     stages, folder = list_stages(config), RunFolder(Path(config.out)) if config.out else default_folder(values)
+    inputs.check_model_names(values, unused_settings(config))
     splits: Splits = factory("data", config.data)().load()
     require(splits.train, "data.train is not set; add data.train=FILE or data.train=[A,B]")
     models = inputs.starting_models(config, stages)
-    splits = replace(splits, sources=(*splits.sources, *inputs.weight_files(config, models)))
+    weights = inputs.weight_files([*models, *inputs.reward_models(config)])
+    splits = replace(splits, sources=(*splits.sources, *weights))
     return open_run(values, stages, folder, splits, folder, inputs.seen_before(models))
 
 
@@ -61,10 +64,12 @@ def open_run(
     splits: Splits,
     models: RunFolder,
     seen: frozenset[str],
+    named: Mapping[str, str] | None = None,
 ) -> Iterator[Run]:
     """Check a run, and refuse bad input. Nothing is written.
 
-    `models` is the run that holds its models, and `seen` has the hashes of what those were trained on before.
+    `models` is the run that holds its models, but for the roles that are `named` another. `seen` has the hashes of
+    what they were trained on before.
     """
     config = validate(values)
     require(splits.evals, "data.eval is not set; add data.eval=FILE")
@@ -73,7 +78,7 @@ def open_run(
     began_without_val = folder.exists and not folder.split_sizes()["val"]  # Its stages have trained on all of train.
     val_size = 0 if began_without_val else config.val.max_questions
     with ExitStack() as closing:
-        resources = RunResources(config, models, folder, closing)
+        resources = RunResources(config, models, folder, closing, named)
         resources.trained_with |= {entry.stage.name for entry in stages}
         val = config.val
         splits = data.prepare(splits, val.share, val_size, config.seed, resources.own_passages, val.per_file)
@@ -140,7 +145,7 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
         closing.callback(remove, run.folder.scratch)
         _find_pending(run)  # Another process may have got here first.
         if run.pending:  # A finished run keeps the record of how it was made.
-            _begin(run)
+            run = _begin(run)
         log.info("run folder: %s", run.folder.path)
         for warning in run.data.warnings:
             log.warning(warning)
@@ -150,24 +155,31 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
             if name not in run.pending:
                 log.info("%s: already done", name)
             elif shared and hasattr(stage, "outputs"):
-                key = digest([run.keys[name], run.code[name], precision(run.values), __version__])
+                key = digest([run.keys[name], run.code[name], run.config.runtime.precision, __version__])
                 shared.take_or_make(run.folder, name, key, stage.outputs(run), partial(_run_stage, run, stage))
             else:
                 _run_stage(run, stage)
+            if name in run.pending:
+                write_cards(run.folder)
             free_memory()
 
 
-def _begin(run: Run) -> None:
+def _begin(run: Run) -> Run:
     """Record the run's config and inputs, and mark as `spliced` the pending stages that began under other settings.
 
     No other run may take over a spliced stage, since its result may differ from what its key stands for.
+    The run that is returned has the precision that `auto` stands for, so that no worker resolves it again.
     """
     run.folder.check_split(data.counts(run.data))
+    choose = partial(run.resources.choose_precision, run.folder.precision())
+    precision = with_restarts(run.resources, run.config.runtime.restarts, "device", choose)
     for name in run.pending:
         if (entry := run.entry(name)).get("done") or _is_outdated(run, run.stages[name]):
             run.folder.record_stage(name, entry | {"done": False, "spliced": True})
-    run.folder.begin(run.values, run.data.sources, data.counts(run.data), run.command, run.data.warnings)
+    run.folder.begin(run.values, run.data.sources, data.counts(run.data), run.command, run.data.warnings, precision)
     write_json(run.folder.trained_on, {"format": FORMAT, "keys": sorted(run.trained_on)})
+    values = run.values | {"runtime": run.values["runtime"] | {"precision": precision}}
+    return replace(run, config=validate(values), values=values)
 
 
 def _value(node: Any, key: str) -> Any:
@@ -177,9 +189,11 @@ def _value(node: Any, key: str) -> Any:
 
 
 def _edited(run: Run, stage: Stage) -> str | None:
-    """Return one of the user's files that is not as it was when the stage last ran."""
-    before = run.entry(stage.name).get("code", {})
-    return next((path for path, sha in run.code[stage.name].items() if before.get(path, sha) != sha), None)
+    """Return one of the user's files that is not as it was when the stage last ran. It may have been moved since."""
+    before = {(Path(path).name, sha) for path, sha in run.entry(stage.name).get("code", {}).items()}
+    known = {name for name, _ in before}
+    files = ((path, Path(path).name, sha) for path, sha in run.code[stage.name].items())
+    return next((path for path, name, sha in files if name in known and (name, sha) not in before), None)
 
 
 def _run_stage(run: Run, stage: Stage) -> None:

@@ -1,11 +1,14 @@
 """Building a run's engines, agents and environments from its config."""
 
-from collections.abc import Callable, Collection
+import logging
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
+
+from transformers import AutoConfig
 
 from apex.agents import Planner, StepwisePlanner
 from apex.agents.controller import LearnedController
@@ -21,15 +24,17 @@ from apex.core import Engine, Environment, Retriever, ScoringEngine
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import let_sleep
-from apex.io.storage import link, model_folder
+from apex.io.storage import link
 from apex.models import LanguageModel
-from apex.models.loading import pick_device
+from apex.models.language_model import Precision
+from apex.models.loading import pick_device, pretrained
 from apex.models.text import TextCodec
+from apex.runs.device import find_device
 from apex.runs.folder import RunFolder
 from apex.runs.worker_parts import load_executor, load_sieve, open_retriever
 
+log = logging.getLogger(__name__)
 _TORCH = {"_target_": "apex.models.TorchEngine"}
-_EVALUATE = {"_target_": "apex.runs.stages.Evaluate"}
 _RAY_POOL = "envs.RayPool"
 _SIEVE_TAKES = ("engine", "folder")
 
@@ -40,9 +45,23 @@ class RunResources:
     Every node is checked when this is made. Models load, and Ray starts, only when first needed.
     """
 
-    def __init__(self, config: Config, models: RunFolder, own: RunFolder, closing: ExitStack) -> None:
-        """`models` holds the trained models. `own` holds the index, and is shared by a cluster's nodes."""
+    def __init__(
+        self,
+        config: Config,
+        models: RunFolder,
+        own: RunFolder,
+        closing: ExitStack,
+        named: Mapping[str, str] | None = None,
+    ) -> None:
+        """`models` holds the trained models, but for the roles that are `named` another.
+
+        `own` holds the index, and is shared by a cluster's nodes.
+        """
         self._config, self.models, self.own, runtime = config, models, own, config.runtime
+        self.named = dict(named or {})
+        self.precision_setting = runtime.precision
+        """`runtime.precision` as the user gave it, which may be `auto`."""
+        self._precision = runtime.precision
         on_gpus = runtime.device != "cpu" if runtime.address else pick_device(runtime.device).type != "cpu"
         self.batch_questions = config.evaluation.batch_questions or (2048 if on_gpus else 256)
         """How many questions are answered at once."""
@@ -87,9 +106,33 @@ class RunResources:
         self.executor_engine = self.executor_engine.placed(request, in_an_actor=bool(actors))
         self.planner_engine = self.planner_engine.placed(request, in_an_actor=bool(engines))
 
+    def choose_precision(self, earlier: str | None = None) -> Precision:
+        """Say which device computes, and fix the precision of every model, wherever it is loaded.
+
+        `auto` stands for the `earlier` precision of a run that resumes, and else for what suits the device.
+        """
+        device = find_device(self._config.runtime, self.cluster)
+        if self._precision == "auto":
+            self._precision = cast(Precision, earlier or device.precision)
+        self.executor_engine = replace(self.executor_engine, precision=self._precision)
+        self.planner_engine = replace(self.planner_engine, precision=self._precision)
+        self.small_engine = replace(self.small_engine, precision=self._precision)
+        log.info("device: %s, in %s", device.name, self._precision)
+        return self._precision
+
+    def check_engines(self, roles: Collection[str]) -> None:
+        """Refuse a model or a server that cannot answer in one of these roles."""
+        for role in roles:
+            maker = self.planner_engine if role == "planner" else self.executor_engine
+            name = str(self.engine_model(maker, role))
+            if maker.runs_our_weights:
+                log.info("%s: %s", role, name)
+                pretrained(AutoConfig, name)
+            maker.check(name)
+
     def load(self, name: str) -> LanguageModel:
         """Load a model for training, on the run's device and in its precision."""
-        return LanguageModel.load(name, self._config.runtime.device, False, self._config.runtime.precision)
+        return LanguageModel.load(name, self._config.runtime.device, False, self._precision)
 
     def engine(self, maker: EngineMaker, name: str | Path, lora_rank: int = 0) -> Engine:
         """Open an engine over a model, and close the one before. It lasts until the end of the stage at most."""
@@ -128,11 +171,10 @@ class RunResources:
         return self._helped(key, node, methods, part) if self._config.runtime.address else part
 
     def trained(self, role: str) -> Path:
-        """Return the folder of a model that an earlier stage has written or, if none trains, the model's name."""
-        path, config = self.models.model(role), self._config
-        untrained = self.models.path == self.own.path and config.stages[1:2] == [_EVALUATE]
-        if untrained and role in ("planner", "executor"):
-            return Path(starting_model(getattr(config, role).model, role))
+        """Return the model that is named for this role, or else the folder that an earlier stage has written."""
+        if role in self.named:
+            return Path(self.named[role])
+        path = self.models.model(role)
         require(path.is_dir(), f"{self.models.path}: has no models/{role}; finish an `apex train` that makes one")
         return path
 
@@ -240,9 +282,11 @@ class RunResources:
 
 
 def starting_model(name: str, role: str) -> str:
-    """Return `name` itself or, if it is an earlier run, that run's model for this role."""
-    if not RunFolder(Path(name)).exists:
-        return name
-    folder = model_folder(name, role)
-    require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
-    return str(folder)
+    """Return `name` itself or, if it is an earlier run or an export, its model for this role."""
+    path = Path(name).expanduser().absolute()
+    if RunFolder(path).exists:
+        folder = RunFolder(path).model(role)
+        require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
+        return str(folder)
+    is_export = not (path / "config.json").exists() and (path / role / "prompts.json").is_file()
+    return str(path / role) if is_export else name

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from apex import __version__
-from apex.config.compose import Values, compose, differences
+from apex.config.compose import Values, differences
 from apex.config.overrides import key_of
 from apex.config.redaction import redacted
-from apex.config.trust import amend_stored
+from apex.config.trust import TRUST, amend_stored
 from apex.core import InputError
 from apex.runs.folder import RunFolder, fixed_settings
-from apex.runs.implied import with_implied_groups
+from apex.runs.implied import configure
 
 log = logging.getLogger(__name__)
 _ABSENT: Any = object()
@@ -27,7 +27,7 @@ def continued(folder: RunFolder, values: Values, overrides: Sequence[str], confi
         return values
     stored = folder.config()
     try:
-        repeated = compose(with_implied_groups(_first_overrides(folder, values, overrides), config_dir), config_dir)
+        repeated = configure([*_first_overrides(folder, values, overrides), f"{TRUST}=true"], config_dir)  # Not built.
     except InputError:  # The run's first command no longer composes, so every difference counts as a change.
         return values
     old, new, again = (_comparable(config) for config in (stored, values, repeated))

@@ -1,56 +1,29 @@
-"""Using a finished run: evaluating it on any data, labelling data with it, and asking it questions."""
+"""Using a finished run on a data set: evaluating it there, or labelling the data with it."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from apex.agents.sieves import sifted
-from apex.config.compose import CONF, GROUPS, Values, amend, compose, flatten, without_cluster
+from apex.config.compose import CONF, Values, amend, compose
 from apex.config.overrides import implying_files, key_of, quote
-from apex.config.schema import Config, own_sections, validate
+from apex.config.schema import validate
+from apex.config.scope import Command, refuse_without_corpus
 from apex.config.targets import factory
-from apex.config.trust import TRAINING_PARTS, amend_stored
-from apex.core import Episode, Source, Splits
+from apex.core import Splits
 from apex.core.corpus import ExtendedPassages
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
-from apex.runs.caching import Caching
-from apex.runs.data import check_length
+from apex.runs.corpus_cache import READING, cached_index
 from apex.runs.folder import RunFolder, result_settings
-from apex.runs.method_context import check_method, method_context
+from apex.runs.implied import ROLES
 from apex.runs.pipeline import open_run, run_stages
 from apex.runs.recipe import list_stages
 from apex.runs.record import command
-from apex.runs.resources import RunResources
-
-EVAL_STAGES = [{"_target_": f"apex.runs.stages.{name}"} for name in ("Index", "Evaluate", "Report")]
-TRAINING_ONLY = (
-    "data.train",
-    "data.val",
-    "data.weights",
-    "planner.model",
-    "executor.model",
-    "planner.sft",
-    "executor.sft",
-    "rl",
-    "reward",
-    "schedule",
-    "algorithm",
-    "credit",
-)
-LINKS = {
-    "executor.single_shot_passages": "${times:${.passages},${.max_rounds}}",
-    "executor.question_passages": "${.single_shot_passages}",
-    "stepwise.max_steps": "${planner.max_steps}",
-    "stepwise.max_passage_tokens": "${executor.max_passage_tokens}",
-    "method.agent.passages": "${executor.single_shot_passages}",
-    "retriever.seed": "${seed}",
-}
-"""The keys that follow others in `conf/`, and that answering reads. A stored config has only their values."""
+from apex.runs.stage import Run
+from apex.runs.stored import EVAL_STAGES, Models, amended, open_stored
 
 
 def evaluate(run: Path, overrides: Sequence[str], config_dir: Path | None = None) -> RunFolder:
@@ -70,9 +43,12 @@ def label(run: Path, file: str, overrides: Sequence[str], config_dir: Path | Non
     return _apply(run, rest, config_dir, "label", [EVAL_STAGES[0], stage])
 
 
-def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: str, stages: list[Values]) -> RunFolder:
+def _apply(
+    run: Path, overrides: Sequence[str], config_dir: Path | None, name: Command, stages: list[Values]
+) -> RunFolder:
     """Run the stages in a folder of their own, with the run's models, on eval data alone."""
-    source, stored = _finished(run, overrides)
+    source = RunFolder(run)
+    stored, models = open_stored(source, overrides, config_dir, name)
     repeating = command(name, [f"run={run}", *overrides], config_dir) if name == "eval" else []
     if "data" not in map(key_of, overrides):  # New files are read as the run's own were.
         mapping = stored["data"].get("fields") or {}
@@ -84,117 +60,67 @@ def _apply(run: Path, overrides: Sequence[str], config_dir: Path | None, name: s
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
     stored["logging"]["wandb"] = None
-    values = _amended(stored, source, overrides, config_dir)
+    values = amended(stored, source, overrides, config_dir)
+    refuse_without_corpus(overrides, values["data"].get("corpus"))
     reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
     if reads_files:
         values["data"] |= {"train": None, "val": None, "weights": None}
     if "data" in given and "evaluation.plans_only" not in given:
         values["evaluation"]["plans_only"] = []  # It named the run's own sets.
-    config = validate(values)
 
-    splits: Splits = factory("data", config.data)().load()
+    splits: Splits = factory("data", validate(values).data)().load()
     corpus = StoredCorpus(source.corpus)
     if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
         splits = _joined(splits, corpus, values["data"].get("pool", False))
-    elif values["data"] == stored["data"] and isinstance(splits.corpus, tuple) and splits.corpus == tuple(corpus):
+    elif _is_the_runs_corpus(splits, values["data"], source, stored["data"]):
         splits = replace(splits, corpus=corpus)  # So it is searched by the run's own index.
     if isinstance(splits.corpus, StoredCorpus) and splits.corpus.folder == corpus.folder:
         splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
-    keys = {stage: entry["key"] for stage, entry in source.manifest()["stages"].items()}
-    models = Source(str(source.path), "run", digest(keys, 64), len(corpus))
-    splits = replace(splits, train=(), val=(), sources=(*splits.sources, models))
+    return run_on_eval_data(values, splits, models, name, repeating)
 
-    default = f"runs/{name}-{digest([result_settings(values), models.name, models.sha256], 8)}"
+
+def run_on_eval_data(values: Values, splits: Splits, models: Models, name: str, repeating: Sequence[str]) -> RunFolder:
+    """Run a config's stages with models that are given, and return their folder. `repeating` is their command."""
+    config, sources = validate(values), models.sources()
+    splits = replace(splits, train=(), val=(), sources=(*splits.sources, *sources))
+    default = f"runs/{name}-{digest([result_settings(values), [source.sha256 for source in sources]], 8)}"
     folder = RunFolder(Path(config.out or default))
-    require(folder.path.resolve() != source.path.resolve(), "out is the run itself; give another folder")
-    with open_run(values, list_stages(config, training=False), folder, splits, source, source.trained_keys()) as opened:
-        opened.command.extend(repeating)
-        run_stages(opened)
+    if models.run:
+        require(folder.path.resolve() != models.run.path.resolve(), "out is the run itself; give another folder")
+        for role in ROLES if folder.begun and folder.inputs("run") else ():
+            same = bool(folder.inputs(f"{role}.model")) == (role in models.named)
+            require(same, f"out={folder.path} holds an evaluation of another {role}; give another out")
+    stages = list_stages(config, training=False)
+    with open_run(values, stages, folder, splits, models.run or folder, models.trained_keys(), models.named) as run:
+        if run.pending:
+            run.resources.check_engines(models.named if models.run else ROLES)
+        run.command.extend(repeating)
+        run_stages(_with_cached_index(run))
     return folder
+
+
+def _with_cached_index(run: Run) -> Run:
+    """Give the run the one index that all evaluations on this machine have of `data.corpus`."""
+    data = run.values["data"]
+    hashes = [source.sha256 for source in run.data.sources if source.role == "corpus"]
+    is_given = hashes and data.get("corpus") and not data.get("pool") and not run.data.index
+    if "index" not in run.pending or not is_given or run.config.runtime.address or run.resources.own_passages:
+        return run
+    cached = cached_index(run.data.corpus, hashes[0], run.values)
+    return replace(run, data=replace(run.data, corpus=StoredCorpus(cached.corpus), index=cached.index))
+
+
+def _is_the_runs_corpus(splits: Splits, data: Values, source: RunFolder, stored: Values) -> bool:
+    """Whether the splits' passages are those that the run stored: the same files read alike, or the same world."""
+    if hashes := [found.sha256 for found in splits.sources if found.role == "corpus"]:
+        read_alike = all(data.get(key) == stored.get(key) for key in ("_target_", *READING))
+        whole = not (data.get("pool") or stored.get("pool") or splits.index)
+        if read_alike and whole and hashes == [found.sha256 for found in source.inputs("corpus")]:
+            return True
+    return data == stored and isinstance(splits.corpus, tuple) and splits.corpus == tuple(StoredCorpus(source.corpus))
 
 
 def _joined(splits: Splits, stored: StoredCorpus, pool: bool) -> Splits:
     """Give the splits the run's corpus, with the questions' passages added if it was pooled or `pool` says so."""
     added = [p for p in splits.corpus if not stored.sharing("id", p)] if stored.pooled or pool else []
     return replace(splits, corpus=ExtendedPassages(stored, added) if added else stored, pooled=stored.pooled)
-
-
-class Answerer:
-    """A finished run's method with its models, which load at the first question and stay until `closing` ends.
-
-    The folder of an evaluation answers with that evaluation's settings and corpus, and with the models of its run.
-    """
-
-    def __init__(self, run: Path, overrides: Sequence[str], config_dir: Path | None, closing: ExitStack) -> None:
-        own = RunFolder(run)
-        evaluated = [Path(entry["name"]) for entry in own.manifest()["inputs"] if entry["role"] == "run"]
-        source, stored = _finished(evaluated[0] if evaluated else run, overrides, may_name_models=not evaluated)
-        unused = ("data", "evaluation", "logging")
-        stored = own.config() if evaluated else stored
-        config = validate(_amended(stored, own, ["runtime=inline", *overrides], config_dir, unused))
-        self._method, sieve = factory("method.agent", config.method.agent)(), config.method.sieve
-        resources = RunResources(config, source, own, closing)
-        check_method(config.method.name, self._method, sieve, config, resources)
-        require(not self._method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another")
-        caching = Caching(config.cache, config, resources) if config.cache else None
-        if caching:
-            caching.check()
-        environment = sifted(resources.environment(), sieve)
-        environment = caching.around(environment, audit=False) if caching else environment
-        self._context = method_context(resources, environment, config.seed)
-        self._size = resources.batch_questions
-
-    def __call__(self, questions: Sequence[str]) -> list[Episode]:
-        """Answer the questions, a batch at a time."""
-        episodes: list[Episode] = []
-        for start in range(0, len(questions), self._size):
-            episodes += self._method.answer(questions[start : start + self._size], self._context)
-        return episodes
-
-
-def check_questions(questions: Sequence[str]) -> None:
-    """Refuse a question that is empty or too long, before any model loads."""
-    for number, question in enumerate(questions, 1):
-        name = f"question {number}" if len(questions) > 1 else "the question"
-        require(isinstance(question, str) and question.strip(), f"{name} is empty, or is not text; write one")
-        check_length(question, name)
-
-
-def _finished(run: Path, overrides: Sequence[str], may_name_models: bool = False) -> tuple[RunFolder, Values]:
-    """Return a finished run's folder, and its config without the sections that only training uses."""
-    source = RunFolder(run)
-    stored = source.config()
-    finished = source.model("planner").is_dir() or (may_name_models and stored["stages"] == EVAL_STAGES)
-    require(finished, f"{source.path}: has no models/planner; give a finished `apex train` run")
-    training_only = (*TRAINING_ONLY, *own_sections(stored), *GROUPS.difference(Config.model_fields, ["experiment"]))
-    for key in map(key_of, overrides):
-        require(
-            key not in ("planner", "executor", "stepwise"),
-            f"{key}= would replace the prompts it was trained on; leave it out",
-        )
-        require(
-            not f"{key}.".startswith(tuple(f"{name}." for name in training_only)),
-            f"{key} only acts in `apex train`; leave it out",
-        )
-    return source, {name: node for name, node in stored.items() if name in Config.model_fields and name != "teacher"}
-
-
-def _amended(
-    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Collection[str] = ()
-) -> Values:
-    """Return the config that `apex train` would have had under these overrides too."""
-    own = f"method={stored['method']['name']}"  # Naming the run's own method keeps the settings that it ran with.
-    overrides = [text for text in overrides if text != own]
-    overrides = [*_links(stored, set(map(key_of, overrides))), *overrides]
-    scores = any(key_of(text) in ("evaluation", "evaluation.rewards") for text in overrides)  # That builds the reward.
-    unused = {*TRAINING_PARTS, "stages", *unused} - ({"reward"} if scores else set())
-    return amend_stored(without_cluster(stored), source.path, overrides, config_dir, unused)
-
-
-def _links(stored: Values, given: set[str]) -> Iterator[str]:
-    """Yield an override for each of `LINKS` that the run did not set by hand, and whose section is not replaced."""
-    flat = dict(flatten(stored))
-    for key, link in LINKS.items():
-        applies = key in flat and key.partition(".")[0] not in given
-        if applies and dict(flatten(amend(stored, [f"{key}={link}"])))[key] == flat[key]:
-            yield f"{key}={link}"

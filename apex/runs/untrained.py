@@ -1,50 +1,51 @@
 """Evaluating models by their names, with no run behind them. No weights are copied."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from transformers import AutoConfig
-
-from apex.config.compose import Values, compose
-from apex.config.overrides import key_of
+from apex.config.compose import Values
+from apex.config.overrides import key_of, quote, within
 from apex.config.schema import Config, validate
+from apex.config.scope import refuse_idle, refuse_without_corpus
 from apex.config.targets import factory
-from apex.core import Splits
+from apex.config.trust import TRAINING_PARTS
 from apex.core.errors import require
-from apex.core.hashing import digest
-from apex.models.loading import pretrained
 from apex.runs import inputs
-from apex.runs.folder import RunFolder, result_settings
-from apex.runs.implied import with_implied_groups
-from apex.runs.pipeline import open_run, run_stages
-from apex.runs.recipe import list_stages
-from apex.runs.trained import EVAL_STAGES, TRAINING_ONLY
-
-log = logging.getLogger(__name__)
-_MODELS = ("planner.model", "executor.model")
+from apex.runs.folder import RunFolder
+from apex.runs.implied import ROLES, configure, named_models
+from apex.runs.model_card import read_settings
+from apex.runs.resources import starting_model
+from apex.runs.stored import EVAL_STAGES, Models, is_served
+from apex.runs.trained import run_on_eval_data
 
 
 def config(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
     """Return the config of an evaluation. One model that is named alone, or one server, has both roles."""
     given = {key_of(text): text.partition("=")[2] for text in overrides}
-    named = [given[key] for key in _MODELS if key in given]
+    named = named_models(overrides)
     chosen = named or given.keys() & {"planner", "executor", "experiment", "engine.url", "planner_engine.url"}
     require(chosen, "give a trained run, as run=DIR, or a model, as planner.model=NAME")
-    for key in given.keys() - _MODELS:
-        idle = f"{key}.".startswith(tuple(f"{name}." for name in TRAINING_ONLY))
-        require(not idle, f"{key} only acts in `apex train`; leave it out")
+    refuse_idle(overrides, "eval")
     server_plans = "engine.url" in given and not given.keys() & {"planner.model", "planner_engine"}
     served = {"planner": server_plans or "planner_engine.url" in given, "executor": "engine.url" in given}
-    implied = [f"{role}=few_shot" for role, is_served in served.items() if is_served and role not in given]
-    if named:
-        unnamed = (r for r in served if f"{r}.model" not in given and given.get(r, "chat") in ("chat", "few_shot"))
-        implied += [f"{role}.model={named[0]}" for role in unnamed if not served[role]]
-    values = compose(with_implied_groups([*implied, *overrides], config_dir, "few_shot"), config_dir)
+    implied = [f"{role}=few_shot" for role in ROLES if served[role] and role not in given]
+    for role, name in named.items():
+        other = ROLES[role == "planner"]
+        if other not in named and not served[other] and given.get(other, "chat") in ("chat", "few_shot"):
+            implied.append(f"{other}.model={quote(_partner(name, other))}")
+        else:
+            require(not served[role], f"{role}.model has no effect, as a server has that role; leave it out")
+    if "experiment" not in given and (planner := named_models([*implied, *overrides]).get("planner")):
+        implied += [text for text in _way_of_planning(planner) if key_of(text) not in given]
+    values = configure([*implied, *overrides], config_dir, "few_shot")
+    refuse_without_corpus(overrides, values["data"].get("corpus"))
     values = {name: node for name, node in values.items() if name in Config.model_fields}
     values |= {"stages": EVAL_STAGES} | ({"planner_engine": values["engine"]} if server_plans else {})
-    values["evaluation"] |= {"rows": {}, "rewards": False}
+    asked = [key for key in given if within(key, ["evaluation.rows"])]
+    rows = values["evaluation"]["rows"].items()
+    rows = {name: row for name, row in rows if any(within(key, [f"evaluation.rows.{name}"]) for key in asked)}
+    values["evaluation"] |= {} if "evaluation.rows" in given else {"rows": rows}
+    values["evaluation"] |= {} if "evaluation.rewards" in given else {"rewards": False}
     values["data"] |= dict.fromkeys(values["data"].keys() & {"train", "val", "weights"})
     return values
 
@@ -52,19 +53,22 @@ def config(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
 def evaluate(values: Values, command: Sequence[str] = ()) -> RunFolder:
     """Answer the eval sets of what `config` returned, and return the folder of that evaluation."""
     settings = validate(values)
-    stages = list_stages(settings, training=False)
-    splits: Splits = replace(factory("data", settings.data)().load(), train=(), val=())
-    models = inputs.starting_models(settings, ())
-    splits = replace(splits, sources=(*splits.sources, *inputs.weight_files(settings, models)))
-    folder = RunFolder(Path(settings.out or f"runs/eval-{digest(result_settings(values), 8)}"))
-    with open_run(values, stages, folder, splits, folder, inputs.seen_before(models)) as run:
-        engines = {"planner": run.resources.planner_engine, "executor": run.resources.executor_engine}
-        for role, engine in engines.items() if run.pending else ():
-            name = str(run.resources.engine_model(engine, role))
-            if engine.runs_our_weights:
-                log.info("%s: %s", role, name)
-                pretrained(AutoConfig, name)
-            engine.check(name)
-        run.command.extend(command)
-        run_stages(run)
-    return folder
+    inputs.check_model_names(values, TRAINING_PARTS)
+    named = {role: starting_model(values[role]["model"], role) for role in ROLES if not is_served(values, role)}
+    inputs.check_planner(settings, named)
+    return run_on_eval_data(values, factory("data", settings.data)().load(), Models(None, named), "eval", command)
+
+
+def _partner(name: str, role: str) -> str:
+    """Return the model for the role that is not named: the one trained beside the named model, or else that itself."""
+    beside = Path(name).absolute().parent / role
+    was_trained_apart = (settings := read_settings(name)) and role not in settings
+    return str(beside) if was_trained_apart and beside.is_dir() and role in read_settings(str(beside)) else name
+
+
+def _way_of_planning(planner: str) -> list[str]:
+    """Return the groups without which a trained planner would not be asked as it was taught."""
+    settings = read_settings(starting_model(planner, "planner"))
+    if "stepwise" in settings:
+        return ["stepwise=t5", "method=stepwise"]
+    return [f"method={quote(str(settings['method'].get('name')))}"] if "method" in settings else []

@@ -13,14 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from released import store
 
-from apex.config.compose import CONF, CONF_FOLDERS, amend, compose, flatten
+from apex.config.compose import CONF, CONF_FOLDERS, LINKS, amend, compose, flatten
 from apex.config.redaction import redacted
+from apex.config.scope import TRAINING_ONLY
 from apex.core import InputError
 from apex.core.hashing import digest
 from apex.runs.folder import RunFolder, default_folder, fixed_settings
+from apex.runs.stored import amended
 from apex.runs.sweeps.comparison import _default_folder
 from apex.runs.sweeps.grid import grid
-from apex.runs.trained import LINKS, TRAINING_ONLY, _amended
 
 KEY = "sesame1234"
 
@@ -119,7 +120,7 @@ def test_defaults_suit_what_was_chosen(overrides, key, value):
     ],
 )
 def test_evaluation_has_the_settings_that_training_would_have_had(trained, changed, tmp_path):
-    again = _amended(compose(trained.split()), RunFolder(tmp_path), changed.split(), None)
+    again = amended(compose(trained.split()), RunFolder(tmp_path), changed.split(), None)
     rows = {"evaluation": None}  # `apex eval` reports no other row.
     assert again | rows == compose([*trained.split(), *changed.split()]) | rows
 

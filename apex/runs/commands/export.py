@@ -1,7 +1,8 @@
-"""`apex export`: a run's models as plain Hugging Face folders, each with the prompts that it was trained on."""
+"""`apex export`: a run's models as plain Hugging Face folders, each with the settings that it was trained with."""
 
 import shutil
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from apex.core.errors import InputError, require
 from apex.io.storage import explaining_a_full_disk, replacing, write_json
 from apex.models import LanguageModel
 from apex.runs.folder import RunFolder
+from apex.runs.model_card import export_card
 from apex.training import Checkpoints
 
 FORMAT = 1
@@ -40,20 +42,25 @@ def export(
         require(role in (*have, "planner", "executor"), f"--role {role}: choose from {', '.join(have)}")
         known = role in have or (role == "planner" and step is not None)
         require(known, f"{source.path}: has no models/{role}; finish the run, or give --step (it has: {steps})")
-    require(not out.exists() or (out.is_dir() and not any(out.iterdir())), f"--out {out}: give an empty or new folder")
+    is_empty = out.is_dir() and all(entry.name.startswith(".") for entry in out.iterdir())
+    require(is_empty or not out.exists(), f"--out {out}: give an empty or new folder")
     try:
-        with explaining_a_full_disk(out), replacing(out) as temporary:
+        with explaining_a_full_disk(out), ExitStack() as writing:
+            # A folder that is there stays, as it may be a mount point or the current one.
+            parent = out if is_empty else writing.enter_context(replacing(out))
             for role in roles:
+                target = writing.enter_context(replacing(parent / role))
                 if step is not None and role in trained_by_rl and not kept.is_trimmed(step):
                     model = LanguageModel.load(str(source.model("warm_start")), "cpu")
                     model.tune(config.rl.tuning)
                     kept.load(step, {f"weights/{name}": w.detach() for name, w in model.trainable().items()})
                 else:
                     model = LanguageModel.load(str(source.model(role)), "cpu")
-                model.save(temporary / role, getattr(torch, dtype))
-                write_json(temporary / role / "prompts.json", {"format": FORMAT} | _prompts(config, role, model))
+                model.save(target, getattr(torch, dtype))
+                write_json(target / "prompts.json", {"format": FORMAT} | _prompts(config, role, model))
+                export_card(source, role, target)
                 if (settings := source.model(role) / f"{role}.json").is_file():
-                    shutil.copy(settings, temporary / role)
+                    shutil.copy(settings, target)
     except OSError as error:
         raise InputError(f"--out {out}: cannot be written ({error.strerror}); give another folder") from error
     return [out / role for role in roles]

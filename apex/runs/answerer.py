@@ -1,0 +1,77 @@
+"""Asking questions of a finished run."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from apex.agents import MethodContext
+from apex.agents.sieves import sifted
+from apex.config.compose import compose
+from apex.config.overrides import key_of, reading_files, within
+from apex.config.schema import validate
+from apex.config.targets import factory
+from apex.core import Episode
+from apex.core.errors import require
+from apex.runs.caching import Caching
+from apex.runs.corpus_cache import cached_index
+from apex.runs.data import check_length, file_reader
+from apex.runs.folder import RunFolder
+from apex.runs.method_context import check_method, method_context
+from apex.runs.resources import RunResources
+from apex.runs.stored import amended, open_stored
+
+
+class Answerer:
+    """A finished run's method with its models, which load at the first question and stay until `closing` ends.
+
+    The folder of an evaluation answers with that evaluation's settings, corpus and models.
+    """
+
+    def __init__(self, run: Path, overrides: Sequence[str], config_dir: Path | None, closing: ExitStack) -> None:
+        """Check the overrides, and index the corpus that they may name."""
+        folder = RunFolder(run)
+        stored, models = open_stored(folder, overrides, config_dir, "ask")
+        of_data = [text for text in overrides if within(key_of(text), ["data"])]
+        others = ["runtime=inline", *(text for text in overrides if text not in of_data)]
+        values = amended(stored, folder, others, config_dir, ("data", "evaluation", "logging"))
+        self._config = config = validate(values)
+        self._method = factory("method.agent", config.method.agent)()
+        require(not self._method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another")
+        self._resources = resources = RunResources(config, models.run or folder, folder, closing, models.named)
+        check_method(config.method.name, self._method, config.method.sieve, config, resources)
+        if of_data:
+            values["data"] = compose(reading_files(of_data), config_dir)["data"]
+            corpus = values["data"].get("corpus")
+            require(corpus, f"{key_of(of_data[0])} acts on data.corpus; give that too")
+            require(not resources.own_passages, "data.corpus is not searched by a server; add retriever=bm25")
+            found = file_reader(values).read_corpus(corpus)
+            resources.own = (
+                RunFolder(found.index.parent) if found.index else cached_index(found.passages, found.sha256, values)
+            )
+        self._caching = Caching(config.cache, config, resources) if config.cache else None
+        if self._caching:
+            self._caching.check()
+
+    @cached_property
+    def _context(self) -> MethodContext:
+        self._resources.choose_precision()
+        environment = sifted(self._resources.environment(), self._config.method.sieve)
+        environment = self._caching.around(environment, audit=False) if self._caching else environment
+        return method_context(self._resources, environment, self._config.seed)
+
+    def __call__(self, questions: Sequence[str]) -> list[Episode]:
+        """Answer the questions, a batch at a time."""
+        context, size = self._context, self._resources.batch_questions
+        episodes: list[Episode] = []
+        for start in range(0, len(questions), size):
+            episodes += self._method.answer(questions[start : start + size], context)
+        return episodes
+
+
+def check_questions(questions: Sequence[str]) -> None:
+    """Refuse a question that is empty or too long, before any model loads."""
+    for number, question in enumerate(questions, 1):
+        name = f"question {number}" if len(questions) > 1 else "the question"
+        require(isinstance(question, str) and question.strip(), f"{name} is empty, or is not text; write one")
+        check_length(question, name)
