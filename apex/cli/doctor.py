@@ -25,14 +25,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """Print each finding, and return the exit status."""
-    from apex.config.compose import compose
     from apex.runs.commands.doctor import examine
-    from apex.runs.implied import with_implied_groups
+    from apex.runs.implied import configure as configure_run
 
     findings = []
-    for finding in examine(
-        compose(with_implied_groups(options.overrides, options.config_dir), options.config_dir), options.gpu_memory
-    ):
+    for finding in examine(configure_run(options.overrides, options.config_dir), options.gpu_memory):
         findings.append(finding)
         if not options.json:
             print(f"{finding.status:9}{finding.name:15}{finding.detail}", flush=True)

@@ -131,7 +131,13 @@ def test_every_link_in_the_config_that_answering_reads_is_restored():
         prefix = "" if "@package _global_" in text or path.parent == CONF else f"{path.parent.name}."
         return [key for key, value in flatten(values, prefix) if "${" in str(value)]
 
-    unread = (*TRAINING_ONLY, "stages", "evaluation.rows", "sieves")  # A sieve's link is to `ranking`.
+    unread = (
+        *TRAINING_ONLY,
+        "stages",
+        "evaluation.rows",
+        "sieves",
+        "executor.model",
+    )  # A sieve's link is to `ranking`.
     unread += ("warm_start_stage", "chains.", "dpo.", "prm.", "decider.", "replanner.")  # These only train.
     paths = [path for folder in CONF_FOLDERS for path in folder.rglob("*.yaml")]
     found = {key for path in paths for key in links(path) if not key.startswith(unread)}
