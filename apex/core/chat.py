@@ -8,6 +8,16 @@ from typing import Any
 from apex.core.errors import require
 
 THINK, END_THINK = "<think>", "</think>"
+CHANNEL = "<|channel|>"
+FINAL_CHANNEL = f"{CHANNEL}final<|message|>"
+"""What gpt-oss writes before its answer. Its other channels hold its thought."""
+MARKS = (THINK, END_THINK, CHANNEL, "<|message|>", "<|start|>", "<|end|>")
+"""The tokens that set a thought apart from the answer, which a tokenizer may count as special."""
+_FINAL = r"<\|channel\|>\s*final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>"
+_CHANNEL_FRAME = re.compile(r"<\|(?:start|channel|constrain)\|>[^<]*|<\|(?:message|end|return|call)\|>")
+_BARE_CHANNELS = re.compile(r"\s*analysis(.*?)assistantfinal(.*)", re.DOTALL)
+"""A reply in channels, as it reads once a server or another trainer has dropped its special tokens."""
+ANSWER_START = re.compile(f"{END_THINK}|{_FINAL}|assistantfinal")
 
 
 @dataclass(frozen=True)
@@ -89,8 +99,21 @@ class Prompt(str):
         return hash((str(self), self.reply)) if self.reply else super().__hash__()
 
 
+def without_channels(reply: str) -> str:
+    """Return a reply in channels as any other model's: a thought in its tags, if it has one, and the final channel."""
+    if bare := _BARE_CHANNELS.fullmatch(reply):
+        return f"{THINK}{bare[1]}{END_THINK}{bare[2]}"
+    if CHANNEL not in reply:  # It may go on with a reply that is in the final channel already.
+        return reply.partition("<|end|>")[0]
+    before, *final = re.split(_FINAL, reply, maxsplit=1)
+    thought = _CHANNEL_FRAME.sub("", before)
+    answer = _CHANNEL_FRAME.split(final[0])[0] if final else ""
+    return f"{THINK}{thought}{END_THINK if final else ''}{answer}" if thought.strip() else answer
+
+
 def split_thought(reply: str, opened: bool = False) -> tuple[str, str]:
     """Return a reply's thought, with its tags, and the rest. `opened` says that the prompt began a thought."""
+    reply = without_channels(reply)
     thought, mark, rest = reply.rpartition(END_THINK)
     unclosed = rest.lstrip().startswith(THINK) or (opened and not mark)
     return (reply, "") if unclosed else (thought + mark, rest)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from apex.core.chat import END_THINK, split_thought
+from apex.core.chat import ANSWER_START, split_thought
 
 _THINK_LESS = "raise the engine's reasoning_tokens, or turn thinking off"
 
@@ -43,9 +43,9 @@ def parse_reply(body: bytes) -> ChatReply:
 
 def _after_thought(tokens: list[dict[str, Any]]) -> list[dict[str, Any]]:
     pieces = [str(token.get("token", "")) for token in tokens]
-    before, mark, _ = "".join(pieces).rpartition(END_THINK)
+    start = max((mark.end() for mark in ANSWER_START.finditer("".join(pieces))), default=-1)
     ends = accumulate(map(len, pieces))
-    return [token for token, end in zip(tokens, ends, strict=True) if not mark or end > len(before + mark)]
+    return [token for token, end in zip(tokens, ends, strict=True) if end > start]
 
 
 def _fault(choice: dict[str, Any], reasoned: bool) -> str:

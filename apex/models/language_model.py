@@ -165,6 +165,7 @@ class LanguageModel:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 self.network = merge_in_bfloat16(self._adapters) if halved else self._adapters.merge_and_unload()
             self._adapters = None
+        self.network.generation_config.eos_token_id = list(self.codec.stop_ids)  # So that `generate` stops as we do.
         with replacing(folder) as temporary:
             (self.network.to(dtype) if dtype else self.network).save_pretrained(temporary)
             self.codec.tokenizer.save_pretrained(temporary)

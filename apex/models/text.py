@@ -1,7 +1,6 @@
 """Converts between text and token ids."""
 
 import re
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,16 +10,16 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import AutoTokenizer, GenerationConfig
 
-from apex.core import Completion, InputError, Prompt, Turn
-from apex.core.batch_cache import BatchCache
-from apex.core.chat import THINK, before_stop, split_thought
+from apex.core import Completion, InputError, Prompt, Segment, Turn
+from apex.core.chat import END_THINK, FINAL_CHANNEL, MARKS, THINK, before_stop, split_thought, without_channels
 from apex.core.errors import require
+from apex.models.chat_template import END_OF_EMPTY_THOUGHT, amend_template, end_of_turn, has_channels
 from apex.models.loading import pretrained, read_config
+from apex.models.spelling import Spelling
 
 _SLOT = "\ue000"
 _TAIL = 64
 """A stop string is first looked for in this many of a reply's last tokens."""
-_PLAIN_FORMS = {"Đ": "D", "đ": "d", "Ł": "L", "ł": "l", "Ø": "O", "ø": "o", "æ": "ae", "ı": "i", "ð": "d", "ʻ": "'"}
 
 
 class TextCodec:
@@ -30,18 +29,28 @@ class TextCodec:
         self.tokenizer = tokenizer
         self.stop_ids = tuple(stop_ids)
         self._special = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id} | set(stop_ids)
-        self._forms: BatchCache[str, str] = BatchCache(65536)
+        self.spelling = Spelling(tokenizer)
         self._templated = bool(tokenizer.chat_template) and not encoder_decoder
         self._encoder_decoder = encoder_decoder
-        marks = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        self._skipped_thought = self._marked(END_OF_EMPTY_THOUGHT) if self._templated else ()
+        self._final_channel = self._marked(FINAL_CHANNEL) if self._templated and has_channels(tokenizer) else ()
+        special = {number: token.content for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        hidden = {*tokenizer.all_special_ids, *special, *stop_ids}
+        shown = MARKS if has_channels(tokenizer) else (THINK, END_THINK)
+        self._hidden = hidden - {number for number, mark in special.items() if mark in shown}
+        marks = set(special.values())
         marks |= {*tokenizer.convert_ids_to_tokens(list(self._special)), _SLOT}
         self._marks = re.compile("|".join(map(re.escape, sorted(filter(None, marks), key=len, reverse=True))))
 
     @classmethod
     def for_tokenizer(cls, tokenizer: Any, generation_config: Any, encoder_decoder: bool) -> "TextCodec":
-        """Build a codec that stops at the end-of-sequence tokens of the tokenizer and the generation config."""
+        """Build a codec that stops where the chat template ends a turn, and at every end-of-sequence token."""
+        templated = tokenizer.chat_template and not encoder_decoder
+        if templated:
+            amend_template(tokenizer)
         stops = generation_config.eos_token_id
-        stop_ids = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
+        turn_end = end_of_turn(tokenizer) if templated else None
+        stop_ids = [turn_end, tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
         stop_ids = [token for token in dict.fromkeys(stop_ids) if token is not None]
         require(stop_ids, f"{tokenizer.name_or_path}: the tokenizer has no end-of-sequence token; set its eos_token")
         return cls(tokenizer, stop_ids, encoder_decoder)
@@ -56,13 +65,17 @@ class TextCodec:
             generation = GenerationConfig.from_model_config(config)
         return cls.for_tokenizer(pretrained(AutoTokenizer, name), generation, bool(config.is_encoder_decoder))
 
-    def completion(self, turn: Turn, stop: Sequence[str] = ()) -> Completion:
-        """Decode a sampled turn. It is finished at a stop token, or at a stop string, past which its ids are cut."""
+    def completion(self, turn: Turn, stop: Sequence[str] = (), asked: str = "") -> Completion:
+        """Decode a sampled turn. It is finished at a stop token, or at a stop string, past which its ids are cut.
+
+        What it copied from its prompt, `asked`, is spelled as it is there, even in letters that the tokenizer lacks.
+        """
         prompt, ids = turn.prompt_ids, turn.ids
         if stop and self._read(prompt, ids, stop)[2]:
             end = bisect_left(range(len(ids)), True, key=lambda count: self._read(prompt, ids[:count], stop)[2])
             turn = replace(turn, ids=turn.ids[:end], logprobs=turn.logprobs[:end])
         thought, text, stopped = self._read(prompt, self._unended(turn.ids), stop)
+        text = self.spelling.restore(text, "\n".join([asked, *(segment.text for segment in Prompt.of(asked).reply)]))
         return Completion(text.strip(), turn, stopped or turn.ids[-1] in self.stop_ids, thought=thought.lstrip())
 
     def has_stopped(self, prompt_ids: Sequence[int], ids: Sequence[int], stop: Sequence[str]) -> bool:
@@ -77,29 +90,36 @@ class TextCodec:
             whole = ["\n\n".join(filter(None, (_plain(p), "".join(s.text for s in p.reply)))) for p in prompts]
             return self._framed(whole)
         openings = self._chats(prompts) if self._templated else self._framed(list(map(_plain, prompts)))
-        written = iter(self._encode([s.text for prompt in prompts for s in prompt.reply if not s.ids]))
-        replies = ([self._unended(s.ids) if s.ids else next(written) for s in prompt.reply] for prompt in prompts)
-        return [(*opening, *chain(*reply)) for opening, reply in zip(openings, replies, strict=True)]
+        return [(*ids, *self._reply_so_far(ids, prompt.reply)) for ids, prompt in zip(openings, prompts, strict=True)]
 
     def targets(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         """Encode each text as a reply, which ends in a stop token."""
         return [(*ids, self.stop_ids[0]) for ids in self._encode(texts)]
 
     def turns(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Turn]:
-        """Encode each prompt and its reply as a turn, with the reply whole or cut to its first `tokens`."""
+        """Encode each prompt and its reply as a turn, with the reply whole or cut to its first `tokens`.
+
+        A whole reply begins by leaving any thought, which SFT must teach. For a cut one, the prompt does that.
+        """
         distinct = list(dict.fromkeys(prompts))
         encoded = dict(zip(distinct, self.prompts(distinct), strict=True))
-        return [Turn("", encoded[p], ids[:tokens]) for p, ids in zip(prompts, self.targets(replies), strict=True)]
+        turns = []
+        for prompt, reply, ids in zip(prompts, replies, self.targets(replies), strict=True):
+            asked = encoded[prompt]
+            start = () if Prompt.of(prompt).reply else self._answer_start(asked, reply)
+            turns.append(Turn("", asked, start + ids) if tokens is None else Turn("", asked + start, ids[:tokens]))
+        return turns
 
     def decode(self, ids: Sequence[int]) -> str:
         """Return the text of these ids, without special tokens or outer whitespace."""
         return self._text(ids).strip()
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
-        """Cut each text to its first `tokens` tokens."""
+        """Cut each text to its first `tokens` tokens. What is left keeps its spelling."""
         rows = self._encode(texts)
         return [
-            text if len(ids) <= tokens else self.decode(ids[:tokens]) for text, ids in zip(texts, rows, strict=True)
+            text if len(ids) <= tokens else self.spelling.prefix(text, self.decode(ids[:tokens]))
+            for text, ids in zip(texts, rows, strict=True)
         ]
 
     def can_write(self, text: str) -> bool:
@@ -109,30 +129,40 @@ class TextCodec:
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         if not texts:
             return []
-        characters = list({character for text in texts if not text.isascii() for character in text})
-        forms = dict(zip(map(ord, characters), self._forms.fetch(characters, self._render), strict=True))
-        rendered = [text if text.isascii() else text.translate(forms) for text in texts]
+        rendered = list(map(self.spelling.with_stand_ins, texts))
         rows = self.tokenizer(rendered, add_special_tokens=False, split_special_tokens=True, verbose=False).input_ids
         # SentencePiece vocabularies hold `</s>` as an ordinary piece, which `split_special_tokens` does not reach.
         return [[token for token in row if token not in self._special] for row in rows]
 
-    def _render(self, characters: list[str]) -> list[str]:
-        """Return each character or, if the vocabulary lacks it, its unaccented form: T5 would lose the ứ of Đức."""
-        rows, unknown = self.tokenizer(characters, add_special_tokens=False).input_ids, self.tokenizer.unk_token_id
-        return [
-            _PLAIN_FORMS.get(character, unicodedata.normalize("NFKD", character)[0]) if unknown in ids else character
-            for character, ids in zip(characters, rows, strict=True)
-        ]
+    def _reply_so_far(self, opening: tuple[int, ...], reply: Sequence[Segment]) -> tuple[int, ...]:
+        """Encode the segments that follow a prompt. A reply that was written for the model has no thought."""
+        written = iter(self._encode([segment.text for segment in reply if not segment.ids]))
+        ids = chain(*(self._unended(segment.ids) if segment.ids else next(written) for segment in reply))
+        return (*(self._answer_start(opening, reply[0].text) if reply and not reply[0].ids else ()), *ids)
+
+    def _answer_start(self, prompt_ids: Sequence[int], reply: str) -> tuple[int, ...]:
+        """Return what the model must write before a given reply, for that to be read as its answer."""
+        if self._opens_thought(prompt_ids) and not split_thought(reply, opened=True)[1]:
+            return self._skipped_thought
+        return self._final_channel
+
+    def _opens_thought(self, prompt_ids: Sequence[int]) -> bool:
+        return self._templated and self._text(prompt_ids[-8:]).rstrip().endswith(THINK)
+
+    def _marked(self, text: str) -> tuple[int, ...]:
+        """Encode a piece of the template's own text, in which special tokens count."""
+        return tuple(self.tokenizer(text, add_special_tokens=False).input_ids)
 
     def _unended(self, ids: tuple[int, ...]) -> tuple[int, ...]:
         return ids[:-1] if ids[-1] in self.stop_ids else ids
 
     def _text(self, ids: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        shown = [token for token in ids if token not in self._hidden]
+        return without_channels(self.tokenizer.decode(shown, clean_up_tokenization_spaces=False))
 
     def _read(self, prompt_ids: Sequence[int], ids: Sequence[int], stop: Sequence[str]) -> tuple[str, str, bool]:
         """Return a reply's thought, the rest up to any stop string, and whether it has one."""
-        opened = self._templated and self._text(prompt_ids[-8:]).rstrip().endswith(THINK)
+        opened = self._opens_thought(prompt_ids)
         reply, stopped = before_stop(self._text(ids), stop, opened)
         return *split_thought(reply, opened), stopped
 

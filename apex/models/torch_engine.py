@@ -59,7 +59,7 @@ class TorchEngine:
             for row, (ids, logprobs) in enumerate(samples):
                 position = batch[row // sampling.samples]
                 turn = Turn(role, encoded[position], tuple(ids), tuple(logprobs))
-                groups[position].append(self.model.codec.completion(turn, sampling.stop))
+                groups[position].append(self.model.codec.completion(turn, sampling.stop, prompts[position]))
         return groups
 
     def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
