@@ -41,7 +41,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     examples = [e for e in Files().read(options.file).examples if e.supports][: options.questions]
     require(examples, f"{options.file}: no question has supporting passages; give another file")
     shown = [list(dict.fromkeys((*e.supports, *e.passages)))[:_PASSAGES] for e in examples]
-    texts = render_passages(shown, engine, _PASSAGE_TOKENS)
+    texts = render_passages(shown, engine, _PASSAGE_TOKENS, [e.question for e in examples])
     prompts = [
         template.format(step=e.question, passages="\n".join(t)) for e, (t, _) in zip(examples, texts, strict=True)
     ]

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import ne
 from string import Formatter
 
+from apex.agents.excerpts import excerpts
 from apex.core import Fact, Passage, Vocabulary
 from apex.core.errors import InputError, require
 
@@ -25,13 +27,17 @@ def render_facts(facts: Sequence[Fact]) -> str:
 
 
 def render_passages(
-    rows: Sequence[Sequence[Passage]], vocabulary: Vocabulary, tokens: int
+    rows: Sequence[Sequence[Passage]], vocabulary: Vocabulary, tokens: int, queries: Sequence[str] = ()
 ) -> list[tuple[list[str], int]]:
-    """Return, for each row, its passages under their titles and cut to `tokens`, and how many were cut."""
+    """Return, for each row, its passages under their titles, and how many were cut.
+
+    A passage of more than `tokens` tokens is cut to the part that bears on the row's query.
+    """
     whole = [[f"{p.title}: {p.text}" if p.title else p.text for p in row] for row in rows]
-    texts = list(dict.fromkeys(text for row in whole for text in row))
-    clipped = dict(zip(texts, vocabulary.clip(texts, tokens), strict=True))
-    return [([clipped[text] for text in row], sum(clipped[text] != text for text in row)) for row in whole]
+    asked = [query for row, query in zip(rows, queries or [""] * len(rows), strict=True) for _ in row]
+    cut = iter(excerpts([text for row in whole for text in row], asked, vocabulary, tokens))
+    shown = [[next(cut) for _ in row] for row in whole]
+    return [(texts, sum(map(ne, texts, row))) for texts, row in zip(shown, whole, strict=True)]
 
 
 @dataclass(frozen=True)

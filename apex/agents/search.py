@@ -19,7 +19,7 @@ class ExecutorSettings:
     wider: int = 3
     """How many times as many passages a controller's wider search brings."""
     max_passage_tokens: int = 256
-    """A longer passage is cut, and counted. The question and the instruction are never cut."""
+    """A longer passage is cut to the part that bears on the step, and counted. The question is never cut."""
     max_new_tokens: int = 32
     recall_from: int = 1
     """A step that uses at least this many earlier answers may be answered from them, without a search. 0: never."""
@@ -136,11 +136,19 @@ def retrieve(
     return advanced
 
 
+def shown_passages(
+    searches: Sequence[Search], vocabulary: Vocabulary, settings: ExecutorSettings
+) -> list[tuple[list[str], int]]:
+    """Return, for each search, the passages of its latest round as the reader sees them, and how many were cut."""
+    rows = [search.shown(settings) for search in searches]
+    return render_passages(rows, vocabulary, settings.max_passage_tokens, [search.task.text for search in searches])
+
+
 def reading_prompts(
     searches: Sequence[Search], vocabulary: Vocabulary, settings: ExecutorSettings
 ) -> list[tuple[str, int]]:
     """Return, for each search, the prompt that reads its latest round, and how many passages were cut to fit."""
-    shown = render_passages([search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens)
+    shown = shown_passages(searches, vocabulary, settings)
     prompts, result = settings.prompts, []
     for search, (texts, cuts) in zip(searches, shown, strict=True):
         template = prompts.answer if search.is_last(settings) and search.task.options.must_answer else prompts.read

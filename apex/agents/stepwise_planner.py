@@ -74,7 +74,8 @@ class StepwiseSettings:
         self, states: Sequence[State], passages: Sequence[Sequence[Passage]], vocabulary: Vocabulary
     ) -> list[tuple[str, int]]:
         """Return the `answer` prompt of each state, and how many of its passages were cut to fit."""
-        shown = zip(states, render_passages(passages, vocabulary, self.max_passage_tokens), strict=True)
+        queries = [f"{state.question}\n{render_facts(state.facts)}" for state in states]
+        shown = zip(states, render_passages(passages, vocabulary, self.max_passage_tokens, queries), strict=True)
         return [(self.prompts.render(self.prompts.answer, s, "\n".join(texts)), cuts) for s, (texts, cuts) in shown]
 
 

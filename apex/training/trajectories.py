@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from apex.agents.prompts import render_facts, render_passages
-from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve
+from apex.agents.prompts import render_facts
+from apex.agents.search import ExecutorSettings, Search, reading_prompts, retrieve, shown_passages
 from apex.core import Example, Fact, Passage, Retriever, Task, Vocabulary
 from apex.core.evidence import is_copy, is_yes_or_no, mentions, states
 from apex.core.plan import fill
@@ -115,9 +115,7 @@ def build_trajectories(
     steps, hits = len(active), []
     while active:
         missed = []
-        texts = render_passages(
-            [search.shown(settings) for search in searches], vocabulary, settings.max_passage_tokens
-        )
+        texts = shown_passages(searches, vocabulary, settings)
         for gold, search, (prompt, _), (visible, _) in zip(
             active, searches, reading_prompts(searches, vocabulary, settings), texts, strict=True
         ):

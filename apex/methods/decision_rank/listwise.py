@@ -40,7 +40,8 @@ class ListFormat:
 
     def prompts(self, lists: Lists, vocabulary: Vocabulary) -> list[tuple[str, int]]:
         """Return each list's prompt, with how many of its passages were cut to fit."""
-        shown = render_passages([passages for _, passages in lists], vocabulary, self.max_passage_tokens)
+        queries = [query for query, _ in lists]
+        shown = render_passages([passages for _, passages in lists], vocabulary, self.max_passage_tokens, queries)
         lines = [[self.line.format(id=self.ids[i], passage=text) for i, text in enumerate(row)] for row, _ in shown]
         return [
             (self.prompt.format(query=query, passages="\n".join(own)), cuts)

@@ -49,7 +49,8 @@ class DeciderPrompts:
         self, decision: Decision, cases: Sequence[tuple[str, Sequence[Passage]]], vocabulary: Vocabulary
     ) -> list[tuple[str, int]]:
         """Return each case's prompt, with how many of its passages were cut to fit."""
-        shown = render_passages([passages for _, passages in cases], vocabulary, self.max_passage_tokens)
+        questions = [question for question, _ in cases]
+        shown = render_passages([passages for _, passages in cases], vocabulary, self.max_passage_tokens, questions)
         return [
             (getattr(self, decision).format(question=question, passages="\n".join(texts)), cuts)
             for (question, _), (texts, cuts) in zip(cases, shown, strict=True)

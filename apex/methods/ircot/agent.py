@@ -65,7 +65,8 @@ class Ircot:
 
     def _reason(self, episodes: Sequence[Episode], engine: Engine) -> list[tuple[Episode, str]]:
         """Return each episode with the call's cost added, and the next sentence of its reasoning."""
-        shown = render_passages([episode.passages for episode in episodes], engine, self.max_passage_tokens)
+        queries = [f"{episode.question} {episode.text}" for episode in episodes]
+        shown = render_passages([episode.passages for episode in episodes], engine, self.max_passage_tokens, queries)
         prompts = []
         for episode, (texts, _) in zip(episodes, shown, strict=True):
             prompt = Prompt(self.prompt.format(passages="\n".join(texts), question=episode.question), self.chat)

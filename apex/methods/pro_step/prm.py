@@ -69,7 +69,8 @@ class PrmPrompts:
 
     def render(self, states: Sequence[State], vocabulary: Vocabulary) -> list[tuple[str, int]]:
         """Return each state's prompt, with how many of its passages were cut to fit."""
-        shown = render_passages(list(map(self.shown, states)), vocabulary, self.max_passage_tokens)
+        queries = ["" if state.done else f"{state.steps[-1].text} {state.steps[-1].answer}" for state in states]
+        shown = render_passages(list(map(self.shown, states)), vocabulary, self.max_passage_tokens, queries)
         return [(self._prompt(s, "\n".join(texts)), cuts) for s, (texts, cuts) in zip(states, shown, strict=True)]
 
     def shown(self, state: State) -> list[Passage]:
