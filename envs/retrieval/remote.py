@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from apex.core import Corpus, Hit, InputError
+from apex.core.data import MAX_QUESTION
 from apex.io.endpoint import Endpoint, RetryPolicy
 from envs.retrieval.documents import as_passage
 
 TOKEN_VARIABLE = "APEX_RETRIEVER_TOKEN"
-LONGEST_QUERY = 2000
 
 
 class Http:
@@ -49,7 +49,7 @@ class Http:
         with self._server.connected() as post:
             for start in range(0, len(asked), self._batch_size):
                 batch = asked[start : start + self._batch_size]
-                body = {"queries": [query[:LONGEST_QUERY] for query in batch], "topk": k, "return_scores": True}
+                body = {"queries": [query[:MAX_QUESTION] for query in batch], "topk": k, "return_scores": True}
                 hits.update(zip(batch, self._hits(post(body), len(batch)), strict=True))
         return [hits.get(query, [])[:k] for query in queries]
 

@@ -3,9 +3,11 @@
 import hmac
 import ipaddress
 import logging
+import re
 import socket
 import threading
 from collections.abc import Callable
+from itertools import islice
 from typing import Annotated, Any
 
 import uvicorn
@@ -14,11 +16,15 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, ValidationError
 
 from apex.core import InputError, Retriever
+from apex.core.data import MAX_QUESTION
 from apex.io import endpoint
 from envs.retrieval.documents import document
-from envs.retrieval.remote import LONGEST_QUERY, TOKEN_VARIABLE
+from envs.retrieval.remote import TOKEN_VARIABLE
 
 log = logging.getLogger("apex.serve")
+_JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{,]')
+"""Matches a string, or a mark that opens a value. A query takes two matches."""
+_TOKENS_BESIDE_QUERIES = 1000
 
 
 class _SearchRequest(BaseModel):
@@ -33,7 +39,7 @@ def application(retriever: Retriever, max_bytes: int, max_queries: int, max_topk
 
     def search(asked: _SearchRequest) -> list[list[Any]]:
         with one_at_a_time:
-            found = retriever.search([query[:LONGEST_QUERY] for query in asked.queries], asked.topk or min(3, max_topk))
+            found = retriever.search([query[:MAX_QUESTION] for query in asked.queries], asked.topk or min(3, max_topk))
         if asked.return_scores:
             return [[{"document": document(hit.passage), "score": hit.score} for hit in hits] for hits in found]
         return [[document(hit.passage) for hit in hits] for hits in found]
@@ -43,9 +49,7 @@ def application(retriever: Retriever, max_bytes: int, max_queries: int, max_topk
         offered = request.headers.get("authorization", "").encode()
         if secret and not hmac.compare_digest(offered, f"Bearer {secret}".encode()):
             raise HTTPException(401, "send the token as Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"})
-        asked = _parsed(await _body(request, max_bytes))
-        if len(asked.queries) > max_queries:
-            raise HTTPException(413, f"send at most {max_queries} queries at once")
+        asked = _parsed(await _body(request, max_bytes), max_queries)
         if (asked.topk or 0) > max_topk:
             raise HTTPException(422, f"topk may be at most {max_topk}")
         try:
@@ -81,9 +85,16 @@ async def _body(request: Request, max_bytes: int) -> bytes:
     return bytes(body)
 
 
-def _parsed(body: bytes) -> _SearchRequest:
+def _parsed(body: bytes, max_queries: int) -> _SearchRequest:
+    """Parse a request. Its values are counted first, since each costs the parser up to a thousand times its size."""
+    too_many = HTTPException(413, f"send at most {max_queries} queries at once, and no other long list")
+    if next(islice(_JSON_TOKEN.finditer(body), 2 * max_queries + _TOKENS_BESIDE_QUERIES, None), None):
+        raise too_many
     try:
-        return _SearchRequest.model_validate_json(body)
+        asked = _SearchRequest.model_validate_json(body)
     except ValidationError as error:
         first = error.errors()[0]
         raise HTTPException(422, f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}") from error
+    if len(asked.queries) > max_queries:
+        raise too_many
+    return asked

@@ -74,6 +74,15 @@ def test_the_server_refuses_what_is_too_large_or_malformed_and_goes_on(bm25):
             assert client.post(url, content=body).status_code == status
 
 
+@pytest.mark.parametrize("key", ["queries", "topk", "unknown"])
+def test_a_request_of_many_small_values_is_refused_before_it_is_parsed(bm25, key):
+    bodies = [json.dumps({"queries": [], key: [value] * 100_000}) for value in (1, "", [[]], {"a": None})]
+    with serving(bm25, max_bytes=4_000_000) as url, httpx.Client(trust_env=False) as client:
+        assert [client.post(url, content=body).status_code for body in bodies] == [413] * 4
+        full = client.post(url, json={"queries": ['Oslo \\", [{' * 100] * 64, "topk": 1})
+        assert full.json() == {"result": [[DOCUMENT]] * 64}
+
+
 def test_a_token_is_asked_for_and_a_failed_search_is_an_error(bm25, monkeypatch):
     with serving(bm25, secret="sesame") as url:
         with pytest.raises(InputError, match="status 401.*set APEX_RETRIEVER_TOKEN"):
