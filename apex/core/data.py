@@ -9,8 +9,10 @@ from typing import Protocol
 from apex.core.hashing import digest
 from apex.core.plan import Plan
 
-MAX_QUESTION = 4000
-"""The most characters in a question, a step or an answer. A model's memory grows with the square of its prompt."""
+MAX_QUESTION = 20_000
+"""The most characters in a question, a step or a step's answer. A model's memory grows with a prompt's square."""
+MAX_ANSWER = 100_000
+"""The most characters in a gold answer, or in one of its aliases."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Example:
     passages: tuple[Passage, ...] = ()
     """Everything the question brings to a pooled corpus, distractors included."""
     scoring: str = "musique"
-    """The official rule that scores it: `musique` or `hotpotqa`."""
+    """The rule that scores it, which is one of `scoring.RULES`."""
     kind: str = ""
     """The data set's name for the question's shape."""
     has_evidence: bool = True

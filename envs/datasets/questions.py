@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from apex.core import DataFile, Example, InputError
-from apex.core.data import MAX_QUESTION
+from apex.core.data import MAX_ANSWER, MAX_QUESTION
 from apex.core.errors import require
 from apex.core.progress import counted
 from apex.core.scoring import normalize
@@ -99,16 +99,15 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
 def _check_lengths(example: Example, place: str) -> None:
     """Refuse a text that is too long to be given to a model."""
     texts = {
-        "the question": (example.question,),
-        "an answer": example.answers,
-        "a step of the plan": example.plan.steps if example.plan else (),
-        "a step's answer": tuple(step.answer for step in example.steps),
+        "the question": ((example.question,), MAX_QUESTION),
+        "an answer": (example.answers, MAX_ANSWER),
+        "a step of the plan": (example.plan.steps if example.plan else (), MAX_QUESTION),
+        "a step's answer": (tuple(step.answer for step in example.steps), MAX_QUESTION),
     }
-    for what, group in texts.items():
-        if (size := max(map(len, group), default=0)) > MAX_QUESTION:
+    for what, (group, limit) in texts.items():
+        if (size := max(map(len, group), default=0)) > limit:
             raise InputError(
-                f"{place}: {what} has {size:,} characters, and the limit is {MAX_QUESTION:,}; shorten it, or remove "
-                "the row"
+                f"{place}: {what} has {size:,} characters, and the limit is {limit:,}; shorten it, or remove the row"
             )
 
 

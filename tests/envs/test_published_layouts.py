@@ -8,7 +8,6 @@ import pytest
 from conftest import TESTS, write_lines
 
 from apex.core import InputError
-from apex.core.data import MAX_QUESTION
 from envs.datasets import Files
 
 CASES = TESTS / "data" / "cases"
@@ -188,19 +187,19 @@ def test_a_mapping_reads_a_test_file_and_needs_no_path_for_a_usual_answer(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("key", "what"),
+    ("key", "what", "limit"),
     [
-        ("question", "the question"),
-        ("aliases", "an answer"),
-        ("plan", "a step of"),
-        ("step_answers", "a step's answer"),
+        ("question", "the question", 20_000),
+        ("aliases", "an answer", 100_000),
+        ("plan", "a step of", 20_000),
+        ("step_answers", "a step's answer", 20_000),
     ],
 )
-def test_a_text_past_the_limit_is_refused_by_its_line(tmp_path, key, what):
+def test_a_text_past_the_limit_is_refused_by_its_line(tmp_path, key, what, limit):
     row = QA | {"plan": "Q?"}
-    assert len(loaded(tmp_path, row, row | {key: "x" * MAX_QUESTION}).examples) == 2
-    with pytest.raises(InputError, match=f"rows:2: {what}.* has 4,001 characters, and the limit is 4,000"):
-        loaded(tmp_path, row, row | {key: "x" * (MAX_QUESTION + 1)})
+    assert len(loaded(tmp_path, row, row | {key: "x" * limit}).examples) == 2
+    with pytest.raises(InputError, match=f"rows:2: {what}.* has {limit + 1:,} characters, and the limit is {limit:,}"):
+        loaded(tmp_path, row, row | {key: "x" * (limit + 1)})
 
 
 def test_a_folder_or_a_glob_is_one_data_set():

@@ -65,8 +65,8 @@ def test_rewordings_take_an_encoding_and_keep_to_the_limit(tmp_path):
     path, examples = tmp_path / "r.csv", [Example("1", "Q?", ("A",))]
     path.write_text("id,plan\n1,['Łódź?']", encoding="cp1250")
     assert read_rewordings(path, examples, "cp1250")["1"].steps == ("Łódź?",)
-    with pytest.raises(InputError, match="r.csv:1: `plan` has a step of over 4,000"):
-        read_rewordings(write_lines(path, [{"id": "1", "plan": ["x" * 4001]}]), examples)
+    with pytest.raises(InputError, match="r.csv:1: `plan` has a step of over 20,000"):
+        read_rewordings(write_lines(path, [{"id": "1", "plan": ["x" * 20_001]}]), examples)
 
 
 @pytest.mark.parametrize("name", ["questions_only.csv", "questions_only.txt"])
