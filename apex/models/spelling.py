@@ -72,11 +72,9 @@ class Spelling:
         lengths = accumulate((len(self._written[ord(character)].strip()) for character in text), initial=0)
         return text[: next((end for end, length in enumerate(lengths) if length >= wanted), len(text))]
 
-    def is_mostly_lacking(self, text: str) -> bool:
-        """Whether most of the text's words have a letter that the tokenizer lacks. Names in Latin letters pass."""
-        words = [word for word in text.split() if _LETTERS.search(word)]
-        lacking = [word for word in words if any(self.with_stand_ins(c) != c for c in _LETTERS.findall(word))]
-        return 2 * sum(not _LATIN_NAME.fullmatch(word) for word in lacking) > len(words)
+    def lacks(self, character: str) -> bool:
+        """Whether the tokenizer has no way to write the character."""
+        return self._stand_ins[ord(character)] != character
 
     def _ids(self, text: str) -> list[int]:
         return list(self._tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids)
@@ -91,6 +89,15 @@ class Spelling:
             return character
         ids = self._ids(self._stand_ins[ord(character)])
         return str(self._tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)).strip()
+
+
+def is_mostly(text: str, is_foreign: Callable[[str], bool]) -> bool:
+    """Whether most of the text's words have a foreign letter. A name in Latin letters never counts as such a word."""
+    if text.isascii():
+        return False
+    words = [word for word in text.split() if _LETTERS.search(word)]
+    foreign = sum(any(map(is_foreign, _LETTERS.findall(word))) and not _LATIN_NAME.fullmatch(word) for word in words)
+    return 2 * foreign > len(words)
 
 
 def _as_whole_word(form: str) -> str:
