@@ -84,6 +84,8 @@ def fit(
     If `must_stop` says so after a step, that step gets a checkpoint, and `Terminated` is raised.
     """
     step, best = _resume(trainer, checkpoints)
+    if not schedule.choose:
+        best = _Best()
     if observer:
         observer.begin(step, schedule.steps)
 

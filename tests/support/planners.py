@@ -6,6 +6,9 @@ from functools import cache
 import torch
 
 from apex.agents import Planner, PlannerSettings
+from apex.config.compose import compose
+from apex.config.schema import validate
+from apex.config.targets import factory
 from apex.core import Example, Plan
 from apex.models import LanguageModel, TorchEngine
 from apex.training import (
@@ -65,3 +68,11 @@ def grpo(model, planner, val=(), on_rollouts=None, advantage=group_advantages, l
     settings = replace(settings, **changes)
     collector = Collector(planner, Problem(QUESTIONS, val, SCHEME), settings, 0, on_rollouts, advantage)
     return GrpoTrainer(model, collector, settings, loss=loss)
+
+
+def configured(model, planner, *overrides, scheme=SCHEME):
+    """The trainer that a config's `rl` section describes, at a size and a rate for the tiny planner."""
+    small = ("rl.steps=25", "rl.questions=2", "rl.samples=8", "rl.optimizer.learning_rate=1e-3")
+    rl = validate(compose([*small, *overrides])).rl
+    advantage, loss = (factory(key, getattr(rl, key), positional=1).bound() for key in ("advantage", "loss"))
+    return GrpoTrainer(model, Collector(planner, Problem(QUESTIONS, (), scheme), rl, 0, None, advantage), rl, loss=loss)

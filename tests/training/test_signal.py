@@ -1,18 +1,30 @@
 """What keeps a signal in RL's batches: dynamic sampling, the entropy guard and step-level credit."""
 
 import json
+import math
 from dataclasses import replace
 
 import pytest
-from support.planners import LONG, QUESTIONS, SCHEME, undecided
+import torch
+from support.planners import LONG, QUESTIONS, SCHEME, Lines, configured, undecided, weights
 
 from apex.core import Episode, Example, Passage, Plan, Round, Score, StepResult, Turn
 from apex.models import Tuning
-from apex.training import Collector, GrpoSettings, OptimizerSettings, Problem, Rollout, group_advantages
+from apex.training import (
+    Collector,
+    GrpoSettings,
+    OptimizerSettings,
+    PolicyTokens,
+    Problem,
+    Rollout,
+    clipped_loss,
+    fit,
+    group_advantages,
+)
 from apex.training.one_step_plans import one_step_examples
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from apex.training.self_imitation import SelfImitationSettings, SuccessBuffer
-from rewards import SupportRecall
+from apex.training.self_imitation import ReplayBuffer, SelfImitationSettings
+from rewards import Scheme, Structure, SupportRecall, Weighted
 
 
 def collector(model, **changes):
@@ -43,17 +55,16 @@ def test_a_restored_collector_goes_on_with_the_same_questions_and_temperature(ti
     assert resumed.collect(3).turns == straight.collect(3).turns
 
 
-def test_step_credit_moves_only_the_tokens_of_the_steps_that_differ():
+@pytest.mark.parametrize("weight", [0.5, 50])
+def test_step_credit_moves_only_the_tokens_of_the_steps_that_differ_on_the_scale_of_the_plans(weight):
     def rollout(total, *found):
         steps = [{"evidence": value} for value in found]
         episode, tokens = Episode("Q?", Plan(LONG.split("\n"))), [0, 0, 1, None]
-        return Rollout(QUESTIONS[0], episode, Score(total, {}), {"evidence": 0.5}, lambda: steps, lambda: tokens)
+        return Rollout(QUESTIONS[0], episode, Score(total, {}), {"evidence": weight}, lambda: steps, lambda: tokens)
 
     group = [rollout(1, 1, 1), rollout(0, 1, 0)]
-    assert group_advantages(group, scale_advantages=False, step_credit=2) == [
-        [0.5, 0.5, 1, 0.5],
-        [-0.5, -0.5, -1, -0.5],
-    ]
+    better, worse = group_advantages(group, scale_advantages=False, step_credit=2)
+    assert better == pytest.approx([0.5, 0.5, 0.5 + 2 * 0.5 * 2**0.5, 0.5]) and worse == [-value for value in better]
     assert group_advantages([group[0]] * 2, step_credit=2) == [0, 0]
 
 
@@ -62,6 +73,12 @@ def test_a_step_earns_for_evidence_that_no_earlier_step_found():
     steps = [StepResult(n, "", "", (Round("", (p,)),)) for n, p in enumerate((first, first, other, second), 1)]
     example = Example("1", "Q?", (), supports=(first, second))
     assert SupportRecall().score_steps([example], [Episode("Q?", None, steps=tuple(steps))]) == [[1, 0, 0, 1]]
+
+
+def test_a_plan_is_not_paid_for_what_the_search_for_the_question_found():
+    first, second = (Passage(name, name, name) for name in "ab")
+    episode = Episode("Q?", None, steps=(StepResult(1, "", "", (Round("", (first,)),)),), own_passages=(second,))
+    assert SupportRecall().score([Example("1", "Q?", (), supports=(first, second))], [episode]) == [0.5]
 
 
 def test_one_step_plans_come_from_first_steps_and_from_questions_with_one_passage():
@@ -73,24 +90,84 @@ def test_one_step_plans_come_from_first_steps_and_from_questions_with_one_passag
     assert len(one_step_examples(QUESTIONS, [simple], 1, seed=0)) == 1
 
 
-def test_the_buffer_keeps_the_best_of_a_group_only_if_some_succeeded_and_some_did_not():
-    def rollout(reward, token):
-        episode = Episode("Q?", None, turns=(Turn("planner", (1,), (token,), (-1.0,)),))
-        return Rollout(
-            QUESTIONS[0], episode, Score(reward, {"a": 0, "absent": None}), {"a": 2, "absent": 5}, list, list
-        )
+def sampled(reward, token):
+    episode = Episode("Q?", None, turns=(Turn("planner", (1,), (token,), (-1.0,)),))
+    return Rollout(QUESTIONS[0], episode, Score(reward, {"a": 0, "absent": None}), {"a": 2, "absent": 5}, list, list)
 
-    buffer, restored = (SuccessBuffer(SelfImitationSettings(plans=9)) for _ in range(2))
-    for rewards in ((2, 1.9), (1.7, 0), (1.9, 2, 0)):
-        buffer.add([rollout(reward, token) for token, reward in enumerate(rewards)])
+
+def buffer_of(groups, **settings):
+    buffer = ReplayBuffer(SelfImitationSettings(**settings))
+    for rewards in groups:
+        group = [sampled(reward, token) for token, reward in enumerate(rewards)]
+        buffer.add(group, group_advantages(group, scale_advantages=False))
+    return buffer
+
+
+def test_the_best_of_a_group_is_replayed_with_how_much_better_it_was():
+    groups = (2, 2), (1, 0), (1, 2, 0)
+    buffer, restored = buffer_of(groups, plans=9), buffer_of((), plans=9)
     restored.restore(json.loads(json.dumps(buffer.snapshot())))
-    assert buffer.draw(0) == restored.draw(0) == [Turn("planner", (1,), (1,))]
+    assert buffer.draw(0) == restored.draw(0)
+    assert {(turn.ids, gain) for turn, gain in buffer.draw(0)} == {((0,), 0.5), ((1,), 1)}
+    assert buffer_of(groups, plans=9, min_reward=0.9).draw(0) == [(Turn("planner", (1,), (1,)), 1)]
 
 
-def test_an_imitated_turn_has_the_gradient_of_a_turn_with_that_advantage(tiny):
-    turns, ended = [Turn("", (5, 6), (7, 8, 0)), Turn("", (5, 9), (10, 0))], []
-    settings = UpdateSettings(OptimizerSettings(1e-3), self_imitation=SelfImitationSettings(weight=2))
-    for given, advantages, imitated in ((turns, [-1.0, 2.0], ()), (turns[:1], [-1.0], turns[1:])):
+def test_a_plan_is_drawn_in_proportion_to_its_advantage():
+    buffer = buffer_of([(0.2, 0), (0, 1.8)], plans=1)
+    assert sum(buffer.draw(seed)[0][1] > 0.5 for seed in range(1000)) == pytest.approx(900, abs=30)
+
+
+def test_a_plan_is_not_replayed_in_the_update_that_sampled_it(tiny):
+    source = collector(tiny("llama"), max_draws=30, self_imitation=SelfImitationSettings(plans=9))
+    first, second = source.collect(1), source.collect(2)
+    assert not first.imitated and len(second.imitated) == len(first.turns) / 2
+
+
+@pytest.mark.parametrize("average", ["token", "sequence", "constant"])
+def test_replay_adds_to_the_loss_and_leaves_the_policy_and_kl_terms_as_they_are(tiny, average):
+    turn, replayed = Turn("", (5, 6), (7, 8, 0)), Turn("", (5, 9), (10, 11, 0))
+
+    def update(turns, advantages, imitated=(), kl_weight=0.5):
         (model := tiny("llama")).tune(Tuning(0))
-        ended.append(PolicyUpdate(model, settings)(given, advantages, 1, imitated=imitated))
-    assert ended[0]["grad_norm"] == pytest.approx(ended[1]["grad_norm"]) and ended[1]["self_imitation"] > 0
+        imitation = SelfImitationSettings(weight=2)
+        settings = UpdateSettings(OptimizerSettings(1e-3), 1, average, kl_weight, self_imitation=imitation)
+        updating = PolicyUpdate(model, settings)
+        with torch.no_grad():
+            for weight in model.network.parameters():
+                weight.mul_(1.1)  # Away from the reference.
+        return updating(turns, advantages, 1, 4, imitated=imitated)
+
+    alone, both = update([turn], [-1.0]), update([turn], [-1.0], [(replayed, 0.75)])
+    assert alone["kl"] > 0 and (both["loss"], both["kl"]) == (alone["loss"], alone["kl"])
+    imitating, sampling = update([turn], [0.0], [(replayed, 0.75)], 0), update([replayed], [1.5], kl_weight=0)
+    assert imitating["grad_norm"] == pytest.approx(sampling["grad_norm"]) and imitating["self_imitation"] > 0
+
+
+class Constant:
+    needs = frozenset()
+
+    def score(self, examples, episodes):
+        return [1.0] * len(episodes)
+
+
+def test_the_default_update_depends_neither_on_the_rewards_scale_nor_on_a_term_that_ranks_nothing(tiny):
+    def trained(**terms):
+        model = tiny("llama")
+        trainer = configured(model, undecided(model), "rl.steps=4", scheme=Scheme(terms))
+        start, log = weights(model), Lines()
+        fit(trainer, trainer.schedule, observer=log)
+        assert log.lines[4]["self_imitation"] > 0
+        return weights(model) - start
+
+    moved = trained(structure=Weighted(Structure(), 1))
+    others = [trained(structure=Weighted(Structure(), weight)) for weight in (1e-6, 10)]
+    others.append(trained(structure=Weighted(Structure(), 1), constant=Weighted(Constant(), 3)))
+    assert moved.norm() > 0.1 and all((other - moved).norm() < 1e-3 * moved.norm() for other in others)
+
+
+def test_the_sequence_ratio_keeps_each_tokens_own_advantage():
+    logprobs = torch.tensor([-1.0, -2.0], requires_grad=True)
+    old, advantages = torch.tensor([-1.1, -2.0]), torch.tensor([1.0, -1.0])
+    tokens = PolicyTokens(logprobs, old, advantages, torch.ones(2), torch.zeros(2, dtype=torch.long))
+    clipped_loss(tokens, ratio="sequence")[0].backward()
+    assert logprobs.grad.tolist() == pytest.approx([-math.exp(0.05), math.exp(0.05)])

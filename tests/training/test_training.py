@@ -7,11 +7,9 @@ from functools import partial
 
 import pytest
 import torch
-from support.planners import LONG, QUESTIONS, SCHEME, SHORT, Lines, grpo, undecided, weights
+from support.planners import LONG, QUESTIONS, SCHEME, SHORT, Lines, configured, grpo, undecided, weights
 
 from apex.agents import Planner, PlannerSettings
-from apex.config.compose import compose
-from apex.config.targets import factory
 from apex.core import Prompt, Segment, Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.logprobs import PlainScorer
@@ -80,14 +78,12 @@ def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
         assert sum(map(scheme.executes, collector._limit_execution(examples))) == expected
 
 
-@pytest.mark.parametrize("name", ["dr_grpo", "rloo", "dapo", "gspo"])
+@pytest.mark.parametrize("name", ["grpo_sil", "dr_grpo", "rloo", "dapo", "gspo"])
 def test_every_algorithm_learns(tiny, name):
-    model, rl = tiny("llama"), compose([f"algorithm={name}", f"rl.normalize_terms={name == 'dapo'}"])["rl"]
-    planner, functions = (
-        undecided(model),
-        {key: factory(key, rl[key], positional=1).bound() for key in ("advantage", "loss")},
-    )
-    trainer = grpo(model, planner, **functions, average=rl["average"], updates_per_batch=rl["updates_per_batch"])
+    model = tiny("llama")
+    planner = undecided(model)
+    assert planner.plan(["Question 0?"])[0].text == SHORT
+    trainer = configured(model, planner, f"algorithm={name}", f"rl.normalize_terms={name == 'dapo'}")
     fit(trainer, trainer.schedule)
     assert planner.plan(["Question 0?"])[0].text == LONG
 
