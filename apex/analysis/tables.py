@@ -7,7 +7,7 @@ from typing import Any
 from apex.analysis.blame import CULPRITS
 
 Rows = Mapping[str, Mapping[str, Any]]
-_SHARED = ("format", "method", "sets", "executor", "inputs", "planner_stage")
+_SHARED = ("format", "method", "sets", "executor", "inputs", "planner_stage", "planner_unchanged")
 """The keys of `results.json` that no method's stage has added."""
 _SLICES = {"by_hops": "hop count", "by_shape": "the gold plan's shape", "by_kind": "the data set's kinds"}
 

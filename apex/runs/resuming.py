@@ -34,10 +34,10 @@ def continued(folder: RunFolder, values: Values, overrides: Sequence[str], confi
     named = tuple(f"{key_of(text)}." for text in overrides if "." in key_of(text))
     changed = {key for key in {*new, *again} if new.get(key) != again.get(key) or f"{key}.".startswith(named)}
     outdated = {key for key in {*old, *new} - changed if old.get(key) != new.get(key)}
-    kept = _with_stored(values, stored, outdated)
-    if not outdated or any(_comparable(kept).get(key) != new.get(key) for key in changed):
+    if not outdated:
         return values
-    amend_stored(_with_stored({}, stored, outdated), folder.path, (), None)  # It refuses code and servers.
+    amend_stored(_with_stored({}, stored, outdated, changed), folder.path, (), None)  # It refuses code and servers.
+    kept = _with_stored(values, stored, outdated, changed)
     log.info("%s keeps the settings that it began with: %s", folder.path, differences(kept, values))
     return dict(kept)
 
@@ -55,15 +55,15 @@ def _comparable(values: Values) -> Values:
     return fixed_settings(redacted(values)) | {"rl.steps": values["rl"]["steps"]}
 
 
-def _with_stored(node: Any, stored: Any, keys: Collection[str], path: str = "") -> Any:
-    """Return `node` with the stored value, or its absence, at each of the dotted `keys`."""
-    if not any(f"{key}.".startswith(path) for key in keys):
+def _with_stored(node: Any, stored: Any, outdated: Collection[str], changed: Collection[str], path: str = "") -> Any:
+    """Return `node` with the stored value, or its absence, at each `outdated` key. `changed` keys stay as they are."""
+    if not any(f"{key}.".startswith(path) for key in outdated):
         return node
     if not isinstance(stored, dict) or not (isinstance(node, dict) or node is _ABSENT):
-        return stored
+        return node if any(f"{key}.".startswith(path) for key in changed) else stored
     node = {} if node is _ABSENT else node
     merged = {
-        name: _with_stored(node.get(name, _ABSENT), stored.get(name, _ABSENT), keys, f"{path}{name}.")
+        name: _with_stored(node.get(name, _ABSENT), stored.get(name, _ABSENT), outdated, changed, f"{path}{name}.")
         for name in {**node, **stored}
     }
     return {name: value for name, value in merged.items() if value is not _ABSENT}

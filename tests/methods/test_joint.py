@@ -78,7 +78,7 @@ def test_a_question_without_its_evidence_is_not_drawn(policy):
         policy[1], problem, settings, on_rollouts=lambda _, rollouts, advantages: seen.extend(rollouts)
     )
     collector.collect(1)
-    assert {rollout.example.id for rollout in seen} == {"kept"} and not collector.can_validate()
+    assert {rollout.example.id for rollout in seen} == {"kept"} and not collector.val_questions()
 
 
 def test_one_reward_teaches_the_reader_too(policy):
