@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -57,19 +58,33 @@ def _run(name: str, options: argparse.Namespace, is_whole_process: bool) -> int:
     from apex.core import InputError
     from apex.core.process import collect_garbage_rarely, set_default_variables
     from apex.core.progress import log_to_stderr
+    from apex.core.terminal import printable, printable_stdout
     from apex.core.termination import Terminated, on_sigterm, terminate
+    from apex.io.storage import explaining_a_full_disk
 
     set_default_variables()
     if is_whole_process:
         collect_garbage_rarely()
     log_to_stderr()
     try:
-        with on_sigterm(terminate):
-            return int(import_module(f"apex.cli.{name}").run(options) or 0)
+        with on_sigterm(terminate), explaining_a_full_disk(), printable_stdout():
+            status = int(import_module(f"apex.cli.{name}").run(options) or 0)
+            sys.stdout.flush()
+        return status
     except InputError as error:
-        print(f"apex {name}: {error}", file=sys.stderr)
+        print(printable(f"apex {name}: {error}"), file=sys.stderr)
+        if is_whole_process:
+            _flush_or_drop_output()
         return 2
     except KeyboardInterrupt as stop:
         resumes = name in ("train", "eval", "compare", "label", "index")
         print(f"apex {name}: interrupted" + ("; the same command resumes" if resumes else ""), file=sys.stderr)
         return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+
+
+def _flush_or_drop_output() -> None:
+    """Drop output that does not fit its disk, since Python would try it again at exit and print that error too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,7 +1,7 @@
 """Questions, passages and their gold labels."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
@@ -84,6 +84,8 @@ class Example:
     """Whether a model wrote its plan and sub-answers."""
     weight: float = 1.0
     """How often training draws it, relative to other questions."""
+    place: str = field(default="", compare=False, repr=False)
+    """Where its file holds it, as FILE:LINE. It is empty for a question that comes from no file."""
 
     def meets(self, needs: frozenset[Need]) -> bool:
         """Whether the question has all the labels in `needs`."""

@@ -3,15 +3,20 @@
 import hashlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from apex.core.errors import InputError, require
+from apex.core.errors import DiskFullError, InputError, require
 
 _LARGE = 2**28
+_NO_ROOM = re.compile(
+    r"No space left|quota exceeded|File too large|disk is full|Not enough free space|\d+ requested and \d+ written"
+)
+"""What the system, SQLite and NumPy say when a write does not fit. Rust's and Java's libraries quote the system."""
 
 
 @contextmanager
@@ -21,28 +26,35 @@ def replacing(path: Path) -> Iterator[Path]:
     A symbolic link stays, and what it points to is replaced.
     """
     path = Path(os.path.realpath(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.partial")
-    remove(temporary)
-    try:
-        yield temporary
-        if path.is_dir():
-            remove(path)
-        os.replace(temporary, path)
-    finally:
+    temporary = path.with_name(f".{path.name}.apex-partial")
+    with explaining_a_full_disk(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
         remove(temporary)
+        try:
+            yield temporary
+            if path.is_dir():
+                remove(path)
+            os.replace(temporary, path)
+        finally:
+            remove(temporary)
 
 
 @contextmanager
-def explaining_a_full_disk(path: Path) -> Iterator[None]:
-    """Turn a full disk into an `InputError`. Libraries raise their own types for it, so it is known by its message."""
+def explaining_a_full_disk(path: Path | None = None) -> Iterator[None]:
+    """Turn a full disk into a `DiskFullError`. Libraries raise their own types, so it is known by its message."""
     try:
         yield
     except Exception as error:
         said = f"{error} {error.__cause__} {error.__context__}"
-        if isinstance(error, InputError) or not ("No space left" in said or "quota exceeded" in said):
+        if isinstance(error, InputError) or not _NO_ROOM.search(said):
             raise
-        raise InputError(f"{path}: the disk is full; free some space, and the same command resumes") from error
+        raise disk_full(path or getattr(error, "filename", None)) from error
+
+
+def disk_full(path: Path | None) -> DiskFullError:
+    """Return the error for a write that did not fit, with its path if that is known."""
+    where = f"{path}: " if path else ""
+    return DiskFullError(f"{where}the disk is full; free some space, and the same command resumes")
 
 
 def remove(path: Path) -> None:
@@ -50,7 +62,7 @@ def remove(path: Path) -> None:
 
     A folder is renamed first, so that half of one is never found under its name.
     """
-    doomed = path.with_name(f".{path.name}.old")
+    doomed = path.with_name(f".{path.name}.apex-old")
     shutil.rmtree(doomed, ignore_errors=True)
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path.rename(doomed))
@@ -99,8 +111,14 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
 
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file atomically."""
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    write_texts({path: text})
+
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    """Write UTF-8 files that belong together. They take their names in order, once all of them are on the disk."""
+    with ExitStack() as renaming:
+        for path, text in reversed(list(texts.items())):
+            renaming.enter_context(replacing(path)).write_text(text, encoding="utf-8")
 
 
 def json_text(value: object) -> str:

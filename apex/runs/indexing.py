@@ -14,7 +14,7 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import run_check
 from apex.io.corpus import StoredCorpus
-from apex.io.storage import is_record, link, read_versioned, remove, write_json
+from apex.io.storage import explaining_a_full_disk, is_record, link, read_versioned, remove, write_json
 from apex.runs.data import file_reader
 from apex.runs.folder import RunFolder, claimed
 
@@ -45,7 +45,7 @@ def make_index(source: str, overrides: Sequence[str], config_dir: Path | None = 
     encoding = values["data"].get("encoding")
     read = digest([found.sha256, values["data"].get("corpus_fields"), *([encoding] if encoding else [])], 64)
     record = {"format": FORMAT, "retriever": redacted(values["retriever"]), "source": read}
-    with claimed(out, is_record(out / _RECORD, "retriever", "source"), "an index"):
+    with explaining_a_full_disk(out), claimed(out, is_record(out / _RECORD, "retriever", "source"), "an index"):
         if (out / _RECORD).is_file():
             _check_same(out, read_versioned(out / _RECORD, FORMAT), record)
         write_json(out / _RECORD, record)

@@ -1,7 +1,7 @@
 """Reading and checking one source of questions, whatever its layout."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from apex.core import DataFile, Example, InputError
@@ -54,7 +54,7 @@ def _records(origin: hub.HubSplit | DataFiles, mapping: FieldMap | None, encodin
 
 
 def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> DataFile:
-    examples: dict[str, tuple[Example, str]] = {}
+    examples: dict[str, Example] = {}
     layouts, left_out, repeated = Counter[str](), list[str](), 0
     unanswered: Record | None = None
     for number, record in enumerate(counted(records, f"reading {source}"), 1):
@@ -67,24 +67,24 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
         if example is None:
             left_out.append(record.place)
         elif example.id in examples:
-            earlier, place = examples[example.id]
+            earlier = examples[example.id]
             again = layout.repeats and earlier.question == example.question
-            require(again, f"{record.place}: the id {example.id!r} is also at {place}; make the ids distinct")
+            require(again, f"{record.place}: the id {example.id!r} is also at {earlier.place}; make the ids distinct")
             repeated += 1
         else:
             _check_lengths(example, record.place)
-            examples[example.id] = (example, record.place)
+            examples[example.id] = replace(example, place=record.place)
             unanswered = unanswered or (None if example.answers else record)
     require(
         examples, f"{source}:1: holds no {'answerable ' if left_out else ''}question; give a file with at least one"
     )
-    found = tuple(example for example, _ in examples.values())
+    found = tuple(examples.values())
     if unanswered and any(example.answers for example in found):
         raise InputError(f"{unanswered.place}: `answer` is missing or empty; fill it in or remove the row")
     if mapping and "mapped" in layouts and not (unanswered and mapping.finds_no_answers(unanswered)):
         mapping.check_used(source)
     passages = tuple({passage.id: passage for example in found for passage in example.passages}.values())
-    warnings = list(_warnings(list(examples.values()), left_out))
+    warnings = list(_warnings(found, left_out))
     if repeated:
         warnings.append(f"{repeated} rows repeat an earlier question and its id, which is kept once")
     if unanswered:
@@ -133,11 +133,11 @@ def _mapped(record: Record, mapping: FieldMap) -> Record:
     return replace(mapped, fields={"answer": record.fields.get(key), **mapped.fields})
 
 
-def _warnings(placed: list[tuple[Example, str]], left_out: list[str]) -> Iterator[str]:
+def _warnings(examples: Sequence[Example], left_out: list[str]) -> Iterator[str]:
     if left_out:
         yield f"{len(left_out)} questions are marked unanswerable, and are left out; the first is at {left_out[0]}"
     firsts: dict[str, Example] = {}
-    if repeats := [place for e, place in placed if firsts.setdefault(normalize(e.question), e) is not e]:
+    if repeats := [e.place for e in examples if firsts.setdefault(normalize(e.question), e) is not e]:
         yield f"duplicate questions: {len(repeats)}, which are kept; the first is at {repeats[0]}"
-    if loose := sum(bool(e.plan and e.plan.loose_references) for e, _ in placed):
+    if loose := sum(bool(e.plan and e.plan.loose_references) for e in examples):
         yield f"{loose} gold plans have a #number that is not an earlier step; it is read as text"

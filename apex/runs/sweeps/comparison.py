@@ -13,7 +13,7 @@ from apex.analysis.comparison import compare
 from apex.analysis.tables import comparison_tables
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.io.storage import is_record, json_text, read_versioned, write_json, write_text
+from apex.io.storage import is_record, json_text, read_versioned, write_json, write_texts
 from apex.runs.finished import MOST_ROLLOUTS, read_finished
 from apex.runs.folder import RunFolder, claimed, fixed_settings, result_settings
 from apex.runs.sweeps.grid import Cell
@@ -79,8 +79,7 @@ class ComparisonFolder:
 
     def write(self, files: Mapping[str, str]) -> None:
         """Write the files that `render_files` gave."""
-        for name, text in files.items():
-            write_text(self.path / name, text)
+        write_texts({self.path / name: text for name, text in files.items()})
 
     def redraw(self) -> None:
         """Write the tables and the report again, from the runs' own files."""

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from apex.config.compose import Values, compose
+from apex.config.compose import Values
 from apex.config.overrides import choices, key_of
 from apex.config.redaction import redacted_override
 from apex.config.schema import validate
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.runs.implied import with_implied_groups
+from apex.runs.implied import configure
 from apex.runs.recipe import idle_warnings
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def grid(
     for title, own in (arms or {"": ()}).items():
         axes = list((_axes(overrides) | _axes(own)).values())
         for chosen in product(*sorted(axes, key=lambda axis: key_of(axis[0]) == "seed")):
-            values = compose(with_implied_groups(chosen, config_dir), config_dir)
+            values = configure(chosen, config_dir)
             swept = [
                 text for axis in axes if len(axis) > 1 for text in chosen if text in axis and key_of(text) != "seed"
             ]

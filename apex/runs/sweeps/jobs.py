@@ -1,5 +1,6 @@
 """Training each run in a process of its own, so that one that fails or runs out of memory does not end the others."""
 
+import errno
 import json
 import os
 import signal
@@ -9,13 +10,14 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from apex.config.compose import Values
 from apex.core import InputError
+from apex.core.errors import DiskFullError
 from apex.core.process import collect_garbage_rarely, freeze_imports, set_default_variables
 from apex.core.progress import log_to_stderr
+from apex.io.storage import disk_full, explaining_a_full_disk, write_text
 
 _POLL_SECONDS = 0.1
 
@@ -25,7 +27,7 @@ def train_all(
 ) -> Iterator[tuple[str, str | None]]:
     """Train the runs, and yield each one's name as it ends, with why it failed or None.
 
-    Runs that go on at once split the cores.
+    Runs that go on at once split the cores. A full disk stops them all, since it is the fault of none.
     """
     import torch
 
@@ -70,6 +72,8 @@ def _failure(process: subprocess.Popen[str], reason: Path) -> str | None:
     process.communicate()
     if not process.returncode:
         return None
+    if process.returncode == errno.ENOSPC:
+        raise disk_full(reason.parent)
     if reason.exists():
         return reason.read_text(encoding="utf-8").partition("\n")[0]
     return f"ended with status {process.returncode}" + ("; out of memory?" if process.returncode == -9 else "")
@@ -93,16 +97,21 @@ def _main() -> int:
 
     freeze_imports()
     try:
-        train(values, SharedStages(Path(shared)), recorded)
+        with explaining_a_full_disk():
+            train(values, SharedStages(Path(shared)), recorded)
+    except DiskFullError:
+        raise
     except Exception as error:
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        _reason_file(values).write_text(f"{message}\n\n{traceback.format_exc()}", encoding="utf-8")
+        write_text(_reason_file(values), f"{message}\n\n{traceback.format_exc()}")
         return 1
     return 0
 
 
 if __name__ == "__main__":
-    status = 128 + signal.SIGINT
-    with suppress(KeyboardInterrupt):
-        status = _main()
-    sys.exit(status)
+    try:
+        sys.exit(_main())
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except DiskFullError:
+        sys.exit(errno.ENOSPC)
