@@ -17,5 +17,5 @@ class Answer:
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         pairs = zip(examples, episodes, strict=True)
         if self.metric == "em":
-            return [strict_match(episode.answer, example.answers) for example, episode in pairs]
+            return [strict_match(episode.answer, example.answers, example.scoring) for example, episode in pairs]
         return [strict_f1(episode.answer, example.answers, example.scoring) for example, episode in pairs]

@@ -37,6 +37,6 @@ class IsolatedCredit:
         for step, gold in sound.items():
             users = {user for user, parents in enumerate(plan.parents) if step in parents}
             answer = example.steps[gold].answer
-            if answer and users and users <= sound.keys() and not exact_match(answer, example.answers):
+            if answer and users and users <= sound.keys() and not exact_match(answer, example.answers, example.scoring):
                 handed[step + 1] = answer
         return handed

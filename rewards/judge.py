@@ -26,7 +26,7 @@ class Judge:
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         """Return 1 or 0 for each episode. An exact match and an empty answer are not sent to the model."""
         pairs = list(zip(examples, episodes, strict=True))
-        scores = [strict_match(episode.answer, example.answers) for example, episode in pairs]
+        scores = [strict_match(episode.answer, example.answers, example.scoring) for example, episode in pairs]
         asked = {
             i: self._prompt.format(question=example.question, answer=episode.answer, gold=" or ".join(example.answers))
             for i, (example, episode) in enumerate(pairs)

@@ -22,7 +22,8 @@ class Thrift:
         require(self.step_cost >= 0 and self.search_cost >= 0, "step_cost and search_cost must be 0 or more")
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
-        return [
-            max(0.0, 1 - self.step_cost * len(e.plan) - self.search_cost * e.cost.searches) if e.plan else 0.0
-            for e in episodes
-        ]
+        return [self._left(episode) for episode in episodes]
+
+    def _left(self, episode: Episode) -> float:
+        searches = sum(len(step.rounds) for step in episode.steps)  # The question's own search is not the plan's.
+        return max(0.0, 1 - self.step_cost * len(episode.plan) - self.search_cost * searches) if episode.plan else 0.0

@@ -55,10 +55,11 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _remembering():
+def _remembering(tmp_path_factory):
     from support.remembering import remember_config_files, remember_public_encoders
 
     with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("APEX_CACHE", str(tmp_path_factory.mktemp("cache")))
         remember_config_files(monkeypatch)
         remember_public_encoders(monkeypatch)
         yield

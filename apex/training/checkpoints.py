@@ -130,7 +130,7 @@ class Checkpoints:
             remove(self._path(old))
         for old in filter(self.is_trimmed, self.steps()):  # The model that held its weights is about to be replaced.
             remove(self._path(old))
-        for left in self._folder.glob(".step-*.old"):  # By a kill in the middle of a removal.
+        for left in self._folder.glob(".step-*old"):  # By a kill in the middle of a removal.
             remove(left)
 
     def _check(self, step: int) -> tuple[dict[str, Any] | None, str]:

@@ -50,7 +50,11 @@ def _works(example: Example, episode: Episode) -> bool:
     if is_yes_or_no(example.answers[0]) and not (example.supports and _recall(example, episode) == 1):
         return False
     answered = all(step.answer for step in episode.steps)
-    return answered and bool(strict_match(episode.answer, example.answers)) and _recall(example, episode) > 0
+    return (
+        answered
+        and bool(strict_match(episode.answer, example.answers, example.scoring))
+        and _recall(example, episode) > 0
+    )
 
 
 def _merit(example: Example, episode: Episode) -> tuple[float, int]:

@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
+from anyascii import anyascii
+
 from apex.core import Episode, Plan
 from apex.core.chat import split_thought
 
@@ -31,13 +33,17 @@ def token_steps(episode: Episode, decode: Decode | None) -> list[int | None]:
 
 def _in_whole_plan(plan: Plan, ids: Sequence[int], decode: Decode) -> list[int | None]:
     """Find each step's text in the reply. If a parser has reworded one, no token is taken to write a step."""
-    text = decode(ids)
+    text = anyascii(decode(ids))  # A step has the question's spelling, where the tokens may have plainer letters.
     end = len(split_thought(text)[0])
     starts: list[int] = []
-    for step in plan:
+    for step in map(anyascii, plan):
         if (found := text.find(step, end)) < 0:
             return [None] * len(ids)
         starts.append(end + text[end:found].find("|") + 1 if starts else end)
         end = found + len(step)
-    firsts = [bisect_right(range(len(ids)), start, key=lambda at: len(decode(ids[: at + 1]))) for start in starts]
+
+    def written(at: int) -> int:
+        return len(anyascii(decode(ids[: at + 1])))
+
+    firsts = [bisect_right(range(len(ids)), start, key=written) for start in starts]
     return [bisect_right(firsts, at) - 1 if at >= firsts[0] else None if starts[0] else 0 for at in range(len(ids))]

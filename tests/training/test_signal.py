@@ -8,7 +8,7 @@ import pytest
 import torch
 from support.planners import LONG, QUESTIONS, SCHEME, Lines, configured, undecided, weights
 
-from apex.core import Episode, Example, Passage, Plan, Round, Score, StepResult, Turn
+from apex.core import Cost, Episode, Example, Passage, Plan, Round, Score, StepResult, Turn
 from apex.models import Tuning
 from apex.training import (
     Collector,
@@ -24,7 +24,7 @@ from apex.training import (
 from apex.training.one_step_plans import one_step_examples
 from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from apex.training.self_imitation import ReplayBuffer, SelfImitationSettings
-from rewards import Scheme, Structure, SupportRecall, Weighted
+from rewards import Scheme, Structure, SupportRecall, Thrift, Weighted
 
 
 def collector(model, **changes):
@@ -78,6 +78,7 @@ def test_a_step_earns_for_evidence_that_no_earlier_step_found():
 def test_a_plan_is_not_paid_for_what_the_search_for_the_question_found():
     first, second = (Passage(name, name, name) for name in "ab")
     episode = Episode("Q?", None, steps=(StepResult(1, "", "", (Round("", (first,)),)),), own_passages=(second,))
+    assert Thrift().score([], [replace(episode, plan=Plan(("Q?",)), cost=Cost(searches=2))]) == [pytest.approx(0.925)]
     assert SupportRecall().score([Example("1", "Q?", (), supports=(first, second))], [episode]) == [0.5]
 
 

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from apex.agents import MethodContext
 from apex.agents.dedup_engine import DedupEngine
+from apex.agents.excerpts import excerpts
 from apex.agents.prompts import check_template
 from apex.core import Chat, Engine, Episode, Prompt, Retriever, Round, Sampling, ScoringEngine, Segment
 from apex.core.hashing import derive_seed
@@ -86,5 +87,6 @@ class TranscriptPolicy:
         found = self._retriever.search(list(queries.values()), self._settings.passages) if queries else []
         for (i, query), hits in zip(queries.items(), found, strict=True):
             search = Round(query, tuple(hit.passage for hit in hits))
-            texts = self._engine.clip([passage.text for passage in search.passages], self._settings.max_passage_tokens)
+            whole = [passage.text for passage in search.passages]
+            texts = excerpts(whole, [query] * len(whole), self._engine, self._settings.max_passage_tokens)
             transcripts[i] = transcripts[i].with_search(search, texts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from apex.agents.excerpts import excerpts
 from apex.core import Example, Retriever, Segment, Vocabulary
 from apex.methods.search_r1.agent import SearchR1
 from apex.methods.search_r1.transcript import information
@@ -19,11 +20,14 @@ def transcript_demonstrations(
     steps = [pair for e in examples for pair in zip(gold_facts(e), e.steps, strict=True) if pair[1].evidence]
     found = retriever.search([fact.question for fact, _ in steps], settings.passages) if steps else []
     results = []
-    for (_, step), hits in zip(steps, found, strict=True):
+    for (fact, step), hits in zip(steps, found, strict=True):
         passages = [hit.passage for hit in hits]
         if {passage.id for passage in passages}.isdisjoint(passage.id for passage in step.evidence):
             passages = [*passages[: settings.passages - 1], step.evidence[0]]
-        results.append(information(passages, vocabulary.clip([p.text for p in passages], settings.max_passage_tokens)))
+        texts = excerpts(
+            [p.text for p in passages], [fact.question] * len(passages), vocabulary, settings.max_passage_tokens
+        )
+        results.append(information(passages, texts))
     shown = iter(results)
     return [turn for example in examples for turn in _turns(example, settings, shown)]
 

@@ -17,7 +17,6 @@ from apex.core.errors import InputError, require
 from apex.io.storage import link, write_jsonl
 from apex.models import LanguageModel
 from apex.models.text import TextCodec
-from apex.runs.folder import precision
 from apex.runs.stage import Run
 from apex.runs.train_job import TrainJob, copy_model
 from apex.training import (
@@ -108,7 +107,7 @@ class PlannerRl:
                 path.unlink()
         # Adapters are small, a KL term needs the warm start too, and a model in bfloat16 has lost digits.
         spent = settings.decay and not (settings.tuning.lora_rank or settings.kl_weight)
-        spent = spent and precision(run.values) == "float32"
+        spent = spent and run.config.runtime.precision == "float32"
         if run.config.runtime.trim_checkpoints and spent and summary.get("chosen_step") == settings.steps:
             kept.trim()
         return summary
