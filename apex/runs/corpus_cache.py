@@ -30,7 +30,7 @@ def cached_index(passages: Passages, sha256: str, values: Values) -> RunFolder:
     """
     node, reading = values["retriever"], [values["data"].get(key) for key in READING]
     key = digest([sha256, reading, node, plugin_hashes(node), __version__])
-    folder = RunFolder(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "apex" / "indexes" / key)
+    folder = RunFolder(Path(os.environ.get("APEX_CACHE") or "~/.cache/apex") / "indexes" / key)
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.path / ".apex-lock"):
@@ -39,6 +39,6 @@ def cached_index(passages: Passages, sha256: str, values: Values) -> RunFolder:
                 log.info("indexing %s, once, into %s", values["data"]["corpus"], folder.path)
                 build_index(retriever, StoredCorpus.write(passages, folder.corpus), folder.index, key)
     except OSError as error:
-        fix = "set XDG_CACHE_HOME to another folder, or give the `out` of an `apex index` as data.corpus"
+        fix = "set APEX_CACHE to another folder, or give the `out` of an `apex index` as data.corpus"
         raise InputError(f"{folder.path}: cannot be written ({error.strerror}); {fix}") from error
     return folder

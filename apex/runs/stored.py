@@ -135,9 +135,12 @@ def _evaluated_models(folder: RunFolder, stored: Values) -> Models:
 
 def _changed(folder: RunFolder, sources: Sequence[Source]) -> str:
     """Return the name of a run or of weights that an evaluation recorded, and that these sources do not have."""
-    found = {(source.role, source.sha256) for source in sources}
-    recorded = (source for role in ("run", "run.models", *ROLES) for source in folder.inputs(role))
-    return next((source.name for source in recorded if (source.role, source.sha256) not in found), "")
+    for role in ("run", "run.models", *ROLES):
+        hashes = (source.sha256 for source in sources if source.role == role)
+        for recorded in folder.inputs(role):
+            if recorded.sha256 != next(hashes, None):
+                return recorded.name
+    return ""
 
 
 def _absolute(model: str) -> str:
