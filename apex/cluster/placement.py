@@ -11,6 +11,7 @@ from apex.cluster.resource_request import ResourceRequest
 from apex.config.schema import RuntimeConfig
 from apex.core.errors import require
 from apex.core.worker_spec import WorkerSpec
+from apex.models.loading import ON_THE_CPU, pick_device
 
 log = logging.getLogger(__name__)
 _HELD, _LEFT = 0.99, 0.01
@@ -52,8 +53,11 @@ class Cluster:
             self._closing.enter_context(self._held)
             import ray
 
-            has_gpus = runtime.device == "auto" and ray.cluster_resources().get("GPU")
-            self._kind = "GPU" if has_gpus or runtime.device == "cuda" else "CPU"
+            if runtime.address:
+                on_gpus = runtime.device == "cuda" or (runtime.device == "auto" and ray.cluster_resources().get("GPU"))
+            else:  # Ray also counts the GPUs that torch cannot use.
+                on_gpus = pick_device(runtime.device).type == "cuda"
+            self._kind = "GPU" if on_gpus else "CPU"
         return self._kind
 
     def available(self) -> int:
@@ -65,7 +69,13 @@ class Cluster:
 
     def check(self, runs: int = 1) -> None:
         """Refuse a request that Ray has too few devices for, with this many runs at once."""
-        self.request.check(self.available(), self.connect(), runs)
+        available, kind = self.available(), self.connect()
+        require(
+            available or kind == "CPU",
+            "runtime.device=cuda needs GPUs, but no node of Ray's has one; start Ray where nvidia-smi finds them. "
+            f"{ON_THE_CPU}",
+        )
+        self.request.check(available, kind, runs)
 
     def placement(self) -> Placement:
         """Reserve the devices, once, and return where each process goes."""

@@ -11,8 +11,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from apex.core.errors import InputError, require
 from apex.models.adapters import ADAPTER_CONFIG, Adapter, find_adapter
 from apex.models.hub import fetch, find_file
+from apex.models.nvidia import why_no_gpu
 from apex.models.weights import require_all_weights
 
+ON_THE_CPU = "To run on the CPU, set the device to cpu, as in runtime.device=cpu"
 _OWN_FILES = {AutoTokenizer: ("tokenizer_config.json", "tokenizer.json"), GenerationConfig: ("generation_config.json",)}
 """An adapter that has one of these files brings that part itself. Otherwise the part is its base's."""
 _CLASSIFIER = re.compile(r"(classifier|classifier\.out_proj|score)\.weight")
@@ -23,7 +25,8 @@ def pick_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     require(name in ("cpu", "cuda"), f"unknown device {name!r}; use auto, cpu or cuda, with CUDA_VISIBLE_DEVICES")
-    require(name == "cpu" or torch.cuda.is_available(), f"device {name!r}: torch sees no GPU here; use cpu or auto")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError(f"device cuda needs a GPU, but {why_no_gpu()}. {ON_THE_CPU}")
     return torch.device(name)
 
 

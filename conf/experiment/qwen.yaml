@@ -37,4 +37,4 @@ rl:
   compose: true
   validate_every: 20
   tuning: {embeddings: true}
-runtime: {activation_checkpointing: true}  # here, so that it holds under any `runtime=`
+runtime: {device: cuda, activation_checkpointing: true}  # here, so that they hold under any `runtime=`

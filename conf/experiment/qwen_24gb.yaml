@@ -40,4 +40,4 @@ rl:
   validate_every: 20
   tuning: {lora_rank: 32}
   optimizer: {learning_rate: 2.0e-5}
-runtime: {activation_checkpointing: true}
+runtime: {device: cuda, activation_checkpointing: true}

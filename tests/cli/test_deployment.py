@@ -39,7 +39,7 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
         "retriever=bm25",
         "engine=torch",
     ]
-    small += ["runtime=inline", "runtime.activation_checkpointing=true", "rl.steps=1", "rl.questions=2"]
+    small += ["runtime=inline", "runtime.device=cpu", "rl.steps=1", "rl.questions=2"]
     small += ["executor.max_passage_tokens=16", "executor.check_steps=0", "evaluation.blame=false"]
     if name.startswith("globalrag"):
         small.append("reward.terms.semantic.term.matcher.encoder.model=intfloat/e5-small-v2")
