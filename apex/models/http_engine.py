@@ -1,5 +1,6 @@
 """`engine=http`: a model behind an OpenAI-style chat server, which is used as it is, and not trained."""
 
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,6 +19,10 @@ from apex.models.chat_request import ChatRequests
 
 _CHARACTERS_PER_TOKEN = 4
 _ROUTE = "/chat/completions"
+_TOO_FEW_TOKENS = re.compile(r"output limit was reached|max_\w*tokens\b.*below minimum", re.IGNORECASE)
+"""What OpenAI says, with status 400, when a model reasons past the limit on its tokens, or could not begin under it."""
+_OUT_OF_TOKENS = b'{"choices": [{"message": {"reasoning": true}, "finish_reason": "length"}]}'
+"""The reply by which other servers say the same."""
 
 
 class HttpEngine:
@@ -97,9 +102,12 @@ class HttpEngine:
             try:
                 reply = self._parsed(post(body))
             except RefusedError as refusal:
-                if requests.learn(body, refusal.said):
+                if _TOO_FEW_TOKENS.search(refusal.said):
+                    reply = parse_reply(_OUT_OF_TOKENS)
+                elif requests.learn(body, refusal.said):
                     continue
-                raise
+                else:
+                    raise
             requests.reasons |= reply.reasoned or not (reply.text or reply.finished)
             if (reply.text and reply.finished) or requests.body(prompt, sampling, seed) == body:
                 return reply
