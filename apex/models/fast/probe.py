@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from apex.core import Turn
 from apex.models.decoding import Decoder, PlainDecoder, UncachedDecoder
+from apex.models.fast.float32 import InFloat32
 from apex.models.fast.packed import routes_every_layer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.tree_scorer import TreeScorer
@@ -25,6 +27,7 @@ _packing: set[Hashable] = set()
 _PROMPTS = ("Who wrote it?", "Who built the old bridge?")
 _REPLIES = ("It was her, I think.", "It is not so.", "Nobody did that.")
 _STEPS = 3
+_TOLERANCE = 1e-4
 
 
 def best_decoder(model: LanguageModel) -> NewDecoder:
@@ -59,15 +62,21 @@ def _architecture(model: LanguageModel) -> Hashable:
     return network.config.to_json_string(), layers, model.takes_layouts, model.device, network.dtype
 
 
-def _why_not_packed(model: LanguageModel) -> str:
-    config = model.network.config
-    # A short probe would not show these.
+def unsuited_config(config: Any) -> str:
+    """Return what in a model's config rules out packing, if anything. A short probe would not show it."""
+    config = config.get_text_config()
     if getattr(config, "sliding_window", None) or getattr(config, "attention_chunk_size", None):
         return "its attention has a window"
     if getattr(config, "final_logit_softcapping", None):
         return "it caps its logits"
     if (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope"):
         return "its positions depend on the length of the batch"
+    return ""
+
+
+def _why_not_packed(model: LanguageModel) -> str:
+    if reason := unsuited_config(model.network.config):
+        return reason
     if not model.takes_layouts:
         return "it does not use torch's fused attention"
     return (
@@ -79,16 +88,19 @@ def _why_not_packed(model: LanguageModel) -> str:
 
 @torch.no_grad()
 def _fault(model: LanguageModel, name: str, logprobs: Callable[[LanguageModel, list[Turn]], Tensor]) -> str:
-    """Return what is wrong with this way to get log-probs. Autocast is off, as its noise would hide a small error."""
+    """Return what is wrong with this way to get log-probs.
+
+    Both ways compute in float32, since the rounding of bfloat16 moves log-probs as much as a real fault may.
+    """
     model, codec = model.without_autocast(), model.codec
     turns = [Turn("", prompt, ids[:_STEPS]) for prompt in codec.prompts(_PROMPTS) for ids in codec.targets(_REPLIES)]
-    try:
-        found = logprobs(model, turns)
-    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        return f"{name} fails ({type(error).__name__})"
-    gap = float((found - PlainScorer()(model, turns).logprobs).abs().mean())
-    tolerance = 1e-4 if model.dtype == torch.float32 else 0.1
-    return "" if gap <= tolerance else f"{name} changes its log-probs by {gap:.2g}"
+    with InFloat32():
+        try:
+            found = logprobs(model, turns)
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+            return f"{name} fails ({type(error).__name__})"
+        gap = float((found - PlainScorer()(model, turns).logprobs).abs().mean())
+    return "" if gap <= _TOLERANCE else f"{name} changes its log-probs by {gap:.2g}"
 
 
 def _decoded(new_decoder: NewDecoder, model: LanguageModel, turns: list[Turn]) -> Tensor:
