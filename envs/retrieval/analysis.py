@@ -6,6 +6,7 @@ An index records the number of the analyzer that built it, and its queries are c
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ _OPTIONAL = regex.compile(
 """The marks that one writer of a word puts in and another leaves out."""
 _RUN = regex.compile(rf"((?:{_UNSPACED}{_MARK}*)+)|((?:[[\p{{L}}\p{{N}}_]--{_UNSPACED}]{_MARK}*)+)", regex.V1)
 _CHARACTER = regex.compile(r".\p{M}*")
+_OPENS_SENTENCE = regex.compile(r"(?<=(?:^|[.!?\n])\s*)")
 _OTHER_DIGIT = regex.compile(r"[\p{Nd}--0-9]", regex.V1)
 
 
@@ -56,8 +58,22 @@ def words(text: str) -> list[str]:
     return found
 
 
-ANALYZERS: dict[int, Callable[[str], list[str]]] = {1: plain_words, 2: words}
-ANALYZER = 2
+def stop_words_in_names(text: str, stop_words: frozenset[str], analyzer: int, is_title: bool = False) -> list[str]:
+    """Return the stop words that their capitals mark as a name or part of one, as in "It", "The Who" and "Vitamin A".
+
+    The capital that opens a sentence marks nothing, unless the text is a title or has no other kind of word.
+    """
+    if analyzer < _FIRST_WITH_NAMES:
+        return []
+    found = list(_capitalised(stop_words).finditer(text))
+    if found and not is_title and any(word[0].lower() not in stop_words for word in _PLAIN_WORD.finditer(text)):
+        found = [word for word in found if word[0][1:].isupper() or not _OPENS_SENTENCE.match(text, word.start())]
+    return [word[0].lower() for word in found]
+
+
+ANALYZERS: dict[int, Callable[[str], list[str]]] = {1: plain_words, 2: words, 3: words}
+_FIRST_WITH_NAMES = 3
+ANALYZER = 3
 """The number of the analyzer that builds new indexes. A change to the words that it gives needs a new number."""
 
 
@@ -66,6 +82,14 @@ def analyzer_of(header: Mapping[str, Any], folder: Path) -> int:
     number: int = header.get("analyzer", 1)
     require(number in tuple(ANALYZERS), f"{folder}: was built by analyzer {number}; upgrade apex-searcher")
     return number
+
+
+@cache
+def _capitalised(listed: frozenset[str]) -> re.Pattern[str]:
+    """Return a pattern for these words with a capital. It begins with that letter, which makes it fast to find."""
+    rests = "|".join(f"(?<={word[0].upper()})(?i:{word[1:]})" for word in sorted(listed))
+    initials = "".join(sorted({word[0].upper() for word in listed}))
+    return re.compile(rf"[{initials}](?<![\w'’.].)(?=[A-Za-z]{{0,{max(map(len, listed)) - 1}}}\b)(?:{rests})\b")
 
 
 def _folded(text: str) -> str:

@@ -14,7 +14,7 @@ from apex.core import Corpus, Hit
 from apex.core.errors import require
 from apex.core.hashing import hash64
 from apex.core.progress import counted
-from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of
+from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of, stop_words_in_names
 from envs.retrieval.header import opening, write_header
 
 _STOPWORDS = frozenset({*STOPWORDS_EN, "s", "who", "what", "which", "when", "where", "did", "does", "do"})
@@ -33,7 +33,7 @@ class BM25:
     def build(self, corpus: Corpus, folder: Path) -> None:
         vocabulary: dict[str, int] = {}
         passages, terms_of = counted(corpus, "indexing", len(corpus)), partial(self._terms, analyzer=ANALYZER)
-        documents = (terms_of(p.title) * self._title_weight + terms_of(p.text) for p in passages)
+        documents = (terms_of(p.title, is_title=True) * self._title_weight + terms_of(p.text) for p in passages)
         ids = [array("i", [vocabulary.setdefault(term, len(vocabulary)) for term in terms]) for terms in documents]
         # A dictionary of terms would be a copy in every process, so they are found by their sorted hashes.
         hashes = np.array(list(map(hash64, vocabulary)), dtype=np.uint64)
@@ -70,6 +70,6 @@ class BM25:
         best = found[np.argsort(-scores[found], kind="stable")[:k]]
         return [Hit(self._corpus[int(position)], float(scores[position])) for position in best]
 
-    def _terms(self, text: str, analyzer: int) -> list[str]:
+    def _terms(self, text: str, analyzer: int, is_title: bool = False) -> list[str]:
         stems: list[str] = self._stemmer.stemWords([w for w in ANALYZERS[analyzer](text) if w not in _STOPWORDS])
-        return stems
+        return stems + stop_words_in_names(text, _STOPWORDS, analyzer, is_title)

@@ -14,15 +14,18 @@ from pathlib import Path
 from typing import Any
 
 import regex
+from bm25s.stopwords import STOPWORDS_EN
 
 from apex.core import Corpus, Hit, InputError, Passage
 from apex.core.errors import require
 from apex.core.progress import counted
-from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of
+from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of, stop_words_in_names
 from envs.retrieval.documents import as_passage
 from envs.retrieval.header import opening, write_header
 
 _JAVA = 21
+_STOPWORDS = frozenset(STOPWORDS_EN)
+"""The words that Anserini's English analyzer drops."""
 _LONGEST_QUERY = 1000
 """In characters, and again in words. Lucene fails a query of over 1,024 terms."""
 _EUROPEAN = r"\p{Latin}\p{Greek}\p{Cyrillic}"
@@ -55,11 +58,11 @@ class Pyserini:
             return
         indexer = _java("io.anserini.index.SimpleIndexer")(str(folder / "lucene"), False, 1)
         passages = counted(corpus, "indexing", len(corpus))
-        texts = (f"{p.title}\n" * self._title_weight + p.text + " ." for p in passages)
-        documents = (
-            json.dumps({"id": str(position), "contents": _for_lucene(text, ANALYZER)})
-            for position, text in enumerate(texts)
+        texts = (
+            f"{_for_lucene(p.title, ANALYZER, is_title=True)}\n" * self._title_weight + _for_lucene(p.text, ANALYZER)
+            for p in passages
         )
+        documents = (json.dumps({"id": str(position), "contents": text + " ."}) for position, text in enumerate(texts))
         try:
             while batch := list(islice(documents, 1000)):
                 if indexer.addRawDocuments(batch) != len(batch):
@@ -109,14 +112,19 @@ class Pyserini:
         return known[0]
 
 
-def _for_lucene(text: str, analyzer: int) -> str:
-    """Split words in other scripts, and encode them as digits, which Anserini's English analyzer keeps whole."""
+def _for_lucene(text: str, analyzer: int, is_title: bool = False) -> str:
+    """Encode the words of other scripts, and stop words in names, as digits, which Anserini's analyzer keeps whole."""
 
     def encoded(run: Any) -> str:
         found = ANALYZERS[analyzer](run[0])
-        return "".join(f" {word} " if word.isascii() else f" u{int.from_bytes(word.encode())} " for word in found)
+        return "".join(f" {word} " if word.isascii() else _as_digits(word) for word in found)
 
-    return text if analyzer == 1 or text.isascii() else _OTHER_SCRIPTS.sub(encoded, text)
+    names = "".join(map(_as_digits, stop_words_in_names(text, _STOPWORDS, analyzer, is_title)))
+    return (text if analyzer == 1 or text.isascii() else _OTHER_SCRIPTS.sub(encoded, text)) + names
+
+
+def _as_digits(word: str) -> str:
+    return f" u{int.from_bytes(word.encode())} "
 
 
 @cache

@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from conftest import indexed
+from conftest import TESTS, indexed
 from hypothesis import given
 from hypothesis import strategies as st
 from support.retrievers import ids, new
 
 from apex.core import InputError, Passage
 from apex.io.corpus import StoredCorpus
+from envs.datasets import Files
 from envs.retrieval import BM25
 from envs.retrieval.analysis import plain_words, words
 
@@ -81,13 +82,29 @@ def test_an_index_that_names_no_analyzer_is_searched_by_the_first(kind, tmp_path
         retriever.open(corpus, tmp_path)
 
 
-def test_english_scores_are_those_of_the_first_analyzer(world, tmp_path, monkeypatch):
+def test_english_scores_without_capitals_are_those_of_the_first_analyzer(world, tmp_path, monkeypatch):
+    passages = [Passage(p.id, p.title.lower(), p.text.lower()) for p in world.corpus]
     questions, corpus = (
-        [example.question for example in world.train],
-        StoredCorpus.write(world.corpus, tmp_path / "first"),
+        [example.question.lower() for example in world.train],
+        StoredCorpus.write(passages, tmp_path / "first"),
     )
-    found = indexed(world.corpus, tmp_path).search(questions, 5)
+    found = indexed(passages, tmp_path).search(questions, 5)
     monkeypatch.setattr("envs.retrieval.bm25.ANALYZER", 1)
     (first := BM25()).build(corpus, tmp_path)
     first.open(corpus, tmp_path)
     assert first.search(questions, 5) == found
+
+
+@pytest.mark.parametrize("kind", ["bm25", "pyserini"])
+@pytest.mark.parametrize("analyzer", [2, 3])
+def test_a_stop_word_counts_where_it_is_a_name_but_not_in_an_older_index(kind, analyzer, tmp_path, monkeypatch):
+    passages = Files().read_corpus(str(TESTS / "data/cases/short_words_corpus.jsonl")).passages
+    retriever, corpus = new(f"retriever={kind}"), StoredCorpus.write(passages, tmp_path / "corpus")
+    monkeypatch.setattr(f"{type(retriever).__module__}.ANALYZER", analyzer)
+    retriever.build(corpus, tmp_path)
+    monkeypatch.undo()
+    retriever.open(corpus, tmp_path)
+    named = ids(retriever.search(["Who wrote It?", "It", "Where is Vitamin A found?"], 1))
+    assert named == [["6"], ["6"], ["3"]] if analyzer == 3 else named[:2] == [[], []]
+    others = ["When did Probe 9 leave?", "What has Vitamin K?", "It rained.", "A zebra saw it."]
+    assert ids(retriever.search(others, 1)) == [["5"], ["2"], [], []]
