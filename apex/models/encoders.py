@@ -15,6 +15,7 @@ from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
 from apex.models.batching import length_batches
 from apex.models.loading import check_weights, load_network, pick_device, pretrained, read_config
+from apex.models.pooling import Pooling
 
 _GRID = 2.0**14
 _WIDTH = 8
@@ -43,6 +44,14 @@ class _Network:
         _ = other._loaded  # Here, since transformers cannot load in several threads at once.
         return other
 
+    def embed(self, texts: Sequence[str], prefix: str, pooling: Pooling) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """Yield the positions and unit vectors of each batch of texts, which are read after `prefix`."""
+        tokenizer = self._loaded[0]
+        ids = tokenizer(prefix).input_ids if prefix else []
+        prefix_tokens = len(ids) - (bool(ids) and ids[-1] in tokenizer.all_special_ids)
+        for batch, output, mask in self.run([prefix + text for text in texts]):
+            yield batch, pooling(output.last_hidden_state, mask, prefix_tokens)
+
     def run(self, *texts: Sequence[str], even_rows: int = 0) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
         """Yield the positions, model output and attention mask of each length-sorted batch of texts or text pairs.
 
@@ -68,12 +77,8 @@ def _even_batches(lengths: Sequence[int], rows: int) -> Iterator[list[int]]:
     return (same[start : start + rows] for same in widths.values() for start in range(0, len(same), rows))
 
 
-def _pooled(output: Any, mask: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.normalize((output.last_hidden_state * mask[..., None]).sum(1))
-
-
 class SentenceEncoder:
-    """An `Encoder` that gives mean-pooled embeddings, as MiniLM and E5 are trained to. Recent ones are cached.
+    """An `Encoder` that gives embeddings, pooled as the model's own files say. Recent ones are cached.
 
     On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch. Rewards are
     then the same whatever is cached, which exact resume relies on. `exact=False` gives that up for float32's speed.
@@ -84,6 +89,7 @@ class SentenceEncoder:
     ) -> None:
         self._network = _Network(AutoModel, model, device, 128, torch.float64 if exact else torch.float32)
         self._prefix = prefix
+        self._pooling = Pooling.of(model)
         self._memo: BatchCache[str, NDArray[np.float32]] = BatchCache(remember)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
@@ -91,14 +97,14 @@ class SentenceEncoder:
 
     def _compute(self, texts: list[str]) -> list[NDArray[np.float32]]:
         vectors: dict[int, NDArray[np.float32]] = {}
-        for batch, output, mask in self._network.run([self._prefix + text for text in texts]):
-            rounded = torch.nn.functional.normalize((_pooled(output, mask) * _GRID).round())
+        for batch, pooled in self._network.embed(texts, self._prefix, self._pooling):
+            rounded = torch.nn.functional.normalize((pooled * _GRID).round())
             vectors.update(zip(batch, rounded.float().cpu().numpy(), strict=True))
         return [vectors[position] for position in range(len(texts))]
 
 
 class DualEncoder:
-    """An encoder of queries and passages as mean-pooled unit vectors, for dense retrieval. Its defaults suit E5."""
+    """An encoder of queries and passages as unit vectors, for dense retrieval. Its default prefixes are E5's."""
 
     def __init__(
         self,
@@ -111,16 +117,29 @@ class DualEncoder:
         self._network = _Network(AutoModel, model, device, max_tokens, torch.float32)
         longest = getattr(self._network.config, "max_position_embeddings", max_tokens)
         require(8 <= max_tokens <= longest, f"max_tokens must be from 8 to {longest}")
-        self.name, self.width = model, int(self._network.config.hidden_size)
+        self.name = model
+        self._pooling = Pooling.of(model)
         self.settings = {"query_prefix": query_prefix, "passage_prefix": passage_prefix, "max_tokens": max_tokens}
+
+    @cached_property
+    def width(self) -> int:
+        """The width of its vectors."""
+        return self._pooling.width(self._network.config.hidden_size)
+
+    def mean_pooled(self) -> "DualEncoder":
+        """Return the same encoder with mean pooling, whatever its files say."""
+        other = copy.copy(self)
+        other._pooling = Pooling()
+        other.width = self._network.config.hidden_size
+        return other
 
     def queries(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Return a unit vector for each query."""
-        return self._embed([f"{self.settings['query_prefix']}{text}" for text in texts])
+        return self._embed(texts, str(self.settings["query_prefix"]))
 
     def passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Return a unit vector for each passage."""
-        return self._embed([f"{self.settings['passage_prefix']}{text}" for text in texts])
+        return self._embed(texts, str(self.settings["passage_prefix"]))
 
     def for_indexing(self) -> list["DualEncoder"]:
         """Return a copy for each GPU, which computes in float16 as the vectors are stored, or itself on a CPU."""
@@ -129,10 +148,10 @@ class DualEncoder:
             each._network = self._network.on(torch.device("cuda", number), torch.float16)
         return copies or [self]
 
-    def _embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def _embed(self, texts: Sequence[str], prefix: str) -> NDArray[np.float32]:
         vectors = np.zeros((len(texts), self.width), np.float32)
-        for batch, output, mask in self._network.run(texts) if texts else ():
-            vectors[batch] = _pooled(output, mask.float()).cpu().numpy()
+        for batch, pooled in self._network.embed(texts, prefix, self._pooling) if texts else ():
+            vectors[batch] = pooled.cpu().numpy()
         return vectors
 
 

@@ -23,6 +23,11 @@ _CODES = 256
 _ADDED_AT_ONCE = 65536
 
 
+def _gives(encoder: DualEncoder, probe: list[float]) -> bool:
+    """Whether this is the encoder's vector for the probe's text."""
+    return len(probe) == encoder.width and float(encoder.passages([_PROBE]).ravel() @ probe) > 0.9995
+
+
 class Dense:
     """A `Retriever` that searches a dual encoder's vectors in a memory-mapped index. An empty query finds nothing."""
 
@@ -59,7 +64,9 @@ class Dense:
         probe = self._probe()
         begun, made_by = folder / "vectors.json", {"corpus": corpus.fingerprint, "settings": self._encoder.settings}
         before = read_versioned(begun, FORMAT) if begun.exists() else {}
-        if any(before.get(key) != value for key, value in made_by.items()) or not self._is_ours(before["probe"]):
+        if any(before.get(key) != value for key, value in made_by.items()) or not _gives(
+            self._encoder, before["probe"]
+        ):
             remove(folder / "vectors.f16")
             write_json(begun, {"format": FORMAT, "probe": probe.tolist()} | made_by)
         vectors = encode(corpus, self._encoder, folder / "vectors.f16")
@@ -77,12 +84,15 @@ class Dense:
         import faiss
 
         with opening(folder, "dense", corpus, self._settings) as header:
+            # Up to 0.2.0 every encoder was mean-pooled, and queries must be encoded as the passages were.
+            encoders = (self._encoder, self._encoder.mean_pooled())
+            builder = next((each for each in encoders if _gives(each, header["probe"])), None)
             require(
-                self._is_ours(header["probe"]),
+                builder,
                 f"{folder}: was built with another encoder ({header['encoder']}, as it was then); use that one, or "
                 "build the index again",
             )
-            self._corpus = corpus
+            self._corpus, self._query_encoder = corpus, builder or self._encoder
             self._index: Any = faiss.read_index(str(folder / "index.faiss"), faiss.IO_FLAG_MMAP_IFC)
         self._set_effort()
 
@@ -90,7 +100,8 @@ class Dense:
         asked, k = [query for query in dict.fromkeys(queries) if query.strip()], min(k, len(self._corpus))
         hits = {}
         if asked and k > 0:
-            for query, scores, found in zip(asked, *self._index.search(self._encoder.queries(asked), k), strict=True):
+            vectors = self._query_encoder.queries(asked)
+            for query, scores, found in zip(asked, *self._index.search(vectors, k), strict=True):
                 hits[query] = [Hit(self._corpus[i], float(s)) for i, s in zip(found, scores, strict=True) if i >= 0]
         return [list(hits.get(query, ())) for query in queries]
 
@@ -123,9 +134,6 @@ class Dense:
 
     def _probe(self) -> NDArray[np.float32]:
         return self._encoder.passages([_PROBE]).ravel()
-
-    def _is_ours(self, probe: list[float]) -> bool:
-        return len(probe) == self._encoder.width and float(self._probe() @ probe) > 0.9995
 
     def _empty_index(self, vectors: NDArray[np.float16]) -> Any:
         import faiss
