@@ -36,10 +36,12 @@ class TrainedRun:
 
     def ask(self, questions: str | Sequence[str]) -> list["Episode"]:
         """Return an episode for each question, with its `answer`, `plan` and `steps`. The models load once."""
+        from apex.io.storage import explaining_a_full_disk
         from apex.runs.answerer import check_questions
 
         check_questions(asked := [questions] if isinstance(questions, str) else list(questions))
-        return self._opened()(asked)
+        with explaining_a_full_disk():
+            return self._opened()(asked)
 
     def results(self) -> "DataFrame":
         """Return the scores and costs, with a line for each eval `set` and `row`. Scores run from 0 to 1."""
@@ -95,6 +97,7 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
     """Train, evaluate and report, as `apex train` does. The same call resumes."""
     _prepare(overrides)
     from apex.config.schema import validate
+    from apex.io.storage import explaining_a_full_disk
     from apex.runs import pipeline
     from apex.runs.folder import RunFolder
     from apex.runs.implied import configure
@@ -107,7 +110,8 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
         values = continued(RunFolder(Path(values["out"])), values, overrides, _path(config_dir))
     for warning in idle_warnings(overrides, validate(values)):
         logging.getLogger(__name__).warning(warning)
-    folder = pipeline.train(values, command=command("train", overrides, _path(config_dir)))
+    with explaining_a_full_disk():
+        folder = pipeline.train(values, command=command("train", overrides, _path(config_dir)))
     return TrainedRun(folder.path, _as_trained(values), config_dir)
 
 
@@ -128,20 +132,28 @@ def evaluate(
     With no run, or an override such as "planner.model=M" in its place, the models are those that the overrides name.
     """
     _prepare(overrides)
-    from apex.config.overrides import key_of
+    from apex.config.overrides import key_of, within
     from apex.config.scope import acts_in_ask
+    from apex.config.trust import TRUST
+    from apex.io.storage import explaining_a_full_disk
     from apex.runs import trained, untrained
+    from apex.runs.implied import configure, named_models
     from apex.runs.record import command
 
     if isinstance(run, str) and "=" in run and key_of(run) != "run" and not Path(run).exists():
         overrides, run = (str(run), *overrides), None
     if run is None:
         values = untrained.config(_with_out(overrides, out), _path(config_dir))
-        folder = untrained.evaluate(values, command("eval", overrides, _path(config_dir)))
+        with explaining_a_full_disk():
+            folder = untrained.evaluate(values, command("eval", overrides, _path(config_dir)))
         return TrainedRun(folder.path, _as_trained(values), config_dir)
     source = run.path if isinstance(run, TrainedRun) else Path(os.fspath(run).removeprefix("run="))
     own = [*run._overrides, *overrides] if isinstance(run, TrainedRun) else list(overrides)
-    folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
+    if isinstance(run, TrainedRun):  # The trust that it was opened with is for its own parts.
+        for role in named_models(overrides):
+            configure([text for text in overrides if within(key_of(text), (role, TRUST))], _path(config_dir))
+    with explaining_a_full_disk():
+        folder = trained.evaluate(source, _with_out(own, out), _path(config_dir))
     # The folder has the rest, and only consent, servers and secrets have to be given again.
     for_questions = [text for text in own if acts_in_ask(key_of(text)) and not _IN_FOLDER.match(text)]
     return TrainedRun(folder.path, for_questions, config_dir)

@@ -20,6 +20,7 @@ from apex.runs.folder import RunFolder
 from apex.runs.method_context import check_method, method_context
 from apex.runs.resources import RunResources
 from apex.runs.stored import amended, open_stored
+from apex.runs.writable import WritingCheck
 
 
 class Answerer:
@@ -40,6 +41,7 @@ class Answerer:
         require(not self._method.needs_gold_plans, f"method={config.method.name} needs a gold plan; choose another")
         self._resources = resources = RunResources(config, models.run or folder, folder, closing, models.named)
         check_method(config.method.name, self._method, config.method.sieve, config, resources)
+        self._writing = WritingCheck(config, resources)
         if of_data:
             values["data"] = compose(reading_files(of_data), config_dir)["data"]
             corpus = values["data"].get("corpus")
@@ -62,6 +64,7 @@ class Answerer:
 
     def __call__(self, questions: Sequence[str]) -> list[Episode]:
         """Answer the questions, a batch at a time."""
+        self._writing.questions(_named(questions))
         context, size = self._context, self._resources.batch_questions
         episodes: list[Episode] = []
         for start in range(0, len(questions), size):
@@ -71,7 +74,11 @@ class Answerer:
 
 def check_questions(questions: Sequence[str]) -> None:
     """Refuse a question that is empty or too long, before any model loads."""
-    for number, question in enumerate(questions, 1):
-        name = f"question {number}" if len(questions) > 1 else "the question"
+    for name, question in _named(questions):
         require(isinstance(question, str) and question.strip(), f"{name} is empty, or is not text; write one")
         check_length(question, name)
+
+
+def _named(questions: Sequence[str]) -> list[tuple[str, str]]:
+    """Return each question after what a message calls it."""
+    return [(f"question {n}" if len(questions) > 1 else "the question", text) for n, text in enumerate(questions, 1)]

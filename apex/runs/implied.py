@@ -8,7 +8,7 @@ from pathlib import Path
 from transformers import AutoTokenizer
 
 from apex.config.compose import Values, compose, differences, flatten, keys_in_own_option
-from apex.config.overrides import implying_files, key_of, parse, within
+from apex.config.overrides import implying_files, key_of, parse, quote, within
 from apex.config.schema import own_sections
 from apex.config.trust import check_stored, split_consent
 from apex.core import InputError
@@ -72,6 +72,14 @@ def named_models(overrides: Sequence[str]) -> dict[str, str]:
     given = {key_of(text): text for text in overrides if "=" in text}
     names = {role: str(parse(given[key]).value()) for role in ROLES if (key := f"{role}.model") in given}
     return {role: str(Path(name).expanduser()) if name.startswith("~") else name for role, name in names.items()}
+
+
+def planning_groups(planner: str) -> list[str]:
+    """Return the groups without which a trained planner would not be asked as it was taught."""
+    settings = read_settings(starting_model(planner, "planner"))
+    if "stepwise" in settings:
+        return ["stepwise=t5", "method=stepwise"]
+    return [f"method={quote(str(settings['method'].get('name')))}"] if "method" in settings else []
 
 
 def chats(model: str) -> bool:

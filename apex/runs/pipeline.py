@@ -31,6 +31,7 @@ from apex.runs.record import keeping_warnings
 from apex.runs.resources import RunResources
 from apex.runs.sharing import SharedStages
 from apex.runs.stage import EARLIER_STAGES, Run, Stage
+from apex.runs.writable import WritingCheck
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,8 @@ def open_run(
             if not hasattr(entry.stage, "applies") or entry.stage.applies(run):
                 _add(run, entry)
         _find_pending(run)
+        if run.pending:
+            WritingCheck(config, resources).data(splits)
         for stage in run.stages.values():
             require(
                 stage.name in run.pending or not _edited(run, stage),

@@ -15,7 +15,7 @@ from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
 from apex.runs import inputs
 from apex.runs.folder import RunFolder
-from apex.runs.implied import ROLES, chats, configure, named_models
+from apex.runs.implied import ROLES, chats, configure, named_models, planning_groups
 from apex.runs.model_card import read_settings
 from apex.runs.resources import starting_model
 
@@ -112,9 +112,10 @@ def _sections_for(
         replaced = models.named.get(role) or (models.run and str(models.run.model(role)))
         if not chats(model) and not is_served(stored, role) and not (replaced and chats(replaced)):
             return {}
-    steps = ["stepwise=t5"] if role == "planner" and "stepwise" in settings else []
-    values = configure([*steps, *chosen], config_dir, "few_shot")
-    return {role: values[role]} | ({"stepwise": values.get("stepwise")} if role == "planner" else {})
+    if role == "executor":
+        return {role: configure(chosen, config_dir, "few_shot")[role]}
+    values = configure([*(planning_groups(name) if name else ()), *chosen], config_dir, "few_shot")
+    return {section: values.get(section) for section in ("planner", "stepwise", *settings.keys() & {"method"})}
 
 
 def _evaluated_models(folder: RunFolder, stored: Values) -> Models:

@@ -12,7 +12,7 @@ from apex.config.trust import TRAINING_PARTS
 from apex.core.errors import require
 from apex.runs import inputs
 from apex.runs.folder import RunFolder
-from apex.runs.implied import ROLES, configure, named_models
+from apex.runs.implied import ROLES, configure, named_models, planning_groups
 from apex.runs.model_card import read_settings
 from apex.runs.resources import starting_model
 from apex.runs.stored import EVAL_STAGES, Models, is_served
@@ -36,7 +36,7 @@ def config(overrides: Sequence[str], config_dir: Path | None = None) -> Values:
         else:
             require(not served[role], f"{role}.model has no effect, as a server has that role; leave it out")
     if "experiment" not in given and (planner := named_models([*implied, *overrides]).get("planner")):
-        implied += [text for text in _way_of_planning(planner) if key_of(text) not in given]
+        implied += [text for text in planning_groups(planner) if key_of(text) not in given]
     values = configure([*implied, *overrides], config_dir, "few_shot")
     refuse_without_corpus(overrides, values["data"].get("corpus"))
     values = {name: node for name, node in values.items() if name in Config.model_fields}
@@ -64,11 +64,3 @@ def _partner(name: str, role: str) -> str:
     beside = Path(name).absolute().parent / role
     was_trained_apart = (settings := read_settings(name)) and role not in settings
     return str(beside) if was_trained_apart and beside.is_dir() and role in read_settings(str(beside)) else name
-
-
-def _way_of_planning(planner: str) -> list[str]:
-    """Return the groups without which a trained planner would not be asked as it was taught."""
-    settings = read_settings(starting_model(planner, "planner"))
-    if "stepwise" in settings:
-        return ["stepwise=t5", "method=stepwise"]
-    return [f"method={quote(str(settings['method'].get('name')))}"] if "method" in settings else []

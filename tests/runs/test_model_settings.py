@@ -17,6 +17,7 @@ from apex.runs import untrained
 from apex.runs.folder import RunFolder
 from apex.runs.implied import configure
 from apex.runs.model_card import CARD_FILES, trained_keys
+from apex.runs.stored import open_stored
 from apex.runs.sweeps.grid import grid
 
 QUICK = ["runtime=inline", "evaluation.plan_metrics.plan_f1=null", "evaluation.blame=false"]
@@ -119,6 +120,8 @@ def test_a_models_parser_runs_only_if_trusted_and_goes_with_it(home, tmp_path, c
     named, out = f"planner.model={theirs}", f"out={tmp_path / 'out'}"
     for command in (["train"], ["eval"], ["eval", f"run={home / 'b'}"], ["ask", home / "b", "Who?"]):
         assert apex(*command, named) == 2 and "add trust_remote_code=true" in capsys.readouterr().err
+    with pytest.raises(InputError, match="add trust_remote_code=true"):
+        library.evaluate(library.load(home / "a", TRUST), named)
     assert not (tmp_path / "touched").exists()
     assert apex("eval", f"run={home / 'b'}", named, TRUST, out) == 0
     assert read_lines(tmp_path / "out/predictions/eval/planner.jsonl")[0]["plan"] == ["Who", "Why?"]
@@ -188,6 +191,15 @@ def test_a_released_run_and_export_bring_what_they_recorded(release, tmp_path, c
     assert trained_keys(str(tmp_path / "again/planner")) == RunFolder(tmp_path / "pro_step").trained_keys()
     with pytest.raises(InputError, match="was taught to ask step by step"):
         configure([f"planner.model={tmp_path / 'pro_step'}", "planner.sft.epochs=0"])
+
+
+def test_a_model_that_was_trained_as_an_agent_is_asked_as_that_agent(home, tmp_path):
+    run = RunFolder(tmp_path)
+    run.begin(values := compose(["experiment=search_r1", "method.agent.prompt='Q: {question}'"]), (), {})
+    shutil.copytree(home / "zero", run.model("planner"))
+    named = f"planner.model={run.model('planner')}"
+    assert untrained.config([named])["method"] == values["method"]
+    assert open_stored(RunFolder(home / "b"), [named], None, "eval")[0]["method"] == values["method"]
 
 
 def test_a_planner_that_never_saw_a_plan_is_refused_before_the_data_is_read(home, capsys):

@@ -9,8 +9,12 @@ from conftest import apex, musique_row, results, write_lines
 from released import store
 
 import apex as library
+from apex.cluster.placement import Cluster
+from apex.cluster.ray_runtime import loopback_cluster
+from apex.cluster.resource_request import ResourceRequest
 from apex.config.compose import compose, flatten
 from apex.config.overrides import quote, within
+from apex.config.schema import validate
 from apex.core import InputError
 from apex.runs import device, trained, untrained
 from apex.runs.answerer import Answerer
@@ -197,3 +201,12 @@ def test_auto_is_resolved_once_for_every_stage_and_kept_on_resume(project, monke
     assert apex(*command, "rl.steps=3", "runtime.precision=float32") == 2
     assert apex("ask", "half", "Who?", "runtime.device=cpu") == 0
     assert "device: CPU, in float32" in capsys.readouterr().err
+
+
+def test_on_a_cluster_a_worker_says_what_auto_stands_for(monkeypatch):
+    """Only the driver has bfloat16 here. The cluster's GPU is Ray's number only, so its worker computes on a CPU."""
+    monkeypatch.setattr(device, "has_bfloat16", lambda _: True)
+    with loopback_cluster({"num_cpus": 1, "num_gpus": 1}) as nodes, ExitStack() as closing:
+        runtime = validate(compose([f"runtime.address={nodes.address}"])).runtime
+        found = device.find_device(runtime, Cluster(runtime, ResourceRequest(1, 0, 0, False, 1), closing))
+    assert found == device.Device("the cluster's CPU", "float32")

@@ -319,7 +319,7 @@ def test_an_edit_to_a_plug_in_with_a_dotted_name_is_noticed(small, tmp_path, mon
 
 
 def test_a_question_past_the_limit_is_not_asked(made, capsys):
-    assert apex("ask", made, "word " * 50_000) == 2 and "the limit is 4,000" in capsys.readouterr().err
+    assert apex("ask", made, "word " * 50_000) == 2 and "the limit is 20,000" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
