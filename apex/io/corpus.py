@@ -14,7 +14,7 @@ from apex.core.data import Passage
 from apex.core.errors import InputError
 from apex.core.hashing import hash64
 from apex.core.progress import counted
-from apex.io.storage import read_versioned, replacing, write_json
+from apex.io.storage import check_arrays, read_versioned, replacing, write_json
 
 FORMAT = 1
 
@@ -58,6 +58,7 @@ class StoredCorpus:
             np.save(temporary / "offsets.npy", np.array(offsets, dtype=np.int64))
             np.save(temporary / "positions.npy", table.argsort(kind="stable").astype(np.uint32))
             np.save(temporary / "hashes.npy", np.sort(table))
+            check_arrays(temporary)
             write_json(temporary / "corpus.json", {"format": FORMAT, "sha256": sha256.hexdigest(), "pooled": pooled})
         return cls(folder)
 

@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from apex.core.errors import DiskFullError, InputError, require
 
 _LARGE = 2**28
@@ -49,6 +51,16 @@ def explaining_a_full_disk(path: Path | None = None) -> Iterator[None]:
         if isinstance(error, InputError) or not _NO_ROOM.search(said):
             raise
         raise disk_full(path or getattr(error, "filename", None)) from error
+
+
+def check_arrays(folder: Path) -> None:
+    """Raise `DiskFullError` if a new `.npy` file is cut short. NumPy says nothing when its last write fails."""
+    for path in folder.rglob("*.npy"):
+        try:
+            np.load(path, mmap_mode="r")
+        except ValueError as error:
+            if "greater than file size" in str(error):
+                raise disk_full(path) from error
 
 
 def disk_full(path: Path | None) -> DiskFullError:

@@ -14,7 +14,7 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.core.protocols import run_check
 from apex.io.corpus import StoredCorpus
-from apex.io.storage import explaining_a_full_disk, is_record, link, read_versioned, remove, write_json
+from apex.io.storage import check_arrays, explaining_a_full_disk, is_record, link, read_versioned, remove, write_json
 from apex.runs.data import file_reader
 from apex.runs.folder import RunFolder, claimed
 
@@ -30,6 +30,7 @@ def build_index(retriever: Retriever, corpus: Corpus, path: Path, key: str) -> N
         remove(stale)
     working.mkdir(exist_ok=True)
     retriever.build(corpus, working)
+    check_arrays(working)
     remove(path)
     working.rename(path)
 

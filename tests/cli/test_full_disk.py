@@ -37,7 +37,7 @@ def test_files_that_belong_together_are_replaced_together_or_not_at_all(tmp_path
     assert contents(tmp_path) == dict.fromkeys("abc", b"old")
 
 
-@pytest.mark.parametrize("size", [0, 2_000, 60_000])
+@pytest.mark.parametrize("size", [0, 2_000, 60_000, 80_000])
 def test_an_index_stops_at_any_file_and_resumes(tmp_path, capsys, size):
     rows = [{"id": str(i), "text": " ".join(f"w{i}x{j}" for j in range(500))} for i in range(10)]
     command = ("index", write_lines(tmp_path / "corpus.jsonl", rows), f"out={tmp_path / 'index'}")
