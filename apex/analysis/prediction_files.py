@@ -3,10 +3,12 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from apex.analysis.pairing import pair
 from apex.core import Episode, Example, InputError, Passage, Plan, Round, StepResult, exact_match
-from apex.io.reading import Record, normalize_key, read_by_id
+from apex.io.reading import ID_COLUMNS, Record, normalize_key, read_records
 
 log = logging.getLogger(__name__)
 _PREDICTED = (
@@ -31,18 +33,35 @@ def read_predictions(
     with_steps: bool = False,
 ) -> dict[str, Episode]:
     """Return the predictions by id. They are in `column`, or else in the field that the file's names point to."""
-    named = {normalize_key(column)} if column else set()
-    records = dict(read_by_id(path, {"answer", "plan", *_PREDICTED, *_GENERATED, *named}, encoding))
-    column = normalize_key(column) if column else _prediction_column(records, examples)
+    column = normalize_key(column or "")
+    known = {*ID_COLUMNS, "answer", "plan", *_PREDICTED, *_GENERATED, column, column.partition(".")[0]} - {""}
+    records = pair(list(read_records(path, known, encoding)), examples, path)
+    answers = _answers(records, examples, column)
     planned = any("predicted_plan" in record.fields for record in records.values())
     episodes = {}
     for key, record in records.items():
-        if column not in record.fields:
-            raise record.error(column, "is missing; add it, or name the field of the predictions with --column")
         steps = record.texts("predicted_plan" if planned else "plan") if with_plans else []
         results = tuple(_step(n, step) for n, step in enumerate(record.children("steps") if with_steps else (), 1))
-        episodes[key] = Episode("", Plan(tuple(steps)) or None, steps=results, answer=record.text(column, ""))
+        episodes[key] = Episode("", Plan(tuple(steps)) or None, steps=results, answer=answers[key])
     return episodes
+
+
+def _answers(records: Mapping[str, Record], examples: Sequence[Example], path: str) -> dict[str, str]:
+    """Return the text at a dotted path. Where the path is empty or ends at an object, a field of that is chosen."""
+    name, rest = path or _prediction_column(records, examples), ""
+    if not any(name in record.fields for record in records.values()):
+        name, _, rest = name.partition(".")
+    for record in records.values():
+        if name not in record.fields:
+            raise record.error(name, "is missing; add it, or name the field of the predictions with --column")
+    if not rest and not any(isinstance(record.fields[name], dict) for record in records.values()):
+        return {key: record.text(name, "") for key, record in records.items()}
+    inner = {
+        key: replace(Record.row(record.place, record.child(name).fields), path=f"{record.path}{name}.")
+        for key, record in records.items()
+        if name in record
+    }
+    return dict.fromkeys(records, "") | _answers(inner, examples, rest)
 
 
 def _prediction_column(records: Mapping[str, Record], examples: Sequence[Example]) -> str:
@@ -70,14 +89,15 @@ def _prediction_column(records: Mapping[str, Record], examples: Sequence[Example
 
 def _is_gold(record: Record, example: Example) -> bool:
     listed = isinstance(record.value("answer"), list | dict)
-    return listed or bool(exact_match(record.text("answer", ""), example.answers))
+    return listed or bool(exact_match(record.text("answer", ""), example.answers, example.scoring))
 
 
 def _only(names: Sequence[str], records: Mapping[str, Record]) -> str:
     if len(names) > 1:
+        first = next(iter(records.values()))
         raise InputError(
-            f"{next(iter(records.values())).place}: either `{names[0]}` or `{names[1]}` may be the prediction; say "
-            f"which, as --column {names[1]}"
+            f"{first.place}: either `{names[0]}` or `{names[1]}` may be the prediction; say which, as --column "
+            f"{first.path}{names[1]}"
         )
     if names[0] != "answer":
         log.info("the predictions are read from `%s`", names[0])

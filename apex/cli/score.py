@@ -1,7 +1,7 @@
 """Score a predictions file, by the official rule of the gold file's data set.
 
-A prediction needs `id`, and `answer` or `prediction`; with --reward, also `plan`. Beside a `prediction`, `answer` is
-not scored. A missing prediction scores 0 and stays in the count.
+A prediction needs `answer` or `prediction`; with --reward, also `plan`. Beside a `prediction`, `answer` is not scored.
+It is paired with its question by `id`, else by `question`, else by row. A missing one scores 0 and stays in the count.
 """
 
 import json

@@ -1,7 +1,8 @@
 """Data sets: the generated `World`, and `Files` in recognised or mapped layouts. Each loads into `Splits`.
 
 `sources` and `hub` yield records. `questions` gives each to one of the `layouts`, or to a `mapping` of fields, to make
-an `Example`. `passages` and `documents` read a corpus, and `submissions` writes predictions in official formats.
+an `Example`. `passages` and `documents` read a corpus, `beir` a folder with both, and `submissions` writes predictions
+in official formats.
 """
 
 from envs.datasets.files import Files

@@ -8,13 +8,14 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from apex.core import DataFile, Episode, Example, Source, Splits
+from apex.core import DataFile, Episode, Example, InputError, Passage, Source, Splits
 from apex.core.corpus import ExtendedPassages
 from apex.core.errors import require
 from apex.core.scoring import normalize
 from apex.io.corpus import StoredCorpus
 from apex.io.reading import check_encoding
 from envs.datasets import hub
+from envs.datasets.beir import find_collection
 from envs.datasets.documents import Documents
 from envs.datasets.passages import PassageFile, is_passage, passage_map
 from envs.datasets.questions import COLUMNS, question_map, read_questions, rows_by_id
@@ -70,7 +71,7 @@ class Files:
         corpus = self.read_corpus(self.corpus) if self.corpus else None
         if corpus:
             sources.append(Source(corpus.path, "corpus", corpus.sha256, len(corpus.passages)))
-        own = tuple({passage.id: passage for file in files.values() for passage in file.passages}.values())
+        own = _pooled(list(files.values())) if self.pool or not corpus else ()
         fixed = corpus and corpus.index and self.pool
         require(not fixed, "data.pool cannot add to an index that is built; give the corpus's file, or leave it out")
         return Splits(
@@ -93,6 +94,8 @@ class Files:
             return self._questions(source)
         if _is_index(Path(source)) or holds_documents(Path(source)):
             return self.read_corpus(source)
+        if find_collection(source, self.encoding):
+            return self._questions(source)
         questions, passages = question_map(self._fields), passage_map(self._corpus_fields)
         columns = COLUMNS.union(*(mapping.columns for mapping in (questions, passages) if mapping))
         first = next(DataFiles(source).records(columns, self.encoding), None)
@@ -117,11 +120,27 @@ class Files:
         if holds_documents(path):
             documents = Documents(path, self._words, self.encoding)
             return DataFile(source, "documents", documents.sha256, passages=documents, warnings=documents.warnings)
-        passages = PassageFile(source, self._corpus_fields, self.encoding)
+        collection = find_collection(source, self.encoding)
+        passages = PassageFile(str(collection.corpus) if collection else source, self._corpus_fields, self.encoding)
         return DataFile(source, "corpus", passages.sha256, passages=passages, warnings=passages.warnings)
 
     def _questions(self, source: str) -> DataFile:
+        if not (self._fields or source.startswith(hub.PREFIX)) and (found := find_collection(source, self.encoding)):
+            return found.read(source, self.encoding)
         return read_questions(source, self._fields, self.encoding)
+
+
+def _pooled(files: Sequence[DataFile]) -> tuple[Passage, ...]:
+    """Return the distinct passages of the files."""
+    passages: dict[str, Passage] = {}
+    for file in files:
+        for passage in file.passages:
+            if passages.setdefault(passage.id, passage) != passage:
+                raise InputError(
+                    f"{file.path}: another file has a different passage with the id {passage.id!r}; use each with its "
+                    "own corpus, in a run of its own"
+                )
+    return tuple(passages.values())
 
 
 def _is_index(path: Path) -> bool:

@@ -3,20 +3,26 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from apex.core import DataFile, Example, InputError
 from apex.core.data import MAX_ANSWER, MAX_QUESTION
 from apex.core.errors import require
 from apex.core.progress import counted
-from apex.core.scoring import normalize
+from apex.core.scoring import is_non_latin, normalize
 from apex.io.reading import ID_COLUMNS, Record
 from envs.datasets import hub
 from envs.datasets.layouts import LAYOUTS, Layout, common, squad, table
 from envs.datasets.mapping import FieldMap
 from envs.datasets.passages import PASSAGE_COLUMNS, is_passage
 from envs.datasets.sources import DataFiles
+from envs.datasets.unread import UnreadFields
 
 COLUMNS = frozenset({*ID_COLUMNS, *common.QUESTIONS, *common.ANSWERS, *PASSAGE_COLUMNS, "prompt", "reward_model"})
+_PLAIN_LAYOUTS = ("table", "mapped", "flashrag")
+"""The layouts in which people write data of their own, with any further fields."""
+_OFFICIAL_LAYOUTS = ("musique", "ircot", "triviaqa", "kilt")
+"""The layouts that keep MuSiQue's rule in any script, as those with HotpotQA's rule keep theirs."""
 
 
 def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:
@@ -27,7 +33,7 @@ def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:
 def read_questions(source: str, fields: Mapping[str, str] | None = None, encoding: str | None = None) -> DataFile:
     """Read a file, a folder, a glob or a hub address. `fields` applies to the records that have its question's path."""
     mapping, origin = question_map(fields), _origin(source)
-    found = _read(_records(origin, mapping, encoding), source, mapping)
+    found = parse_questions(_records(origin, mapping, encoding), source, mapping)
     return replace(found, sha256=origin.sha256)
 
 
@@ -53,7 +59,9 @@ def _records(origin: hub.HubSplit | DataFiles, mapping: FieldMap | None, encodin
             yield record
 
 
-def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> DataFile:
+def parse_questions(records: Iterable[Record], source: str, mapping: FieldMap | None = None) -> DataFile:
+    """Return the checked questions of a source's records."""
+    unread = UnreadFields(mapping.columns if mapping else set())
     examples: dict[str, Example] = {}
     layouts, left_out, repeated = Counter[str](), list[str](), 0
     unanswered: Record | None = None
@@ -61,7 +69,8 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
         layout = _layout(record, mapping)
         layouts[layout.name] += 1
         try:
-            example = layout.parse(record, str(number))
+            parse = partial(unread.parse, layout.parse) if layout.name in _PLAIN_LAYOUTS else layout.parse
+            example = parse(record, str(number))
         except RecursionError as error:
             raise InputError(f"{record.place}: a record is nested too deeply; flatten it") from error
         if example is None:
@@ -73,7 +82,7 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
             repeated += 1
         else:
             _check_lengths(example, record.place)
-            examples[example.id] = replace(example, place=record.place)
+            examples[example.id] = replace(example, place=record.place, scoring=_rule(example, record, layout))
             unanswered = unanswered or (None if example.answers else record)
     require(
         examples, f"{source}:1: holds no {'answerable ' if left_out else ''}question; give a file with at least one"
@@ -84,7 +93,7 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
     if mapping and "mapped" in layouts and not (unanswered and mapping.finds_no_answers(unanswered)):
         mapping.check_used(source)
     passages = tuple({passage.id: passage for example in found for passage in example.passages}.values())
-    warnings = list(_warnings(found, left_out))
+    warnings = [*_warnings(found, left_out), *unread.warnings()]
     if repeated:
         warnings.append(f"{repeated} rows repeat an earlier question and its id, which is kept once")
     if unanswered:
@@ -94,6 +103,14 @@ def _read(records: Iterable[Record], source: str, mapping: FieldMap | None) -> D
     if mapping and "mapped" not in layouts:
         warnings.append("no record has the path of fields.question, so the mapping is not used on it")
     return DataFile(source, layouts.most_common(1)[0][0], "", found, passages, tuple(warnings))
+
+
+def _rule(example: Example, record: Record, layout: Layout) -> str:
+    """Return the rule that the record or its data set names, or else the one that suits its script."""
+    if example.scoring != "musique" or layout.name in _OFFICIAL_LAYOUTS or "scoring" in record:
+        return example.scoring
+    texts = (example.question, *(example.answers[:1] if layout.name in ("table", "mapped") else ()))
+    return "multilingual" if any(map(is_non_latin, texts)) else example.scoring
 
 
 def _check_lengths(example: Example, place: str) -> None:
@@ -129,7 +146,7 @@ def _layout(record: Record, mapping: FieldMap | None) -> Layout:
 
 def _mapped(record: Record, mapping: FieldMap) -> Record:
     """Apply the mapping. An answer under one of its usual names needs no path."""
-    mapped, key = mapping.apply(record), record.first(*common.ANSWERS)
+    mapped, key = mapping.apply(record), common.answer_key(record)
     return replace(mapped, fields={"answer": record.fields.get(key), **mapped.fields})
 
 

@@ -31,16 +31,16 @@ class DataFiles:
             require(found, f"{source}: no file matches; check the path")
         else:
             found = [path]
-        self._paths = sorted(found, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.as_posix()), p))
+        self.paths = sorted(found, key=lambda p: (re.sub(r"\d+", lambda n: n[0].zfill(20), p.as_posix()), p))
 
     def records(self, columns: Set[str], encoding: str | None) -> Iterator[Record]:
         """Yield the records of each file in turn."""
-        return (record for path in self._paths for record in read_records(path, columns, encoding))
+        return (record for path in self.paths for record in read_records(path, columns, encoding))
 
     @property
     def sha256(self) -> str:
         """Return the hash of the one file, or else a hash of all the files' hashes."""
-        hashes = list(map(file_sha256, self._paths))
+        hashes = list(map(file_sha256, self.paths))
         return hashes[0] if len(hashes) == 1 else digest(hashes, 64)
 
 

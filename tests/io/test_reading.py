@@ -239,6 +239,7 @@ def test_a_bad_line_far_into_a_file_is_named_and_the_lines_before_it_were_stream
 
 
 words = st.text(st.characters(exclude_categories=("Cs", "Cc")), min_size=1).map(lambda text: f"w {text} w")
+words = words.filter(lambda text: "<|answer_split|>" not in text)
 
 
 @given(st.lists(st.tuples(words, words), min_size=1, max_size=4), st.sampled_from(",;\t"))

@@ -3,7 +3,7 @@
 `containers` tells a file's format from its content, and hands it to the reader for JSON, parquet, CSV or xlsx.
 """
 
-from apex.io.reading.containers import ID_COLUMNS, read_by_id, read_records
+from apex.io.reading.containers import ID_COLUMNS, by_id, read_by_id, read_records
 from apex.io.reading.record import Formatted, Record, normalize_key
 from apex.io.reading.text import check_encoding, read_text
 
@@ -11,6 +11,7 @@ __all__ = [
     "ID_COLUMNS",
     "Formatted",
     "Record",
+    "by_id",
     "check_encoding",
     "read_by_id",
     "read_records",

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
 from apex.core.errors import require
@@ -45,15 +45,22 @@ def read_records(path: Path, columns: Set[str], encoding: str | None = None) -> 
         elif start.startswith(b"PK\x03\x04"):
             yield from xlsx_records(file, path, columns)
         elif _JSON.match(start.decode(json.detect_encoding(start), "ignore")):
-            yield from json_records(lines(file, path, fix="save it as UTF-8 (data.encoding is not for JSON)"), path)
+            yield from json_records(
+                lines(file, path, fix="save it as UTF-8 (data.encoding is not for JSON)"), path, columns
+            )
         else:
             yield from csv_records(lines(file, path, encoding), path, columns)
 
 
 def read_by_id(path: Path, columns: Set[str], encoding: str | None = None) -> Iterator[tuple[str, Record]]:
-    """Yield each record of a file of answers or plans with its id. An id that comes twice is refused."""
+    """Yield each record of a file of answers or plans with its id."""
+    return by_id(read_records(path, {*ID_COLUMNS, *columns}, encoding))
+
+
+def by_id(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
+    """Yield each record with its id. An id that comes twice is refused."""
     places: dict[str, str] = {}
-    for record in read_records(path, {*ID_COLUMNS, *columns}, encoding):
+    for record in records:
         key = record.identifier(record.first(*ID_COLUMNS))
         require(key not in places, f"{record.place}: the id {key!r} is also at {places.get(key)}; keep one of the two")
         places[key] = record.place

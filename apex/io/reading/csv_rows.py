@@ -9,12 +9,13 @@ from pathlib import Path
 
 from apex.core.errors import InputError
 from apex.io.reading.record import Record
-from apex.io.reading.tables import HEADER_WITHIN, Row, find_header, header_fit, table_records
+from apex.io.reading.tables import HEADER_WITHIN, QUESTION, Row, find_header, header_fit, table_records
 from apex.io.reading.text import MAX_RECORD, too_large
 
 _SEPARATORS = {mark: re.compile(rf"[{mark}](?! |(?<=\d,)\d{{3}}\b)" if mark != "\t" else mark) for mark in "\t,;|"}
 """For each mark, a pattern that finds it between cells. In prose, a space or a number's thousands follow it."""
-_QUESTION = re.compile(r"(?i)^(\d+[.)] +)?(wh(o|om|ose|at|ich|en|ere|y)|how)\b[^?]*$|[?？؟]\W*$")
+_HEADING = re.compile(r"(?i)[\s#]*questions?[\s:]*")
+_NUMBER = re.compile(r"^(\d+)[.)] +")
 
 
 def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[Record]:
@@ -27,15 +28,29 @@ def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[R
         if (at := find_header(rows, known)) is not None:
             headers[mark] = (header_fit(rows[at][1], known), at)
     mark = max(headers, key=lambda mark: headers[mark][0], default=",")
-    (named, _), at = headers.get(mark, ((0, 0), 0))
-    if not named and "question" in known and _are_questions(start, ".txt" in path.name.lower()):
-        for number, line in enumerate(chain(start, lines), 1):
-            if line.strip():
-                yield Record(f"{path}:{number}", {"question": re.sub(r"^\d+[.)] ", "", line)}, flat=True)
-        return
-    every = islice(_rows(chain(start, lines), path, mark), at, None)
-    if (header := next(every, None)) and headers:
-        yield from table_records(header, every, same_length=True)
+    (named, width), at = headers.get(mark, ((0, 0), 0))
+    prose = ".txt" in path.name.lower()
+    heading = next((n for n, line in enumerate(start) if _HEADING.fullmatch(line)), None) if prose else None
+    headed = heading is not None and width == 1
+    if "question" in known and (headed or (not named and _are_questions(start, prose))):
+        yield from _listed_questions(chain(start, lines), path, heading or 0)
+    elif headers:
+        yield from table_records(_rows(chain(start, lines), path, mark), at, same_length=True)
+    else:
+        next(_rows(start, path, mark), None)  # It names the fault that kept the first row from being read.
+
+
+def _listed_questions(lines: Iterable[str], path: Path, heading: int) -> Iterator[Record]:
+    """Yield a record for each line but headings, and a title above the one at `heading`. A list loses its numbers."""
+    kept = {
+        number: text
+        for number, text in enumerate(map(str.strip, lines), 1)
+        if text and not _HEADING.fullmatch(text) and (number > heading or QUESTION.search(text) or text.endswith("."))
+    }
+    numbers = [found[1] for text in kept.values() if (found := _NUMBER.match(text))]
+    numbered = 2 * len(numbers) > len(kept) and len(set(numbers)) > 1
+    for number, text in kept.items():
+        yield Record(f"{path}:{number}", {"question": _NUMBER.sub("", text) if numbered else text}, flat=True)
 
 
 def _are_questions(lines: list[str], prose: bool) -> bool:
@@ -44,7 +59,7 @@ def _are_questions(lines: list[str], prose: bool) -> bool:
     In a file of `prose`, a question may have any form, as "Name the capital of Peru." does.
     """
     texts = [line.strip() for line in lines if line.strip()]
-    asking = [bool(prose or _QUESTION.search(t)) and not any(s.search(t) for s in _SEPARATORS.values()) for t in texts]
+    asking = [bool(prose or QUESTION.search(t)) and not any(s.search(t) for s in _SEPARATORS.values()) for t in texts]
     return 2 * sum(asking) >= len(texts) > 0 and (asking[0] or len(texts[0].split()) > 3)
 
 

@@ -2,42 +2,41 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Set
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from apex.core.errors import InputError, require
-from apex.io.reading.record import Record, normalize_key
+from apex.io.reading.json_tables import inner_rows
+from apex.io.reading.record import Record
 from apex.io.reading.text import MAX_RECORD, too_large
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 """Numbers are kept as the text that was written, so an answer of 3.10 stays 3.10."""
 _NEXT = re.compile(r"[^\s\ufeff,]")
-_ROWS = ("data", "rows", "examples", "questions", "items")
-_ABOUT = ("version", "name", "description", "license", "meta", "domain", "split", "verifiedeval")
-_WRAPPER = re.compile(rf'\{{[^\[]{{0,4000}}"({"|".join(_ROWS)})"\s*:\s*\[\s*\{{', re.IGNORECASE)
-"""A file that opens like this, as SQuAD's do, is one object of any size."""
+_WRAPPER = re.compile(r'\{[^\[]{0,100000}:\s*(\[|\{\s*"0")')
+"""A file that opens with an object around a list or a column, as SQuAD's do, may be of any size."""
 
 
-def json_records(lines: Iterator[str], path: Path) -> Iterator[Record]:
-    """Yield a record for each object, whether it stands at the top level, in an array or in a wrapper object."""
+def json_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[Record]:
+    """Yield a record for each object, whether it stands at the top level, in an array or in the file's only object."""
+    records = _records(lines, path)
+    start = list(islice(records, 2))
+    if len(start) == 1 and (rows := inner_rows(start[0], known)):
+        yield from (Record.row(f"{start[0].place} (record {i})", fields) for i, fields in enumerate(rows, 1))
+    else:
+        yield from chain(start, records)
+
+
+def _records(lines: Iterator[str], path: Path) -> Iterator[Record]:
     last = 0
     for number, (line, value) in enumerate(_values(lines, path), 1):
         # Published files often have every record on line 1.
         place, last = f"{path}:{line}" + (f" (record {number})" if line == last else ""), line
         require(isinstance(value, dict), f"{place}: expected a JSON object with named fields")
-        if inner := _wrapped(value) if number == 1 else None:
-            yield from (Record.row(f"{place} (record {i})", fields) for i, fields in enumerate(inner, 1))
-        elif value:
+        if value:
             yield Record.row(place, value)
-
-
-def _wrapped(value: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return the rows of a file such as `{"version": 1, "data": [...]}`, and none for any other object."""
-    lists = [rows for key, rows in value.items() if normalize_key(key) in _ROWS and isinstance(rows, list)]
-    bare = len(lists) == 1 and all(normalize_key(key) in _ROWS + _ABOUT for key in value)
-    return lists[0] if bare and all(isinstance(row, dict) for row in lists[0]) else []
 
 
 def _values(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Any]]:

@@ -44,7 +44,7 @@ class Record:
     flat: bool = False
     """Whether it is a row of a table, whose cells hold lists, numbers and booleans as text."""
     names: Mapping[str, str] = field(default_factory=dict)
-    """What the file calls a key, where that differs."""
+    """What the file calls each key."""
 
     @classmethod
     def row(cls, place: str, fields: Mapping[str, Any]) -> "Record":
@@ -53,7 +53,7 @@ class Record:
         if len(tidied) < len(fields):
             twins = [key for key in fields if sum(normalize_key(key) == normalize_key(other) for other in fields) > 1]
             raise InputError(f"{place}: `{twins[0]}` and `{twins[1]}` name the same field; remove or rename one")
-        return cls(place, tidied)
+        return cls(place, tidied, names=dict(zip(tidied, fields, strict=True)))
 
     def __contains__(self, key: str) -> bool:
         return self.fields.get(key) is not None

@@ -1,6 +1,8 @@
 """What CSV files and spreadsheets have in common: a header, perhaps under a title, and rows of cells."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+import re
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain, islice
 from typing import Any
 
 from apex.core.errors import InputError, require
@@ -10,6 +12,7 @@ Row = tuple[str, Sequence[Any]]
 """A row's place in its file, and its cells."""
 HEADER_WITHIN = 30
 """The number of rows at the top of a table that are searched for its header."""
+QUESTION = re.compile(r"(?i)^(\d+[.)] +)?(wh(o|om|ose|at|ich|en|ere|y)|how)\b[^?]*$|[?？؟]\W*$")
 
 
 def is_blank(cell: Any) -> bool:
@@ -30,14 +33,20 @@ def find_header(rows: Sequence[Row], known: Set[str]) -> int | None:
     return scores.index(max(scores)) if any(scores) else None
 
 
-def table_records(header: Row, rows: Iterable[Row], same_length: bool = False) -> Iterator[Record]:
-    """Yield a record for each row, skipping empty rows, repeats of the header and the end of a Markdown fence."""
+def table_records(rows: Iterator[Row], at: int, same_length: bool = False) -> Iterator[Record]:
+    """Yield a record for each row, skipping titles, empty rows, repeats of the header and the end of a Markdown fence.
+
+    The header is row `at`. Sorting can put questions above it, and those are kept.
+    """
+    *above, header = islice(rows, at + 1)
+    misplaced = [row for row in above if _is_question_row(row[1], header[1])]
     names = ["" if is_blank(cell) else normalize_key(str(cell)) for cell in header[1]]
     twice = [name for name in names if name and names.count(name) > 1]
     require(not twice, f"{header[0]}: two columns are called `{''.join(twice[:1])}`; remove or rename one")
     named = [i for i, name in enumerate(names) if name]
+    spelled = {names[i]: str(header[1][i]).strip() for i in named}
     first: Row | None = None
-    for place, cells in rows:
+    for place, cells in chain(misplaced, rows):
         if all(map(is_blank, cells)) or list(cells) in (list(header[1]), ["```"]):
             continue
         require(
@@ -51,4 +60,11 @@ def table_records(header: Row, rows: Iterable[Row], same_length: bool = False) -
                 f"text that holds the separator, and give every line a cell for each of the {len(names)} columns"
             )
         fields = {names[i]: cells[i] if i < len(cells) and not is_blank(cells[i]) else None for i in named}
-        yield Record(place, fields, flat=True)
+        yield Record(place, fields, flat=True, names=spelled)
+
+
+def _is_question_row(cells: Sequence[Any], header: Sequence[Any]) -> bool:
+    """Whether a row asks a question. A title may too, but in a table of several columns it stands alone."""
+    filled = [cell for cell in cells if not is_blank(cell)]
+    enough = len(filled) >= min(2, sum(not is_blank(cell) for cell in header))
+    return enough and any(isinstance(cell, str) and QUESTION.search(cell.strip()) for cell in filled)

@@ -43,8 +43,7 @@ def _records(book: Any, path: Path, known: Set[str]) -> Iterator[Record]:
     titles = " and ".join(repr(sheet.title) for sheet, _ in tables[:2])
     require(len(tables) < 2, f"{path}:1: the sheets {titles} both hold data; save each as a file of its own")
     for sheet, at, *_ in tables or sorted(headers, key=lambda header: not header[2])[:1]:
-        rows = islice(_rows(sheet, path), at, None)
-        yield from table_records(next(rows), rows)
+        yield from table_records(_rows(sheet, path), at)
 
 
 def _rows(sheet: Any, path: Path) -> Iterator[Row]:

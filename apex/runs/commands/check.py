@@ -29,7 +29,7 @@ def check(
         reader.load()  # It refuses what `apex train` would.
     named = list(dict.fromkeys(sources)) or sum(reader.paths.values(), [])
     corpus = corpus or reader.corpus
-    files: list[DataFile] = [reader.read(source) for source in named if source != corpus]
+    files: list[DataFile] = [file for file in map(reader.read, named) if file.examples or file.path != corpus]
     files += [reader.read_corpus(corpus)] if corpus else []
     require(files, "give the files to check, as `apex check FILE...`")
     questions = [file for file in files if file.examples]

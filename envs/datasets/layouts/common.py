@@ -8,10 +8,19 @@ from apex.core.scoring import normalize
 from apex.io.reading import ID_COLUMNS, Formatted, Record
 from envs.datasets.layouts.typed_lists import split_names
 
-QUESTIONS = ("question", "questions", "query", "question_text")
-ANSWERS = ("answer", "answers", "golden_answers", "gold_answer", "gold_answers", "ground_truth")
+QUESTIONS = ("question", "questions", "query", "question_text", "user_input", "input")
+_GOLD = (
+    "golden_answers", "golden_answer", "gold_answer", "gold_answers", "ground_truth", "ground_truths",
+    "reference_answer", "reference_answers",
+)  # fmt: skip
+_OTHER_ANSWERS = ("answer_text", "expected_answer", "correct_answer", "expected_output", "reference")
+"""Beside a usual name, these may hold something else, such as a source or an option's letter."""
+ANSWERS = ("answer", "answers", *_GOLD, *_OTHER_ANSWERS)
+EVIDENCE = ("reference_contexts", "evidence_list")
+"""The names of a list of passages that are all evidence."""
+_ALIAS_MARK = "<|answer_split|>"
 ALIASES = ("answer_aliases", "aliases", "alias")
-_TABLE_LABELS = ("plan", "decomposition", "step_answers", "texts", "passages", "supporting_titles")
+_TABLE_LABELS = ("plan", "decomposition", "step_answers", "texts", "passages", "supporting_titles", *EVIDENCE)
 _BOOLEANS = {"true": "yes", "false": "no"}
 
 
@@ -28,8 +37,8 @@ def identifier(record: Record, otherwise: str) -> str:
 
 def answers(record: Record) -> tuple[str, ...]:
     """Return the answer and then its aliases, or nothing for a question that has no answer."""
-    key, alias = record.first(*ANSWERS), record.first(*ALIASES)
-    if not any(found := one_or_many(record, key)):
+    key, alias = answer_key(record), record.first(*ALIASES)
+    if not any(found := spellings(record, key)):
         return ()
     _check_is_gold(record, key, found)
     aliases = one_or_many(record, alias)
@@ -40,18 +49,45 @@ def answers(record: Record) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, (*found, *aliases))))
 
 
+def answer_key(record: Record) -> str:
+    """Return the name of the record's answer."""
+    usual = record.first("answer", "answers", *_GOLD)
+    return usual if usual in record.fields else record.first("answer", *_OTHER_ANSWERS)
+
+
+def spellings(record: Record, key: str) -> list[str]:
+    """Return the ways to write one answer. They may be a list, a list inside a list, or joined by verl's marker."""
+    given = record.value(key) if is_list(record, key) else []
+    if not any(isinstance(item, list) for item in given):
+        texts = one_or_many(record, key)
+    elif len(given) == 1:
+        texts = [record.as_text(key, item) for item in given[0]]
+    else:
+        raise record.error(
+            key,
+            f"has {len(given)} parts that are all needed, and a list here means that any one item is right; write the "
+            "whole answer as one text, or remove the row",
+        )
+    return [part.strip() for text in texts for part in text.split(_ALIAS_MARK)]
+
+
 def unlabelled(record: Record, number: str) -> Example:
     """Return the record's id, question and answers as an example with no other labels."""
     return Example(identifier(record, number), record.text("question"), answers(record))
 
 
 def one_or_many(record: Record, key: str) -> list[str]:
-    """Return a field as a list of texts. Text that is written as a list is parsed only in a table's cell."""
-    given = record.fields.get(key)
-    listed = record.flat and isinstance(given, str) and re.match(r"""\s*\[\s*["'\]]""", given)
-    if isinstance(record.value(key) if listed else given, list):
+    """Return a field as a list of texts."""
+    if is_list(record, key):
         return record.texts(key)
     return [record.text(key, "")] if key in record else []
+
+
+def is_list(record: Record, key: str) -> bool:
+    """Whether a field is a list. Text that is written as one counts only in a table's cell."""
+    given = record.fields.get(key)
+    listed = record.flat and isinstance(given, str) and re.match(r"""\s*\[[\s\[]*["'\]]""", given)
+    return isinstance(record.value(key) if listed else given, list)
 
 
 def has_answer(passage: Passage, answer: str) -> bool:
@@ -61,10 +97,10 @@ def has_answer(passage: Passage, answer: str) -> bool:
 
 def _check_is_gold(record: Record, key: str, found: list[str]) -> None:
     """Refuse an `answer` that differs from a field that is called gold, as it may be a model's and not the label."""
-    other = record.first(*ANSWERS[2:])
+    other = record.first(*_GOLD)
     value = record.value(other) if key in ANSWERS[:2] else None
     if value and all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
-        gold = one_or_many(record, other)
+        gold = spellings(record, other)
         if not any(exact_match(text, gold) for text in found):
             raise record.error(
                 key,

@@ -14,9 +14,14 @@ def split_names(cell: str, tight: bool = False) -> list[str]:
     return _unmarked([name.strip() for name in names if name.strip()], least=2)
 
 
-def split_steps(texts: Sequence[str]) -> list[str]:
+def listed_steps(items: Sequence[str]) -> list[str]:
+    """Return the steps of a plan that is a list already, each on one line and with no numbering."""
+    return _unmarked([re.sub(r"\s*[\r\n]\s*", " ", item) for item in items if item], least=2)
+
+
+def split_steps(cell: str) -> list[str]:
     """Return a plan's steps, with no numbering. A plan on one line is cut at its numbers, bars or semicolons."""
-    steps = [line.strip() for text in texts for line in text.splitlines() if line.strip()]
+    steps = [line.strip() for line in cell.splitlines() if line.strip()]
     if len(steps) == 1:
         numbered = _cut_at_numbers(steps[0])
         steps = numbered if len(numbered) > 1 else list(filter(None, _AFTER_A_STEP.split(steps[0])))

@@ -5,7 +5,7 @@ import re
 from apex.core import Example
 from apex.io.reading import Record
 from envs.datasets.layouts import flashrag
-from envs.datasets.layouts.common import identifier, one_or_many
+from envs.datasets.layouts.common import identifier, spellings
 
 _LEAD_IN = re.compile(r"(?:^|(?<=[.:!?>\n]) ?)Question:")
 
@@ -50,6 +50,6 @@ def _question(record: Record) -> str:
 def _answers(reward: Record) -> tuple[str, ...]:
     nested = isinstance(truth := reward.value("ground_truth"), dict) and "target" in truth
     holder, key = (reward.child("ground_truth"), "target") if nested else (reward, "ground_truth")
-    if not (found := tuple(filter(None, one_or_many(holder, key)))):
+    if not (found := tuple(filter(None, spellings(holder, key)))):
         raise holder.error(key, "is missing or empty; fill it in or remove the row")
     return found
