@@ -1,59 +1,99 @@
-"""Answers a step that compares two earlier answers: dates, numbers, or whether they are the same.
+"""Answers a step that compares two earlier answers, where that can be proved. Small models answer these at chance.
 
-Small models answer such steps at chance. The rules know English only, and leave any other step to the model.
+The whole step must fit one of the English forms below, and both values must be read in full. Any other step is left to
+the model. Two different names prove nothing, since Bombay is Mumbai.
 """
 
 import re
 from collections.abc import Sequence
 
-from apex.agents.quantities import order_dates, order_numbers, order_spans, read_date
+from apex.agents.countries import is_country, same_country
+from apex.agents.quantities import Range, read_date, read_numbers, read_span, read_year
 from apex.core import Passage
 from apex.core.evidence import is_yes_or_no, mentions
-from apex.core.scoring import normalize
 
-_SAME = re.compile(r"(?:is|are|was|were|do|does|did|has|have)\b.*\b(?:same|identical|equal)\b", re.IGNORECASE)
-_EARLY = frozenset({"earlier", "earliest", "first", "older", "oldest", "sooner"})
-_LATE = frozenset({"later", "latest", "last", "younger", "youngest", "newer", "newest", "recent", "recently"})
-_SMALL = frozenset({"smaller", "smallest", "fewer", "fewest", "less", "least", "lower", "lowest", "shorter"})
-_LARGE = frozenset({"larger", "largest", "bigger", "more", "most", "higher", "highest", "longer", "taller", "greater"})
-_CUES = _EARLY | _LATE | _SMALL | _LARGE
-_OPENING = re.compile(r"(?:is|was|were|did|does|has|between|out of|of|given)\s+", re.IGNORECASE)
-_OF_AGE = frozenset({"older", "oldest", "younger", "youngest"})
-_THE_SAME = "(?:the same(?: year| date| day)?|identical|equal)"
-_SAME_VALUES = re.compile(rf"\w+ X (?:and X {_THE_SAME}|{_THE_SAME} (?:as|to) X)\W*")
-_NOT = re.compile(r"\b(?:not|never|neither|(?:less|least) (?:recent|old|young|new|early|late)\w*)\b|n't\b")
-_OF_NATIONS = re.compile(r"\b(?:country|nation|nationality)\b")
+Values = tuple[str, ...]
+"""What a step tells of one of the two things: one answer, or the two dates of a span."""
+
+_SLOT = "\0"
+"""What stands for a value in the forms."""
+_MOST_CHARACTERS = 500
+_NAME = r"[^\0]*"
+_CHOICES = (
+    rf"(?P<asked>[^,:?\0]+)[,:?] (?P<first>{_NAME})\0,? or (?P<second>{_NAME})\0",
+    rf"(?P<asked>[^,:?\0]+),? (?:out of|between) (?P<first>{_NAME})\0,? and (?P<second>{_NAME})\0",
+    rf"(?:out of|between|of) (?P<first>{_NAME})\0,? and (?P<second>{_NAME})\0, (?P<asked>[^\0]+)",
+    rf"(?P<verb>is|was|were|did|does) (?P<first>{_NAME})\0,? or (?P<second>{_NAME})\0 (?P<asked>[^\0]+)",
+)
+_SUBJECT = r"(?:who|which|what)(?: [\w']+){0,3}?(?: (?:has|had|whose)(?: the| an?)? \w+(?: who| that)?)?"
+_IS = r"(?:is|was|are|were)(?: the)?"
+_EVENT = (
+    r"(?:(?:was|were|did) )?(?:born|died?|(?:came|come)(?: out)?|released|published|founded|established|formed|created|"
+    r"built|made|written|launched|open(?:ed)?|start(?:ed)?|beg[ia]n|happen(?:ed)?|occur(?:red)?|premiered?|aired)"
+)
+_HAS = r"(?:has|had|(?:does|did) have|sold|won|scored)"
+_THINGS = r"(?:people|children|(?!years)\w+s)"
+_MEASURE = r"(?:population|area|height|length|elevation|capacity|budget|number of \w+)"
+_ORDERS = (
+    ("dates", True, rf"{_EVENT} (?:first|earlier|earliest|sooner)|{_IS} (?:earlier|earliest)"),
+    ("dates", False, rf"{_EVENT} (?:last|later|latest|(?:more|most) recently)|{_IS} (?:later|latest|more recent)"),
+    ("ages", True, rf"{_IS} (?:older|oldest)"),
+    ("ages", False, rf"{_IS} (?:younger|youngest|newer|newest)"),
+    ("spans", True, r"(?:lived|lasted) (?:shorter|less)|died younger"),
+    ("spans", False, r"(?:lived|lasted|did (?:live|last)) (?:longer|longest)|died older"),
+    ("numbers", True, rf"{_IS} (?:smaller|smallest|shorter|shortest)|{_HAS} (?:fewer|less|the fewest) {_THINGS}"),
+    ("numbers", True, rf"{_HAS} (?:a|the) (?:smaller|smallest|lower|lowest) {_MEASURE}|costs? less"),
+    ("numbers", False, rf"{_IS} (?:larg|bigg|great|long|tall)(?:er|est)|{_HAS} (?:more|the most) {_THINGS}"),
+    ("numbers", False, rf"{_HAS} (?:a|the) (?:larg|bigg|great|high)(?:er|est) {_MEASURE}|costs? more"),
+)
+"""How the values are read, whether the lower one is asked for, and the words that ask so."""
+
+_AUXILIARY = r"(?:is|are|was|were|do|does|did|has|have)"
+_THE_SAME = r"(?:the same(?: (?P<respect>year|date|day|country|number))?|identical|equal)"
+_SAME_VALUES = (rf"{_AUXILIARY} \0 and \0 {_THE_SAME}", rf"{_AUXILIARY} \0 {_THE_SAME} (?:as|to) \0")
+_RESPECT = r"the same (?P<respect>country of origin|number of \w+|\w+(?: type)?)"
+_SAME_RESPECT = (
+    rf"{_AUXILIARY} {_NAME}\0,? and {_NAME}\0{_NAME} {_RESPECT}",
+    rf"{_AUXILIARY} {_NAME}\0{_NAME} {_RESPECT} as {_NAME}\0",
+)
+_OF_NATIONS = ("country", "country of origin", "nation", "nationality", "citizenship")
+_DOUBTS = re.compile(r"\b(?:not|never|neither|nor|or|almost|nearly|about|roughly|different|ever)\b|n't (?![A-Z])")
+"""These are in lower case, unlike the words of a title."""
+_NO_ANSWER = re.compile(r"\W*(?:unanswerable|unknown|unclear|none|n/?a|no answer|not \w+|.*\bknow|)\W*", re.IGNORECASE)
 _ASKS_FOR_MORE = re.compile(r"^(?:who|what|which|when|where|how)\b", re.IGNORECASE)
 _ASKS_FOR_A_VALUE = re.compile(r"^(?:when|how)\b|\b(?:what|which)\b.*\b(?:year|date|number)s?\b", re.IGNORECASE)
-_DEMONYM_ENDINGS = ("n", "an", "ian", "i", "ese")
 
 
 def compare(step: str, answers: Sequence[str]) -> str | None:
-    """Return the answer to a step that compares two of the earlier `answers`, or None if it is not such a step.
+    """Return the answer to a step that compares two of the earlier `answers`, or None to leave it to the model.
 
     The step has the answers themselves, as in "Which is earlier, 1950 or 1961?", or has each in brackets after the name
     that it tells of, as in "Who is older, Ann (1950) or Bo (1961)?". Two dates in one bracket stand for their span.
     """
-    known = "|".join(map(re.escape, sorted(filter(str.strip, set(answers)), key=len, reverse=True)))
-    bracketed = list(re.finditer(rf" \(({known})(?:, ({known}))?\)(?! \()", step))
-    found = bracketed or list(re.finditer(rf"(?<!\w)({known})()(?!\w)", step))
-    if not known or len(found) != 2:
+    usable = {answer for answer in answers if not _NO_ANSWER.fullmatch(answer)}
+    if not usable or _SLOT in step or len(step) > _MOST_CHARACTERS:
         return None
-    first, second = found
-    before, between, after = step[: first.start()], step[first.end() : second.start()], step[second.end() :]
-    if _SAME.match(step):
-        # In "Are Oslo and Bergen in the same country?", the two answers are not themselves what is compared.
-        by_value = bracketed or _SAME_VALUES.fullmatch(f"{before}X{between}X{after}")
-        return _sameness(first[1], second[1], step) if by_value and not first[2] and not _NOT.search(step) else None
-    if not (joined := re.match(r",? (?:or|and) " if bracketed else r",? or ", between)):
+    known = "|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
+    bracket = re.compile(rf" \(({known})(?:, ({known}))?\)(?! \()")
+    has_names = bool(bracket.search(step))
+    slot = bracket if has_names else re.compile(rf"(?<!\w)({known})(?!\w)")
+    values = [tuple(filter(None, found.groups())) for found in slot.finditer(step)]
+    form = slot.sub(_SLOT, step).strip().rstrip("?. ")
+    if len(values) != 2:
         return None
-    options = [first[1], second[1]]
-    if bracketed:
-        before, name = _split_off_name(before)
-        options = [name, between[joined.end() :]]
-    asking = f"{before} {after}"
-    chosen = _is_first_chosen(first, second, _CUES.intersection(normalize(asking).split()))
-    return None if chosen is None or _NOT.search(asking) else options[not chosen]
+    if same := _fit(_SAME_RESPECT if has_names else _SAME_VALUES, form):
+        if _DOUBTS.search(form) or len(values[0] + values[1]) > 2:
+            return None
+        verdict = _are_same(values[0][0], values[1][0], (same["respect"] or "").lower())
+        return None if verdict is None else "yes" if verdict else "no"
+    choice = _fit(_CHOICES if has_names else _CHOICES[:1], form)
+    if not choice or any(bool(choice[name]) != has_names for name in ("first", "second")):
+        return None
+    options = (choice["first"], choice["second"]) if has_names else (values[0][0], values[1][0])
+    verb = choice.groupdict().get("verb")
+    asked = f"which {verb} {choice['asked']}" if verb else choice["asked"]
+    is_first = _is_first_chosen(asked.lower(), values[0], values[1], has_names)
+    return None if is_first is None else options[not is_first]
 
 
 def answers_the_question(answer: str, question: str) -> bool:
@@ -66,39 +106,53 @@ def answers_the_question(answer: str, question: str) -> bool:
     return mentions(Passage("", "", question), answer) or bool(_ASKS_FOR_A_VALUE.search(question))
 
 
-def _split_off_name(text: str) -> tuple[str, str]:
-    """Split the text before the first bracket into the words that ask, and the name that the bracket tells of."""
-    for mark in re.finditer(r"[,:?] | (?:out of|between) ", text):
-        if _CUES.intersection(normalize(text[: mark.start()]).split()):
-            return text[: mark.start()], text[mark.end() :]
-    opening = _OPENING.match(text)
-    return "", text[opening.end() :] if opening else text
+def _fit(forms: Sequence[str], text: str) -> re.Match[str] | None:
+    return next(filter(None, (re.fullmatch(form, text, re.IGNORECASE) for form in forms)), None)
 
 
-def _sameness(first: str, second: str, step: str) -> str | None:
-    """Return whether two answers are the same in the respect that the step names, or None if that cannot be told."""
-    respect = "".join(re.findall(r"\bsame (year|date|day|month|decade|century|age|time)\b", step)[:1])
+def _are_same(first: str, second: str, respect: str) -> bool | None:
+    """Whether two answers are the same in this respect or, with none, in themselves."""
+    if respect in _OF_NATIONS:
+        return same_country(first, second)
+    if respect in ("year", "date", "day"):
+        ours, theirs = map(read_year if respect == "year" else read_date, (first, second))
+        return ours.equals(theirs) if ours and theirs else None
+    is_identical = first.casefold().strip(" .") == second.casefold().strip(" .")
+    if respect and not re.fullmatch(rf"number|{_MEASURE}", respect):
+        # Two people of one country need not be of the same town, nor two of one year of the same month.
+        return True if is_identical and not is_country(first) and not re.search(r"\d", first) else None
+    if is_identical and not respect:
+        return True
+    if numbers := read_numbers(first, second):
+        return numbers[0].equals(numbers[1])
     if respect:
-        parts = {"year": 1, "date": 3, "day": 3}.get(respect, 0)
-        ours, theirs = read_date(first), read_date(second)
-        if not parts or min(len(ours), len(theirs)) < parts:
-            return None
-        return "yes" if ours[:parts] == theirs[:parts] else "no"
-    shorter, longer = sorted(map(normalize, (first, second)), key=len)
-    demonym = _OF_NATIONS.search(step) and len(shorter) > 3 and longer.removeprefix(shorter) in _DEMONYM_ENDINGS
-    return "yes" if shorter == longer or demonym else "no"
-
-
-def _is_first_chosen(first: re.Match[str], second: re.Match[str], cues: frozenset[str]) -> bool | None:
-    """Return whether the cues ask for the first of two values, or None if the values cannot be ordered by them."""
-    in_time = cues & (_EARLY | _LATE)
-    cues = in_time or cues
-    low, high = bool(cues & (_EARLY | _SMALL)), bool(cues & (_LATE | _LARGE))
-    if low == high or not in_time <= _OF_AGE and (first[2] or second[2]):
         return None
-    if first[2] or second[2]:
-        order = order_spans(first.groups(""), second.groups(""))
-        low = low != bool(in_time)  # The older has the earlier date, but the longer span.
-    else:
-        order = (order_dates if in_time else order_numbers)(first[1], second[1])
-    return (order < 0) == low if order else None
+    ours, theirs = read_date(first), read_date(second)
+    return ours.equals(theirs) if ours and theirs else same_country(first, second)
+
+
+def _is_first_chosen(asked: str, first: Values, second: Values, has_names: bool) -> bool | None:
+    """Whether the words ask for the first of two values, or None if they ask for no order that the values have."""
+    if _DOUBTS.search(asked):
+        return None
+    for kind, wants_lower, words in _ORDERS:
+        if re.fullmatch(rf"{_SUBJECT} (?:{words})(?: one| than the other| of the two)?", asked):
+            ours, theirs = _read(kind, first, second, has_names)
+            is_lower = ours.is_below(theirs) if ours and theirs else None
+            return None if is_lower is None else is_lower == wants_lower
+    return None
+
+
+def _read(kind: str, first: Values, second: Values, has_names: bool) -> tuple[Range | None, Range | None]:
+    """Return both values as this kind of quantity. Where digits could as well be another kind, they are not read."""
+    texts = first + second
+    if kind == "spans":
+        return (read_span(*first), read_span(*second)) if len(texts) == 4 else (None, None)
+    if len(texts) != 2:
+        return None, None
+    dates = read_date(texts[0]), read_date(texts[1])
+    are_short = all(re.fullmatch(r"\W*\d{3}\W*", text) for text in texts)
+    if kind == "numbers":
+        may_be_years = has_names and all(dates) and not are_short
+        return (not may_be_years and read_numbers(*texts)) or (None, None)
+    return (None, None) if kind == "ages" and are_short else dates

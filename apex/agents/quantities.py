@@ -1,63 +1,129 @@
-"""Reads and orders the dates and numbers in English answers.
+"""Reads English dates and numbers as the ranges that they may stand for. Any doubt makes the result None.
 
-An order is -1 if the first is the earlier or smaller, and 1 if the second is. It is 0 for a tie, and wherever the order
-cannot be told for sure.
+The libraries are imported on first use, since a process may never compare anything.
 """
 
-import calendar
 import re
-from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
+from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
 
-from apex.core.scoring import normalize
-
-_MONTHS = {names[n].lower(): n for names in (calendar.month_name, calendar.month_abbr) for n in range(1, 13)}
-_MONTHS["sept"] = 9
-_YEAR = re.compile(r"(?<![\d,.])[1-9]\d{2,3}(?!\d|[,.]\d)")
-_NO_DATE = re.compile(r"\bB\.? ?C(?:\.?E)?\b|\byears\b")
-_SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9}
+_ROUGHLY = r"(?P<roughly>(?:about|around|approximately|roughly|circa|ca?\.) ?)?"
+_DATE = re.compile(rf"(?:(?:on|in) (?:the year )?)?{_ROUGHLY}(?P<date>[\w ,.-]{{3,40}}?)[.,)]{{0,2}}", re.IGNORECASE)
+_YEAR = re.compile(r"(?<![\d,.-])[1-9]\d{2,3}(?!\d|[,.]\d)")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_LAST_YEAR = 2100
+_ROUGH_DAYS = 3650
+_ROUGH_SHARE = Fraction(1, 10)
 _NUMBER = re.compile(
-    r"(?:(?:about|around|approximately|over|nearly|some) )?(?P<currency>[$€£]?)(?P<digits>-?\d[\d,]*(?:\.\d+)?)"
-    rf"(?: (?P<scale>{'|'.join(_SCALES)}))? ?(?P<unit>[a-z%²][a-z² ]*|)\.?"
+    rf"{_ROUGHLY}(?P<currency>[$€£¥]?)(?P<digits>[-−]?(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+)(?:\.(?P<decimals>\d+))?)"
+    r"(?: (?P<scale>hundred|thousand|[a-z]+illion))? ?(?P<unit>[a-zA-Z%][a-zA-Z² ]*|)\.?"
 )
+_MOST_CHARACTERS = 60
+_HEADS = ("people", "inhabitants", "residents")
+_DIMENSIONS = ("[length]", "[area]", "[volume]", "[mass]", "[time]")
 
 
-def read_date(text: str) -> tuple[int, ...]:
-    """Return as much of the year, month and day as the text gives. Years before the common era are not read."""
-    if not (year := _YEAR.search(text)) or _NO_DATE.search(text):
-        return ()
-    if written := re.search(r"(\d{4})-(0[1-9]|1[0-2])-(\d\d)", text):
-        return tuple(map(int, written.groups()))
-    month = [_MONTHS[word] for word in normalize(text).split() if word in _MONTHS][:1]
-    day = re.findall(r"(?<!\d)\d{1,2}(?!\d)", text)[:1] if month else []
-    return (int(year[0]), *month, *map(int, day))
+class Range(NamedTuple):
+    """The least and the most that a value may be. A date is counted in days."""
+
+    low: Fraction | int
+    high: Fraction | int
+
+    def is_below(self, other: "Range") -> bool | None:
+        """Whether this value is the lower of the two, or None if the ranges overlap."""
+        return True if self.high < other.low else False if other.high < self.low else None
+
+    def equals(self, other: "Range") -> bool | None:
+        """Whether the two values are equal, or None if the ranges leave that open."""
+        if self.is_below(other) is not None:
+            return False
+        return True if self.low == self.high == other.low == other.high else None
 
 
-def order_dates(first: str, second: str) -> int:
-    """Order two dates by the parts that both of them give."""
-    pairs = zip(read_date(first), read_date(second), strict=False)
-    return next((_sign(ours - theirs) for ours, theirs in pairs if ours != theirs), 0)
+def read_date(text: str) -> Range | None:
+    """Return the days that the text may mean, if it is a date of the common era and nothing else.
+
+    A date in digits alone is read only in ISO's order, since 3/4/1950 is in March or in April.
+    """
+    from dateutil import parser
+
+    found = _DATE.fullmatch(text.strip())
+    if not found or len(years := _YEAR.findall(written := found["date"])) != 1 or int(years[0]) > _LAST_YEAR:
+        return None
+    words = re.findall(r"\b[^\W\d]+", written)
+    has_month = any(map(parser.parserinfo().month, words))
+    if not (has_month or written == years[0] or _ISO_DATE.fullmatch(written)):
+        return None
+    try:  # What the text leaves out is taken from the default, so two defaults give the two ends.
+        first, last = (parser.parse(written, default=datetime(1, *end), ignoretz=True) for end in ((1, 1), (12, 31)))
+    except (ValueError, OverflowError):
+        return None
+    doubt = _ROUGH_DAYS if found["roughly"] else 0
+    is_read = first.year == last.year == int(years[0])
+    return Range(max(first.toordinal() - doubt, 1), last.toordinal() + doubt) if is_read else None
 
 
-def order_spans(first: Sequence[str], second: Sequence[str]) -> int:
-    """Order two spans of time by their length. Each is given as its two dates."""
-    days = [_day(parts) for text in (*first, *second) if (parts := read_date(text))]
-    return _sign(abs(days[1] - days[0]) - abs(days[3] - days[2])) if len(days) == 4 else 0
+def read_year(text: str) -> Range | None:
+    """Return the years in which the date may lie."""
+    days = read_date(text)
+    return days and Range(*(date.fromordinal(int(day)).year for day in days))
 
 
-def order_numbers(first: str, second: str) -> int:
-    """Order two answers that are each a number and nothing else, but for a unit. They must not have different units."""
-    found = [match for text in (first, second) if (match := _NUMBER.fullmatch(text.strip().casefold()))]
-    units = {match["currency"] + match["unit"].strip().removesuffix("s") for match in found} - {""}
-    values = [float(match["digits"].replace(",", "")) * _SCALES.get(match["scale"], 1) for match in found]
-    return _sign(values[0] - values[1]) if len(values) == 2 and len(units) < 2 else 0
+def read_span(start: str, end: str) -> Range | None:
+    """Return the number of days between two dates, which may be given in either order."""
+    first, second = read_date(start), read_date(end)
+    if not first or not second:
+        return None
+    first, second = sorted((first, second))
+    return Range(second.low - first.high, second.high - first.low)
 
 
-def _day(parts: Sequence[int]) -> int:
-    """Return a date as a number of days. One without its month or its day stands for the first of those."""
-    year, month, day = (*parts, 1, 1)[:3]
-    return date(year, month, 1).toordinal() + day
+def read_numbers(first: str, second: str) -> tuple[Range, Range] | None:
+    """Return two numbers in one unit, if each text is a number and their units are the same or can be converted."""
+    ours, theirs = _read_number(first.strip()), _read_number(second.strip())
+    if not ours or not theirs or not (factor := _conversion(theirs[1], ours[1])):
+        return None
+    return ours[0], Range(theirs[0].low * factor, theirs[0].high * factor)
 
 
-def _sign(gap: float) -> int:
-    return (gap > 0) - (gap < 0)
+def _read_number(text: str) -> tuple[Range, str] | None:
+    """Return a number and its unit. One with a word for its scale, as in "2.8 million", has been rounded."""
+    from number_parser import parse_number
+
+    if len(text) > _MOST_CHARACTERS:
+        return None
+    if not (found := _NUMBER.fullmatch(text)):
+        spelled = parse_number(text, "en") if re.fullmatch(r"[a-zA-Z -]+", text) else None
+        return None if spelled is None else (Range(spelled, spelled), "")
+    scale = parse_number(found["scale"], "en") if found["scale"] else 1
+    if not scale or found["unit"] in ("st", "nd", "rd", "th"):
+        return None
+    value = Fraction(found["digits"].replace(",", "").replace("−", "-")) * scale
+    doubt = Fraction(scale, 10 ** len(found["decimals"] or "")) * Fraction(49, 100) if found["scale"] else Fraction(0)
+    doubt += abs(value) * _ROUGH_SHARE if found["roughly"] else 0
+    unit = found["unit"].strip()
+    return Range(value - doubt, value + doubt), found["currency"] + ("" if unit in _HEADS else unit)
+
+
+def _conversion(source: str, target: str) -> Fraction | None:
+    """Return how many of the target unit make one of the source. No unit converts to none: "2.8m" may be millions."""
+    if source == target or (len(source) > 2 and source.removesuffix("s") == target.removesuffix("s")):
+        return Fraction(1) if source in ("", "%") or not re.search(r"\b(?:BCE?|ago|or|and|to)\b", source) else None
+    if not all(re.fullmatch(r"(?:(?:square|sq|cubic) )?[a-z]+²?", unit) for unit in (source, target)):
+        return None
+    from pint import PintError
+
+    try:
+        one = _units().Quantity(Fraction(1), source)
+        return Fraction(one.to(target).magnitude) if any(map(one.check, _DIMENSIONS)) else None
+    except (PintError, ValueError):
+        return None
+
+
+@cache
+def _units() -> Any:
+    from pint import UnitRegistry
+
+    return UnitRegistry(non_int_type=Fraction)

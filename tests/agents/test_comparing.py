@@ -1,6 +1,10 @@
 """Steps that are answered by rule."""
 
+import subprocess
+import sys
+
 import pytest
+from conftest import TESTS, read_lines
 
 from apex.agents.comparing import answers_the_question, compare
 
@@ -20,12 +24,21 @@ from apex.agents.comparing import answers_the_question, compare
         ("Which has more people, Oslo ({}) or Rome ({})?", ["709,000", "2.8 million"], "Rome"),
         ("Which river is shorter, Aa ({}) or Ee ({})?", ["90 km", "120 km"], "Aa"),
         ("Are {} and {} the same?", ["Ashford", "Ashford"], "yes"),
-        ("Are {} and {} the same?", ["Ashford", "New Ashford"], "no"),
+        ("Are {} and {} the same?", ["1,000", "1000.0"], "yes"),
+        ("Are {} and {} equal?", ["-5", "5"], "no"),
+        ("Which is longer, Aa ({}) or Ee ({})?", ["900 m", "2 km"], "Ee"),
+        ("Which is larger, Aa ({}) or Ee ({})?", ["3 square miles", "5 km²"], "Aa"),
+        ("Which has more people, Aa ({}) or Ee ({})?", ["1.2 trillion", "709,000 people"], "Aa"),
+        ("Which has fewer members, Aa ({}) or Ee ({})?", ["twenty-one", "9"], "Ee"),
+        ("Which film has the director who died first, Not Now ({}) or Or ({})?", ["1990", "June 1980"], "Or"),
+        ("Did Ann ({}) or Bo ({}) die first?", ["1950", "1940"], "Bo"),
+        ("Are Ann ({}) and Bo ({}) from the same country?", ["the U.S.", "American"], "yes"),
+        ("Does Ann ({}) have the same nationality as Bo ({})?", ["French", "France"], "yes"),
+        ("Do Ann ({}) and Bo ({}) share the same nationality?", ["Dutch", "Denmark"], "no"),
         ("Are Ann ({}) and Bo ({}) from the same country?", ["India", "Indian"], "yes"),
         ("Are Ann ({}) and Bo ({}) from the same country?", ["Niger", "Nigeria"], "no"),
         ("Were Ann ({}) and Bo ({}) born in the same year?", ["3 May 1950", "June 1950"], "yes"),
         ("Were Ann ({}) and Bo ({}) born on the same day?", ["3 May 1950", "May 3, 1950"], "yes"),
-        ("Is {} the same as {}?", ["Julia", "Julian"], "no"),
         ("Who was born first, Ann ({}) or Bo ({})?", ["3 Dec 1950", "4 March 1950"], "Bo"),
         ("Who died younger, Ann ({}, {}) or Bo ({}, {})?", ["1900", "1930", "1800", "1890"], "Ann"),
         ("Who died older, Ann ({}, {}) or Bo ({}, {})?", ["1900", "1930", "1800", "1890"], "Bo"),
@@ -57,7 +70,32 @@ def test_dates_numbers_and_equality_are_compared(step, answers, expected):
         ("Who was born first, Ann ({}) or Bo ({})?", ["300 B.C.", "200 B.C."]),
         ("Who was born first, Ann ({}) or Bo ({})?", ["1950", "4 March 1950"]),
         ("Which is older, Aa ({}) or Ee ({})?", ["800 years", "300 years"]),
-        ("Which is longer, Aa ({}) or Ee ({})?", ["900 m", "2 km"]),
+        ("Are {} and {} the same?", ["Bombay", "Mumbai"]),
+        ("Are {} and {} the same?", ["unknown", "unknown"]),
+        ("Are {} and {} the same?", ["1950", "3 May 1950"]),
+        ("Are Ann ({}) and Bo ({}) from the same country?", ["Scottish", "British"]),
+        ("Are Ann ({}) and Bo ({}) from the same country?", ["Puerto Rico", "American"]),
+        ("Are Ann ({}) and Bo ({}) from the same country?", ["Georgia", "United States"]),
+        ("Are Ann ({}) and Bo ({}) from the same country?", ["French-American", "American"]),
+        ("Are Ann ({}) and Bo ({}) from the same country?", ["CA", "USA"]),
+        ("Are Ann ({}) and Bo ({}) from the same country as Cy?", ["France", "France"]),
+        ("Aren't Ann ({}) and Bo ({}) from the same country?", ["France", "France"]),
+        ("Are Ann ({}) and Bo ({}) from the same city?", ["France", "France"]),
+        ("Were Ann ({}) and Bo ({}) born in the same month?", ["1950", "1950"]),
+        ("Were Ann ({}) and Bo ({}) born on the same day?", ["May 1950", "May 1950"]),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["c. 1950", "1953"]),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["after 1950", "1953"]),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["1950 or 1960", "1953"]),
+        ("Who was born first, Ann ({}) or Bo ({})?", ["31 February 1950", "1953"]),
+        ("Who was born first, Ann ({}), Cy or Bo ({}) or Di?", ["1950", "1953"]),
+        ("Who lived longer, Ann ({}, {}) or Bo ({}, {})?", ["1900", "1950", "1800", "1851"]),
+        ("Which is older, Aa ({}) or Ee ({})?", ["800", "300"]),
+        ("Which is bigger, Aa ({}) or Ee ({})?", ["1890", "1975"]),
+        ("Which is longer, Aa ({}) or Ee ({})?", ["900 kg", "2 km"]),
+        ("Which costs more, Aa ({}) or Ee ({})?", ["$5", "€9"]),
+        ("Which has more people, Aa ({}) or Ee ({})?", ["over 5,000", "6,000"]),
+        ("Which has more people, Aa ({}) or Ee ({})?", ["2.8 million", "2,810,000"]),
+        ("Which has a higher rank, Aa ({}) or Ee ({})?", ["2", "22"]),
         ("Which film has more awards, {} or {}?", ["Apollo 13", "2001: A Space Odyssey"]),
         ("Is {} the same?", ["Oslo"]),
         ("Are they the same?", ["", " "]),
@@ -79,3 +117,14 @@ def test_any_other_step_is_left_to_the_model(step, answers):
 )
 def test_a_comparison_is_final_only_if_it_gives_what_the_question_asks_for(answer, question, final):
     assert answers_the_question(answer, question) == final
+
+
+@pytest.mark.parametrize("case", read_lines(TESTS / "data/cases/comparison_steps.jsonl"), ids=lambda case: case["step"])
+def test_a_step_that_invites_a_wrong_answer_gets_the_right_one_or_none(case):
+    assert compare(case["step"], case["answers"]) in case["right"]
+
+
+def test_the_libraries_load_only_when_something_is_compared():
+    libraries = {"pint", "countryinfo", "number_parser", "dateutil"}
+    code = f"import sys, apex.agents.comparing; print({libraries} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
