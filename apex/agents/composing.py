@@ -43,7 +43,8 @@ def final_prompts(
         return [FinalPrompt(text, (), Cost()) for text in texts]
     searches = retrieve([Search(Task(q, q)) for q in questions], questions, retriever, settings.question_passages)
     passages = [list(dict.fromkeys([*s.seen, *task.evidence])) for s, task in zip(searches, tasks, strict=True)]
-    shown = render_passages(passages, vocabulary, settings.max_passage_tokens)
+    queries = [f"{task.question}\n{render_facts(task.known)}" for task in tasks]
+    shown = render_passages(passages, vocabulary, settings.max_passage_tokens, queries)
     return [
         FinalPrompt(
             (prompts.pooled if task.known else prompts.answer).format(

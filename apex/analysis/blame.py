@@ -23,14 +23,14 @@ def blame(
 
     A plan with a score of 1 counts as the gold plan in other words. Without `plan_scores`, only the gold plan does.
     """
-    wrong = [i for i, episode in enumerate(episodes) if not exact_match(episode.answer, examples[i].answers)]
+    wrong = [i for i, episode in enumerate(episodes) if not _is_right(examples[i], episode)]
     own = [i for i in wrong if has_planner and examples[i].plan and episodes[i].plan not in (None, examples[i].plan)]
     again = execute(environment, [Episode(examples[i].question, examples[i].plan) for i in own])
     by_gold_plan = dict(zip(own, again, strict=True))
 
     def culprits(i: int) -> list[str]:
         example, episode, gold = examples[i], episodes[i], by_gold_plan.get(i)
-        if has_planner and (not episode.plan or (gold and exact_match(gold.answer, example.answers))):
+        if has_planner and (not episode.plan or (gold and _is_right(example, gold))):
             return ["planner"]
         if gold and not (plan_scores and plan_scores[i] >= 1):  # Only what the gold plan trips on too is another's.
             shared = _slips(example, episode).items() & _slips(example, gold).items()
@@ -47,6 +47,10 @@ def blame(
     return [found.get(i, []) for i in range(len(examples))]
 
 
+def _is_right(example: Example, episode: Episode) -> bool:
+    return bool(exact_match(episode.answer, example.answers, example.scoring))
+
+
 def _slips(example: Example, episode: Episode) -> dict[int, str]:
     """Return the culprit of each gold step whose answer the episode lacks, though it has those that the step uses.
 
@@ -56,7 +60,7 @@ def _slips(example: Example, episode: Episode) -> dict[int, str]:
         return {}
     slips, reached = dict[int, str](), list[bool]()
     for position, (step, parents) in enumerate(zip(example.steps, example.plan.parents, strict=True)):
-        answered = any(token_f1(own.answer, [step.answer]) > 0.5 for own in episode.steps)
+        answered = any(token_f1(own.answer, [step.answer], example.scoring) > 0.5 for own in episode.steps)
         if (ready := all(reached[parent] for parent in parents)) and not answered:
             shown = _shown_for(position, example, episode)
             slips[position] = "retriever" if _lacks_evidence(example, step, shown) else "reader"

@@ -14,12 +14,14 @@ FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "ans
 
 def answer_scores(example: Example, answer: str) -> dict[str, float]:
     """Return the exact match and F1 of an answer."""
-    return {"em": exact_match(answer, example.answers), "f1": token_f1(answer, example.answers, example.scoring)}
+    gold, rule = example.answers, example.scoring
+    return {"em": exact_match(answer, gold, rule), "f1": token_f1(answer, gold, rule)}
 
 
 def is_lucky(example: Example, episode: Episode) -> bool:
     """Whether the answer is right although one of the question's supporting passages was never retrieved."""
-    return bool(exact_match(episode.answer, example.answers)) and support_recall(example, episode) < 1
+    is_right = exact_match(episode.answer, example.answers, example.scoring)
+    return bool(is_right) and support_recall(example, episode) < 1
 
 
 def missing_passages(example: Example, episode: Episode) -> list[dict[str, str]]:

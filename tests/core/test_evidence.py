@@ -186,5 +186,5 @@ def test_a_yes_or_no_keeps_its_plan_only_with_all_the_evidence():
 
 
 def test_a_question_past_the_limit_is_refused_from_any_data_set():
-    with pytest.raises(InputError, match="'long' has 250,000 characters, and the limit is 4,000"):
+    with pytest.raises(InputError, match="'long' has 250,000 characters, and the limit is 20,000"):
         prepare(Splits((), (), {"eval": (Example("long", "word " * 50_000, ("x",)),)}, ()), 0, 0, 0)
