@@ -33,7 +33,7 @@ def test_a_right_model_passes_however_much_bfloat16_rounds_its_logits(tiny_folde
 
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "google/flan-t5-small"])
 def test_a_pretrained_model_in_bfloat16_passes_with_room_to_spare(name, monkeypatch):
-    monkeypatch.setattr(probe, "_TOLERANCE", probe._TOLERANCE / 4)
+    monkeypatch.setattr(probe, "_TOLERANCE", probe._TOLERANCE / 10)
     assert probe.packs(in_bfloat16(name))
 
 

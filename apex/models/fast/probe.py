@@ -15,7 +15,7 @@ from apex.models.fast.packed import routes_every_layer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.language_model import LanguageModel
-from apex.models.logprobs import PlainScorer, Scorer
+from apex.models.logprobs import PlainScorer, Scorer, padded_logits
 
 log = logging.getLogger(__name__)
 NewDecoder = Callable[[LanguageModel, Sequence[tuple[int, ...]], int, int], Decoder]
@@ -28,6 +28,7 @@ _PROMPTS = ("Who wrote it?", "Who built the old bridge?")
 _REPLIES = ("It was her, I think.", "It is not so.", "Nobody did that.")
 _STEPS = 3
 _TOLERANCE = 1e-4
+"""The mean gap in log-probs that is allowed for each unit of the largest logits, since rounding grows with those."""
 
 
 def best_decoder(model: LanguageModel) -> NewDecoder:
@@ -99,8 +100,11 @@ def _fault(model: LanguageModel, name: str, logprobs: Callable[[LanguageModel, l
             found = logprobs(model, turns)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             return f"{name} fails ({type(error).__name__})"
-        gap = float((found - PlainScorer()(model, turns).logprobs).abs().mean())
-    return "" if gap <= _TOLERANCE else f"{name} changes its log-probs by {gap:.2g}"
+        logits = padded_logits(model, turns)
+    tokens = torch.tensor([token for turn in turns for token in turn.ids], device=model.device)
+    gap = float((found - logits.log_softmax(-1).gather(1, tokens[:, None])[:, 0]).abs().mean())
+    scale = max(1.0, float(logits.amax(-1).abs().mean()))
+    return "" if gap <= _TOLERANCE * scale else f"{name} changes its log-probs by {gap:.2g}"
 
 
 def _decoded(new_decoder: NewDecoder, model: LanguageModel, turns: list[Turn]) -> Tensor:
