@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow lint install install-dev
+.PHONY: run test test-slow lint install install-dev install-vllm
 
 run: .venv/.installed
 	$(BIN)/apex train $(ARGS)
@@ -20,10 +20,11 @@ lint: .venv/.installed-dev
 
 install: .venv/.installed
 install-dev: .venv/.installed-dev
+install-vllm: .venv-vllm/.installed
 
-$(BIN)/pip:
+$(BIN)/pip .venv-vllm/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(@:/bin/pip=)
 
 .venv/.installed: setup.cfg constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e .
@@ -32,3 +33,8 @@ $(BIN)/pip:
 .venv/.installed-dev: setup.cfg constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e '.[dev]'
 	@touch $@ .venv/.installed
+
+# vLLM needs another torch and transformers than the tested ones, so it has an environment of its own.
+.venv-vllm/.installed: setup.cfg docker/constraints-cuda.txt | .venv-vllm/bin/pip
+	.venv-vllm/bin/pip install -c docker/constraints-cuda.txt -e '.[vllm]'
+	@touch $@

@@ -13,15 +13,15 @@ from apex.models import LanguageModel
 from apex.models.language_model import Precision
 from apex.models.loading import pretrained
 
-_OFFERED = ("model", "folder", "lora_rank", "sharers", "tensor_parallel", "sleeps")
+_OFFERED = ("model", "folder", "lora_rank", "sharers", "tensor_parallel", "sleeps", "alone")
 
 
 @dataclass(frozen=True)
 class EngineMaker:
     """A checked engine node that builds an engine over any model's folder.
 
-    The engine gets those of `model` (loaded), `folder`, `lora_rank`, `sharers`, `tensor_parallel` and `sleeps` that it
-    takes and that its node does not set.
+    The engine gets those of `model` (loaded), `folder`, `lora_rank`, `sharers`, `tensor_parallel`, `sleeps` and `alone`
+    that it takes and that its node does not set.
     """
 
     node: Factory
@@ -33,6 +33,8 @@ class EngineMaker:
     tensor_parallel: int = 1
     sleeps: bool = False
     """Whether it has a process to itself, on a device that training also uses."""
+    alone: bool = False
+    """Whether it has a process to itself."""
 
     @classmethod
     def of(cls, key: str, spec: Spec, device: str, precision: Precision) -> "EngineMaker":
@@ -62,7 +64,7 @@ class EngineMaker:
         splits = request.width == 1 or "tensor_parallel" in self.takes or not self.runs_our_weights
         require(splits, "runtime.tensor_parallel needs an engine that can span GPUs; add engine=vllm")
         sleeps = in_an_actor and not request.apart
-        return replace(self, sharers=request.sharers, tensor_parallel=request.width, sleeps=sleeps)
+        return replace(self, sharers=request.sharers, tensor_parallel=request.width, sleeps=sleeps, alone=in_an_actor)
 
     def check(self, folder: str, lora_rank: int = 0) -> None:
         """Let the engine refuse a bad setup, unless building it would load a model."""
@@ -72,7 +74,7 @@ class EngineMaker:
     def __call__(self, folder: str, lora_rank: int = 0) -> Engine:
         model = LanguageModel.load(folder, self.device, True, self.precision) if self.wraps_a_model else None
         offered = {"model": model, "folder": folder, "lora_rank": lora_rank, "sharers": self.sharers}
-        offered |= {"tensor_parallel": self.tensor_parallel, "sleeps": self.sleeps}
+        offered |= {"tensor_parallel": self.tensor_parallel, "sleeps": self.sleeps, "alone": self.alone}
         engine: Engine = self.node(**{name: offered[name] for name in self.takes})
         return engine
 
