@@ -29,6 +29,7 @@ executor:
   max_rounds: 5
   max_new_tokens: 48
   check_steps: 500
+  composer_questions: 6000
   sft:
     batch_size: 128
     tuning: {embeddings: true}
