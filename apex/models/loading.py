@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from apex.core.errors import InputError, require
 from apex.models.adapters import ADAPTER_CONFIG, Adapter, find_adapter
 from apex.models.hub import fetch, find_file
-from apex.models.nvidia import why_no_gpu
+from apex.models.no_gpu import why_no_gpu
 from apex.models.weights import require_all_weights
 
 ON_THE_CPU = "To run on the CPU, set the device to cpu, as in runtime.device=cpu"

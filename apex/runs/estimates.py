@@ -43,6 +43,20 @@ class Estimate:
         awake += self._at_rest(self.executor, config.engine, request.actors)
         return {"SFT": sft, "RL's update": update + awake, "RL's rollouts": rollouts}
 
+    def vllm_shortfalls(self) -> dict[str, tuple[float, float]]:
+        """Return what vLLM needs of a GPU and what it gets, for each role whose engine would refuse to start.
+
+        Its share is a hard cap on the weights, the cache of one longest prompt, and the work on a batch.
+        """
+        config, found = self.config, {}
+        nodes = {"planner": config.planner_engine or config.engine, "executor": config.engine}
+        for (role, node), size in zip(nodes.items(), (self.planner, self.executor), strict=True):
+            if "gpu_memory" in node:
+                halves = 2 if (node.get("options") or {}).get("dtype") in ("float", "float32") else 1
+                held = halves * (2 * size.weights + node.get("max_tokens", 0) * size.cache_bytes)
+                found[role] = held / self.request.width + _OVERHEAD / 2, self._vllm_share(node)
+        return {role: (needed, share) for role, (needed, share) in found.items() if needed > share}
+
     def disk(self) -> float:
         """Return the peak size of the run's folder, without its corpus and index."""
         config, kept = self.config, self.config.runtime.keep_checkpoints
@@ -79,12 +93,16 @@ class Estimate:
         return max(step + _OVERHEAD, 4 * size.weights)
 
     def _engine(self, size: ModelSize, node: Node) -> float:
-        """Return the bytes of an engine at work. vLLM takes its share of the card, and needs room for the weights."""
+        """Return the bytes of an engine at work."""
         if "gpu_memory" in node:
-            share = node["gpu_memory"] * self.card / self.request.sharers
-            return float(max(share, 2 * size.weights / self.request.width + _OVERHEAD / 2))
+            return self._vllm_share(node)
         tokens = node.get("batch_tokens") or size.batch_tokens(self.card)
         return 0 if "url" in node else 2 * size.weights + tokens * size.sampling_bytes
+
+    def _vllm_share(self, node: Node) -> float:
+        """Return the bytes of a GPU that vLLM takes, whatever it needs."""
+        share = node["gpu_memory"] / self.request.sharers
+        return float((node.get("options") or {}).get("gpu_memory_utilization", share) * self.card)
 
     def _at_rest(self, size: ModelSize, node: Node, actors: int) -> float:
         """Return the bytes that an engine keeps during the update. vLLM in an actor sleeps, and keeps none."""

@@ -84,3 +84,12 @@ def test_doctor_finds_a_clash_of_names_and_a_cluster_that_is_too_small(tmp_path,
     monkeypatch.syspath_prepend(nvidia.parent)
     said = findings("runtime.address=local")
     assert "apex also installs `apex`" in said and "HOST:PORT" in said
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_doctor_misses_a_recipes_gpu_unless_it_is_asked_about_another_card(tiny_folder, capsys):
+    recipe = ["experiment=qwen_24gb", f"planner.model={tiny_folder('qwen2')}"]
+    for card, gpus in (([], "problem"), (["--gpu-memory", 24], "absent")):
+        assert apex("doctor", "--json", *recipe, *card) == (gpus == "problem")
+        found = {check["name"]: check["status"] for check in json.loads(capsys.readouterr().out)["checks"]}
+        assert (found["GPUs"], found["memory"], found["cluster"]) == (gpus, "ok", "ok")

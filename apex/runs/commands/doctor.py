@@ -9,17 +9,22 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import apex
 from apex.config.compose import Values
 from apex.core import InputError
+from apex.io.nvidia import query_gpus
+
+if TYPE_CHECKING:
+    from apex.cluster.engines import EngineMaker
 
 _OURS = "apex-searcher"
 _Owners = Mapping[str, list[str]]
 """The distributions that install each package. Finding them takes a scan of all that is installed."""
 _PACKAGES = ("apex", "envs", "rewards")
 _ANSWER_SECONDS = 120
+_GIB = 2**30
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,19 @@ class Finding:
 def examine(values: Values, card_gb: float | None = None) -> Iterator[Finding]:
     """Yield a finding for each check. `values` is the config that is to run, on GPUs of `card_gb` if given."""
     owners = metadata.packages_distributions()
-    yield from (_names(owners), _gpus(), _java(), _vllm(owners), _rllib(owners))
+    is_here, address = not card_gb, values["runtime"]["address"]
+    needs_a_gpu = is_here and not address and values["runtime"]["device"] == "cuda"
+    yield from (_names(owners), _gpus(needs_a_gpu), _java(), _vllm(owners), _rllib(owners))
+    cards: list[int] = []
     try:
-        yield from _needs(values, card_gb)
-    except InputError as error:
-        yield Finding("memory", "absent", f"no estimate: {error}")
-    try:
-        yield _cluster(values)
+        yield _cluster(values if address else _on_any_device(values), cards)
     except InputError as error:
         yield Finding("cluster", "problem", str(error))
+    card = int(card_gb * _GIB) if card_gb else min(cards, default=0) if address else _own_card()
+    try:
+        yield from _needs(values, card, is_here)
+    except InputError as error:
+        yield Finding("memory", "absent", f"no estimate: {error}")
 
 
 def _names(owners: _Owners) -> Finding:
@@ -59,16 +68,25 @@ def _names(owners: _Owners) -> Finding:
     return Finding("package names", "ok", f"nothing else is named {', '.join(_PACKAGES)}")
 
 
-def _gpus() -> Finding:
+def _own_card() -> int:
     import torch
+
+    from apex.models.memory import device_memory
+
+    return device_memory(torch.device("cuda")) if torch.cuda.is_available() else 0
+
+
+def _gpus(needed: bool) -> Finding:
+    import torch
+
+    from apex.models.no_gpu import why_no_gpu
 
     cards = [torch.cuda.get_device_properties(number) for number in range(torch.cuda.device_count())]
     if cards:
-        shown = "; ".join(f"{card.name}, {card.total_memory / 2**30:.0f} GiB" for card in cards)
+        shown = "; ".join(f"{card.name}, {card.total_memory / _GIB:.0f} GiB" for card in cards)
         return Finding("GPUs", "ok", f"{shown}; torch {torch.__version__}")
-    if "GPU 0" in _output("nvidia-smi", "-L"):
-        fix = "install a CUDA build that suits the driver, and look at CUDA_VISIBLE_DEVICES"
-        return Finding("GPUs", "problem", f"nvidia-smi sees a GPU, and torch {torch.__version__} does not; {fix}")
+    if needed or query_gpus("name"):
+        return Finding("GPUs", "problem", f"torch can use none: {why_no_gpu()}")
     return Finding("GPUs", "absent", f"torch {torch.__version__} runs on {torch.get_num_threads()} CPU threads")
 
 
@@ -82,10 +100,12 @@ def _java() -> Finding:
 
 
 def _vllm(owners: _Owners) -> Finding:
+    from apex.models.vllm_engine import INSTALL
+
     if not (version := _version("vllm", owners)):
-        return Finding("vLLM", "absent", f"engine=vllm needs pip install '{_OURS}[vllm]'")
+        return Finding("vLLM", "absent", f"engine=vllm needs it; {INSTALL}")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < (0, 32):
-        return Finding("vLLM", "problem", f"version {version} is too old; run pip install 'vllm>=0.32'")
+        return Finding("vLLM", "problem", f"version {version} is too old; {INSTALL}")
     return Finding("vLLM", "ok", f"version {version}")
 
 
@@ -95,31 +115,36 @@ def _rllib(owners: _Owners) -> Finding:
     return Finding("RLlib", "absent", f"controller=ppo needs pip install '{_OURS}[rllib]'")
 
 
-def _needs(values: Values, card_gb: float | None) -> Iterator[Finding]:
-    import torch
-
+def _needs(values: Values, card: int, is_here: bool) -> Iterator[Finding]:
+    """Yield the estimates for GPUs of `card` bytes, which is 0 if that is unknown."""
     from apex.config.schema import validate
-    from apex.models.memory import ModelSize, device_memory
+    from apex.models.memory import ModelSize
     from apex.runs.estimates import Estimate
     from apex.runs.folder import RunFolder
     from apex.runs.resources import RunResources, starting_model
 
-    config, unused = validate(values), RunFolder(Path())
-    here = device_memory(torch.device("cuda")) if torch.cuda.is_available() and not config.runtime.address else 0
-    card = int(card_gb * 2**30) if card_gb else here
-    planner, executor = (ModelSize.named(starting_model(getattr(config, r).model, r)) for r in ("planner", "executor"))
+    config, unused = validate(_on_any_device(values)), RunFolder(Path())
+    models = {role: starting_model(getattr(config, role).model, role) for role in ("planner", "executor")}
+    planner, executor = map(ModelSize.named, models.values())
     with ExitStack() as closing:
-        request = RunResources(config, unused, unused, closing).cluster.request
-    needs = Estimate(config, planner, executor, request, card or 80 * 2**30)
-    phases = ", ".join(f"{size / 2**30:.0f} in {phase}" for phase, size in needs.memory().items())
-    said = f"estimated for a GPU of {needs.card / 2**30:.0f} GiB: {phases}"
-    fits, fix = (
-        max(needs.memory().values()) <= needs.card,
-        "set tuning.lora_rank=32 in each stage, or take smaller models",
-    )
-    yield (
-        Finding("memory", "ok", said) if fits else Finding("memory", "problem" if card else "absent", f"{said}; {fix}")
-    )
+        resources = RunResources(config, unused, unused, closing)
+    try:
+        _check_vllm(resources.planner_engine, models["planner"], config.rl.tuning.lora_rank, is_here)
+        _check_vllm(resources.executor_engine, models["executor"], 0, is_here)
+    except InputError as error:
+        yield Finding("engines", "problem", str(error))
+    needs = Estimate(config, planner, executor, resources.cluster.request, card or 80 * _GIB)
+    phases = ", ".join(f"{size / _GIB:.0f} in {phase}" for phase, size in needs.memory().items())
+    said = f"estimated for a GPU of {needs.card / _GIB:.0f} GiB: {phases}"
+    faults = [
+        f"vLLM needs {needed / _GIB:.1f} GiB for the {role}, and its share is {share / _GIB:.1f}"
+        for role, (needed, share) in needs.vllm_shortfalls().items()
+    ]
+    if faults:
+        faults.append("raise runtime.tensor_parallel, set runtime.placement=apart, or take smaller models")
+    if max(needs.memory().values()) > needs.card:
+        faults.append("set tuning.lora_rank=32 in each stage, or take smaller models")
+    yield Finding("memory", ("problem" if card else "absent") if faults else "ok", "; ".join([said, *faults]))
     folder = Path(config.out or ".").expanduser().absolute()
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.is_dir())).free
     said = f"estimated {needs.disk() / 1e9:.0f} GB at most, without the index; {free / 1e9:.0f} GB are free"
@@ -128,7 +153,25 @@ def _needs(values: Values, card_gb: float | None) -> Iterator[Finding]:
     )
 
 
-def _cluster(values: Values) -> Finding:
+def _check_vllm(maker: "EngineMaker", model: str, lora_rank: int, is_here: bool) -> None:
+    """Refuse what vLLM would. It need not be installed where the config is for another machine."""
+    from apex.models import VllmEngine
+
+    if maker.node.target is VllmEngine:
+        engine = cast(VllmEngine, maker(model, lora_rank))
+        engine.check_model()
+        if is_here:
+            engine.check()
+
+
+def _on_any_device(values: Values) -> Values:
+    """Return the config without its demand for a GPU, which has a finding of its own."""
+    runtime = values["runtime"]
+    return values | {"runtime": runtime | {"device": "auto"}} if runtime["device"] == "cuda" else values
+
+
+def _cluster(values: Values, cards: list[int]) -> Finding:
+    """Check Ray and its nodes, and add the memory of each of their GPUs to `cards`."""
     from apex.config.schema import validate
     from apex.runs.folder import RunFolder
     from apex.runs.resources import RunResources
@@ -136,7 +179,7 @@ def _cluster(values: Values) -> Finding:
     config, unused = validate(values), RunFolder(Path())
     with ExitStack() as closing:
         cluster = RunResources(config, unused, unused, closing).cluster
-        cluster.check()
+        cluster.connect()
         import ray
 
         folder = Path(config.out or ".").expanduser().absolute()
@@ -145,21 +188,26 @@ def _cluster(values: Values) -> Finding:
         for node in nodes:
             on_it = ray.remote(num_cpus=0, label_selector={"ray.io/node-id": node["NodeID"]})(_inspector(shared))
             try:
-                lack = ray.get(on_it.remote(), timeout=_ANSWER_SECONDS)
+                lack, own_cards = ray.get(on_it.remote(), timeout=_ANSWER_SECONDS)
+                cards += own_cards if node["Resources"].get("GPU") else []
             except ray.exceptions.RayError as error:
                 lack = f"runs no task ({type(error).__name__}); look at Ray's logs there"
             if lack:
                 return Finding("cluster", "problem", f"the node {node['NodeManagerAddress']} {lack}")
+        cluster.check()
         kind, where = cluster.connect(), config.runtime.address or "this machine"
         has = f"{len(nodes)} node{'s' * (len(nodes) > 1)} and {cluster.available()} {kind}s"
         return Finding("cluster", "ok", f"Ray on {where} has {has}; {cluster.request.describe(kind)}")
 
 
-def _inspector(shared: Path | None) -> Callable[[], str]:
-    """Return a function that says what a node lacks. It is pickled whole, so it runs without this package."""
+def _inspector(shared: Path | None) -> Callable[[], tuple[str, list[int]]]:
+    """Return a function that says what a node lacks, and its GPUs' memory.
+
+    It is pickled whole, so it runs without this package.
+    """
     version, folder = apex.__version__, str(shared or "")
 
-    def lack() -> str:
+    def inspect() -> tuple[str, list[int]]:
         import os
         from importlib import import_module
 
@@ -168,10 +216,13 @@ def _inspector(shared: Path | None) -> Callable[[], str]:
         except (ImportError, AttributeError):
             found = "no version"
         if found != version:
-            return f"has {found} of apex-searcher; install {version} there"
-        return "" if not folder or os.access(folder, os.W_OK) else f"cannot write to {folder}; mount it there"
+            return f"has {found} of apex-searcher; install {version} there", []
+        if folder and not os.access(folder, os.W_OK):
+            return f"cannot write to {folder}; mount it there", []
+        sizes = import_module("apex.io.nvidia").query_gpus("memory.total")
+        return "", [int(mebibytes) * 2**20 for mebibytes in sizes if mebibytes.isdecimal()]
 
-    return lack
+    return inspect
 
 
 def _version(distribution: str, owners: _Owners) -> str:

@@ -1,22 +1,13 @@
-"""What NVIDIA's driver says of this machine's GPUs, and why torch may be unable to use them."""
+"""Explains why torch can use no GPU."""
 
 import os
-import subprocess
 
 import torch
 
+from apex.io.nvidia import query_gpus
+
 _OLDEST_DRIVER = {"11": 450, "12": 525, "13": 580}
 """The oldest driver that runs each major version of CUDA."""
-
-
-def query_gpus(field: str) -> list[str]:
-    """Return one of nvidia-smi's fields, such as `driver_version`, for each GPU. With no driver there are none."""
-    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=30, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return [line.strip() for line in done.stdout.splitlines() if line.strip()]
 
 
 def why_no_gpu() -> str:
