@@ -62,7 +62,7 @@ class ModelSize:
         return lora_rank * self.linear_widths or self.weights - self.embeddings * (not embeddings)
 
     def activation_bytes(self, checkpointing: bool) -> int:
-        """Return what one token keeps for the backward pass: about 4 bytes at each end of each linear layer, and logits."""
+        """Return what one token keeps for the backward pass: its logits, and 4 bytes at each linear layer's ends."""
         whole = 4 * self.linear_widths
         layers = whole // self.layers + 4 * self.layers * self.width if checkpointing else whole
         return layers + _LOGIT_BYTES * self.logits

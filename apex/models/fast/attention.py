@@ -37,7 +37,7 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
     """
     blocks, queries, heads, _ = query.shape
     grouped = query.unflatten(2, (keys.shape[1], -1)).transpose(1, 2).flatten(2, 3)
-    with sdpa_kernel(_KERNELS) if query.is_cuda else nullcontext():
+    with nullcontext() if query.is_cpu else sdpa_kernel(_KERNELS):
         output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
     return torch.unflatten(output, 2, (queries, -1)).transpose(1, 2).reshape(blocks, queries, heads, -1)
 

@@ -16,7 +16,7 @@ from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
 from apex.models.logprobs import TokenScores, score_tokens
 
-_LOGITS_AT_ONCE = {"cpu": 2**25, "cuda": 2**28}
+_LOGITS_AT_ONCE = {"cpu": 2**25, "gpu": 2**28}
 
 
 class TreeScorer:
@@ -85,7 +85,7 @@ def _score_chunks(
 
     needed, rows = torch.tensor(nodes).unique(return_inverse=True)
     tokens = torch.tensor([token for turn in turns for token in turn.ids])
-    size = max(1, _LOGITS_AT_ONCE[model.device.type] // head.weight.shape[0])
+    size = max(1, _LOGITS_AT_ONCE["cpu" if hidden.is_cpu else "gpu"] // head.weight.shape[0])
     for chunk, states in enumerate(hidden.index_select(0, needed.to(model.device)).split(size)):
         places = (rows // size == chunk).nonzero()[:, 0]
         own_rows, own_tokens, places = torch.stack([rows[places] % size, tokens[places], places]).to(model.device)
