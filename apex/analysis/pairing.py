@@ -19,8 +19,8 @@ def pair(records: Sequence[Record], examples: Sequence[Example], path: Path) -> 
     """Return the records by the ids of the questions that they answer. One that answers none keeps a key of its own."""
     asked = {example.id: _wording(example.question) for example in examples}
     known = set(asked.values())
-    if not any(key in record for record in records for key in ID_COLUMNS):
-        if records and all(_question(record) in known for record in records) and len(records) <= len(asked):
+    if records and not any(key in record for record in records for key in ID_COLUMNS):
+        if all(_question(record) in known for record in records) and len(records) <= len(asked):
             return _by_question({record.place: record for record in records}, asked)
         return _by_question(_by_row(records, examples, path), asked)
     keyed = dict(by_id(records))

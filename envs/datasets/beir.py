@@ -54,12 +54,15 @@ class Collection:
         return dict(relevant)
 
     def _records(self, relevant: dict[str, list[str]], encoding: str | None) -> Iterator[Record]:
+        """Yield each judged query as a row of a plain table."""
+        unseen = set(relevant)
         for record in read_records(self.queries, COLUMNS, encoding):
-            key = identifier(record, "")
+            unseen.discard(key := identifier(record, ""))
             if key in relevant or not self.qrels:
                 labels = record.child("metadata") if record.item_keys("metadata") else record
                 answer = labels.fields.get(labels.first(*ANSWERS))
                 yield replace(record, fields={"id": key, "question": record.text("text"), "answer": answer})
+        require(not unseen, f"{self.qrels}: {self.queries.name} has no query {min(unseen, default='')!r}; fix the id")
 
 
 def find_collection(source: str, encoding: str | None) -> Collection | None:

@@ -40,6 +40,8 @@ def test_other_tools_files_get_their_true_scores(capsys, gold, predictions, opti
         ("", [{"id": i, "question": row["question"], "pred": row["answer"]} for i, row in enumerate(GOLD)], [1, 1]),
         ("ab", [{"question": "Where?", "pred": "Oakmere"}, {"question": "Who?", "pred": "Ida"}], [1, 1]),
         ("ab", [{"id": "a", "output": {"Pred": "Ida"}}, {"id": "b", "output": None}], [0.5, 0.5]),
+        ("ab", [{"predictions": [{"id": "b", "pred": "Oakmere"}, {"id": "a", "pred": "Ida"}]}], [1, 1]),
+        ("ab", [], [0, 0]),
         ("", [{"pred": "Ida"}], "has 1 predictions with no `id`, for 2 questions"),
         ("", [{"id": 0, "pred": "Ida"}, {"id": 1, "pred": "Oakmere"}], "p:1: the ids count from 0"),
         ("", [{"pred": "x", "answers": ["Oakmere"]}, {"pred": "y"}], "p:1: `answers` is another row's gold"),

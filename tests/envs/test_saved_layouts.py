@@ -105,7 +105,7 @@ def test_questions_above_a_heading_are_kept_and_a_title_is_not(tmp_path):
     asked = [e.question for e in case("heading_in_the_middle.txt").examples]
     assert asked == ["Who wrote The Salt Road?", "Who wrote Red Tide?", "Who wrote Blue Hour?"]
     assert rows(written(tmp_path, "Who did what?\nWho?,Ida\nquestion,answer\nWhere?,Oakmere", "sorted.csv")) == ROWS
-    listed = written(tmp_path, "My quiz\n1. Who?\n\n## Questions:\n2. 1. FC Velin plays where?", "list.txt")
+    listed = written(tmp_path, "My quiz\n## Questions:\n1. Who?\n\nQuestions\n2. 1. FC Velin plays where?", "list.txt")
     assert [e.question for e in listed.examples] == ["Who?", "1. FC Velin plays where?"]
 
 
@@ -133,5 +133,8 @@ def test_a_beir_split_has_its_own_queries_and_only_relevant_passages(tmp_path, c
     assert (example.id, example.answers, [p.id for p in example.supports]) == ("2", ("mill",), ["902", "7"])
     assert apex("check", folder, "--corpus", folder, "--json") == 0
     assert [(f["questions"], f["passages"]) for f in json.loads(capsys.readouterr().out)["files"]] == [(1, 2), (0, 2)]
+    write_lines(folder / "queries.jsonl", queries[1:])
+    with pytest.raises(InputError, match="test.tsv: queries.jsonl has no query '1'"):
+        Files().read(str(folder))
     write_lines(folder / "queries.jsonl", ROWS)
     assert rows(Files().read(str(folder / "queries.jsonl"))) == ROWS

@@ -41,12 +41,10 @@ def csv_records(lines: Iterator[str], path: Path, known: Set[str]) -> Iterator[R
 
 
 def _listed_questions(lines: Iterable[str], path: Path, heading: int) -> Iterator[Record]:
-    """Yield a record for each line but headings, and a title above the one at `heading`. A list loses its numbers."""
-    kept = {
-        number: text
-        for number, text in enumerate(map(str.strip, lines), 1)
-        if text and not _HEADING.fullmatch(text) and (number > heading or QUESTION.search(text) or text.endswith("."))
-    }
+    """Yield a record for each line but headings. What is above `heading` is a title, unless some of it asks."""
+    texts = list(map(str.strip, lines))
+    first = 0 if any(QUESTION.search(text) or text.endswith(".") for text in texts[:heading]) else heading
+    kept = {n: text for n, text in enumerate(texts, 1) if n > first and text and not _HEADING.fullmatch(text)}
     numbers = [found[1] for text in kept.values() if (found := _NUMBER.match(text))]
     numbered = 2 * len(numbers) > len(kept) and len(set(numbers)) > 1
     for number, text in kept.items():

@@ -26,7 +26,7 @@ def _wrapped(whole: Record, known: Set[str]) -> list[dict[str, Any]]:
     tables = [key for key in lists if key in _ROWS] or [
         key
         for key, rows in lists.items()
-        if key not in known and set(map(normalize_key, rows[0])).difference(_NOTES) & known
+        if not _is_mapped_into(key, known) and set(map(normalize_key, rows[0])).difference(_NOTES) & known
     ]
     if not tables or whole.fields.keys() & known - {*tables, *_NOTES}:
         return []
@@ -35,10 +35,12 @@ def _wrapped(whole: Record, known: Set[str]) -> list[dict[str, Any]]:
 
 
 def _from_columns(whole: Record, known: Set[str]) -> list[dict[str, Any]]:
-    """Return the rows of an object whose known fields are all columns. A path such as `turns.0` leads into a record."""
+    """Return the rows of an object whose known fields are all columns."""
     columns = {key: cells for key, value in whole.fields.items() if (cells := _column(value))}
     named = [key for key in whole.fields if key in known]
-    if not named or not all(key in columns and not any(k.startswith(f"{key}.") for k in known) for key in named):
+    if not named or any(key not in columns or _is_mapped_into(key, known) for key in named):
+        return []
+    if all(isinstance(columns[key][0], dict) for key in named):  # Those are records, with ids of their own.
         return []
     count = len(columns[named[0]])
     for key in named:
@@ -46,6 +48,11 @@ def _from_columns(whole: Record, known: Set[str]) -> list[dict[str, Any]]:
             raise whole.error(key, f"has {len(columns[key])} values, and `{named[0]}` has {count}; give one per row")
     kept = {whole.names.get(key, key): cells for key, cells in columns.items() if len(cells) == count}
     return [dict(zip(kept, row, strict=True)) for row in zip(*kept.values(), strict=True)]
+
+
+def _is_mapped_into(key: str, known: Set[str]) -> bool:
+    """Whether a path such as `turns.0` leads into this field, which makes it a part of a record."""
+    return any(path.startswith(f"{key}.") for path in known)
 
 
 def _column(value: Any) -> list[Any]:
