@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from apex.core import Episode, Plan
+    from apex.rl.replies import ReplyEnvironment
     from apex.runs.answerer import Answerer
 
 Folder = str | os.PathLike[str]
@@ -157,6 +158,27 @@ def evaluate(
     # The folder has the rest, and only consent, servers and secrets have to be given again.
     for_questions = [text for text in own if acts_in_ask(key_of(text)) and not _IN_FOLDER.match(text)]
     return TrainedRun(folder.path, for_questions, config_dir)
+
+
+def load_environment(*arguments: Folder | TrainedRun, config_dir: Folder | None = None) -> "ReplyEnvironment":
+    """Open the data, retriever, frozen executor and reward that score a planner's replies.
+
+    The arguments are a run and any overrides, or overrides alone, as `train` takes them.
+    """
+    from apex.config.overrides import key_of
+
+    run, overrides = None, list(arguments)
+    first = arguments[0] if arguments else None
+    if isinstance(first, TrainedRun):
+        run, overrides = first.path, [*first._overrides, *arguments[1:]]
+    elif first and not (
+        isinstance(first, str) and "=" in first and key_of(first) != "run" and not Path(first).exists()
+    ):
+        run, overrides = Path(os.fspath(first).removeprefix("run=")), list(arguments[1:])
+    _prepare(overrides)
+    from apex.runs import open_environment
+
+    return open_environment.load_environment(run, list(map(str, overrides)), _path(config_dir))
 
 
 def parse_plan(reply: str, question: str = "") -> "Plan | None":

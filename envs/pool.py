@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol, cast
 
-from apex.core import Executor, Reply, Retriever, Task
+from apex.core import Executor, Retriever
 from apex.core.protocols import let_sleep
-from apex.core.solving import Job, perform
+from apex.core.solving import Call, Job, perform
 
 
 class Worker:
@@ -23,8 +23,11 @@ class Worker:
     def _retriever(self) -> Retriever:
         return self._build_retriever()
 
-    def run(self, job: Job, tasks: Sequence[Task]) -> list[Reply]:
-        """Perform one job on a batch of tasks."""
+    def run(self, job: Job | Call, tasks: Sequence[Any]) -> list[Any]:
+        """Perform one job on a batch of tasks. The tasks of a `Call` are rows of its method's lists."""
+        if isinstance(job, Call):
+            part = cast(Any, self._executor).model if job.part == "executor" else self._retriever
+            return list(getattr(part, job.method)(*map(list, zip(*tasks, strict=True)), *job.options))
         return perform(self._executor, self._retriever, job, tasks)
 
     def sleep(self) -> None:
@@ -35,7 +38,7 @@ class Worker:
 class Pool(Protocol):
     """A set of workers that run the executor's jobs. It may also have `size`, `busy_seconds` and `sleep()`."""
 
-    def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
+    def map(self, job: Job | Call, batches: Sequence[Sequence[Any]]) -> list[list[Any]]:
         """Perform the job on each batch, and return the replies in the same order."""
 
     def close(self) -> None:
@@ -45,7 +48,7 @@ class Pool(Protocol):
 class InlinePool(Worker):
     """The pool for `runtime=inline`, which is one worker in this process."""
 
-    def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
+    def map(self, job: Job | Call, batches: Sequence[Sequence[Any]]) -> list[list[Any]]:
         return [self.run(job, batch) for batch in batches]
 
     def close(self) -> None:

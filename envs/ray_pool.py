@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from apex.core import Executor, InputError, Reply, Retriever, Task
+from apex.core import Executor, InputError, Retriever
 from apex.core.errors import require
-from apex.core.solving import Job
+from apex.core.solving import Call, Job
 from apex.core.worker_spec import RESTARTING, WorkerSpec
 from envs.pool import Worker
 
@@ -27,7 +27,7 @@ class EnvironmentActor(Worker):
         enter(spec)
         super().__init__(executor, retriever)
 
-    def timed(self, job: Job, tasks: Sequence[Task]) -> tuple[list[Reply], float]:
+    def timed(self, job: Job | Call, tasks: Sequence[Any]) -> tuple[list[Any], float]:
         """Perform one job, and return the replies with the seconds that they took."""
         started = time.perf_counter()
         return self.run(job, tasks), time.perf_counter() - started
@@ -56,7 +56,7 @@ class RayPool:
         self._actors = [remote.options(**spec.options).remote(executor, retriever, spec) for spec in places]
         self.size, self.busy_seconds = len(places), 0.0
 
-    def map(self, job: Job, batches: Sequence[Sequence[Task]]) -> list[list[Reply]]:
+    def map(self, job: Job | Call, batches: Sequence[Sequence[Any]]) -> list[list[Any]]:
         from ray.exceptions import RayTaskError
         from ray.util import ActorPool
 

@@ -25,15 +25,16 @@ from apex.config.schema import validate
 from apex.config.targets import factory
 from apex.io.storage import read_jsonl
 from apex.methods.search_r1.agent import SearchR1, TranscriptPolicy
-from apex.models import TorchEngine
+from apex.models import LanguageModel, TorchEngine
 from apex.models.decoding import PlainDecoder
 from apex.models.fast import cpu_kernels, packed
 from apex.models.logprobs import PlainScorer
 from apex.models.sampling import sample_in_lockstep
+from apex.rl.records import Batch
+from apex.rl.update import PolicyUpdate
 from apex.runs.folder import RunFolder
 from apex.runs.resources import RunResources
 from apex.training import clipped_loss
-from apex.training.policy_update import PolicyUpdate
 from benchmarks import hardware
 from benchmarks.options import positive, run
 
@@ -60,7 +61,7 @@ WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "a shorter GELU": _off(f"{_FAST}.cpu_kernels._Gelu.forward", NewGELUActivation.forward),
     "packed encoder": _off(f"{_FAST}.packed._encode_packed", packed._encode_padded),
     "attending to states": _off(f"{_FAST}.paged_decoder.reads_states", lambda *_: False),
-    "prefix tree in the update": _off("apex.training.policy_update.best_scorer", lambda model: PlainScorer()),
+    "prefix tree in the update": _off("apex.rl.update.best_scorer", lambda model: PlainScorer()),
     "merging and skipping samples": lambda: patch.object(clipped_loss, "linear_in_advantage", False),
     "keeping freed memory": _returning_memory,
 }
@@ -74,7 +75,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
     settings = replace(rl, optimizer=replace(rl.optimizer, learning_rate=1e-30))  # So every step does the same work.
     with ExitStack() as closing:
         resources = RunResources(config, folder, folder, closing)
-        model = resources.load(str(resources.trained("warm_start")))
+        model = LanguageModel.load(str(resources.trained("warm_start")))
         model.tune(rl.tuning)
         agent, engine = factory("method.agent", config.method.agent)(), TorchEngine(model)
         whole = isinstance(agent, SearchR1)
@@ -89,7 +90,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
             groups = [[Random(e.answer).random() for e in plans if e.question == question] for question in asked]
             advantages = [round(reward - fmean(group), 9) for group in groups for reward in group]
             by_turn = [own for episode, own in zip(plans, advantages, strict=True) for _ in episode.turns]
-            update([turn for episode in plans for turn in episode.turns], by_turn, 1, planner.max_new_tokens)
+            turns = [turn for episode in plans for turn in episode.turns]
+            update(Batch(1, turns, by_turn, planner.max_new_tokens, rl.temperature))
             return time.perf_counter() - started
 
         seconds(questions[:1])

@@ -55,7 +55,7 @@ def measure(run: RunFolder, limit: int) -> dict[str, Counter[str]]:
     splits = data.prepare(factory("data", config.data)().load(), 0, 0, config.seed)
     asked = [e for examples in splits.evals.values() for e in examples if e.plan and e.has_evidence][:limit]
     parts = RunResources(config, run, run, ExitStack())
-    engine, retriever = parts.executor_engine(str(parts.trained("executor"))), parts.retriever()
+    engine, retriever = parts.engines.executor(str(parts.trained("executor"))), parts.retriever()
     reader, careless = SearchExecutor(engine, config.executor), CarelessReader(engine, config.executor)
 
     def environment(executor: SearchExecutor, source: Any) -> SearchEnvironment:

@@ -21,17 +21,12 @@ from apex.core import Sampling, Turn
 from apex.io.storage import json_text
 from apex.models import LanguageModel, Tuning, VllmEngine
 from apex.models.logprobs import PlainScorer
-from apex.training import (
-    Collector,
-    Demonstration,
-    GrpoSettings,
-    GrpoTrainer,
-    OptimizerSettings,
-    Problem,
-    SftSettings,
-    SftTrainer,
-    WeightSync,
-)
+from apex.rl.engines import Engines
+from apex.rl.environment import PlanEnvironment
+from apex.rl.learner import PolicyLearner
+from apex.rl.loop import RlLoop
+from apex.rl.settings import RlSettings
+from apex.training import Demonstration, Learner, OptimizerSettings, SftSettings, SftTrainer
 from benchmarks import hardware
 from benchmarks.case import PROMPT
 from envs.datasets import World
@@ -62,11 +57,11 @@ def check(name: str, rank: int, options: dict[str, Any], folder: Path) -> dict[s
     sft = SftTrainer(
         model, shown, [], SftSettings(OptimizerSettings(2e-3 if rank else 2e-4), Tuning(rank), batch_size=4)
     )
-    publish = WeightSync(model, engine, folder)
+    engines = Engines(copy=engine, folder=folder, pack=dict)
     for steps in (range(1, 3), range(3, 9)):
         for step in steps:
             sft.step(step)
-        publish()
+        engines.sync_weights(Learner(sft.optimizer))
         turns = sample()
         found["after_updates"].append({"to_the_trainer": gap(model, turns), "to_the_weights_before": gap(old, turns)})
         old = LanguageModel.load(name)
@@ -79,12 +74,11 @@ def check(name: str, rank: int, options: dict[str, Any], folder: Path) -> dict[s
 
     # RL goes on with the adapters that are there.
     model.tune = lambda *_: None  # type: ignore[method-assign]
-    settings = GrpoSettings(
-        OptimizerSettings(2e-4 if rank else 2e-5), steps=3, questions=2, samples=4, validate_every=0
-    )
+    settings = RlSettings(OptimizerSettings(2e-4 if rank else 2e-5), steps=3, questions=2, samples=4, validate_every=0)
     reward = Scheme({"format": Weighted(Format()), "structure": Weighted(Structure())})
-    trainer = GrpoTrainer(model, Collector(planner, Problem(examples, (), reward), settings), settings, publish=publish)
-    lines = [trainer.step(step) for step in range(1, 4)]
+    learner = PolicyLearner(model, settings=settings, off_policy=True)
+    loop = RlLoop(settings, planner, PlanEnvironment(reward, examples), learner, model.codec.decode, engines)
+    lines = [loop.step(step) for step in range(1, 4)]
     found["rl"] = [{key: line.get(key) for key in ("reward", "engine_gap", "truncated", "grad_norm")} for line in lines]
     engine.close()
     versions = {each.name: each.version for each in distributions() if each.name.startswith("vllm")}

@@ -5,7 +5,9 @@ gold plan's. A `Scheme` sums named terms, each `Weighted` by a number and a `Sch
 """
 
 from rewards.answer import Answer
+from rewards.answer_gain import AnswerGain
 from rewards.format import Format
+from rewards.gold_rank import GoldRank
 from rewards.isolated import IsolatedCredit
 from rewards.judge import Judge
 from rewards.matching import HungarianMatcher, Match, Matcher, Matching, StrictMatcher, SubgraphMatcher
@@ -25,4 +27,5 @@ __all__ = [
     "Answer", "Constant", "Cosine", "Format", "HungarianMatcher", "IsolatedCredit", "Judge", "Linear", "Match",
     "Matcher", "Matching", "MatchingF1", "MeaningMatcher", "PlanQuality", "Process", "Schedule", "Scheme", "Semantic",
     "Sigmoid", "StrictMatcher", "Structure", "Subgoal", "SubgraphMatcher", "SupportRecall", "Thrift", "Weighted",
+    "AnswerGain", "GoldRank",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ class Subgoal:
     """A term that gives the sum of the matched steps' answer F1, over the number of gold steps."""
 
     matcher: Matcher
-    needs = frozenset({Need.GOLD_PLAN, Need.SUB_ANSWERS, Need.EXECUTION})
+    needs = frozenset({Need.GOLD_PLAN, Need.SUB_ANSWERS, Need.READING})
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         earned = zip(examples, self.score_steps(examples, episodes), strict=True)

@@ -14,7 +14,7 @@ class SupportRecall:
     The search for the main question, which the executor makes when it composes, is not the plan's doing.
     """
 
-    needs = frozenset({Need.SUPPORTS, Need.EXECUTION})
+    needs = frozenset({Need.SUPPORTS, Need.SEARCHES})
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
         planned = (replace(episode, own_passages=()) for episode in episodes)

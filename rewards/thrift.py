@@ -16,7 +16,7 @@ class Thrift:
 
     step_cost: float = 0.05
     search_cost: float = 0.025
-    needs = frozenset({Need.EXECUTION})
+    needs = frozenset({Need.SEARCHES})
 
     def __post_init__(self) -> None:
         require(self.step_cost >= 0 and self.search_cost >= 0, "step_cost and search_cost must be 0 or more")

@@ -11,6 +11,7 @@ from apex.agents.comparing import compare
 from apex.agents.composing import final_prompts, is_settled
 from apex.agents.controller import FixedRule
 from apex.agents.dedup_engine import DedupEngine
+from apex.agents.executor_model import PromptedModel
 from apex.agents.prompts import render_facts
 from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
 from apex.core import Completion, Cost, Engine, Prompt, Reply, Retriever, Sampling, ScoringEngine, Sieve, Task, Turn
@@ -39,6 +40,7 @@ class SearchExecutor:
         """
         self._draws = draws
         self._engine, self.settings, self._prompts = engine, settings, settings.prompts
+        self.model = PromptedModel(engine, settings)
         self._controller, self._sieves = controller or FixedRule(), cache(sieves)
 
     def recall(self, tasks: Sequence[Task]) -> list[Reply]:

@@ -40,5 +40,6 @@ class PlanFormat:
             require(not isinstance(steps, str), "planner.parser must return a list of steps, or None")
             plan = valid_plan(list(steps or ()), question)
         else:
-            plan = parse_plan(text, question) if self.separator == "\n" else valid_plan(text.split("|"), question)
+            in_lines = self.separator == "\n" or "\n" in text
+            plan = parse_plan(text, question) if in_lines else valid_plan(text.split("|"), question)
         return plan if plan and len(plan) <= self.max_steps else None

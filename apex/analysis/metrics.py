@@ -8,6 +8,7 @@ from typing import Any
 from apex.analysis.blame import CULPRITS
 from apex.analysis.intervals import mean_interval
 from apex.analysis.predictions import Prediction
+from apex.analysis.ranking import RECALLS
 from apex.core import Example, Plan
 from apex.core.groups import question_groups
 
@@ -42,9 +43,10 @@ def summarize(examples: Sequence[Example], rows: Mapping[str, Sequence[Predictio
 
 
 def profile(lines: Sequence[Prediction]) -> dict[str, Any]:
-    """Return a row's share of valid plans, its mean cost, its blame, and its scores by the kind of question."""
+    """Return a row's share of valid plans, its mean cost, recall and blame, and its scores by the kind of question."""
     found: dict[str, Any] = {"format_rate": fmean(bool(line["plan"]) for line in lines)}
     found |= {key: fmean(line["cost"][key] for line in lines) for key in lines[0]["cost"]}
+    found |= {key: fmean(line[key] for line in lines) for key in RECALLS if all(key in line for line in lines)}
     if all("blame" in line for line in lines):
         found["blame"] = {culprit: fmean(line["blame"] == culprit for line in lines) for culprit in CULPRITS}
         found["several_faults"] = fmean(len(line.get("faults", ())) > 1 for line in lines)

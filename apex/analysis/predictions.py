@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from apex.core import Cost, Episode, Example, Passage, Plan, Reward, Round, StepResult, exact_match, token_f1
+from apex.core import Cost, Episode, Example, Passage, Plan, Round, StepResult, exact_match, token_f1
 from apex.core.evidence import found_supports, support_recall
+from apex.rl.environment import PlanEnvironment
 
 Prediction = dict[str, Any]
 FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "answer", "plan", "steps", "cost"})
@@ -66,13 +67,14 @@ def prediction(example: Example, episode: Episode, executed: bool = True) -> Pre
     return head | gold | episode_record(episode) | scores
 
 
-def with_rewards(examples: Sequence[Example], lines: Sequence[Prediction], reward: Reward) -> Iterator[Prediction]:
+def with_rewards(
+    examples: Sequence[Example], lines: Sequence[Prediction], environment: PlanEnvironment
+) -> Iterator[Prediction]:
     """Yield the lines with the reward of each episode and step added, under the reward weights of step 0."""
-    examples = [e if "em" in line else replace(e, has_evidence=False) for e, line in zip(examples, lines, strict=True)]
-    episodes = list(map(_episode, lines))
-    scored = zip(lines, reward.score(examples, episodes, 0, 1), reward.score_steps(examples, episodes), strict=True)
-    for line, score, steps in scored:
-        yield line | {"reward": score.total, "terms": score.terms, "step_rewards": steps}
+    episodes = [replace(_episode(line), plan_only="em" not in line) for line in lines]
+    rollouts = environment.rollouts(examples, episodes)
+    for line, rollout, steps in zip(lines, rollouts, environment.score_steps(examples, episodes), strict=True):
+        yield line | {"reward": rollout.score.total, "terms": rollout.score.terms, "step_rewards": steps}
 
 
 def read_steps(line: Prediction) -> tuple[StepResult, ...]:

@@ -6,11 +6,12 @@ from statistics import fmean
 from typing import Any
 
 from apex.analysis.predictions import answer_scores
-from apex.core import Episode, Example, Reward
+from apex.core import Episode, Example
+from apex.rl.environment import PlanEnvironment
 
 
 def score_predictions(
-    examples: Sequence[Example], predictions: Mapping[str, Episode], plan_reward: Reward | None = None
+    examples: Sequence[Example], predictions: Mapping[str, Episode], environment: PlanEnvironment | None = None
 ) -> dict[str, Any]:
     """Return the mean scores and a row for each question. A missing prediction scores 0 and stays in the count."""
     rows: list[dict[str, Any]] = [
@@ -24,9 +25,9 @@ def score_predictions(
         "missing": sum(example.id not in predictions for example in examples),
         "unknown": len(predictions.keys() - {example.id for example in examples}),
     }
-    if plan_reward:
+    if environment:
         episodes = [replace(predictions.get(e.id, Episode("", None)), question=e.question) for e in examples]
-        for row, value in zip(rows, plan_reward.plan_rewards(examples, episodes), strict=True):
+        for row, value in zip(rows, environment.plan_rewards(examples, episodes), strict=True):
             row["plan_reward"] = value
         summary["plan_reward"] = fmean(row["plan_reward"] for row in rows)
         summary["without_gold_plan"] = sum(example.plan is None for example in examples)

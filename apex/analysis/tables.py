@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from apex.analysis.blame import CULPRITS
+from apex.analysis.ranking import RECALLS
 
 Rows = Mapping[str, Mapping[str, Any]]
 _SHARED = ("format", "method", "sets", "executor", "inputs", "planner_stage", "planner_unchanged")
@@ -42,9 +43,16 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
         metrics = [metric for metric in metrics if metric != "em"]
         if rows := [(pair, *(estimate_text(v, m, "+") for m in metrics)) for pair, v in found["differences"].items()]:
             tables.append(Table(f"{name}: paired differences", ("rows", *map(label, metrics)), rows))
+        tables += _recall_tables(name, found["rows"])
         if "cache" in found:
             tables.append(_cache_table(name, found["cache"]))
     return tables
+
+
+def _recall_tables(name: str, rows: Rows) -> list[Table]:
+    cells = [(row, *(percent(found[key]) for key in RECALLS)) for row, found in rows.items() if RECALLS[0] in found]
+    header = ("row", *(key.replace("_", " ") for key in RECALLS))
+    return [Table(f"{name}: recall of the supporting passages, in percent", header, cells)] if cells else []
 
 
 def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:

@@ -29,6 +29,7 @@ def run(options: Namespace) -> None:
     from apex.config.compose import compose
     from apex.config.targets import factory
     from apex.core.errors import require
+    from apex.rl.environment import PlanEnvironment
     from apex.runs.data import file_reader
 
     scheme = [f"reward={options.reward}"] if options.reward else []
@@ -43,8 +44,8 @@ def run(options: Namespace) -> None:
         encoding=values["data"].get("encoding"),
         with_plans=bool(options.reward),
     )
-    reward = factory("reward", values["reward"])() if options.reward else None
-    scores = score_predictions(examples, predictions, reward)
+    environment = PlanEnvironment(factory("reward", values["reward"])()) if options.reward else None
+    scores = score_predictions(examples, predictions, environment)
     if scores["missing"]:
         log.warning("%d of %d questions have no prediction, and score 0", scores["missing"], scores["n"])
     if scores["unknown"]:
@@ -54,5 +55,5 @@ def run(options: Namespace) -> None:
     if options.json:
         print(json.dumps(scores))
         return
-    extra = f"  plan reward {scores['plan_reward']:.3f}" if reward else ""
+    extra = f"  plan reward {scores['plan_reward']:.3f}" if environment else ""
     print(f"{scores['n']} questions  EM {100 * scores['em']:.1f}  F1 {100 * scores['f1']:.1f}{extra}")

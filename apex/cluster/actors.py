@@ -76,7 +76,7 @@ class Actors:
             ray.kill(actor)
 
 
-class HostedPart:
+class RemotePart:
     """A stand-in for a part, whose costly `methods` run in an actor. Its other members are those of `local`."""
 
     def __init__(self, actors: Actors, methods: Collection[str], local: object) -> None:

@@ -77,27 +77,22 @@ class RayEngine:
     def score(self, prompts: Sequence[str], replies: Sequence[str], tokens: int | None = None) -> list[Completion]:
         return self._spread("score", len(prompts), lambda at: (prompts[at], replies[at], tokens))
 
-    def update(self, folder: Path | SharedWeights | None) -> None:
-        """From now on, sample with the weights that are in this folder or in shared memory. None lets go of the old."""
-        self._version, self._weights = self._version + 1, folder
-        if folder:  # Any call makes the copies load them. It is made now, so that this is not timed as sampling.
-            busy = self.actors.busy_seconds
-            self.actors.call("call", [(self._version, folder, "can_write", "")] * self._count)
-            self.actors.busy_seconds = busy
+    def update(self, weights: Path | SharedWeights) -> None:
+        """From now on, sample with the weights that are in this folder or in shared memory."""
+        self._version += 1
+        self._weights = weights
+        busy = self.actors.busy_seconds
+        # Any call makes the copies load them. It is made now, so that this is not timed as sampling.
+        self.actors.call("call", [(self._version, weights, "can_write", "")] * self._count)
+        self.actors.busy_seconds = busy
+
+    load_weights = update
+
+    def release_weights(self) -> None:
+        """Let go of the weights in shared memory, to make room for the next."""
+        self._weights = None
 
     def _spread(self, method: str, count: int, request: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
         size = -(-count // self._count) or 1
         calls = [(self._version, self._weights, method, *request(slice(at, at + size))) for at in range(0, count, size)]
         return [item for part in self.actors.call("call", calls) for item in part]
-
-
-class SharingWeights:
-    """A trainer's view of a `RayEngine`, or of a proxy for one, that takes weights in memory."""
-
-    def __init__(self, engine: RayEngine) -> None:
-        self.update = engine.update
-
-    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
-        """Put the weights in shared memory, in the place of the old ones, and tell the engine."""
-        self.update(None)
-        self.update(SharedWeights.put(weights))

@@ -20,7 +20,8 @@ from apex.agents import ExecutorSettings, PlannerSettings, StepwiseSettings
 from apex.config.targets import explained
 from apex.core.errors import require
 from apex.models.language_model import Precision
-from apex.training import GrpoSettings, SftSettings
+from apex.rl.settings import RlSettings
+from apex.training import SftSettings
 from apex.training.stepwise_examples import ExampleKind
 
 Node = dict[str, Any]
@@ -63,7 +64,7 @@ class StepwiseConfig(StepwiseSettings):
 
 @with_config(extra="ignore")
 @dataclass(frozen=True, kw_only=True)
-class RlConfig(GrpoSettings):
+class RlConfig(RlSettings):
     """The `rl` section. It may also have keys that its advantage and its loss take, such as `clip`."""
 
     advantage: Node

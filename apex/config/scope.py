@@ -8,7 +8,7 @@ from apex.config.overrides import key_of, within
 from apex.config.schema import Config
 from apex.core.errors import require
 
-Command = Literal["ask", "eval", "label"]
+Command = Literal["ask", "eval", "label", "environment"]
 TRAINING_ONLY = (
     *("data.train", "data.val", "data.weights", "val", "stages", "warm_start_stage", "planner_stage"),
     *("planner.sft", "planner.one_step_plans", "planner.full_tuning_rate", "stepwise.lessons", "stepwise.setbacks"),
@@ -18,6 +18,7 @@ TRAINING_ONLY = (
     *("runtime.checkpoint_every", "runtime.sft_checkpoint_every", "runtime.keep_checkpoints"),
 )
 _EVALUATION_ONLY = ("name", "out", "data", "evaluation", "logging", "method.name", "cache.audit", "runtime.restarts")
+_IN_AN_ENVIRONMENT = ("data", "val", "reward", "schedule", "credit", "rl.compose", "rl.steps")
 _CORPUS_READING = ("data.corpus_fields", "data.chunk_words")
 _ALSO_IN_ASK = ("data.corpus", *_CORPUS_READING, "data.encoding", "evaluation.batch_questions")
 
@@ -34,6 +35,10 @@ def refuse_idle(overrides: Sequence[str], command: Command, own_sections: Collec
     training -= {"runtime.train_workers"} if "runtime=cluster" in overrides else set()  # Its engines follow that key.
     for text in overrides:
         key = key_of(text)
+        if command == "environment" and within(key, _IN_AN_ENVIRONMENT):
+            continue
+        answers_only = command == "environment" and within(key, (*_EVALUATION_ONLY, "method", "cache"))
+        require(not answers_only, f"{key} has no effect on a plan's reward; leave it out")
         adds_section = text.startswith("+") and key.partition(".")[0] not in Config.model_fields
         trains = (within(key, training) or adds_section) and text != "controller=null"
         require(not trains, f"{key} only acts in `apex train`; leave it out")

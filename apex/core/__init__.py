@@ -25,6 +25,7 @@ from apex.core.episode import (
     Turn,
 )
 from apex.core.errors import InputError
+from apex.core.evidence import found_supports
 from apex.core.plan import Plan
 from apex.core.protocols import (
     Contradictions,
@@ -46,6 +47,7 @@ from apex.core.protocols import (
     UpdatableEngine,
     Vocabulary,
 )
+from apex.core.reward_context import RewardContext
 from apex.core.scoring import exact_match, strict_f1, strict_match, token_f1
 
 __all__ = [
@@ -54,5 +56,5 @@ __all__ = [
     "InputError", "StepOptions", "Move", "Need", "Passage", "Passages", "Plan", "QuestionJudge", "Reply", "Retriever",
     "Reward", "RewardTerm", "Round", "Sampling", "Score", "ScoringEngine", "Sieve", "Signals", "Source", "Splits",
     "State", "StepJudge", "StepResult", "Task", "Turn", "UpdatableEngine", "Vocabulary", "exact_match", "strict_f1",
-    "strict_match", "token_f1", "Chat", "Prompt", "Segment", "Shot",
+    "strict_match", "token_f1", "Chat", "Prompt", "Segment", "Shot", "RewardContext", "found_supports",
 ]  # fmt: skip

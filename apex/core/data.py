@@ -38,13 +38,28 @@ class Hit:
 
 
 class Need(StrEnum):
-    """A kind of label that a reward term requires of a question."""
+    """What a reward term requires: a label of the question, a depth to which plans are run, or a part of the run."""
 
     GOLD_PLAN = "gold plan"
     SUB_ANSWERS = "sub-answers"
     ANSWER = "gold answer"
     SUPPORTS = "supporting passages"
+    SEARCHES = "evidence to search for"
+    """The plan's searches. A step whose answer no other step uses makes one search, and is not read."""
+    READING = "evidence to read"
+    """The answer of every step too."""
     EXECUTION = "evidence in the corpus"
+    """The final answer too."""
+    EXECUTOR = "the executor"
+    RETRIEVER = "the retriever"
+
+
+EXECUTION_NEEDS = (Need.EXECUTION, Need.READING, Need.SEARCHES)
+"""The depths to which a plan can be run, the deepest first."""
+CONTEXT_NEEDS = frozenset({Need.EXECUTOR, Need.RETRIEVER})
+"""With one of these, a term is also handed a `RewardContext`."""
+RUN_NEEDS = CONTEXT_NEEDS | {*EXECUTION_NEEDS}
+"""A term with none of these judges a plan by its text alone."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +109,8 @@ class Example:
             Need.SUB_ANSWERS: bool(self.steps) and all(step.answer for step in self.steps),
             Need.ANSWER: bool(self.answers),
             Need.SUPPORTS: bool(self.supports),
-            Need.EXECUTION: self.has_evidence,
         }
-        return all(held[need] for need in needs)
+        return all(held.get(need, self.has_evidence or need in CONTEXT_NEEDS) for need in needs)
 
 
 @dataclass(frozen=True)

@@ -244,6 +244,8 @@ class Episode:
     cost: Cost = Cost()
     own_passages: tuple[Passage, ...] = ()
     """The passages of a search for the main question, if the final answer was written with them in view."""
+    plan_only: bool = False
+    """Whether its plan was left unrun on purpose, so that the terms which need a run leave it out."""
 
     @property
     def passages(self) -> tuple[Passage, ...]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from apex.core.corpus import Corpus
 from apex.core.data import Example, Hit, Need, Splits
 from apex.core.episode import Action, Completion, Cost, Episode, Reply, State, Task
+from apex.core.reward_context import RewardContext
 
 
 class Dataset(Protocol):
@@ -174,12 +175,12 @@ class RewardTerm(Protocol):
     """One term of a reward.
 
     It may also have `score_steps`, which returns a list per episode, with a number for each step. Step-level
-    credit and the report use those.
+    credit and the report use those. If it needs the executor or the retriever, both methods get a `RewardContext` too.
     """
 
     @property
     def needs(self) -> frozenset[Need]:
-        """Return the labels that `score` needs of a question. With `Need.EXECUTION`, episodes are run first."""
+        """Return what `score` needs: the question's labels, how far episodes are run first, and parts of the run."""
 
     def score(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> Sequence[float]:
         """Return one finite number per episode. Every example has what `needs` names."""
@@ -200,22 +201,29 @@ class Reward(Protocol):
     def check(self, examples: Sequence[Example]) -> dict[str, int]:
         """Return how many of the questions each term must leave out, or raise if no term is usable."""
 
-    def judges(self, example: Example) -> bool:
-        """Whether any term can tell this question's valid plans apart."""
+    def needs(self, example: Example | None = None) -> frozenset[Need]:
+        """Return all that its terms need or, given a question, all that those need which can score it."""
 
-    def executes(self, example: Example) -> bool:
-        """Whether this question's plans must be run before they are scored."""
+    def judges(self, example: Example, plan_only: bool = False) -> bool:
+        """Whether any term can tell this question's valid plans apart. With `plan_only`, it must need no run."""
 
     def plan_rewards(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[float]:
-        """Return what each plan earns for its content, without being run."""
-
-    def score_steps(self, examples: Sequence[Example], episodes: Sequence[Episode]) -> list[list[dict[str, float]]]:
-        """Return, for each step of each plan, its value under each term that judges single steps."""
+        """Return what each plan earns at step 0 for its content, without a run and without the format term."""
 
     def weights(self, step: int, total_steps: int) -> dict[str, float]:
         """Return each term's weight at this step of training."""
 
     def score(
-        self, examples: Sequence[Example], episodes: Sequence[Episode], step: int, total_steps: int
+        self,
+        examples: Sequence[Example],
+        episodes: Sequence[Episode],
+        step: int,
+        total_steps: int,
+        context: RewardContext | None = None,
     ) -> list[Score]:
         """Return each episode's reward at this step of training."""
+
+    def score_steps(
+        self, examples: Sequence[Example], episodes: Sequence[Episode], context: RewardContext | None = None
+    ) -> list[list[dict[str, float]]]:
+        """Return, for each step of each plan, its value under each term that judges single steps."""

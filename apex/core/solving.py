@@ -1,9 +1,9 @@
 """The environment's transition function, and the order in which an executor tries to answer a step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from apex.core.episode import Action, Ask, Fact, Finish, Reply, State, StepResult, Task
 from apex.core.evidence import source_of
@@ -12,6 +12,16 @@ from apex.core.protocols import Executor, Retriever
 
 Job = Literal["recall", "search", "compose"]
 Attempt = Callable[[Sequence[Task]], list[Reply]]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A job that calls one batch method of a worker's retriever, or of its executor's model, for a reward term."""
+
+    part: Literal["executor", "retriever"]
+    method: str
+    options: tuple[Any, ...] = ()
+    """The arguments that follow the method's lists."""
 
 
 def perform(executor: Executor, retriever: Retriever, job: Job, tasks: Sequence[Task]) -> list[Reply]:

@@ -92,6 +92,10 @@ class TextCodec:
         openings = self._chats(prompts) if self._templated else self._framed(list(map(_plain, prompts)))
         return [(*ids, *self._reply_so_far(ids, prompt.reply)) for ids, prompt in zip(openings, prompts, strict=True)]
 
+    def as_trainer_prompt(self, prompt: Prompt) -> str | list[dict[str, str]]:
+        """Return a prompt as other trainers take it: as messages for a chat model, and else as text."""
+        return prompt.chat.messages(str(prompt)) if self._templated else _plain(prompt)
+
     def targets(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
         """Encode each text as a reply, which ends in a stop token."""
         return [(*ids, self.stop_ids[0]) for ids in self._encode(texts)]

@@ -16,6 +16,7 @@ from apex.core.errors import require
 from apex.runs.caching import Caching
 from apex.runs.corpus_cache import cached_index
 from apex.runs.data import check_length, file_reader
+from apex.runs.device import batch_questions
 from apex.runs.folder import RunFolder
 from apex.runs.method_context import check_method, method_context
 from apex.runs.resources import RunResources
@@ -46,9 +47,9 @@ class Answerer:
             values["data"] = compose(reading_files(of_data), config_dir)["data"]
             corpus = values["data"].get("corpus")
             require(corpus, f"{key_of(of_data[0])} acts on data.corpus; give that too")
-            require(not resources.own_passages, "data.corpus is not searched by a server; add retriever=bm25")
+            require(not resources.retrieval.own_passages, "data.corpus is not searched by a server; add retriever=bm25")
             found = file_reader(values).read_corpus(corpus)
-            resources.own = (
+            resources.retrieval.folder = (
                 RunFolder(found.index.parent) if found.index else cached_index(found.passages, found.sha256, values)
             )
         self._caching = Caching(config.cache, config, resources) if config.cache else None
@@ -57,7 +58,7 @@ class Answerer:
 
     @cached_property
     def _context(self) -> MethodContext:
-        self._resources.choose_precision()
+        self._resources.engines.choose_precision()
         environment = sifted(self._resources.environment(), self._config.method.sieve)
         environment = self._caching.around(environment, audit=False) if self._caching else environment
         return method_context(self._resources, environment, self._config.seed)
@@ -65,7 +66,7 @@ class Answerer:
     def __call__(self, questions: Sequence[str]) -> list[Episode]:
         """Answer the questions, a batch at a time."""
         self._writing.questions(_named(questions))
-        context, size = self._context, self._resources.batch_questions
+        context, size = self._context, batch_questions(self._config)
         episodes: list[Episode] = []
         for start in range(0, len(questions), size):
             episodes += self._method.answer(questions[start : start + size], context)

@@ -50,7 +50,7 @@ class Caching:
 
     def check(self) -> None:
         """Refuse a cache that cannot be checked, made or opened."""
-        stored = not self._resources.own_passages
+        stored = not self._resources.retrieval.own_passages
         require(stored, "cache cannot see whether a retrieval server's passages change; drop it")
         if self._settings.path and (path := Path(self._settings.path)).exists():
             resolve("envs.cache.store.Store")(path, "")
@@ -67,7 +67,7 @@ class Caching:
 
     def around(self, environment: Environment, writer: str = "", audit: bool = True) -> Any:
         """Return the environment behind the cache. A named `writer` first drops what it wrote in an earlier try."""
-        settings, own, match = self._settings, self._resources.own, None
+        settings, own, match = self._settings, self._resources.retrieval.folder, None
         if self._semantic:
             match, self.report = self._semantic.matcher(self._resources, self._method_scope)
         corpus = StoredCorpus(own.corpus)
@@ -90,7 +90,7 @@ class Caching:
     @cached_property
     def _scope(self) -> str:
         """A hash of all that a step's answer depends on, but for the passages. Stored entries are found by it."""
-        config, models, sifting = self._config, self._resources.models, []
+        config, models, sifting = self._config, self._resources.models.folder, []
         if sieve := config.method.sieve:
             node = config.sieves[sieve]
             sifting = [node | {"_target_": released_name(node["_target_"])}, folder_hashes(models.model(sieve))]
@@ -101,17 +101,20 @@ class Caching:
         settings = {key: value for key, value in settings.items() if key not in idle}
         del settings["prompts"]["pooled"]
         nodes = [released_node(config.engine), released_node(config.retriever)]
-        named = self._resources.named.get("executor")
+        named = self._resources.models.named.get("executor")
         nodes += [{"hub": named}] if named and not Path(named).is_dir() else []
         folders = [
             Path(named or models.model("executor")),
             *([models.model("controller")] if config.controller else []),
         ]
         folders += [Path(value) for key, value in flatten(nodes) if key.endswith(".model") and isinstance(value, str)]
-        headers = (read_versioned(path, FORMAT) for path in sorted(self._resources.own.index.glob("**/index.json")))
+        headers = (
+            read_versioned(path, FORMAT)
+            for path in sorted(self._resources.retrieval.folder.index.glob("**/index.json"))
+        )
         analyzers = [header["analyzer"] for header in headers if "analyzer" in header]
         contents = list(map(folder_hashes, folders))
-        precision = self._resources.precision_setting
+        precision = self._resources.engines.precision_setting
         executor = digest([settings, nodes, plugin_hashes(nodes), precision, contents, *analyzers], 64)
         return digest([executor, sifting, plugin_hashes(sifting[:1])], 64)
 

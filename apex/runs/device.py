@@ -6,7 +6,7 @@ import torch
 
 from apex.cluster.actors import Actors
 from apex.cluster.placement import Cluster
-from apex.config.schema import RuntimeConfig
+from apex.config.schema import Config, RuntimeConfig
 from apex.models.language_model import Precision
 from apex.models.loading import has_bfloat16, pick_device
 
@@ -38,3 +38,13 @@ def find_device(runtime: RuntimeConfig, cluster: Cluster) -> Device:
     finally:
         worker.close()
     return Device(f"the cluster's {device.name}", device.precision)
+
+
+def on_gpus(runtime: RuntimeConfig) -> bool:
+    """Whether the run's models are likely to be on GPUs. Nothing is started to find out."""
+    return runtime.device != "cpu" if runtime.address else pick_device(runtime.device).type != "cpu"
+
+
+def batch_questions(config: Config) -> int:
+    """Return how many questions are answered at once."""
+    return config.evaluation.batch_questions or (2048 if on_gpus(config.runtime) else 256)

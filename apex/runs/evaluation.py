@@ -5,19 +5,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from apex.agents import Method
 from apex.agents.sieves import sifted
 from apex.analysis.blame import blame
 from apex.analysis.predictions import Prediction, is_lucky, missing_passages, prediction
-from apex.config.targets import factory
+from apex.analysis.ranking import RECALLS, rankings, recalls
+from apex.config.targets import Spec, factory
 from apex.core import Environment, RewardTerm, StepResult
+from apex.core.data import CONTEXT_NEEDS
 from apex.core.errors import require
 from apex.core.groups import group_numbers
 from apex.core.progress import progress
+from apex.core.reward_context import Searcher
 from apex.io.storage import read_versioned, write_jsonl, write_text
 from apex.runs.caching import Caching
+from apex.runs.device import batch_questions
 from apex.runs.folder import FORMAT
 from apex.runs.method_context import PLANNERS, check_method, method_context
 from apex.runs.stage import Run
@@ -45,6 +49,14 @@ def progress_file(run: Run, stage: str) -> Path:
     return run.folder.checkpoints(stage) / "progress.json"
 
 
+def _plan_metric(run: Run, key: str, spec: Spec) -> RewardTerm:
+    """Build a reward term that is reported. On a cluster, a worker runs it."""
+    node = factory(key, spec)
+    term: RewardTerm = node()
+    require(not term.needs & CONTEXT_NEEDS, f"{key}: a plan metric gets no executor or retriever; put it in the reward")
+    return cast(RewardTerm, run.resources.workers.as_remote_actor(key, node, ("score",), term))
+
+
 class Evaluation:
     """A run's rows, with the means to check them and to write their predictions."""
 
@@ -63,7 +75,7 @@ class Evaluation:
         self._all = [Row(name, row, *method) for name in run.data.evals for row, method in methods.items()]
         self.rows = list(filter(self._suits, self._all))
         self._plan_metrics: dict[str, RewardTerm] = {
-            name: run.resources.hosted(f"evaluation.plan_metrics.{name}", spec, ("score",))
+            name: _plan_metric(run, f"evaluation.plan_metrics.{name}", spec)
             for name, spec in self._config.plan_metrics.items()
             if spec
         }
@@ -97,6 +109,7 @@ class Evaluation:
             return {}
         run, done, cache = self._run, list[list[str]](), dict[str, Any]()
         environment = run.resources.environment(executor)
+        retriever = run.resources.pool.reward_context(executor).retriever
         for name in (stage, after):
             path = progress_file(run, name)
             if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.entry(name).get("key"):
@@ -115,7 +128,7 @@ class Evaluation:
             for row in rows:
                 plain, lines = sifted(environment, row.sieve), list[Prediction]()
                 report(answered, total, note := f"{row.eval_set} {row.name}")
-                for batch in self._predict(row, cached.get(row, plain), plain):
+                for batch in self._predict(row, cached.get(row, plain), plain, retriever):
                     lines += batch
                     report(answered := answered + len(batch), total, note)
                 write_jsonl(run.folder.predictions(row.eval_set, row.name), lines)
@@ -140,15 +153,22 @@ class Evaluation:
             return row.planner is not None
         return not row.method.needs_gold_plans or all(example.plan for example in self._run.data.evals[row.eval_set])
 
-    def _predict(self, row: Row, environment: Environment, uncached: Environment) -> Iterator[list[Prediction]]:
+    def _predict(
+        self, row: Row, environment: Environment, uncached: Environment, retriever: Searcher
+    ) -> Iterator[list[Prediction]]:
         """Yield a row's predictions, a batch at a time."""
-        examples, size = self._run.data.evals[row.eval_set], self._run.resources.batch_questions
+        examples, size = self._run.data.evals[row.eval_set], batch_questions(self._run.config)
         context = method_context(self._run.resources, environment, self._run.config.seed, row.planner or "planner")
         executed, groups = row.eval_set not in self._config.plans_only, group_numbers(examples)
         metrics = {name: m for name, m in self._plan_metrics.items() if all(e.meets(m.needs) for e in examples)}
         blames = executed and self._config.blame and getattr(row.method, "uses_executor", True)
         # A server's own passages have ids that no support has.
-        traced = executed and not self._run.resources.own_passages and all(e.answers and e.supports for e in examples)
+        traced = (
+            executed
+            and not self._run.resources.retrieval.own_passages
+            and all(e.answers and e.supports for e in examples)
+        )
+        has_recall = executed and all(example.supports for example in examples)
         plans = not PLANNERS.isdisjoint(getattr(row.method, "uses", ()))
         for start in range(0, len(examples), size):
             batch = examples[start : start + size]
@@ -157,6 +177,12 @@ class Evaluation:
             episodes = row.method.answer(questions, context) if executed else context.planner().plan(questions)
             columns: dict[str, Sequence[Any]] = {"group": groups[start : start + size]}
             columns |= {name: list(map(float, m.score(batch, episodes))) for name, m in metrics.items()}
+            if executed:
+                ranked = rankings(episodes, retriever)
+                columns["ranking"] = [[{"id": p.id, "title": p.title} for p in passages] for passages in ranked]
+            if has_recall:
+                found_shares = list(map(recalls, batch, ranked))
+                columns |= {name: [shares[name] for shares in found_shares] for name in RECALLS}
             if traced:
                 columns["lucky"] = list(map(float, map(is_lucky, batch, episodes)))
                 columns["missing_passages"] = list(map(missing_passages, batch, episodes))

@@ -16,7 +16,7 @@ from apex.core.errors import require
 from apex.models.loading import pretrained, read_config
 from apex.models.memory import ModelSize
 from apex.runs.model_card import read_settings
-from apex.runs.resources import starting_model
+from apex.runs.models import starting_model
 
 log = logging.getLogger(__name__)
 ROLES = ("planner", "executor")

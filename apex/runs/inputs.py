@@ -14,8 +14,8 @@ from apex.models.adapters import find_adapter
 from apex.models.loading import read_config
 from apex.runs.method_context import PLANNERS
 from apex.runs.model_card import trained_keys
+from apex.runs.models import starting_model
 from apex.runs.recipe import StageEntry
-from apex.runs.resources import starting_model
 from apex.runs.untaught import require_taught_planner
 
 Start = tuple[str, str]

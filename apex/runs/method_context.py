@@ -19,7 +19,7 @@ def check_method(name: str, method: Method, sieve: str | None, config: Config, r
         require(hasattr(method, member), f"the method {type(method).__name__} has no `{member}`; add one")
     uses, fix = getattr(method, "uses", ()), f"train with {getattr(method, 'recipe', 'the recipe of that method')}"
     for section in uses:
-        known = section in PLANNERS or section in resources.trained_with
+        known = section in PLANNERS or section in resources.models.trained_with
         require(known, f"{name} needs a run that was trained with `{section}`; {fix}")
     require("stepwise" not in uses or config.stepwise, f"{name} needs a stepwise planner; {fix}")
     require(
@@ -48,8 +48,8 @@ def method_context(
         lambda name=role: resources.planner(name),
         stepwise=lambda: resources.stepwise_planner(role),
         model=model,
-        has_model=lambda name: resources.models.model(name).is_dir(),
+        has_model=lambda name: resources.models.folder.model(name).is_dir(),
         seed=seed,
-        engine=lambda: resources.planning_engine(role),
+        engine=lambda: resources.engines.planning(role),
         retriever=cache(resources.retriever),
     )

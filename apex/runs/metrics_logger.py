@@ -26,7 +26,7 @@ class MetricsLogger:
 
     def begin(self, after_step: int, total_steps: int) -> None:
         """Drop what an earlier try logged past `after_step`, and open the other loggers."""
-        self._busy = self._run.resources.busy_seconds()
+        self._busy = self._busy_seconds()
         self._total, folder = total_steps, self._run.folder
         kept = [line for line in folder.read_metrics() if line["stage"] != self._stage or line["step"] <= after_step]
         write_jsonl(folder.metrics, kept)
@@ -51,10 +51,17 @@ class MetricsLogger:
         self._latest |= finite
         self._report(step, self._total, "  ".join(f"{k} {self._latest[k]:.3f}" for k in _SHOWN if k in self._latest))
 
+    def _busy_seconds(self) -> float:
+        """Return how long the open engine, the pool and the other actors have worked, summed over their devices."""
+        resources = self._run.resources
+        spanning = getattr(resources.engines.current, "actors", None), resources.pool.current
+        seconds: float = sum(getattr(each, "busy_seconds", 0.0) for each in spanning)
+        return resources.workers.cluster.request.width * seconds + resources.workers.busy_seconds
+
     def _idle_share(self, metrics: Mapping[str, float]) -> dict[str, float]:
         """Return the share of an RL step in which the run's devices did no work, if trainers hold any."""
-        resources, cluster = self._run.resources, self._run.resources.cluster
-        before, self._busy = self._busy, resources.busy_seconds()
+        cluster = self._run.resources.workers.cluster
+        before, self._busy = self._busy, self._busy_seconds()
         if not cluster.request.trainers or "time/update" not in metrics:
             return {}
         busy = self._busy - before + cluster.request.trainers * metrics["time/update"]

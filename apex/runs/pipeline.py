@@ -80,9 +80,9 @@ def open_run(
     val_size = 0 if began_without_val else config.val.max_questions
     with ExitStack() as closing:
         resources = RunResources(config, models, folder, closing, named)
-        resources.trained_with |= {entry.stage.name for entry in stages}
+        resources.models.trained_with |= {entry.stage.name for entry in stages}
         val = config.val
-        splits = data.prepare(splits, val.share, val_size, config.seed, resources.own_passages, val.per_file)
+        splits = data.prepare(splits, val.share, val_size, config.seed, resources.retrieval.own_passages, val.per_file)
         trained_on = seen | data.training_keys(splits)
         splits = replace(splits, warnings=(*splits.warnings, *data.overlap_warnings(splits, trained_on)))
         run = Run(config, values | {"out": str(folder.path)}, folder, splits, resources, trained_on)
@@ -104,10 +104,12 @@ def open_run(
 
 def _add(run: Run, entry: StageEntry) -> None:
     """Append a stage, and give it its key."""
-    stage, earlier = entry.stage, _earlier(run, entry.stage)
+    stage = entry.stage
+    reads = run.reads[stage.name] = stage.reads_in(run) if hasattr(stage, "reads_in") else stage.reads
+    earlier = _earlier(run, stage)
     require(stage.name not in run.stages, f"two stages are named {stage.name}; rename one, or let it replace the other")
-    nodes = [entry.node, run.values["data"], {name: _value(run.values, name) for name in stage.reads}]
-    roles = {entry.section, *stage.reads}  # A starting model counts for the stages that read its section.
+    nodes = [entry.node, run.values["data"], {name: _value(run.values, name) for name in reads}]
+    roles = {entry.section, *reads}  # A starting model counts for the stages that read its section.
     model_roles = {"planner", "executor", "reward", *run.config.sections}
     files = [source.sha256 for source in run.data.sources if source.role in roles or source.role not in model_roles]
     run.keys[stage.name] = digest([stage.name, nodes, files, [run.keys[name] for name in earlier]])
@@ -119,7 +121,7 @@ def _add(run: Run, entry: StageEntry) -> None:
 def _earlier(run: Run, stage: Stage) -> list[str]:
     """Return the stages before this one that it reads."""
     before = takewhile(lambda name: name != stage.name, run.stages)
-    return [name for name in before if name in stage.reads or EARLIER_STAGES in stage.reads]
+    return [name for name in before if {name, EARLIER_STAGES} & {*run.reads[stage.name]}]
 
 
 def _find_pending(run: Run) -> None:
@@ -141,8 +143,10 @@ def _is_outdated(run: Run, stage: Stage) -> bool:
 
 def run_stages(run: Run, shared: SharedStages | None = None) -> None:
     """Run the pending stages. With `shared`, one that another run has computed is taken from there."""
-    if run.pending and (run.resources.cluster.request.trainers or run.resources.cluster.request.engines):
-        run.resources.cluster.check()
+    if run.pending and (
+        run.resources.workers.cluster.request.trainers or run.resources.workers.cluster.request.engines
+    ):
+        run.resources.workers.cluster.check()
     with explaining_a_full_disk(run.folder.path), run.folder.locked(), ExitStack() as closing:
         remove(run.folder.scratch)
         closing.callback(remove, run.folder.scratch)
@@ -153,7 +157,7 @@ def run_stages(run: Run, shared: SharedStages | None = None) -> None:
         for warning in run.data.warnings:
             log.warning(warning)
         if {"executor", "evaluate"} <= run.pending:
-            run.resources.start_workers()
+            run.resources.pool.start()
         for name, stage in run.stages.items():
             if name not in run.pending:
                 log.info("%s: already done", name)
@@ -174,8 +178,8 @@ def _begin(run: Run) -> Run:
     The run that is returned has the precision that `auto` stands for, so that no worker resolves it again.
     """
     run.folder.check_split(data.counts(run.data))
-    choose = partial(run.resources.choose_precision, run.folder.precision())
-    precision = with_restarts(run.resources, run.config.runtime.restarts, "device", choose)
+    choose = partial(run.resources.engines.choose_precision, run.folder.precision())
+    precision = with_restarts(run.resources.workers, run.config.runtime.restarts, "device", choose)
     for name in run.pending:
         if (entry := run.entry(name)).get("done") or _is_outdated(run, run.stages[name]):
             run.folder.record_stage(name, entry | {"done": False, "spliced": True})
@@ -210,7 +214,9 @@ def _run_stage(run: Run, stage: Stage) -> None:
     warnings = list(before.get("warnings", ()))
     try:
         with keeping_warnings(warnings):
-            summary = with_restarts(run.resources, run.config.runtime.restarts, stage.name, partial(stage.run, run))
+            summary = with_restarts(
+                run.resources.workers, run.config.runtime.restarts, stage.name, partial(stage.run, run)
+            )
         entry |= {"summary": plain_summary(stage.name, summary), "done": True}
     finally:
         entry["seconds"] = round(entry["seconds"] + time.perf_counter() - started, 1)

@@ -1,6 +1,6 @@
 """What a stage is, and what it is handed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -30,6 +30,8 @@ class Run:
     """Hashes of the questions and steps that its models are trained on, here or in an earlier run."""
     stages: dict[str, "Stage"] = field(default_factory=dict)
     """The stages by name, in the order in which they run."""
+    reads: dict[str, Sequence[str]] = field(default_factory=dict)
+    """For each stage, the settings and the earlier stages that it reads in this run."""
     keys: dict[str, str] = field(default_factory=dict)
     """For each stage, a hash of all that its result depends on."""
     code: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -17,7 +17,7 @@ from apex.runs import inputs
 from apex.runs.folder import RunFolder
 from apex.runs.implied import ROLES, chats, configure, named_models, planning_groups
 from apex.runs.model_card import read_settings
-from apex.runs.resources import starting_model
+from apex.runs.models import starting_model
 
 EVAL_STAGES = [{"_target_": f"apex.runs.stages.{name}"} for name in ("Index", "Evaluate", "Report")]
 ENGINES = {"planner": "planner_engine", "executor": "engine"}
@@ -74,15 +74,23 @@ def open_stored(
 
 
 def amended(
-    stored: Values, source: RunFolder, overrides: Sequence[str], config_dir: Path | None, unused: Collection[str] = ()
+    stored: Values,
+    source: RunFolder,
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    unused: Collection[str] = (),
+    scores: bool = False,
 ) -> Values:
-    """Return the config that `apex train` would have had under these overrides too."""
+    """Return the config that `apex train` would have had under these overrides too.
+
+    Nothing may be built from the `unused` sections, nor from those of training. With `scores`, the reward may be.
+    """
     same_method = f"method={stored['method']['name']}"  # Naming it keeps the settings that it ran with.
     overrides = [text for text in overrides if text != same_method and key_of(text) not in ROLES]
     given = set(map(key_of, overrides))
     links = [f"{key}={LINKS[key]}" for key in linked_keys(stored) if key.partition(".")[0] not in given]
-    scores = given & {"evaluation", "evaluation.rewards"}  # That builds the reward.
-    unused = {*TRAINING_PARTS, "stages", *unused} - ({"reward"} if scores else set())
+    unused = {*TRAINING_PARTS, "stages", *unused} - ({"reward", "credit"} if scores else set())
+    unused -= {"reward"} if given & {"evaluation", "evaluation.rewards"} else set()  # That builds the reward too.
     values = amend_stored(without_cluster(stored), source.path, [*links, *overrides], config_dir, unused)
     for role in named_models(overrides):
         fix = f"add {ENGINES[role]}=torch, or name the server's model as {ENGINES[role]}.model"

@@ -1,28 +1,28 @@
-"""Training one model for a stage, in the driver or on Ray Train workers."""
+"""Training one model for a stage. The loop is on the driver, and the learner is there or on Ray Train's workers."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from apex.config.schema import RuntimeConfig
-from apex.core.termination import Terminated, deferring_sigterm
-from apex.io.storage import explaining_a_full_disk
+from apex.core.protocols import let_sleep
+from apex.core.termination import deferring_sigterm
 from apex.models import LanguageModel, Tuning
 from apex.models.adapters import find_adapter
 from apex.models.loading import read_config
 from apex.runs.metrics_logger import metrics_logger
 from apex.runs.stage import Run
-from apex.training import Checkpoints, fit
+from apex.training import Checkpoints, Learner, Schedule, fit
 from apex.training.distributed_context import DistributedContext
-from apex.training.loop import Observer
-from apex.training.weight_sync import save_trained
+from apex.training.loop import Steps
 
+L = TypeVar("L", bound=Learner)
+NewLearner = Callable[[LanguageModel, Checkpoints, DistributedContext], L]
 MIN_VAL_QUESTIONS = 20
 """A smaller `val` chooses no weights and stops no training: one question would move its score by over 5 points."""
 
@@ -31,6 +31,7 @@ MIN_VAL_QUESTIONS = 20
 class TrainJob:
     """The training of one model, with checkpoints, resuming and metrics."""
 
+    run: Run
     stage: str
     start: str
     """The model to begin with."""
@@ -38,59 +39,40 @@ class TrainJob:
     """The name under which the trained model is saved."""
     tuning: Tuning
     checkpoint_every: int
-    trainer: Callable[..., Any]
-    """A function that makes the trainer from `model`, `workers` and `hosted`. It is sent to the workers."""
     extensible: bool = False
     """Whether the last step's checkpoint is written, so that training can go on from it."""
-    val_questions: int = 0
-    """The number of questions that its validation rests on."""
 
-    def train(self, run: Run, model: LanguageModel | None = None, **hosted: Any) -> dict[str, Any]:
-        """Train and save the model, and return a summary.
+    @contextmanager
+    def learner(self, new: NewLearner[L]) -> Iterator[L]:
+        """Load the model, and yield the learner that `new` makes of it: here, or on each training worker."""
+        run, workers = self.run, self.run.resources.workers
+        start, checkpoints = workers.visible(self.start), run.folder.checkpoints(self.stage)
+        build = partial(_build, new, run.config.runtime, start, checkpoints, self.checkpoint_every, self.extensible)
+        free_shared_gpus(run)
+        if not workers.cluster.request.trainers:
+            yield build()
+            return
+        placement = workers.cluster.placement()
+        from apex.cluster.ray_train import on_workers
 
-        `model` is `start`, if that is already loaded here. The `hosted` objects stay in the driver, and workers call
-        them through proxies.
-        """
-        folder, cluster = run.folder, run.resources.cluster
-        paths = (run.resources.visible(self.start), folder.checkpoints(self.stage), folder.model(self.role))
-        work = partial(self._fit, run.config.runtime, *paths)
-        run.resources.sleep()
-        with metrics_logger(run, self.stage) as observer, deferring_sigterm() as sigterm:
-            hosted |= {"observer": observer, "sigterm": sigterm}
-            if not cluster.request.trainers:
-                return work(model, **hosted)
-            placement = cluster.placement()
-            from apex.cluster.ray_train import on_workers
+        with on_workers(build, placement, run.folder.scratch / "ray_train") as learner:
+            yield learner
 
-            return dict(on_workers(partial(work, None), hosted, placement, folder.scratch / "ray_train"))
+    def fit(self, steps: Steps, schedule: Schedule, learner: Learner, val_questions: int) -> dict[str, Any]:
+        """Train, save the model, and return a summary. `val_questions` is the number that validation rests on."""
+        schedule = replace(schedule, choose=val_questions >= MIN_VAL_QUESTIONS)
+        with metrics_logger(self.run, self.stage) as observer, deferring_sigterm() as sigterm:
+            outcome = fit(steps, schedule, learner, observer, sigterm.is_set)
+            start = self.run.resources.workers.visible(self.start)
+            learner.save_model(self.run.folder.model(self.role), start, self.tuning)
+        return asdict(outcome)
 
-    def _fit(
-        self,
-        runtime: RuntimeConfig,
-        start: str,
-        checkpoints: Path,
-        target: Path,
-        model: LanguageModel | None,
-        observer: Observer,
-        sigterm: Event,
-        **hosted: Any,
-    ) -> dict[str, Any]:
-        def untrained() -> LanguageModel:
-            fresh = LanguageModel.load(start, "cpu")
-            fresh.tune(self.tuning)
-            return fresh
 
-        with explaining_a_full_disk(target), suppress(Terminated):  # The driver raises it again.
-            workers = _workers(runtime)
-            model = model or LanguageModel.load(start, runtime.device, False, runtime.precision)
-            trainer = self.trainer(model=model, workers=workers, **hosted)
-            kept = Checkpoints(checkpoints, self.checkpoint_every, runtime.keep_checkpoints, workers, self.extensible)
-            must_stop = partial(workers.from_main, sigterm.is_set)
-            schedule = replace(trainer.schedule, choose=self.val_questions >= MIN_VAL_QUESTIONS)
-            outcome = fit(trainer, schedule, kept, observer if workers.is_main else None, must_stop)
-            save_trained(model, target, workers, untrained)
-            return asdict(outcome)
-        return {}
+def free_shared_gpus(run: Run) -> None:
+    """Have the engines free the GPUs that training uses too. Each wakes at its next call."""
+    if not run.resources.workers.cluster.request.apart:
+        let_sleep(run.resources.engines.current)
+        let_sleep(run.resources.pool.current)
 
 
 def copy_model(run: Run, start: str, role: str) -> dict[str, Any]:
@@ -100,9 +82,11 @@ def copy_model(run: Run, start: str, role: str) -> dict[str, Any]:
     return {"steps": 0}
 
 
-def _workers(runtime: RuntimeConfig) -> DistributedContext:
-    if not runtime.trainers:
-        return DistributedContext(runtime.activation_checkpointing)
-    from apex.training.torch_distributed import TorchDistributed
+def _build(new: NewLearner[L], runtime: RuntimeConfig, start: str, folder: Path, every: int, extensible: bool) -> L:
+    workers = DistributedContext(runtime.activation_checkpointing)
+    if runtime.trainers:
+        from apex.training.torch_distributed import TorchDistributed
 
-    return TorchDistributed(runtime.strategy, runtime.activation_checkpointing)
+        workers = TorchDistributed(runtime.strategy, runtime.activation_checkpointing)
+    model = LanguageModel.load(start, runtime.device, False, runtime.precision)
+    return new(model, Checkpoints(folder, every, runtime.keep_checkpoints, workers, extensible), workers)

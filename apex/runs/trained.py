@@ -62,21 +62,30 @@ def _apply(
     stored["logging"]["wandb"] = None
     values = amended(stored, source, overrides, config_dir)
     refuse_without_corpus(overrides, values["data"].get("corpus"))
-    reads_files = values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"]
-    if reads_files:
+    if _reads_files(values):
         values["data"] |= {"train": None, "val": None, "weights": None}
     if "data" in given and "evaluation.plans_only" not in given:
         values["evaluation"]["plans_only"] = []  # It named the run's own sets.
 
     splits: Splits = factory("data", validate(values).data)().load()
+    splits = with_runs_corpus(splits, values, source, stored)
+    return run_on_eval_data(values, splits, models, name, repeating)
+
+
+def with_runs_corpus(splits: Splits, values: Values, source: RunFolder, stored: Values) -> Splits:
+    """Give the splits the run's corpus, and its index, unless they bring a whole corpus of their own."""
     corpus = StoredCorpus(source.corpus)
-    if reads_files and splits.pooled:  # Any other data set brings its whole corpus.
+    if _reads_files(values) and splits.pooled:  # Any other data set brings its whole corpus.
         splits = _joined(splits, corpus, values["data"].get("pool", False))
     elif _is_the_runs_corpus(splits, values["data"], source, stored["data"]):
         splits = replace(splits, corpus=corpus)  # So it is searched by the run's own index.
     if isinstance(splits.corpus, StoredCorpus) and splits.corpus.folder == corpus.folder:
         splits = replace(splits, index=source.index if values["retriever"] == stored["retriever"] else None)
-    return run_on_eval_data(values, splits, models, name, repeating)
+    return splits
+
+
+def _reads_files(values: Values) -> bool:
+    return bool(values["data"]["_target_"] == compose(["data=files"])["data"]["_target_"])
 
 
 def run_on_eval_data(values: Values, splits: Splits, models: Models, name: str, repeating: Sequence[str]) -> RunFolder:
@@ -92,8 +101,8 @@ def run_on_eval_data(values: Values, splits: Splits, models: Models, name: str, 
             require(same, f"out={folder.path} holds an evaluation of another {role}; give another out")
     stages = list_stages(config, training=False)
     with open_run(values, stages, folder, splits, models.run or folder, models.trained_keys(), models.named) as run:
-        if run.pending:
-            run.resources.check_engines(models.named if models.run else ROLES)
+        for role in (models.named if models.run else ROLES) if run.pending else ():
+            run.resources.engines.check(role)
         run.command.extend(repeating)
         run_stages(_with_cached_index(run))
     return folder
@@ -104,7 +113,7 @@ def _with_cached_index(run: Run) -> Run:
     data = run.values["data"]
     hashes = [source.sha256 for source in run.data.sources if source.role == "corpus"]
     is_given = hashes and data.get("corpus") and not data.get("pool") and not run.data.index
-    if "index" not in run.pending or not is_given or run.config.runtime.address or run.resources.own_passages:
+    if "index" not in run.pending or not is_given or run.config.runtime.address or run.resources.retrieval.own_passages:
         return run
     cached = cached_index(run.data.corpus, hashes[0], run.values)
     return replace(run, data=replace(run.data, corpus=StoredCorpus(cached.corpus), index=cached.index))

@@ -16,6 +16,7 @@ from apex.models import Tuning
 from apex.runs.stage import Run
 from apex.runs.train_job import MIN_VAL_QUESTIONS, TrainJob, copy_model
 from apex.training import Demonstration, SftSettings, SftTrainer
+from apex.training.loop import TrainerLearner
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -89,6 +90,8 @@ def train_model(
         seeded = partial(trainer, seed=run.seed(stage))
         val_questions = len(run.data.val) if val_questions is None else val_questions
         every = run.config.runtime.sft_checkpoint_every
-        summary = TrainJob(stage, start, role, tuning, every, seeded, val_questions=val_questions).train(run)
+        job = TrainJob(run, stage, start, role, tuning, every)
+        with job.learner(partial(TrainerLearner, trainer=seeded)) as learner:
+            summary = job.fit(learner, learner.schedule(), learner, val_questions)
     remove(run.folder.checkpoints(stage))
     return summary

@@ -14,7 +14,7 @@ from apex.runs import inputs
 from apex.runs.folder import RunFolder
 from apex.runs.implied import ROLES, configure, named_models, planning_groups
 from apex.runs.model_card import read_settings
-from apex.runs.resources import starting_model
+from apex.runs.models import starting_model
 from apex.runs.stored import EVAL_STAGES, Models, is_served
 from apex.runs.trained import run_on_eval_data
 

@@ -1,6 +1,7 @@
 """The functions that build an executor and a retriever, in whichever process uses them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from apex.cluster.engines import EngineMaker
 from apex.config.targets import Factory
 from apex.core import Retriever, Sieve
 from apex.io.corpus import StoredCorpus
+from apex.runs.folder import RunFolder
 
 
 def load_executor(
@@ -31,8 +33,19 @@ def load_sieve(engine: EngineMaker, sieves: Mapping[str, tuple[Factory, str]], n
     return sieve
 
 
-def open_retriever(new: Factory, corpus: Path, index: Path) -> Retriever:
-    """Build a retriever, and open it over a stored corpus and its index."""
-    retriever: Retriever = new()
-    retriever.open(StoredCorpus(corpus), index)
-    return retriever
+@dataclass
+class Retrieval:
+    """A run's retriever, not yet built, with the folder that holds its corpus and its index."""
+
+    new: Factory
+    folder: RunFolder
+
+    def __post_init__(self) -> None:
+        self.own_passages: bool = getattr(self.new(), "own_passages", False)
+        """Whether it searches passages of its own, as a server does, and not the corpus."""
+
+    def open(self) -> Retriever:
+        """Build the retriever, and open it."""
+        retriever: Retriever = self.new()
+        retriever.open(StoredCorpus(self.folder.corpus), self.folder.index)
+        return retriever

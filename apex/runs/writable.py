@@ -9,7 +9,8 @@ from apex.config.targets import factory
 from apex.core import InputError, Splits
 from apex.models.spelling import Spelling, is_mostly
 from apex.models.text import TextCodec
-from apex.runs.resources import RunResources, starting_model
+from apex.runs.models import starting_model
+from apex.runs.resources import RunResources
 
 _CORPUS_SAMPLE = 200
 _PASSAGE_CHARACTERS = 2000
@@ -50,11 +51,13 @@ class WritingCheck:
 
     def _models(self) -> Iterator[tuple[str, str]]:
         """Yield each role with the model that has it now. A server's tokenizer is its own affair."""
-        resources, engines = self._resources, {"planner": self._resources.planner_engine}
+        resources, engines = self._resources, {"planner": self._resources.engines.planner}
         if getattr(factory("method.agent", self._config.method.agent)(), "uses_executor", True):
-            engines["executor"] = resources.executor_engine
+            engines["executor"] = resources.engines.executor
         for role, engine in engines.items():
-            if engine.runs_our_weights and (role in resources.named or resources.models.model(role).is_dir()):
+            if engine.runs_our_weights and (
+                role in resources.models.named or resources.models.folder.model(role).is_dir()
+            ):
                 yield role, str(resources.trained(role))
             elif engine.runs_our_weights:
                 yield role, starting_model(getattr(self._config, role).model, role)

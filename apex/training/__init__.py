@@ -1,25 +1,20 @@
-"""Training: SFT, policy gradient and DPO, and the loop that runs them.
+"""What all training shares: SFT, DPO, the optimizer, checkpoints, and `fit`, which runs any trainer.
 
-In RL a `Collector` samples and scores episodes, an advantage function turns each group's rewards into advantages, and a
-`GrpoTrainer` applies a policy loss to them. `fit` runs any trainer, with validation, `Checkpoints` and resuming.
+This is also the public home of what an RL algorithm's author needs. That code is in `apex.rl`.
 """
 
-from apex.training.advantages import Advantages, Rollout, centred, group_advantages
+from apex.rl.advantages import centred, group_advantages
+from apex.rl.losses import PolicyTokens, clipped_loss, linear_in_advantage
+from apex.rl.records import Advantages, Rollout
 from apex.training.checkpoints import Checkpoints
 from apex.training.dpo import DpoSettings, DpoTrainer, Preference
-from apex.training.grpo import GrpoTrainer
-from apex.training.grpo_settings import GrpoSettings
+from apex.training.learner import Learner
 from apex.training.loop import Schedule, Trainer, fit
-from apex.training.losses import PolicyTokens, clipped_loss, linear_in_advantage
 from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.problem import Problem
-from apex.training.rollouts import Collector, Policy
 from apex.training.sft import Demonstration, SftSettings, SftTrainer
-from apex.training.weight_sync import WeightSync
 
 __all__ = [
-    "Advantages", "Checkpoints", "Collector", "Demonstration", "DpoSettings", "DpoTrainer", "GrpoSettings",
-    "GrpoTrainer", "Optimizer", "OptimizerSettings", "Policy", "PolicyTokens", "Preference", "Problem", "Rollout",
-    "Schedule", "SftSettings", "SftTrainer", "Trainer", "WeightSync", "centred", "clipped_loss", "fit",
-    "group_advantages", "linear_in_advantage",
+    "Advantages", "Checkpoints", "Demonstration", "DpoSettings", "DpoTrainer", "Learner", "Optimizer",
+    "OptimizerSettings", "PolicyTokens", "Preference", "Rollout", "Schedule", "SftSettings", "SftTrainer", "Trainer",
+    "centred", "clipped_loss", "fit", "group_advantages", "linear_in_advantage",
 ]  # fmt: skip

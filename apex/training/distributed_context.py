@@ -1,4 +1,4 @@
-"""The processes that train one model. Each runs the same loop on the same batch, and computes a share of it."""
+"""The processes that train one model. Each gets the same batch, and computes a share of it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ class DistributedContext:
     rank = 0
     size = 1
     is_main = True
-    """Whether this is rank 0, the worker that samples, logs and writes."""
+    """Whether this is rank 0, the worker that writes files and answers the driver."""
     group: Any = None
     """torch's process group, for Python objects and CPU tensors."""
 

@@ -1,22 +1,21 @@
-"""The loop that every trainer shares: step, validate, keep the best weights, checkpoint, resume."""
+"""What all training shares on the driver: step, validate, keep the best weights, checkpoint, resume."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
-
-from torch import Tensor
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, cast
 
 from apex.core.termination import Terminated
+from apex.models import LanguageModel
 from apex.training.checkpoints import Checkpoints
+from apex.training.distributed_context import DistributedContext
+from apex.training.learner import Best, Learner, Progress
 from apex.training.optimizer import Optimizer
 
 
-class Trainer(Protocol):
+class Steps(Protocol):
     """One training algorithm, which `fit` runs step by step."""
-
-    optimizer: Optimizer
-    """The optimizer, whose weights and moments go into checkpoints."""
 
     def step(self, step: int) -> dict[str, float]:
         """Train on batch `step`, counted from 1, and return metrics. All randomness comes from the seed and `step`."""
@@ -29,6 +28,14 @@ class Trainer(Protocol):
 
     def restore(self, snapshot: Any) -> None:
         """Go back to the state that `snapshot` returned."""
+
+
+class Trainer(Steps, Protocol):
+    """An algorithm whose steps run beside the model, on every worker."""
+
+    schedule: "Schedule"
+    optimizer: Optimizer
+    """The optimizer, whose weights and moments go into checkpoints."""
 
 
 class Observer(Protocol):
@@ -63,34 +70,29 @@ class FitResult:
     stopped_early: bool
 
 
-@dataclass
-class _Best:
-    step: int = 0
-    score: float = float("-inf")
-    stale: int = 0
-    weights: dict[str, Tensor] = field(default_factory=dict)
-    stored: bool = False
-
-
 def fit(
-    trainer: Trainer,
+    trainer: Steps,
     schedule: Schedule,
-    checkpoints: Checkpoints | None = None,
+    learner: Learner | None = None,
     observer: Observer | None = None,
     must_stop: Callable[[], bool] = lambda: False,
 ) -> FitResult:
-    """Train to the end of `schedule`, from the latest checkpoint if any. The model is left with the chosen weights.
+    """Train to the end of `schedule`, from the learner's latest checkpoint if any. It is left with the chosen weights.
 
-    If `must_stop` says so after a step, that step gets a checkpoint, and `Terminated` is raised.
+    A `Trainer` in this process needs no learner, and then has no checkpoints. If `must_stop` says so after a step, that
+    step gets a checkpoint, and `Terminated` is raised.
     """
-    step, best = _resume(trainer, checkpoints)
-    if not schedule.choose:
-        best = _Best()
+    learner = learner or Learner(cast(Trainer, trainer).optimizer)
+    step, best = -1, None
+    if resumed := learner.resume():
+        step = resumed.step
+        best = resumed.best if schedule.choose else None
+        trainer.restore(resumed.snapshot)
     if observer:
         observer.begin(step, schedule.steps)
 
     def exhausted() -> bool:
-        return 0 < schedule.patience <= best.stale
+        return best is not None and 0 < schedule.patience <= best.stale
 
     while step < schedule.steps and not exhausted():
         step += 1
@@ -98,46 +100,49 @@ def fit(
         metrics = trainer.step(step) if step else {}  # Step 0 only validates the starting weights.
         if schedule.validate_every and (step % schedule.validate_every == 0 or step == schedule.steps):
             metrics |= trainer.validate()
-            best.stale += schedule.choose and step > best.step
-            if schedule.choose and metrics["val_score"] > best.score:
-                best = _Best(step, metrics["val_score"], 0, trainer.optimizer.copy_weights())
+            if schedule.choose and metrics["val_score"] > (best.score if best else -math.inf):
+                best = Best(step, metrics["val_score"])
+                learner.keep_best()
+            elif best and step > best.step:
+                best = replace(best, stale=best.stale + 1)
         if observer and metrics:
             observer.record(step, metrics | {"seconds": time.perf_counter() - started})
         stopping = must_stop()
-        if checkpoints and step and (stopping or checkpoints.is_due(step, schedule.steps)):
-            _save(step, trainer, best, checkpoints)
+        if step and (stopping or learner.checkpoint_is_due(step, schedule.steps)):
+            learner.save_checkpoint(Progress(step, best, trainer.snapshot()))
         if stopping:
             raise Terminated
-    if best.weights:
-        trainer.optimizer.load_weights(best.weights)
-    return FitResult(step, best.step if best.weights else step, exhausted())
+    if best:
+        learner.load_best()
+    return FitResult(step, best.step if best else step, exhausted())
 
 
-def _save(step: int, trainer: Trainer, best: _Best, checkpoints: Checkpoints) -> None:
-    if best.weights and not best.stored:
-        checkpoints.of_best().save(best.step, best.weights, lambda: {"score": best.score})
-        best.stored = True
-    chosen = {"best": [best.step, best.score, best.stale] if best.weights else None, "best_apart": True}
-    checkpoints.save(step, trainer.optimizer.state(), lambda: chosen | {"snapshot": trainer.snapshot()})
+class TrainerLearner(Learner):
+    """A `Learner` that holds a whole `Trainer`, such as SFT's, whose steps need nothing from the driver."""
 
+    def __init__(
+        self,
+        model: LanguageModel,
+        checkpoints: Checkpoints,
+        workers: DistributedContext,
+        *,
+        trainer: Callable[..., Trainer],
+    ) -> None:
+        self._trainer = trainer(model=model, workers=workers)
+        super().__init__(self._trainer.optimizer, checkpoints, workers)
 
-def _resume(trainer: Trainer, checkpoints: Checkpoints | None) -> tuple[int, _Best]:
-    facts = checkpoints.latest() if checkpoints else None
-    if checkpoints is None or facts is None:
-        return -1, _Best()
-    best = _Best(*facts["best"]) if facts["best"] else _Best()
-    best.weights = trainer.optimizer.copy_weights() if facts["best"] else {}
-    trainer.restore(facts["snapshot"])
-    if facts.get("trimmed"):  # The model was loaded with these weights, which are also the best.
-        return facts["step"], best
-    inside = {} if "best_apart" in facts else best.weights  # Release 0.1.0 kept them in every checkpoint.
-    checkpoints.load(facts["step"], trainer.optimizer.state() | {f"best/{name}": w for name, w in inside.items()})
-    return facts["step"], _load_best(best, checkpoints.of_best()) if best.weights and not inside else best
+    def step(self, step: int) -> dict[str, float]:
+        return self._trainer.step(step)
 
+    def validate(self) -> dict[str, float]:
+        return self._trainer.validate()
 
-def _load_best(best: _Best, store: Checkpoints) -> _Best:
-    """Fill in the best weights, which may be of a step past the checkpoint. With none left, the choice restarts."""
-    if (facts := store.latest()) is None:
-        return _Best()
-    store.load(facts["step"], best.weights)
-    return _Best(facts["step"], facts["score"], best.stale * (facts["step"] == best.step), best.weights, True)
+    def snapshot(self) -> Any:
+        return self._trainer.snapshot()
+
+    def restore(self, snapshot: Any) -> None:
+        self._trainer.restore(snapshot)
+
+    def schedule(self) -> Schedule:
+        """Return the trainer's schedule."""
+        return self._trainer.schedule

@@ -41,6 +41,7 @@ class Optimizer:
     def __init__(self, model: LanguageModel, settings: OptimizerSettings, decay_steps: float = math.inf) -> None:
         """The learning rate falls in a straight line, to 0 after `decay_steps`."""
         self._weights, self._settings, self._decay_steps = model.trainable(), settings, decay_steps
+        self.model = model
         self._saved_as = None if model.has_adapters else model.dtype
         self._adam = torch.optim.AdamW(self._weights.values(), weight_decay=settings.weight_decay, fused=True)
 

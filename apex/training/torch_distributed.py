@@ -30,7 +30,7 @@ class TorchDistributed(DistributedContext):
         super().__init__(activation_checkpointing)
         self._strategy, self.rank, self.size = strategy, dist.get_rank(), dist.get_world_size()
         self.is_main = self.rank == 0
-        # The others wait here while rank 0 samples, for longer than NCCL would allow.
+        # The others wait here while rank 0 writes a model, for longer than NCCL might allow.
         self.group = dist.new_group(backend="gloo", timeout=timedelta(days=1))
         self.roots: dict[LanguageModel, Any] = {}
 

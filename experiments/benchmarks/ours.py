@@ -1,4 +1,4 @@
-"""Our side: the trainer that `apex train` runs."""
+"""Our side: the loop that `apex train` runs."""
 
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -6,7 +6,11 @@ from itertools import count
 from apex.agents import Planner, PlannerSettings
 from apex.core import Episode, Example, Need
 from apex.models import LanguageModel, TorchEngine, Tuning
-from apex.training import Collector, GrpoSettings, GrpoTrainer, OptimizerSettings, Problem
+from apex.rl.environment import PlanEnvironment
+from apex.rl.learner import PolicyLearner
+from apex.rl.loop import RlLoop
+from apex.rl.settings import RlSettings
+from apex.training import OptimizerSettings
 from benchmarks.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
 from rewards import Scheme, Weighted
 
@@ -25,7 +29,7 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
     model = LanguageModel.load(case.model, case.device)
     planner = Planner(TorchEngine(model, budgets["batch_tokens"]), PlannerSettings(PROMPT, case.max_new_tokens))
     reward = Scheme({"never_tied": Weighted(_NeverTied())})
-    settings = GrpoSettings(
+    settings = RlSettings(
         OptimizerSettings(LEARNING_RATE, micro_batch_tokens=budgets["micro_batch_tokens"]),
         tuning=Tuning(case.lora_rank, LORA_ALPHA),
         steps=len(case.questions),
@@ -33,12 +37,13 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
         samples=case.samples,
     )
     batches = [[Example(question, question, ()) for question in step] for step in case.questions]
-    problem = Problem([example for batch in batches for example in batch], (), reward)
-    trainer = GrpoTrainer(model, Collector(planner, problem, settings), settings)
+    environment = PlanEnvironment(reward, [example for batch in batches for example in batch])
+    loop = RlLoop(settings, planner, environment, PolicyLearner(model, settings=settings), model.codec.decode)
+    loop.questions.batch = lambda number: batches[number - 1]  # type: ignore[method-assign]
     meter = Meter(model.network, case.device)
-    for step, batch in enumerate(batches, 1):
+    for step in range(1, len(batches) + 1):
         meter.start_step()
-        metrics = trainer.step(step, batch)
+        metrics = loop.step(step)
         meter.add("sample", metrics["time/sample"])
         meter.add("score", metrics["time/score"])
         meter.add("sampled_tokens", metrics["tokens"])

@@ -16,10 +16,11 @@ from apex.core import Turn
 from apex.models import LanguageModel
 from apex.models.fast.probe import packs
 from apex.models.loading import free_memory, has_bfloat16
+from apex.rl.advantages import centred
+from apex.rl.records import Batch
+from apex.rl.update import PolicyUpdate
 from apex.training import Demonstration, DpoSettings, DpoTrainer, Preference, SftTrainer
-from apex.training.advantages import centred
 from apex.training.distributed_context import DistributedContext
-from apex.training.policy_update import PolicyUpdate
 from benchmarks.case import rewards
 from benchmarks.hardware import peak_bytes
 from benchmarks.models import SHAPES, random_network, train_tokenizer
@@ -102,6 +103,6 @@ def _rl_step(model: LanguageModel, groups: list[list[Turn]], settings: RlConfig,
         turns = [turn for group in (groups[:_WARM_UP_GROUPS] if number == 1 else groups) for turn in group]
         drawn = rewards(len(turns), number)
         advantages = [value for at in range(0, len(drawn), size) for value in centred(drawn[at : at + size], *how)]
-        return update(turns, advantages, number, len(turns[0].ids))
+        return update(Batch(number, turns, advantages, len(turns[0].ids), settings.temperature))
 
     return step

@@ -4,6 +4,7 @@ import pytest
 import torch
 from conftest import indexed
 from support.chains import ASTRAY, BORN, EXAMPLE, FILM, FIRST, LOST, PLAN, QUESTION, SECOND, chain_context, chain_engine
+from support.planners import batch_of, rl_loop
 
 from apex.agents import ChainPolicy, Stepwise
 from apex.agents.chains import Chain
@@ -12,7 +13,9 @@ from apex.core import State, StepOptions
 from apex.core.plan import fill, unfill
 from apex.models import TorchEngine
 from apex.models.logprobs import PlainScorer
-from apex.training import Collector, GrpoSettings, OptimizerSettings, Problem
+from apex.rl.environment import PlanEnvironment
+from apex.rl.settings import RlSettings
+from apex.training import OptimizerSettings
 from apex.training.gold_chains import gold_chain
 from rewards import Answer, Scheme, Structure, Weighted
 
@@ -68,14 +71,10 @@ def test_the_stepwise_planner_asks_until_it_knows_and_its_chain_is_a_plan(contex
 
 def test_every_turn_of_a_chain_gets_its_advantage_and_is_trained_as_sampled(context, engine):
     reward = Scheme({"structure": Weighted(Structure()), "answer": Weighted(Answer())})
-    settings, seen = GrpoSettings(OptimizerSettings(1e-3), questions=1, samples=8, temperature=1.8), []
-    policy, problem = (
-        ChainPolicy(context.stepwise(), context.environment),
-        Problem([EXAMPLE], [], reward, context.environment),
-    )
-    batch = Collector(
-        policy, problem, settings, on_rollouts=lambda _, *given: seen.extend(zip(*given, strict=True))
-    ).collect(1)
+    settings = RlSettings(OptimizerSettings(1e-3), questions=1, samples=8, temperature=1.8)
+    policy = ChainPolicy(context.stepwise(), context.environment)
+    batch, (group,) = batch_of(rl_loop(engine.model, policy, PlanEnvironment(reward, [EXAMPLE]), settings), 1)
+    seen = list(zip(group.rollouts, group.advantages, strict=True))
     assert list(zip(batch.turns, batch.advantages, strict=True)) == [
         (turn, advantage) for rollout, advantage in seen for turn in rollout.episode.turns
     ]

@@ -10,6 +10,7 @@ from apex.analysis.audit.damage import DAMAGES
 from apex.analysis.audit.scores import audit, variants
 from apex.analysis.audit.templates import RELATIONS
 from apex.core import Episode, Example, GoldStep, Need, Plan
+from apex.rl.environment import PlanEnvironment
 from rewards import Scheme, Structure, Weighted
 
 GOLD = Plan(("Who directed Solaris?", "Who wrote Emma?", "Where was #1 born?", "Did #2 visit #3?"))
@@ -55,7 +56,9 @@ def test_a_share_is_a_ratio_of_sums_and_a_tie_is_no_win():
 
     examples = [EXAMPLE, replace(STRANGER, plan=Plan(("Who founded Acme?", "Where did #1 die?")))]
     found = audit(
-        Scheme({"length": Weighted(Length(), 2), "graph": Weighted(Structure())}), examples, variants(examples, "all")
+        PlanEnvironment(Scheme({"length": Weighted(Length(), 2), "graph": Weighted(Structure())})),
+        examples,
+        variants(examples, "all"),
     )
     missing = found["changes"]["last_step_missing"]
     assert missing["terms"]["length"] == {"kept": (3 + 1) / (4 + 2), "right_wins": 1}
@@ -64,7 +67,7 @@ def test_a_share_is_a_ratio_of_sums_and_a_tie_is_no_win():
 
 
 def test_the_default_reward_is_not_fooled_by_any_damage(default_reward, world):
-    found = audit(default_reward, world.train[:40], variants(world.train[:40], "held_out"))
+    found = audit(PlanEnvironment(default_reward), world.train[:40], variants(world.train[:40], "held_out"))
     changes = {kind: change["scheme"] for kind, change in found["changes"].items()}
     assert found["left_out"] == ["subgoal", "answer", "support_recall", "thrift"]
     assert changes["reworded"]["kept"] > 0.8 and changes["reordered"]["kept"] == pytest.approx(1)

@@ -23,7 +23,7 @@ def test_a_cluster_recipe_runs_scaled_down(name, tiny_folder, tmp_path):
     assert full["planner"]["model"] == full["executor"]["model"] == f"Qwen/Qwen2.5-{name[-2]}B-Instruct"
     with ExitStack() as closing:
         parts = RunResources(validate(full), RunFolder(tmp_path), RunFolder(tmp_path), closing)
-        assert parts.cluster.request.least == 8 and isinstance(parts.planner_engine("unread"), VllmEngine)
+        assert parts.workers.cluster.request.least == 8 and isinstance(parts.engines.planner("unread"), VllmEngine)
     small = [
         f"{role}.{key}"
         for role in ("planner", "executor")

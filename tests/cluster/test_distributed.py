@@ -13,7 +13,7 @@ from conftest import indexed
 from apex.agents import SearchExecutor, execute
 from apex.cluster.engines import EngineMaker
 from apex.cluster.placement import Cluster
-from apex.cluster.ray_engine import RayEngine, SharedWeights, SharingWeights
+from apex.cluster.ray_engine import RayEngine, SharedWeights
 from apex.cluster.ray_runtime import loopback_cluster
 from apex.cluster.resource_request import ResourceRequest
 from apex.config.compose import compose
@@ -21,19 +21,22 @@ from apex.config.schema import validate
 from apex.core import Episode, InputError, Sampling, Task, Turn
 from apex.io.corpus import StoredCorpus
 from apex.models import LanguageModel, TorchEngine, Tuning
+from apex.rl.engines import Engines
+from apex.rl.records import Batch
+from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import (
     Checkpoints,
     Demonstration,
     DpoSettings,
     DpoTrainer,
+    Learner,
+    Optimizer,
     OptimizerSettings,
     Preference,
     SftSettings,
     SftTrainer,
-    WeightSync,
     clipped_loss,
 )
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from envs import InlinePool, RayPool, SearchEnvironment
 from envs.retrieval import BM25
 
@@ -81,7 +84,7 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
             settings = UpdateSettings(optimizer, kl_weight=0.1, updates_per_batch=2)
             trainer = PolicyUpdate(model, settings, workers=workers, loss=never_empty)
             for step, batch in enumerate((turns, turns[:1]), 1):
-                trainer(batch, [1.0, -0.5, -0.5, 0.0, 2.0, -2.0, 0.3][: len(batch)], step)
+                trainer(Batch(step, batch, [1.0, -0.5, -0.5, 0.0, 2.0, -2.0, 0.3][: len(batch)]))
         else:
             shown = [Demonstration(f"Question {n}?", "Who directed it? " * n) for n in range(1, 6)]
             trainer = SftTrainer(model, shown, shown[:1], SftSettings(optimizer, tuning, batch_size=3), workers=workers)
@@ -124,7 +127,8 @@ def test_two_workers_end_with_the_weights_of_one(cluster, tiny_folder, tmp_path)
     def tensors(arrays):
         return {name: torch.tensor(array) for name, array in arrays.items()}
 
-    found = {key: tensors(arrays) for key, arrays in on_workers(work, {}, placement, tmp_path / "scratch").items()}
+    with on_workers(lambda: SimpleNamespace(work=work), placement, tmp_path / "scratch") as workers:
+        found = {key: tensors(arrays) for key, arrays in workers.work().items()}
     for name, tensor in tensors(trained(None, *halved)).items():
         for strategy in ("ddp", "fsdp") if name.startswith("exp_avg/") else ():
             assert (found[strategy][name] - tensor).norm() <= 0.05 * tensor.norm()
@@ -219,7 +223,7 @@ def test_engines_split_a_batch_and_one_that_restarts_has_the_new_weights(cluster
     with torch.no_grad():
         for weight in model.trainable().values():
             weight.normal_()
-    WeightSync(model, engine, tmp_path)()
+    Engines(copy=engine, folder=tmp_path).sync_weights(Learner(Optimizer(model, OptimizerSettings(1))))
     assert ids(engine) == ids(TorchEngine(model)) != old
     import ray
 
@@ -238,7 +242,8 @@ def test_a_whole_model_reaches_an_engine_in_memory_and_a_level_reaches_every_act
     with torch.no_grad():
         for weight in model.network.parameters():
             weight.normal_()
-    WeightSync(model, SharingWeights(engine), tmp_path / "files")()
+    engines = Engines(copy=engine, folder=tmp_path / "files", pack=SharedWeights.put)
+    engines.sync_weights(Learner(Optimizer(model, OptimizerSettings(1))))
     engine.sleep()
     assert (
         engine.generate(["Who?"], Sampling(6))[0][0].turn.ids

@@ -43,7 +43,15 @@ def test_a_restored_environment_forgets_in_the_same_order(tiny, world, executor_
     assert ask(resumed, "When?") == last and last[: len(first)] == first
 
 
-def test_ctrl_c_inside_tensorboards_queue_comes_once_the_step_is_written(tmp_path, monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A background job starts with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_inside_tensorboards_queue_comes_once_the_step_is_written(tmp_path, monkeypatch, interruptible):
     def put(self, item):
         self.queue.append(item)
         signal.raise_signal(signal.SIGINT)  # The item is in the queue, and not yet counted.

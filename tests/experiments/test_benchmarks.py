@@ -10,10 +10,11 @@ from conftest import ROOT, benchmark, musique_row, write_lines
 
 from apex.core import Turn
 from apex.models import LanguageModel
+from apex.rl.advantages import centred
+from apex.rl.records import Batch
+from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import OptimizerSettings
-from apex.training.advantages import centred
 from apex.training.optimizer import Optimizer
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
 from benchmarks.comparison import search
 from benchmarks.processes import OUT_OF_MEMORY, Worker
 
@@ -64,7 +65,9 @@ def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypat
     )
     monkeypatch.setattr(Optimizer, "apply", lambda *_: ours.extend(w.grad for w in model.network.parameters()) or {})
     rewards = case.rewards(8, 1)
-    PolicyUpdate(model, UpdateSettings(OptimizerSettings(1)))(turns, centred(rewards[:4]) + centred(rewards[4:]), 1)
+    PolicyUpdate(model, UpdateSettings(OptimizerSettings(1)))(
+        Batch(1, turns, centred(rewards[:4]) + centred(rewards[4:]))
+    )
     found, expected = (torch.cat([g.flatten() for g in grads]) for grads in (ours, [w.summed for w in theirs]))
     assert (found - expected).norm() < 1e-3 * expected.norm()
 

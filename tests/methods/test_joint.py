@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 import torch
 from conftest import apex, indexed, read_lines, results, same_weights, stopping_anywhere
+from support.planners import batch_of, rl_loop, run_rl
 from support.recipes import ASKING, idle, refusal, stages
 
 from apex.agents import ExecutorPrompts, ExecutorSettings, PlannerSettings, SearchExecutor
@@ -15,18 +16,10 @@ from apex.core.solving import perform
 from apex.methods.joint.policy import JointPolicy
 from apex.models import LanguageModel, TorchEngine
 from apex.models.logprobs import PlainScorer
+from apex.rl.environment import PlanEnvironment
+from apex.rl.settings import RlSettings
 from apex.runs.sweeps.grid import grid
-from apex.training import (
-    Collector,
-    Demonstration,
-    GrpoSettings,
-    GrpoTrainer,
-    OptimizerSettings,
-    Problem,
-    SftSettings,
-    SftTrainer,
-    fit,
-)
+from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, fit
 from rewards import Answer, Format, Scheme, Weighted
 
 FILM, QUESTION, STEP = Passage("1", "", "Redwood directed Starborn."), "Maker of Starborn?", "Who directed Starborn?"
@@ -72,22 +65,18 @@ def test_episodes_that_do_the_same_job_each_draw_their_own_reply(tiny, tmp_path)
 
 def test_a_question_without_its_evidence_is_not_drawn(policy):
     questions = [Example("kept", QUESTION, ("Redwood",)), Example("left", QUESTION, ("Redwood",), has_evidence=False)]
-    settings, seen = GrpoSettings(OptimizerSettings(1e-3), questions=2, samples=2), []
-    problem = Problem(questions, questions[1:], Scheme({"format": Weighted(Format())}))
-    collector = Collector(
-        policy[1], problem, settings, on_rollouts=lambda _, rollouts, advantages: seen.extend(rollouts)
-    )
-    collector.collect(1)
-    assert {rollout.example.id for rollout in seen} == {"kept"} and not collector.val_questions()
+    settings = RlSettings(OptimizerSettings(1e-3), questions=2, samples=2)
+    environment = PlanEnvironment(Scheme({"format": Weighted(Format())}), questions, questions[1:])
+    _, groups = batch_of(loop := rl_loop(*policy, environment, settings), 1)
+    assert {group.rollouts[0].example.id for group in groups} == {"kept"} and not loop.val
 
 
 def test_one_reward_teaches_the_reader_too(policy):
     model, joint = policy
-    settings = GrpoSettings(OptimizerSettings(2e-3), steps=10, questions=1, samples=16)
-    problem = Problem([Example("1", QUESTION, ("Redwood",))], [], Scheme({"answer": Weighted(Answer())}))
+    settings = RlSettings(OptimizerSettings(2e-3), steps=10, questions=1, samples=16)
+    environment = PlanEnvironment(Scheme({"answer": Weighted(Answer())}), [Example("1", QUESTION, ("Redwood",))])
     assert joint.plan([QUESTION])[0].answer == "Millwall"
-    trainer = GrpoTrainer(model, Collector(joint, problem, settings), settings)
-    fit(trainer, trainer.schedule)
+    run_rl(rl_loop(model, joint, environment, settings))
     assert joint.plan([QUESTION])[0].answer == "Redwood"
 
 

@@ -14,7 +14,7 @@ from apex.models.fast.probe import best_decoder
 from apex.models.fast.tree_scorer import TreeScorer, causal_tree
 from apex.models.sampling import Draw, sample_in_lockstep
 from apex.models.text import TextCodec
-from apex.training.token_steps import token_steps
+from apex.rl.token_steps import token_steps
 
 TEMPLATE = (
     "<s>{% for m in messages %}{% if m.role == 'system' and strict %}{{ raise_exception('no system role') }}{% endif %}"

@@ -20,21 +20,22 @@ from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.logprobs import PlainScorer
 from apex.models.sampling import Draw, sample_in_lockstep
+from apex.rl.advantages import centred
+from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import (
     Checkpoints,
     Demonstration,
     DpoSettings,
     DpoTrainer,
+    Learner,
     OptimizerSettings,
     Preference,
     SftSettings,
     SftTrainer,
     fit,
 )
-from apex.training.advantages import centred
 from apex.training.distributed_context import DistributedContext
 from apex.training.optimizer import Optimizer
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
 
 DEVICE = os.environ.get("APEX_TEST_DEVICE", "cuda")
 pytestmark = pytest.mark.skipif(DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a GPU")
@@ -63,7 +64,7 @@ def test_the_sampler_and_the_trainer_agree_also_after_an_update(tiny, family, lo
         turns = sample(model)
         sampled = [logprob for turn in turns for logprob in turn.logprobs]
         assert PlainScorer()(model, turns).logprobs.tolist() == pytest.approx(sampled, abs=0.15)
-        assert update(turns, [1.0, -1.0] * 6, step)["grad_norm"] > 0
+        assert update(Batch(step, turns, [1.0, -1.0] * 6))["grad_norm"] > 0
     assert packs(model) == (family != "mistral")
     assert "without CUDA graphs" not in caplog.text
 
@@ -154,7 +155,8 @@ def policy_update(settings, model, turns, plain, lora_rank=0, as_on_a_cluster=Fa
     scorer, loss = PlainScorer() if plain else None, factory("rl.loss", settings.loss, positional=1).bound()
     update = PolicyUpdate(model, settings, scorer, workers=workers, off_policy=as_on_a_cluster, loss=loss)
     how = settings.advantage["scale_advantages"], settings.advantage["baseline"]
-    return partial(update, turns, [value for at in (0, 4, 8) for value in centred(REWARDS[at : at + 4], *how)], 1, 20)
+    advantages = [value for at in (0, 4, 8) for value in centred(REWARDS[at : at + 4], *how)]
+    return partial(update, Batch(1, turns, advantages, 20, settings.temperature))
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
@@ -205,7 +207,11 @@ def test_sft_resumes_from_a_checkpoint_and_its_saved_model_recites_it(tiny_folde
         settings = SftSettings(OptimizerSettings(5e-3), epochs=epochs, batch_size=3, patience=0)
         trainer, steps = SftTrainer(model, shown, shown, settings), []
         trainer.step = lambda step, take=trainer.step, steps=steps: steps.append(step) or take(step)
-        fit(trainer, replace(trainer.schedule, validate_every=30), Checkpoints(tmp_path / "checkpoints", 30))
+        fit(
+            trainer,
+            replace(trainer.schedule, validate_every=30),
+            Learner(trainer.optimizer, Checkpoints(tmp_path / "checkpoints", 30)),
+        )
     assert steps == list(range(31, 61))
     model.save(tmp_path / "model")
     engine = TorchEngine(LanguageModel.load(str(tmp_path / "model"), DEVICE, frozen=True, precision=precision))

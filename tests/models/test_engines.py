@@ -10,13 +10,14 @@ import pytest
 import torch
 from conftest import apex, continuing, indexed, read_lines
 from support.executor import BOOK, DECOY, EXAMPLE, FILM, IVAN
-from support.planners import LONG, QUESTIONS, SCHEME, Lines, undecided, weights
+from support.planners import LONG, QUESTIONS, Lines, grpo, run_rl, undecided, weights
 
 from apex.agents import Planner, PlannerSettings
 from apex.core import Episode, Example, GoldStep, InputError, Sampling
 from apex.models import HttpEngine, LanguageModel, TorchEngine, Tuning
-from apex.training import Checkpoints, Collector, GrpoSettings, GrpoTrainer, OptimizerSettings, Problem, WeightSync, fit
-from apex.training.losses import importance_weights
+from apex.rl.engines import Engines
+from apex.rl.losses import importance_weights
+from apex.training import Checkpoints
 from apex.training.teaching import lessons, teach
 from rewards import Judge
 
@@ -126,32 +127,40 @@ def test_the_judge_pays_for_a_yes_and_asks_only_in_doubt(flan):
     assert judge.score([Example("1", "Please answer.", ("animal",))] * 4, episodes) == [1, 0, 1, 0]
 
 
-def on_a_copy(tiny, folder, **changes):
+def on_a_copy(tiny, folder, checkpoints=None, **changes):
     model = tiny("llama")
     undecided(model)
     model.save(folder / "start")
     engine = TorchEngine(LanguageModel.load(str(folder / "start"), "cpu", frozen=True))
-    settings = GrpoSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
-    settings, planner = replace(settings, **changes), Planner(engine, PlannerSettings("{question}", max_new_tokens=16))
-    collector = Collector(planner, Problem(QUESTIONS, QUESTIONS, SCHEME), settings)
-    return model, planner, GrpoTrainer(model, collector, settings, publish=WeightSync(model, engine, folder / "new"))
+    planner = Planner(engine, PlannerSettings("{question}", max_new_tokens=16))
+    parts = {"engines": Engines(copy=engine, folder=folder / "new", pack=dict), "checkpoints": checkpoints}
+    return model, planner, grpo(model, planner, QUESTIONS, parts, **changes)
 
 
 @pytest.mark.parametrize(("lora_rank", "overlap"), [(0, False), (8, False), (0, True)])
 def test_rl_learns_from_a_copy_that_is_stale_only_with_overlap(tiny, tmp_path, lora_rank, overlap):
-    (_, planner, trainer), log = on_a_copy(tiny, tmp_path, tuning=Tuning(lora_rank), overlap=overlap), Lines()
-    fit(trainer, trainer.schedule, observer=log)
+    (_, planner, loop), log = on_a_copy(tiny, tmp_path, tuning=Tuning(lora_rank), overlap=overlap), Lines()
+    run_rl(loop, log)
     gaps = [line["engine_gap"] for line in log.lines.values() if "engine_gap" in line]
     assert gaps[0] < 1e-4 and (max(gaps) > 1e-3) == overlap
     assert planner.plan(["Question 0?"])[0].text == LONG
 
 
-def test_with_overlap_a_resumed_run_equals_a_straight_one(tiny, tmp_path):
+@pytest.mark.parametrize("names_of_0_2", [False, True])
+def test_with_overlap_a_resumed_run_equals_a_straight_one(tiny, tmp_path, names_of_0_2):
     def run(name, log):
-        model, _, trainer = on_a_copy(tiny, tmp_path, steps=6, validate_every=4, overlap=True)
-        trainer.schedule = replace(trainer.schedule, validate_every=0)
-        fit(trainer, trainer.schedule, Checkpoints(tmp_path / name, every=1), log)
+        model, _, loop = on_a_copy(tiny, tmp_path, Checkpoints(tmp_path / name, every=1), steps=6, overlap=True)
+        if names_of_0_2:
+            snapshot = loop.snapshot
+            loop.snapshot = lambda: as_released(snapshot())
+        run_rl(loop, log)
         return weights(model)
+
+    def as_released(snapshot):
+        if ahead := snapshot["ahead"]:
+            del ahead["step"]
+            ahead |= {"longest": ahead.pop("max_new_tokens"), "imitated": ahead.pop("replayed")}
+        return snapshot
 
     with pytest.raises(KeyboardInterrupt):
         run("stopped", Lines(stop_at=4))

@@ -15,9 +15,9 @@ from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
+from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import OptimizerSettings
 from apex.training.optimizer import Optimizer
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
 
 PROMPTS = [f"Split this question into steps: {question}" for question in ("Who?", "Who wrote the long book?", "When?")]
 TEMPERATURE, CLIP = 0.05, 0.2  # So cold that a random model's samples share prefixes, and some are identical.
@@ -76,7 +76,6 @@ def test_two_updates_have_the_obvious_gradients(tiny, family, lora_rank, kl_weig
     model.tune(Tuning(lora_rank))
     settings = UpdateSettings(
         OptimizerSettings(1, micro_batch_tokens=micro_batch_tokens),
-        TEMPERATURE,
         kl_weight=kl_weight,
         updates_per_batch=2,
     )
@@ -98,7 +97,7 @@ def test_two_updates_have_the_obvious_gradients(tiny, family, lora_rank, kl_weig
     monkeypatch.setattr(Optimizer, "apply", apply)
     monkeypatch.setattr(TreeScorer, "__call__", counted)
     monkeypatch.setitem(tree_scorer._LOGITS_AT_ONCE, "cpu", 9000)
-    update(turns, ADVANTAGES, 1)
+    update(Batch(1, turns, ADVANTAGES, temperature=TEMPERATURE))
 
     for gradient, policy in zip(found, policies, strict=True):
         expected = obvious_gradient(policy, policies[0], reference, turns, kl_weight)

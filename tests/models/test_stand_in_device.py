@@ -9,8 +9,9 @@ from apex.core import Sampling
 from apex.models import TorchEngine, Tuning
 from apex.models.fast import probe, tree_attention
 from apex.models.fast.paged_decoder import PagedDecoder
+from apex.rl.records import Batch
 from apex.training import OptimizerSettings
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
+from apex.rl.update import PolicyUpdate, UpdateSettings
 
 PROMPTS = ["Who directed it?", "Where was the director of the long film born?"]
 REPLIES = ["It was her.", "In Oslo."]
@@ -19,7 +20,7 @@ REPLIES = ["It was her.", "In Oslo."]
 def update(model, turns):
     """Take one step of RL, and return the norm of its gradient."""
     settings = UpdateSettings(OptimizerSettings(1e-3))
-    return PolicyUpdate(model, settings)(turns, [1.0, -0.5] * (len(turns) // 2), 1)["grad_norm"]
+    return PolicyUpdate(model, settings)(Batch(1, turns, [1.0, -0.5] * (len(turns) // 2)))["grad_norm"]
 
 
 def work(model):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from apex.config.compose import compose
 from apex.config.targets import factory
 from apex.core import Cost, Episode, Example, GoldStep, InputError, Passage, Plan, Round, StepResult
+from apex.core.data import RUN_NEEDS
 from apex.core.evidence import EvidenceFinder
 from rewards import (
     Answer,
@@ -139,7 +140,7 @@ def test_a_term_without_its_label_or_evidence_is_left_out_and_counted():
         (2, 1, None),
     ]
     assert scheme.check(examples) == {"format": 0, "structure": 1, "answer": 1}
-    assert [scheme.executes(example) for example in examples] == [True, True, False]
+    assert [bool(scheme.needs(example) & RUN_NEEDS) for example in examples] == [True, True, False]
     with pytest.raises(InputError, match="no term is usable"):
         scheme.check([replace(EXAMPLE, plan=None, has_evidence=False)])
 

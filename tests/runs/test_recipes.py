@@ -37,6 +37,8 @@ def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(ove
     ("overrides", "warned"),
     [
         ("algorithm=dapo rl.steps=0 executor.model=m", []),
+        ("algorithm=more_sft rl.samples=4 rl.questions=2", ["rl.samples"]),
+        ("reward=outcome schedule=linear", ["schedule"]),
     ],
 )
 def test_an_override_that_the_recipe_does_not_train_by_is_named(overrides, warned):

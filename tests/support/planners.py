@@ -11,19 +11,12 @@ from apex.config.schema import validate
 from apex.config.targets import factory
 from apex.core import Example, Plan
 from apex.models import LanguageModel, TorchEngine
-from apex.training import (
-    Collector,
-    Demonstration,
-    GrpoSettings,
-    GrpoTrainer,
-    OptimizerSettings,
-    Problem,
-    SftSettings,
-    SftTrainer,
-    clipped_loss,
-    fit,
-    group_advantages,
-)
+from apex.rl.environment import PlanEnvironment
+from apex.rl.learner import PolicyLearner
+from apex.rl.loop import RlLoop
+from apex.rl.overlap import OverlappedLoop
+from apex.rl.settings import RlSettings
+from apex.training import Demonstration, OptimizerSettings, SftSettings, SftTrainer, clipped_loss, fit
 from rewards import Format, Scheme, Structure, Weighted
 
 SHORT, LONG = "Who directed it?", "Who directed it?\nWhere was #1 born?"
@@ -63,16 +56,34 @@ def _undecided_weights(folder):
     return model.network.state_dict()
 
 
-def grpo(model, planner, val=(), on_rollouts=None, advantage=group_advantages, loss=clipped_loss, **changes):
-    settings = GrpoSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
-    settings = replace(settings, **changes)
-    collector = Collector(planner, Problem(QUESTIONS, val, SCHEME), settings, 0, on_rollouts, advantage)
-    return GrpoTrainer(model, collector, settings, loss=loss)
+def rl_loop(model, policy, environment, settings, loss=clipped_loss, checkpoints=None, **parts):
+    off_policy = "engines" in parts
+    learner = PolicyLearner(model, checkpoints, settings=settings, loss=loss, off_policy=off_policy)
+    kind = OverlappedLoop if settings.overlap else RlLoop
+    return kind(settings, policy, environment, learner, model.codec.decode, **parts)
+
+
+def grpo(model, planner, val=(), parts=None, **changes):
+    settings = RlSettings(OptimizerSettings(1e-3), steps=25, questions=2, samples=8, validate_every=0)
+    return rl_loop(model, planner, PlanEnvironment(SCHEME, QUESTIONS, val), replace(settings, **changes), **parts or {})
 
 
 def configured(model, planner, *overrides, scheme=SCHEME):
-    """The trainer that a config's `rl` section describes, at a size and a rate for the tiny planner."""
+    """The loop that a config's `rl` section describes, at a size and a rate for the tiny planner."""
     small = ("rl.steps=25", "rl.questions=2", "rl.samples=8", "rl.optimizer.learning_rate=1e-3")
     rl = validate(compose([*small, *overrides])).rl
-    advantage, loss = (factory(key, getattr(rl, key), positional=1).bound() for key in ("advantage", "loss"))
-    return GrpoTrainer(model, Collector(planner, Problem(QUESTIONS, (), scheme), rl, 0, None, advantage), rl, loss=loss)
+    functions = {key: factory(key, getattr(rl, key), positional=1).bound() for key in ("advantage", "loss")}
+    return rl_loop(model, planner, PlanEnvironment(scheme, QUESTIONS), rl, **functions)
+
+
+def run_rl(loop, observer=None, must_stop=lambda: False):
+    return fit(loop, loop.schedule, loop.learner, observer, must_stop)
+
+
+def batch_of(loop, step):
+    """Take a step without its update, and return its batch and its groups."""
+    seen = []
+    loop.log_rollouts = lambda step, groups: seen.append(groups)
+    loop.update = lambda batch: seen.insert(0, batch) or {}
+    loop.step(step)
+    return seen

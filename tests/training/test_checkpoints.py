@@ -10,10 +10,10 @@ import pytest
 import torch
 from conftest import TESTS, apex
 from released import store
-from support.planners import QUESTIONS, Lines, grpo, undecided, weights
+from support.planners import QUESTIONS, Lines, grpo, run_rl, undecided, weights
 
 from apex.core import InputError
-from apex.training import Checkpoints, fit
+from apex.training import Checkpoints
 
 FILES = ["state.json", "__0_0.distcp", ".metadata"]
 
@@ -69,8 +69,7 @@ def test_a_changed_letter_and_a_lost_file_are_damage_too(checkpoints, tmp_path, 
 def test_a_run_resumed_past_a_damaged_checkpoint_equals_a_straight_one(tiny, tmp_path):
     def run(log):
         model = tiny("gpt2")
-        trainer = grpo(model, undecided(model), QUESTIONS, steps=3, validate_every=0)
-        fit(trainer, trainer.schedule, Checkpoints(tmp_path, every=1), log)
+        run_rl(grpo(model, undecided(model), QUESTIONS, {"checkpoints": Checkpoints(tmp_path, every=1)}, steps=3), log)
         return weights(model)
 
     straight, log, shard = run(Lines()), Lines(), tmp_path / "step-000003/__0_0.distcp"

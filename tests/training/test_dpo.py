@@ -8,7 +8,7 @@ import torch
 from support.planners import weights
 
 from apex.core import Turn
-from apex.training import Checkpoints, DpoSettings, DpoTrainer, OptimizerSettings, Preference, fit
+from apex.training import Checkpoints, DpoSettings, DpoTrainer, Learner, OptimizerSettings, Preference, fit
 from apex.training.losses import dpo_loss
 
 PAIRS = [
@@ -41,7 +41,11 @@ def test_dpo_resumed_keeps_its_first_reference(tiny, tmp_path):
         trainer = DpoTrainer(
             model := tiny("llama"), PAIRS, DpoSettings(OptimizerSettings(1e-2), epochs=2, batch_size=2)
         )
-        fit(trainer, replace(trainer.schedule, steps=steps), Checkpoints(tmp_path / folder, 2))
+        fit(
+            trainer,
+            replace(trainer.schedule, steps=steps),
+            Learner(trainer.optimizer, Checkpoints(tmp_path / folder, 2)),
+        )
         return weights(model)
 
     trained(2, "stopped")

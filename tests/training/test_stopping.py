@@ -7,11 +7,11 @@ import signal
 import pytest
 import torch
 from conftest import apex, continuing
-from support.planners import QUESTIONS, Lines, grpo, undecided, weights
+from support.planners import QUESTIONS, Lines, grpo, run_rl, undecided, weights
 
 from apex.core.termination import Terminated
 from apex.runs.metrics_logger import MetricsLogger
-from apex.training import Checkpoints, fit
+from apex.training import Checkpoints
 
 
 def test_sigterm_saves_the_step_and_the_run_resumes_with_smaller_budgets(recipe, run, tmp_path, monkeypatch, capsys):
@@ -38,8 +38,10 @@ def test_sigterm_saves_the_step_and_the_run_resumes_with_smaller_budgets(recipe,
 
 def test_the_best_weights_are_stored_once_and_serve_an_earlier_checkpoint_too(tiny, tmp_path):
     def trained(kept, must_stop=lambda: False):
-        trainer = grpo(model := tiny("llama"), undecided(model), QUESTIONS, steps=12, validate_every=2)
-        return fit(trainer, trainer.schedule, kept, Lines(), must_stop), weights(model)
+        loop = grpo(
+            model := tiny("llama"), undecided(model), QUESTIONS, {"checkpoints": kept}, steps=12, validate_every=2
+        )
+        return run_rl(loop, Lines(), must_stop), weights(model)
 
     result, straight = trained(Checkpoints(tmp_path / "straight", 5, at_the_end=False))
     assert Checkpoints(tmp_path / "straight", 1).steps() == [5, 10] and result.chosen_step > 1

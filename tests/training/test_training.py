@@ -1,25 +1,37 @@
+import copy
 import math
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
-from support.planners import LONG, QUESTIONS, SCHEME, SHORT, Lines, configured, grpo, undecided, weights
+from support.planners import (
+    LONG,
+    QUESTIONS,
+    SCHEME,
+    SHORT,
+    Lines,
+    batch_of,
+    configured,
+    grpo,
+    run_rl,
+    undecided,
+    weights,
+)
 
-from apex.agents import Planner, PlannerSettings
 from apex.core import Prompt, Segment, Turn
-from apex.models import TorchEngine, Tuning
+from apex.models import Tuning
 from apex.models.logprobs import PlainScorer
+from apex.rl.questions import QuestionSampler
+from apex.rl.records import Batch
+from apex.rl.settings import RlSettings
+from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import (
     Checkpoints,
-    Collector,
     Demonstration,
-    GrpoSettings,
     OptimizerSettings,
-    Problem,
     SftSettings,
     SftTrainer,
     clipped_loss,
@@ -28,9 +40,6 @@ from apex.training import (
 )
 from apex.training.epoch_sampler import EpochSampler
 from apex.training.optimizer import Optimizer
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from apex.training.problem import Questions
-from rewards import Answer, Scheme, Structure, Weighted
 
 TURNS = [Turn("", (5, 6, 7 + n // 3), (20, 21 + n % 2, *range(30, 30 + n), 0)) for n in range(6)]
 ADVANTAGES = [1.0, -0.5, -0.5, 0.0, 2.0, -2.0]
@@ -43,39 +52,22 @@ def test_both_model_families_learn_by_rl(tiny, family, lora_rank):
     planner = undecided(model)
     assert planner.plan(["Question 0?"])[0].text == SHORT
     trainer = grpo(model, planner, tuning=Tuning(lora_rank), kl_weight=0.01, updates_per_batch=2)
-    fit(trainer, trainer.schedule, observer=log)
+    run_rl(trainer, log)
     assert planner.plan(["Question 0?"])[0].text == LONG
     assert log.lines[25]["reward"] > log.lines[1]["reward"] + 0.3
     assert log.lines[25]["kl"] > 0
     assert {"entropy", "format_rate", "loss", "reward/structure", "weight/format", "time/sample"} <= set(log.lines[1])
 
 
-def test_questions_with_one_id_keep_their_groups_and_the_sampled_ids_are_trained(tiny, monkeypatch):
-    model, reported, trained = tiny("gpt2"), [], []
-    trainer = grpo(model, undecided(model), on_rollouts=lambda step, *given: reported.extend(given), temperature=3.0)
-    update = PolicyUpdate.__call__
-    monkeypatch.setattr(
-        PolicyUpdate, "__call__", lambda self, turns, *rest: trained.extend(turns) or update(self, turns, *rest)
-    )
-    trainer.step(1)
-    seen, advantages = reported
-    for group in (slice(0, 8), slice(8, 16)):
-        assert len({rollout.example.question for rollout in seen[group]}) == 1
-        assert sum(advantages[group]) == pytest.approx(0, abs=1e-9)
-    assert trained == [rollout.episode.turns[0] for rollout in seen]
-    retokenised = model.codec.targets([rollout.episode.text for rollout in seen])
-    assert any(turn.ids[:-1] != ids[: len(turn.ids) - 1] for turn, ids in zip(trained, retokenised, strict=True))
-
-
-def test_execution_is_rationed_only_where_plan_terms_can_stand_in(tiny):
+def test_questions_with_one_id_keep_their_groups_and_the_sampled_ids_are_trained(tiny):
     model = tiny("gpt2")
-    planner = Planner(TorchEngine(model), PlannerSettings("{question}"))
-    examples = [replace(example, answers=("A",)) for example in QUESTIONS[:4]]
-    settings = GrpoSettings(OptimizerSettings(1e-3), execute_share=0.25)
-    for terms, expected in (([Structure(), Answer()], 1), ([Answer()], 4)):
-        scheme = Scheme({type(term).__name__: Weighted(term) for term in terms})
-        collector = Collector(planner, Problem(examples, (), scheme), settings)
-        assert sum(map(scheme.executes, collector._limit_execution(examples))) == expected
+    batch, groups = batch_of(grpo(model, undecided(model), temperature=3.0), 1)
+    assert [len({rollout.example.question for rollout in group.rollouts}) for group in groups] == [1, 1]
+    assert [sum(group.advantages) for group in groups] == pytest.approx([0, 0], abs=1e-9)
+    episodes = [rollout.episode for group in groups for rollout in group.rollouts]
+    assert batch.turns == [episode.turns[0] for episode in episodes]
+    retokenised = model.codec.targets([episode.text for episode in episodes])
+    assert any(turn.ids[:-1] != ids[: len(turn.ids) - 1] for turn, ids in zip(batch.turns, retokenised, strict=True))
 
 
 @pytest.mark.parametrize("name", ["grpo_sil", "dr_grpo", "rloo", "dapo", "gspo"])
@@ -84,13 +76,13 @@ def test_every_algorithm_learns(tiny, name):
     planner = undecided(model)
     assert planner.plan(["Question 0?"])[0].text == SHORT
     trainer = configured(model, planner, f"algorithm={name}", f"rl.normalize_terms={name == 'dapo'}")
-    fit(trainer, trainer.schedule)
+    run_rl(trainer)
     assert planner.plan(["Question 0?"])[0].text == LONG
 
 
 def test_a_smaller_pool_of_questions_is_part_of_a_larger_one():
     def drawn(most):
-        questions = Questions(QUESTIONS, SCHEME, GrpoSettings(OptimizerSettings(1), max_questions=most), seed=3)
+        questions = QuestionSampler(QUESTIONS, SCHEME, RlSettings(OptimizerSettings(1), max_questions=most), seed=3)
         return {example.question for step in (1, 2) for example in questions.batch(step)}
 
     assert [len(drawn(most)) for most in (2, 4, 9, 0)] == [2, 4, 5, 5] and drawn(2) < drawn(4)
@@ -121,7 +113,7 @@ def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, changes
         with torch.no_grad():
             for weight in model.network.parameters():
                 weight.mul_(1.1)  # Away from the reference, where the KL term has a gradient.
-        update(TURNS, ADVANTAGES, 1)
+        update(Batch(1, TURNS, ADVANTAGES))
     assert found[0].norm() > 0
     for other in found[1:]:
         torch.testing.assert_close(other, found[0], atol=1e-5, rtol=1e-4)
@@ -130,8 +122,8 @@ def test_the_gradient_does_not_depend_on_the_micro_batches(tiny, family, changes
 def test_a_batch_of_ties_and_a_gradient_that_is_not_finite_change_nothing(tiny):
     model = tiny("gpt2")
     before, update = weights(model), PolicyUpdate(model, UpdateSettings(OptimizerSettings(0.1)))
-    assert update(TURNS, [0.0] * 6, 1)["loss"] == 0
-    assert update(TURNS, [math.inf] * 6, 2)["skipped_updates"] == 1
+    assert update(Batch(1, TURNS, [0.0] * 6))["loss"] == 0
+    assert update(Batch(2, TURNS, [math.inf] * 6))["skipped_updates"] == 1
     assert torch.equal(weights(model), before)
 
 
@@ -152,8 +144,9 @@ def test_a_balanced_epoch_draws_the_square_root_of_each_group():
 def test_rl_resumed_equals_a_straight_run(tiny, tmp_path, stop_at):
     def run(folder, log):
         model = tiny("gpt2")
-        trainer = grpo(model, undecided(model), QUESTIONS, steps=8, validate_every=4, kl_weight=0.1, decay=True)
-        return fit(trainer, trainer.schedule, Checkpoints(tmp_path / folder, every=1), log), weights(model)
+        parts = {"checkpoints": Checkpoints(tmp_path / folder, every=1)}
+        loop = grpo(model, undecided(model), QUESTIONS, parts, steps=8, validate_every=4, kl_weight=0.1, decay=True)
+        return run_rl(loop, log), weights(model)
 
     straight, resumed = Lines(), Lines()
     expected = run("straight", straight)
@@ -221,11 +214,17 @@ def test_copies_of_a_turn_are_computed_once_for_the_same_gradient(tiny, monkeypa
     turns, advantages, moved = [shared] * 3 + own, [0.7, -0.3, -0.4] * 2, []
     for merges in (True, False):
         if not merges:
-            monkeypatch.setattr("apex.training.policy_update._merged", lambda samples: samples)
+            monkeypatch.setattr("apex.rl.update._merged", lambda samples: samples)
         model = tiny("t5")
         update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3), kl_weight=kl_weight))
-        moved.append((update(turns, advantages, 1)["grad_norm"], update(turns, advantages, 2)["loss"], weights(model)))
-    assert moved[0][:2] == pytest.approx(moved[1][:2], rel=1e-3, abs=1e-6) and moved[0][0] > 0
+        update(Batch(1, turns, advantages))  # So that the KL term has a gradient.
+        if moved:
+            model.network.load_state_dict(moved[0][0])
+        start = copy.deepcopy(model.network.state_dict())
+        monkeypatch.setattr(update.optimizer, "apply", lambda step: {})
+        update(Batch(2, turns, advantages))
+        moved.append((start, torch.cat([weight.grad.flatten() for weight in model.trainable().values()])))
+    assert (moved[0][1] - moved[1][1]).norm() < 1e-3 * moved[1][1].norm()
 
 
 def test_the_turns_of_a_transcript_are_one_item_of_a_batch(tiny):

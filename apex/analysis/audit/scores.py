@@ -1,22 +1,21 @@
 """Makes each question's right and wrong plans, and compares what a reward pays for them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from math import fsum
 from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any
 
-from apex.agents import execute
 from apex.analysis.audit.damage import DAMAGES, Case, reordered
 from apex.analysis.audit.wording import Templates, reworded
-from apex.core import Environment, Episode, Example, Plan, Reward
+from apex.core import Episode, Example, Plan
 from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.core.groups import step_keys
 from apex.core.hashing import derive_seed
 from apex.io.reading import read_by_id
+from apex.rl.environment import PlanEnvironment
 
 SCHEME = "(scheme)"
 HARMLESS = ("reworded", "reordered")
@@ -68,27 +67,23 @@ def variants(examples: Sequence[Example], rewordings: Templates | Mapping[str, P
 
 
 def audit(
-    reward: Reward,
+    environment: PlanEnvironment,
     examples: Sequence[Example],
     plans: Variants,
-    environment: Environment | None = None,
     report: Callable[[int, int, str], None] | None = None,
 ) -> dict[str, Any]:
     """Compare the reward of each damaged plan with the reworded plan's, and of each harmless change with the gold's.
 
-    With no `environment`, terms that need execution are left out. The scheme has the weights of step 0.
+    The plans are scored as training scores them, with the weights of step 0.
     """
+    reward = environment.reward
     earned: dict[str, dict[int, dict[str, float]]] = {}
     for done, (kind, changed) in enumerate(plans.items(), 1):
-        asked = [examples[i] if environment else replace(examples[i], has_evidence=False) for i in changed]
+        asked = [examples[i] for i in changed]
         episodes = [Episode(examples[i].question, plan, "\n".join(plan.steps)) for i, plan in changed.items()]
-        if environment:
-            run = [i for i, example in enumerate(asked) if reward.executes(example)]
-            for i, episode in zip(run, execute(environment, [episodes[i] for i in run]), strict=True):
-                episodes[i] = episode
         earned[kind] = {
             i: {name: value for name, value in score.terms.items() if value is not None} | {SCHEME: score.total}
-            for i, score in zip(changed, reward.score(asked, episodes, 0, 1) if changed else (), strict=True)
+            for i, score in zip(changed, environment.score_plans(asked, episodes), strict=True)
         }
         if report:
             report(done, len(plans), kind)

@@ -92,7 +92,7 @@ class ReaderChainSft(ModelStage):
     replaces = ("executor", "executor_check")
 
     def run(self, run: Run) -> dict[str, Any]:
-        if not run.resources.executor_engine.runs_our_weights:
+        if not run.resources.engines.executor.runs_our_weights:
             return {"steps": 0}
         settings, start = self.settings, str(run.resources.trained(WarmReader.name))
         random = Random(run.seed(self.name))

@@ -112,13 +112,13 @@ class RankerSft(ModelStage):
         start, sft = starting_model(self.model or teacher, self.name), settings.student.sft
         if not (stored := run.folder.checkpoints(self.name) / "ranked.jsonl").exists():
             lists = _asked(_training_lists(run, settings, self.name, sft))
-            engine = run.resources.small_engine(teacher)
+            engine = run.resources.engines.small(teacher)
             orders = _in_batches("the teacher ranks", lists, partial(_orders, GenerativeRank(engine, settings.lists)))
             prompts = settings.lists.prompts(lists, TextCodec.load(start))
             write_jsonl(stored, (asdict(Ranked(p, tuple(o))) for (p, _), o in zip(prompts, orders, strict=True)))
             del engine
         ranked = [Ranked(line["prompt"], tuple(line["order"])) for line in read_jsonl(stored)]
-        trainer = partial(_trainer, settings, run.resources.small_engine, teacher, ranked) if ranked else None
+        trainer = partial(_trainer, settings, run.resources.engines.small, teacher, ranked) if ranked else None
         return {"lists": len(ranked)} | train_model(run, self.name, start, self.name, sft.tuning, trainer)
 
 

@@ -41,7 +41,7 @@ class SemanticCache:
 
     def check(self, resources: RunResources) -> None:
         """Refuse a run that neither has a decision model nor trains one."""
-        folder, trains = self._judge(resources), not self.decider and "decider" in resources.trained_with
+        folder, trains = self._judge(resources), not self.decider and "decider" in resources.models.trained_with
         require(
             trains or (folder / FILE).is_file(),
             f"cache=semantic needs a decision model, and {folder} is none; train with decider=t5, give "
@@ -53,7 +53,7 @@ class SemanticCache:
         if self.max_wrong is not None and not self._stored(resources, scope):
             found = self._match(resources, self.threshold).calibrate(run_val(), self.max_wrong)
             stored = {"format": FORMAT, "key": self._key(resources, scope), "calibration": found}
-            write_json(resources.models.path / _CALIBRATION, stored)
+            write_json(resources.models.folder.path / _CALIBRATION, stored)
 
     def matcher(self, resources: RunResources, scope: str) -> tuple["SemanticMatch | None", dict[str, Any]]:
         """Return the matcher, or None if no threshold is known to be safe, and the calibration for the results."""
@@ -66,7 +66,7 @@ class SemanticCache:
         return self._match(resources, found["threshold"]), {"calibration": found}
 
     def _judge(self, resources: RunResources) -> Path:
-        return model_folder(self.decider, "decider") if self.decider else resources.models.model("decider")
+        return model_folder(self.decider, "decider") if self.decider else resources.models.folder.model("decider")
 
     def _match(self, resources: RunResources, threshold: float) -> "SemanticMatch":
         if (folder := self._judge(resources)) not in self._loaded:
@@ -74,7 +74,7 @@ class SemanticCache:
         return SemanticMatch(self.encoder, self._loaded[folder], self.nearest, threshold)
 
     def _stored(self, resources: RunResources, scope: str) -> dict[str, Any] | None:
-        path = resources.models.path / _CALIBRATION
+        path = resources.models.folder.path / _CALIBRATION
         stored = read_versioned(path, FORMAT) if path.is_file() else None
         return stored["calibration"] if stored and stored["key"] == self._key(resources, scope) else None
 

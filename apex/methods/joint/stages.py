@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from apex.core import Engine, Reward, ScoringEngine
+from apex.core import Engine, ScoringEngine
 from apex.core.errors import require
 from apex.methods.joint.policy import JointPolicy
 from apex.models.text import TextCodec
+from apex.rl.environment import PlanEnvironment
 from apex.runs.stages import (
     ExecutorSft,
     OneModelRl,
@@ -15,6 +16,7 @@ from apex.runs.stages import (
     StepwiseWarmStart,
     WarmStart,
     fine_tune,
+    plan_parser,
     starting_model,
 )
 
@@ -41,7 +43,7 @@ class JointWarmStart(WarmStart):
     )
 
     def check(self, run: Run) -> None:
-        trainable = run.resources.executor_engine.runs_our_weights
+        trainable = run.resources.engines.executor.runs_our_weights
         require(trainable, "credit=joint trains the executor too; drop engine=http")
         require(not run.config.controller, "credit=joint leaves every choice to the one model; drop the controller")
         ExecutorSft().check_teacher(run, self.name)
@@ -63,7 +65,9 @@ class JointWarmStart(WarmStart):
 class JointRl(OneModelRl):
     """A stage that runs RL on every turn of an episode."""
 
-    def policy(self, run: Run, engine: Engine, reward: Reward, compose: bool) -> tuple[JointPolicy, None]:
-        planning = run.config.stepwise or run.config.planner
-        retriever, parser = run.resources.retriever(), run.resources.plan_parser
-        return JointPolicy(cast(ScoringEngine, engine), planning, run.config.executor, retriever, parser, compose), None
+    def policy(self, run: Run, engine: Engine, environment: PlanEnvironment, compose: bool) -> JointPolicy:
+        config, retriever = run.config, run.resources.retriever()
+        planning = config.stepwise or config.planner
+        return JointPolicy(
+            cast(ScoringEngine, engine), planning, config.executor, retriever, plan_parser(config), compose
+        )

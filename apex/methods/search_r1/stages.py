@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from transformers import AutoConfig
 
-from apex.core import Engine, Reward
+from apex.core import Engine
 from apex.core.errors import require
 from apex.methods.search_r1.agent import SearchR1, TranscriptPolicy
 from apex.methods.search_r1.demonstrations import transcript_demonstrations
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
+from apex.rl.environment import PlanEnvironment
 from apex.runs.stages import OneModelRl, Run, SftData, Stage, WarmStart, starting_model, training_share
 from apex.training.gold_chains import has_chain
 
@@ -57,5 +58,5 @@ class TranscriptRl(OneModelRl):
 
     agent: SearchR1
 
-    def policy(self, run: Run, engine: Engine, reward: Reward, compose: bool) -> tuple[TranscriptPolicy, None]:
-        return TranscriptPolicy(engine, self.agent, run.resources.retriever()), None
+    def policy(self, run: Run, engine: Engine, environment: PlanEnvironment, compose: bool) -> TranscriptPolicy:
+        return TranscriptPolicy(engine, self.agent, run.resources.retriever())

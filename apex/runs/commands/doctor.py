@@ -121,7 +121,8 @@ def _needs(values: Values, card: int, is_here: bool) -> Iterator[Finding]:
     from apex.models.memory import ModelSize
     from apex.runs.estimates import Estimate
     from apex.runs.folder import RunFolder
-    from apex.runs.resources import RunResources, starting_model
+    from apex.runs.models import starting_model
+    from apex.runs.resources import RunResources
 
     config, unused = validate(_on_any_device(values)), RunFolder(Path())
     models = {role: starting_model(getattr(config, role).model, role) for role in ("planner", "executor")}
@@ -129,11 +130,11 @@ def _needs(values: Values, card: int, is_here: bool) -> Iterator[Finding]:
     with ExitStack() as closing:
         resources = RunResources(config, unused, unused, closing)
     try:
-        _check_vllm(resources.planner_engine, models["planner"], config.rl.tuning.lora_rank, is_here)
-        _check_vllm(resources.executor_engine, models["executor"], 0, is_here)
+        _check_vllm(resources.engines.planner, models["planner"], config.rl.tuning.lora_rank, is_here)
+        _check_vllm(resources.engines.executor, models["executor"], 0, is_here)
     except InputError as error:
         yield Finding("engines", "problem", str(error))
-    needs = Estimate(config, planner, executor, resources.cluster.request, card or 80 * _GIB)
+    needs = Estimate(config, planner, executor, resources.workers.cluster.request, card or 80 * _GIB)
     phases = ", ".join(f"{size / _GIB:.0f} in {phase}" for phase, size in needs.memory().items())
     said = f"estimated for a GPU of {needs.card / _GIB:.0f} GiB: {phases}"
     faults = [
@@ -178,8 +179,13 @@ def _cluster(values: Values, cards: list[int]) -> Finding:
 
     config, unused = validate(values), RunFolder(Path())
     with ExitStack() as closing:
+<<<<<<< HEAD
         cluster = RunResources(config, unused, unused, closing).cluster
         cluster.connect()
+=======
+        cluster = RunResources(config, unused, unused, closing).workers.cluster
+        cluster.check()
+>>>>>>> 4423ca3 (Run RL as one loop on the driver, over one environment)
         import ray
 
         folder = Path(config.out or ".").expanduser().absolute()

@@ -8,7 +8,8 @@ from apex.cluster.engines import check_teacher
 from apex.config.targets import factory
 from apex.runs.batches import resumable_batches
 from apex.runs.caching import folder_hashes
-from apex.runs.resources import RunResources, starting_model
+from apex.runs.models import starting_model
+from apex.runs.resources import RunResources, plan_parser
 from apex.runs.stage import EARLIER_STAGES, CheckStage, ModelStage, Run, Stage
 from apex.runs.stages.controller import ControllerPpo
 from apex.runs.stages.evaluate import Baselines, Evaluate
@@ -28,4 +29,5 @@ __all__ = [
     "WarmStart", "check_teacher", "eval_questions", "factory", "fine_tune", "fixed_sample", "folder_hashes",
     "held_out_questions", "plan_demonstrations", "resumable_batches", "starting_model", "train_model", "training_share",
     "OneModelRl", "SftData",
+    "plan_parser",
 ]  # fmt: skip

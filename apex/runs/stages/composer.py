@@ -45,7 +45,7 @@ def train_composer(run: Run, role: str, steps: Sequence[Demonstration]) -> dict[
 def _run_plans(run: Run, examples: Sequence[Example], reader: str) -> list[dict[str, Any]]:
     """Run each question's gold plan, if it has one, and return a line of SFT examples for each."""
     resources, config = run.resources, run.config.executor
-    engine, retriever = resources.engine(resources.executor_engine, reader), resources.retriever()
+    engine, retriever = resources.engines.open(resources.engines.executor, reader), resources.retriever()
     environment = DirectEnvironment(SearchExecutor(engine, config), retriever)
 
     def lines(_: int, batch: Sequence[Example]) -> Iterator[dict[str, Any]]:
@@ -56,5 +56,5 @@ def _run_plans(run: Run, examples: Sequence[Example], reader: str) -> list[dict[
 
     folder = run.folder.checkpoints(_NAME) / "gold_plans"
     found, _ = resumable_batches(folder, "running plans", examples, _BATCH, lines, ("shown", "show the answer"))
-    resources.close_engine()
+    resources.engines.close()
     return found

@@ -45,10 +45,12 @@ class ControllerPpo(ModelStage):
 
     def run(self, run: Run) -> dict[str, Any]:
         seed, cost, resources = run.seed(self.name), self.search_cost, run.resources
-        engine = resources.engine(resources.executor_engine, resources.executor_model())
+        engine = resources.engines.open(
+            resources.engines.executor, resources.models.for_engine(resources.engines.executor, "executor")
+        )
         executor = SearchExecutor(engine, run.config.executor)
         train, val = (_trees(run, executor, split, self.gold_steps, seed) for split in (run.data.train, run.data.val))
-        resources.cluster.connect()
+        resources.workers.cluster.connect()
         from apex.cluster.ppo import train_controller
 
         with metrics_logger(run, self.name) as metrics:

@@ -11,6 +11,7 @@ from apex.runs.data import overlap
 from apex.runs.evaluation import Evaluation, progress_file
 from apex.runs.folder import FORMAT
 from apex.runs.loggers import log_results
+from apex.runs.plan_environment import plan_environment
 from apex.runs.stage import EARLIER_STAGES, Run
 
 _ANSWERING = (
@@ -59,14 +60,13 @@ class Evaluate:
         rows = [row for row in evaluation.rows if not (row.is_baseline and Baselines.name in run.keys)]
         # With no stage of its own, the executor is the planner's model, and has changed since the baselines.
         cache = evaluation.predict(rows, self.name, after=Baselines.name if "executor" in run.stages else "")
-        scoring = "reward", run.config.reward, ("score", "score_steps")
-        reward = run.resources.hosted(*scoring) if run.config.evaluation.rewards else None
+        scoring = run.config.evaluation.rewards and plan_environment(run.config, run.resources, runs_plans=False)
         lines: dict[str, dict[str, list[Prediction]]] = {name: {} for name in run.data.evals}
         for row in evaluation.rows:
             path = run.folder.predictions(row.eval_set, row.name)
             found = lines[row.eval_set][row.name] = read_jsonl(path)
-            if reward:
-                write_jsonl(path, with_rewards(run.data.evals[row.eval_set], found, reward))
+            if scoring:
+                write_jsonl(path, with_rewards(run.data.evals[row.eval_set], found, scoring))
         method = run.config.method.name
         sets = {name: summarize(examples, lines[name], method) for name, examples in run.data.evals.items()}
         for name, examples in run.data.evals.items():

@@ -14,7 +14,7 @@ from apex.core.errors import require
 from apex.models.loading import free_memory, pretrained
 from apex.models.text import TextCodec
 from apex.runs.batches import resumable_batches
-from apex.runs.resources import starting_model
+from apex.runs.models import starting_model
 from apex.runs.stage import ModelStage, Run
 from apex.runs.stages.composer import READER, train_composer
 from apex.runs.tuning import SftData, fine_tune, training_share
@@ -35,7 +35,7 @@ class ExecutorSft(ModelStage):
     reads: tuple[str, ...] = ("executor", "engine", "teacher", "val", "seed", "index")
 
     def check(self, run: Run) -> None:
-        start, engine = starting_model(run.config.executor.model, "executor"), run.resources.executor_engine
+        start, engine = starting_model(run.config.executor.model, "executor"), run.resources.engines.executor
         if engine.runs_our_weights:
             pretrained(AutoConfig, start)
         if run.pending:
@@ -50,7 +50,7 @@ class ExecutorSft(ModelStage):
             check_teacher(run.config.teacher)
 
     def run(self, run: Run) -> dict[str, Any]:
-        if not run.resources.executor_engine.runs_our_weights:
+        if not run.resources.engines.executor.runs_our_weights:
             return {"steps": 0}
         start = starting_model(run.config.executor.model, "executor")
         data = self.examples(run, TextCodec.load(start), self.name)

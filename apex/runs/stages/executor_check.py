@@ -10,7 +10,7 @@ from apex.agents import SearchExecutor
 from apex.core import Reply, token_f1
 from apex.core.progress import progress
 from apex.core.solving import solve
-from apex.runs.resources import starting_model
+from apex.runs.models import starting_model
 from apex.runs.stage import CheckStage, Run
 from apex.runs.tuning import eval_questions, fixed_sample
 from apex.training.trajectories import GoldTask, gold_tasks
@@ -41,7 +41,7 @@ class ExecutorCheck(CheckStage):
         }
         summary: dict[str, Any] = {"steps": len(tasks)}
         retriever = run.resources.retriever()
-        engine = lru_cache(1)(partial(run.resources.engine, run.resources.executor_engine))
+        engine = lru_cache(1)(partial(run.resources.engines.open, run.resources.engines.executor))
         with progress(self.name) as report:
             report(0, len(arms), "")
             for done, (arm, (model, steps)) in enumerate(arms.items(), 1):

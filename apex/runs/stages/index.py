@@ -20,7 +20,7 @@ class Index:
     def check(self, run: Run) -> None:
         """Refuse a retriever or an index that cannot be used, unless the run is finished and needs neither."""
         if run.pending:
-            run_check(retriever := run.resources.new_retriever())
+            run_check(retriever := run.resources.retrieval.new())
             if run.data.index and isinstance(run.data.corpus, StoredCorpus):
                 retriever.open(run.data.corpus, run.data.index)
 
@@ -36,5 +36,5 @@ class Index:
             link(run.data.index, run.folder.index, copy=False)
         else:
             key = digest([run.keys[self.name], run.code[self.name]])
-            build_index(run.resources.new_retriever(), corpus, run.folder.index, key)
+            build_index(run.resources.retrieval.new(), corpus, run.folder.index, key)
         return {"passages": len(corpus)}

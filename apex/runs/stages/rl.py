@@ -10,27 +10,27 @@ from typing import Any, cast
 
 from apex.agents import ChainPolicy, Planner, StepwisePlanner
 from apex.analysis.predictions import episode_record
-from apex.cluster.ray_engine import SharingWeights
-from apex.config.targets import Factory, build_together, factory
-from apex.core import Credit, Engine, Environment, Reward, ScoringEngine
+from apex.cluster.ray_engine import RayEngine, SharedWeights
+from apex.config.targets import Factory, factory
+from apex.core import Engine, Need, ScoringEngine
+from apex.core.data import EXECUTION_NEEDS
 from apex.core.errors import InputError, require
 from apex.io.storage import link, write_jsonl
-from apex.models import LanguageModel
 from apex.models.text import TextCodec
+from apex.rl.engines import Engines
+from apex.rl.environment import PlanEnvironment
+from apex.rl.learner import PolicyLearner
+from apex.rl.loop import RlLoop
+from apex.rl.overlap import OverlappedLoop
+from apex.rl.policy import Policy
+from apex.rl.questions import usable_questions
+from apex.rl.records import Group
+from apex.runs.engines import samples_in_place
+from apex.runs.plan_environment import plan_environment, reward_and_credit
+from apex.runs.resources import plan_parser
 from apex.runs.stage import Run
-from apex.runs.train_job import TrainJob, copy_model
-from apex.training import (
-    Advantages,
-    Checkpoints,
-    Collector,
-    GrpoSettings,
-    GrpoTrainer,
-    Policy,
-    Problem,
-    Rollout,
-    WeightSync,
-)
-from apex.training.distributed_context import DistributedContext
+from apex.runs.train_job import TrainJob, copy_model, free_shared_gpus
+from apex.training import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -40,22 +40,24 @@ class PlannerRl:
 
     name = "rl"
     reads: tuple[str, ...] = (
-        "rl",
-        "reward",
-        "credit",
-        "planner_engine",
-        "environment",
-        "seed",
-        "warm_start",
-        "executor",
-        "controller",
+        *("rl", "reward", "credit", "engine", "planner_engine", "seed", "warm_start"),
+        *("index", "executor", "environment", "controller"),
     )
 
+    def reads_in(self, run: Run) -> list[str]:
+        """Leave out the executor and the index where no term needs them, so that runs which differ there share RL."""
+        needs = reward_and_credit(run.config)[0].needs()
+        if self.runs_every_plan(run) or needs & {Need.EXECUTOR, *EXECUTION_NEEDS}:
+            return list(self.reads)
+        unread = {"executor", "environment", "controller"}
+        unread |= set() if Need.RETRIEVER in needs else {"index"}
+        samples_with_it = not run.config.planner_engine and run.resources.engines.executor.runs_our_weights
+        return [name for name in self.reads if name not in unread and (name != "engine" or samples_with_it)]
+
     def check(self, run: Run) -> None:
-        reward, steps, credit = _reward_and_credit(run)[0], run.config.rl.steps, run.config.credit
+        reward, steps, credit = reward_and_credit(run.config)[0], run.config.rl.steps, run.config.credit
         if steps:
-            problem = Problem(run.data.train, run.data.val, reward)
-            reward.check((problem.with_evidence() if self.runs_every_plan(run) else problem).train)
+            usable_questions(PlanEnvironment(reward, run.data.train), self.runs_every_plan(run))
         _algorithm(run)
         planned = not credit.gold_answers or any(example.steps for example in run.data.train)
         require(planned, f"credit={credit.name} needs gold plans in data.train; use credit=decoupled")
@@ -82,35 +84,61 @@ class PlannerRl:
         """Whether its policy runs its plans as it writes them, and so needs questions with evidence."""
         return run.config.stepwise is not None
 
-    def policy(self, run: Run, engine: Engine, reward: Reward, compose: bool) -> tuple[Policy, Environment | None]:
-        """Return what samples the episodes, and the environment that runs them, if any are run."""
-        if run.config.stepwise:
-            planner = StepwisePlanner(cast(ScoringEngine, engine), run.config.stepwise)
-            environment = run.resources.environment()
-            return ChainPolicy(planner, environment, compose), environment
-        executes = any(map(reward.executes, (*run.data.train, *run.data.val)))
-        return Planner(
-            engine, run.config.planner, run.resources.plan_parser
-        ), run.resources.environment() if executes else None
+    def policy(self, run: Run, engine: Engine, environment: PlanEnvironment, compose: bool) -> Policy:
+        """Return what samples the episodes. `compose` is for a policy that runs its plans."""
+        if not run.config.stepwise:
+            return Planner(engine, run.config.planner, plan_parser(run.config))
+        environment.search = environment.search or run.resources.environment()
+        planner = StepwisePlanner(cast(ScoringEngine, engine), run.config.stepwise)
+        return ChainPolicy(planner, environment.search, compose)
 
     def run(self, run: Run) -> dict[str, Any]:
-        settings, seed = run.config.rl, run.seed(self.name)
-        resources = run.resources
-        shares = bool(resources.cluster.request.engines) and resources.planner_engine.loads_tensors
-        trainer = partial(_trainer, settings, _algorithm(run)[1], seed, run.folder.scratch / "weights", shares)
-        kept = Checkpoints(run.folder.checkpoints(self.name), 1)
-        start = str(run.resources.trained("planner" if any(map(kept.is_trimmed, kept.steps())) else "warm_start"))
-        job = TrainJob(self.name, start, "planner", settings.tuning, run.config.runtime.checkpoint_every, trainer, True)
-        summary = _train(self, run, job, seed) if settings.steps else copy_model(run, start, "planner")
+        settings = run.config.rl
+        checkpoints = Checkpoints(run.folder.checkpoints(self.name), 1)
+        is_trimmed = any(map(checkpoints.is_trimmed, checkpoints.steps()))
+        start = str(run.resources.trained("planner" if is_trimmed else "warm_start"))
+        summary = self._train(run, start) if settings.steps else copy_model(run, start, "planner")
         for path in run.folder.rollouts.glob("step-*.jsonl"):  # Left by an earlier try with more steps.
             if int(path.stem.removeprefix("step-")) > settings.steps:
                 path.unlink()
-        # Adapters are small, a KL term needs the warm start too, and a model in bfloat16 has lost digits.
-        spent = settings.decay and not (settings.tuning.lora_rank or settings.kl_weight)
-        spent = spent and run.config.runtime.precision == "float32"
-        if run.config.runtime.trim_checkpoints and spent and summary.get("chosen_step") == settings.steps:
-            kept.trim()
+        if _can_delete_checkpoints(run) and summary.get("chosen_step") == settings.steps:
+            checkpoints.trim()
         return summary
+
+    def _train(self, run: Run, start: str) -> dict[str, Any]:
+        config, resources, seed = run.config, run.resources, run.seed(self.name)
+        settings = config.rl
+        advantage, loss = _algorithm(run)
+        executor = "executor" if "executor" in run.stages else "warm_start"
+        environment = plan_environment(
+            config, resources, run.data.train, run.data.val, executor, runs_plans=not self.runs_every_plan(run)
+        )
+        left_out = environment.reward.check(run.data.train)
+        for term, count in left_out.items():
+            if count:
+                log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
+        needs_answer = Need.EXECUTION in environment.reward.needs()
+        maker = resources.engines.planner
+        in_place = samples_in_place(config, maker)
+        copy = None if in_place else resources.engines.open(maker, start, settings.tuning.lora_rank)
+        job = TrainJob(run, self.name, start, "planner", settings.tuning, config.runtime.checkpoint_every, True)
+        with job.learner(
+            partial(_learner, settings=settings, loss=loss, seed=seed, off_policy=not in_place)
+        ) as learner:
+            engine = copy or maker.node(model=learner.optimizer.model)
+            loop = (OverlappedLoop if settings.overlap else RlLoop)(
+                settings=settings,
+                policy=self.policy(run, engine, environment, compose=needs_answer and settings.compose),
+                val_policy=self.policy(run, engine, environment, compose=needs_answer),
+                environment=environment,
+                learner=learner,
+                engines=_engines(run, copy),
+                advantage=advantage.bound(),
+                decode=TextCodec.load(start).decode,
+                seed=seed,
+                log_rollouts=partial(_save_rollouts, run),
+            )
+            return {"left_out": left_out} | job.fit(loop, loop.schedule, learner, len(loop.val))
 
 
 class OneModelRl(PlannerRl):
@@ -130,45 +158,25 @@ class OneModelRl(PlannerRl):
         return summary
 
 
-def _train(stage: PlannerRl, run: Run, job: TrainJob, seed: int) -> dict[str, Any]:
-    resources, (reward, credit) = run.resources, _reward_and_credit(run)
-    reward = resources.hosted("reward", run.config.reward, ("score", "score_steps"), reward)
-    if spec := run.config.credit.gold_answers:
-        credit = resources.hosted("credit.gold_answers", spec, ("gold_answers",), credit)
-    left_out = reward.check(run.data.train)
-    for term, count in left_out.items():
-        if count:
-            log.info("rl: the term %s is left out for %d of %d questions", term, count, len(run.data.train))
-    if resources.samples_in_place:
-        model = resources.load(job.start)
-        engine, hosted = resources.planner_engine.node(model=model), {}
-    else:
-        model, engine = None, resources.engine(resources.planner_engine, job.start, job.tuning.lora_rank)
-        hosted = {"engine": engine}
-    policy, environment = stage.policy(run, engine, reward, run.config.rl.compose)
-    val_policy, _ = stage.policy(run, engine, reward, True)
-    problem = Problem(run.data.train, run.data.val, reward, environment, credit)
-    advantage, decode = _algorithm(run)[0].bound(), TextCodec.load(job.start).decode
-    save = partial(_save, run)
-    collector = Collector(policy, problem, run.config.rl, seed, save, advantage, decode, resources.sleep, val_policy)
-    job = replace(job, val_questions=collector.val_questions())
-    return {"left_out": left_out} | job.train(run, model, collector=collector, **hosted)
+def _learner(*arguments: Any, loss: Factory, **options: Any) -> PolicyLearner:
+    """Make the learner. A user's loss reaches the workers as its node, and is built there."""
+    return PolicyLearner(*arguments, loss=loss.bound(), **options)
 
 
-def _trainer(
-    settings: GrpoSettings,
-    loss: Factory,
-    seed: int,
-    updates: Path,
-    shares_memory: bool,
-    model: LanguageModel,
-    workers: DistributedContext,
-    collector: Collector,
-    engine: Any = None,
-) -> GrpoTrainer:
-    receiver: Any = SharingWeights(engine) if shares_memory else engine
-    sync = None if engine is None else WeightSync(model, receiver, updates, workers)
-    return GrpoTrainer(model, collector, settings, seed, workers, sync, loss.bound())
+def _engines(run: Run, copy: Engine | None) -> Engines:
+    """Return the loop's handle on the engines. With overlap they work during the update, and so never sleep."""
+    pack = None
+    if run.resources.engines.planner.loads_tensors:
+        pack = SharedWeights.put if isinstance(copy, RayEngine) else dict
+    engines = Engines(copy=copy, folder=run.folder.scratch / "weights", pack=pack)
+    return engines if run.config.rl.overlap else replace(engines, sleep=partial(free_shared_gpus, run))
+
+
+def _can_delete_checkpoints(run: Run) -> bool:
+    """Adapters are small, a KL term needs the warm start too, and a model in bfloat16 has lost digits."""
+    settings, runtime = run.config.rl, run.config.runtime
+    is_whole = not (settings.tuning.lora_rank or settings.kl_weight) and runtime.precision == "float32"
+    return runtime.trim_checkpoints and settings.decay and is_whole
 
 
 def _algorithm(run: Run) -> tuple[Factory, Factory]:
@@ -181,19 +189,14 @@ def _algorithm(run: Run) -> tuple[Factory, Factory]:
         raise InputError(re.sub(rf"^rl\.(advantage|loss)\.(?=({keys}) is )", "rl.", str(error))) from error
 
 
-def _reward_and_credit(run: Run) -> tuple[Reward, Credit | None]:
-    specs = {"reward": run.config.reward, "credit.gold_answers": run.config.credit.gold_answers}
-    reward, *credit = build_together(*(factory(key, spec) for key, spec in specs.items() if spec))
-    return reward, credit[0] if credit else None
-
-
-def _save(run: Run, step: int, rollouts: Sequence[Rollout], advantages: Advantages) -> None:
+def _save_rollouts(run: Run, step: int, groups: Sequence[Group]) -> None:
     every = run.config.logging.rollouts_every
     if every and step % every == 0:
         lines = (
-            {"step": step, "id": r.example.id, "question": r.example.question}
-            | episode_record(r.episode, texts=False)
-            | {"reward": r.score.total, "terms": r.score.terms, "advantage": advantage}
-            for r, advantage in zip(rollouts, advantages, strict=True)
+            {"step": step, "id": rollout.example.id, "question": rollout.example.question}
+            | episode_record(rollout.episode, texts=False)
+            | {"reward": rollout.score.total, "terms": rollout.score.terms, "advantage": advantage}
+            for group in groups
+            for rollout, advantage in zip(group.rollouts, group.advantages, strict=True)
         )
         write_jsonl(run.folder.rollouts / f"step-{step:06d}.jsonl", lines)

@@ -13,14 +13,14 @@ from apex.core import Example
 from apex.core.errors import require
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
-from apex.runs.resources import starting_model
+from apex.rl.questions import QuestionSampler
+from apex.runs.models import starting_model
 from apex.runs.stage import ModelStage, Run
 from apex.runs.stages.rl import PlannerRl
 from apex.runs.tuning import SftData, fine_tune, training_share
 from apex.runs.untaught import require_taught_planner
 from apex.training import Demonstration
 from apex.training.one_step_plans import one_step_examples
-from apex.training.problem import Questions
 
 _DRAWING = ("rl.steps", "rl.questions", "rl.max_questions", "rl.balance_groups")
 """The settings that say which questions RL draws."""
@@ -33,13 +33,13 @@ class WarmStart(ModelStage):
     reads: tuple[str, ...] = ("planner", "val", "seed")
 
     def check(self, run: Run) -> None:
-        trainable = run.resources.planner_engine.runs_our_weights
+        trainable = run.resources.engines.planner.runs_our_weights
         require(trainable, "planner_engine=http is for `apex eval`, as a server is not trained; use torch or vllm")
         pretrained(AutoConfig, start := starting_model(run.config.planner.model, "planner"))
         if self.name in run.pending and not any(example.plan for example in run.data.train):
             require_taught_planner(run.config, "data.train has no gold plan")
         if run.pending:
-            run.resources.planner_engine.check(start, run.config.rl.tuning.lora_rank)
+            run.resources.engines.planner.check(start, run.config.rl.tuning.lora_rank)
 
     def run(self, run: Run) -> dict[str, Any]:
         data = self.examples(run, start := starting_model(run.config.planner.model, "planner"))
@@ -69,7 +69,7 @@ class MoreSft(ModelStage):
 
     def run(self, run: Run) -> dict[str, Any]:
         rl, sft, reward = run.config.rl, run.config.planner.sft, factory("reward", run.config.reward)()
-        questions = Questions(run.data.train, reward, rl, run.seed(PlannerRl.name))
+        questions = QuestionSampler(run.data.train, reward, rl, run.seed(PlannerRl.name))
         drawn = dict.fromkeys(e for step in range(1, rl.steps + 1) for e in questions.batch(step) if e.plan)
         settings = replace(sft, epochs=self._epochs, decay=True, patience=0)
         data = _plan_examples(run, self.name, start := str(run.resources.trained("warm_start")), list(drawn))

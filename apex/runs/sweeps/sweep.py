@@ -38,7 +38,7 @@ class Sweep:
                 with open_training(cell.values) as run:
                     if run.pending:
                         self._unfinished.append(cell)
-                        wanted = (run.config.runtime, run.resources.cluster.request)
+                        wanted = (run.config.runtime, run.resources.workers.cluster.request)
                         if run.config.runtime.address and wanted not in self._on_cluster:
                             self._on_cluster.append(wanted)
                     sets = {

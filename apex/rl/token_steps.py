@@ -11,7 +11,7 @@ from apex.core.chat import split_thought
 Decode = Callable[[Sequence[int]], str]
 
 
-def token_steps(episode: Episode, decode: Decode | None) -> list[int | None]:
+def token_steps(episode: Episode, decode: Decode) -> list[int | None]:
     """Return, for each sampled token, the position of the step that it writes, or None.
 
     A whole plan is one turn, whose separators end its steps. A stepwise planner has two turns for each step: it asks,
@@ -24,10 +24,8 @@ def token_steps(episode: Episode, decode: Decode | None) -> list[int | None]:
             steps += [None] * len(turn.ids)
         elif stepwise:
             steps += [number // 2 if number // 2 < len(episode.plan) else None] * len(turn.ids)
-        elif decode:
-            steps += _in_whole_plan(episode.plan, turn.ids, decode)
         else:
-            raise ValueError("token_steps needs the Collector's `decode`; give it one")
+            steps += _in_whole_plan(episode.plan, turn.ids, decode)
     return steps
 
 

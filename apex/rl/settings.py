@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from apex.core.errors import require
 from apex.models import Tuning
-from apex.training.policy_update import UpdateSettings
+from apex.rl.update import UpdateSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class GrpoSettings(UpdateSettings):
+class RlSettings(UpdateSettings):
     """The settings of an RL stage: what it samples and for how long, besides how it updates."""
 
     tuning: Tuning = Tuning()
@@ -18,6 +18,7 @@ class GrpoSettings(UpdateSettings):
     """The number of questions in each step."""
     samples: int = 8
     """The number of rollouts for each question."""
+    temperature: float = 1.0
     scale_by_batch: bool = False
     """Whether a batch's advantages are divided by their root mean square, so that the reward's scale has no effect."""
     max_draws: int = 1
@@ -46,6 +47,7 @@ class GrpoSettings(UpdateSettings):
         require(self.max_questions >= 0, "max_questions must be 0 or more")
         require(0 < self.execute_share <= 1, "execute_share must be above 0 and at most 1")
         require(self.questions > 0, "questions must be above 0")
+        require(self.temperature > 0, "temperature must be above 0, or a group's samples are all the same")
         require(self.max_draws > 0, "max_draws must be above 0")
         require(self.min_entropy >= 0, "min_entropy must be 0 or more")
         require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")

@@ -18,9 +18,7 @@ from apex.core.errors import require
 from apex.models import LanguageModel
 from apex.models.fast.probe import best_scorer
 from apex.models.logprobs import Scorer
-from apex.training.advantages import Advantages
-from apex.training.distributed_context import DistributedContext
-from apex.training.losses import (
+from apex.rl.losses import (
     Average,
     PolicyLoss,
     PolicyTokens,
@@ -30,8 +28,10 @@ from apex.training.losses import (
     kl_estimate,
     token_weights,
 )
+from apex.rl.records import Batch
+from apex.rl.replay import SelfImitationSettings
+from apex.training.distributed_context import DistributedContext
 from apex.training.optimizer import Optimizer, OptimizerSettings
-from apex.training.self_imitation import Replayed, SelfImitationSettings
 
 _CANCELLED = 1e-12
 """A mean advantage below this is rounding error, as where all of a group's episodes have the same turn."""
@@ -42,7 +42,6 @@ class UpdateSettings:
     """The settings of the gradient steps on one batch of rollouts."""
 
     optimizer: OptimizerSettings
-    temperature: float = 1.0
     average: Average = "token"
     """The loss is a mean over the batch's tokens; over each turn's and then the turns; or a sum over a constant."""
     kl_weight: float = 0.0
@@ -54,7 +53,6 @@ class UpdateSettings:
     self_imitation: SelfImitationSettings = SelfImitationSettings()
 
     def __post_init__(self) -> None:
-        require(self.temperature > 0, "temperature must be above 0, or a group's samples are all the same")
         require(self.kl_weight >= 0, "kl_weight must be 0 or more")
         require(self.importance_cap == 0 or self.importance_cap >= 1, "importance_cap must be 1 or more, or 0")
         require(self.updates_per_batch > 0, "updates_per_batch must be above 0")
@@ -72,11 +70,12 @@ def _merged(samples: Sequence[_Sample]) -> list[_Sample]:
     copies: dict[object, list[_Sample]] = defaultdict(list)
     for sample in samples:
         copies[sample.turn.prompt_ids, sample.turn.ids].append(sample)
-    means = ((own, map(fmean, zip(*(sample.advantages for sample in own), strict=True))) for own in copies.values())
-    return [
-        _Sample(own[0].turn, tuple(mean * (abs(mean) > _CANCELLED) for mean in row), own[0].weight * len(own))
-        for own, row in means
-    ]
+    merged = []
+    for first, *others in copies.values():
+        means = map(fmean, zip(first.advantages, *(other.advantages for other in others), strict=True))
+        advantages = tuple(mean * (abs(mean) > _CANCELLED) for mean in means)
+        merged.append(_Sample(first.turn, advantages, first.weight * (1 + len(others))))
+    return merged
 
 
 class PolicyUpdate:
@@ -93,11 +92,14 @@ class PolicyUpdate:
         loss: PolicyLoss = clipped_loss,
     ) -> None:
         """`off_policy` says that turns come from a copy of the model, which may be stale or compute otherwise."""
-        self._model, self._settings, self._off_policy = model, settings, off_policy
+        self._model = model
+        self._settings = settings
+        self._off_policy = off_policy
         self._workers = workers or DistributedContext()
         self._scorer = self._workers.scorer(scorer or best_scorer(model))
         self._budget = self._workers.micro_batch_tokens(model, settings.optimizer.micro_batch_tokens, on_a_cpu=1024)
-        self._loss, self._reference = loss, model
+        self._loss = loss
+        self._reference = model
         if settings.kl_weight and not model.has_adapters:
             self._reference = copy.deepcopy(model)
             self._reference.network.requires_grad_(False)
@@ -105,48 +107,45 @@ class PolicyUpdate:
         self._workers.prepare(model)
         self.optimizer = Optimizer(model, settings.optimizer, decay_steps)
 
-    def __call__(
-        self,
-        turns: Sequence[Turn],
-        advantages: Advantages,
-        step: int,
-        longest: int = 1,
-        temperature: float = 0.0,
-        imitated: Sequence[Replayed] = (),
-    ) -> dict[str, float]:
-        """Update the weights, and return metrics, which are means over the batch's updates.
-
-        `longest` is the most tokens that a turn may have, and `temperature` is the one at which the turns were sampled,
-        if it is not that of the settings. The `imitated` turns get a cross-entropy loss, and not the policy loss.
-        """
-        temperature = temperature or self._settings.temperature
-        replayed = [len(turn.ids) for turn, _ in imitated]
-        weights = token_weights([len(turn.ids) for turn in turns], self._settings.average, longest, replayed)
-        kept = [
-            _Sample(turn, (self._settings.self_imitation.weight * gain,) * len(turn.ids), weight)
-            for (turn, gain), weight in zip(imitated, weights[len(turns) :], strict=True)
-        ]
-        samples = [
-            _Sample(turn, tuple(own) if isinstance(own, Sequence) else (own,) * len(turn.ids), weight)
-            for turn, own, weight in zip(turns, advantages, weights[: len(turns)], strict=True)
-        ]
-        if getattr(self._loss, "linear_in_advantage", False):
-            samples = _merged(samples) if self._settings.updates_per_batch == 1 else samples
-            samples = [sample for sample in samples if any(sample.advantages) or self._settings.kl_weight]
-        batches = self._micro_batches(samples, temperature)
-        imitations = self._micro_batches(kept, temperature, imitates=True) if kept else []
+    def __call__(self, batch: Batch) -> dict[str, float]:
+        """Update the weights, and return metrics, which are means over the batch's updates."""
+        samples, replayed = self._samples(batch)
+        sampled = self._micro_batches(samples, batch.temperature)
+        imitated = self._micro_batches(replayed, batch.temperature, imitates=True) if replayed else []
         totals: dict[str, float] = defaultdict(float)
         for _ in range(self._settings.updates_per_batch):
-            zero = partial(torch.zeros, (), device=self._model.device)
-            sums: dict[str, Tensor] = defaultdict(zero, loss=zero(), kl=zero())
-            for batch in self._workers.passes(batches + imitations):
-                logprobs = self._scorer(self._model, batch.turns, temperature).logprobs
-                torch.autograd.backward(self._loss_of(batch, logprobs, sums))
-            names = list(dict.fromkeys(name for own in self._workers.all_gather(list(sums)) for name in own))
-            metrics = dict(zip(names, self._workers.sum(torch.stack([sums[n] for n in names])).tolist(), strict=True))
-            for key, value in (metrics | self.optimizer.apply(step)).items():
-                totals[key] += value / self._settings.updates_per_batch
-        return dict(totals) | (self._gaps(batches) if self._off_policy and samples else {})
+            metrics = self._accumulate_gradient(sampled + imitated, batch.temperature)
+            for name, value in (metrics | self.optimizer.apply(batch.step)).items():
+                totals[name] += value / self._settings.updates_per_batch
+        return dict(totals) | (self._gaps(sampled) if self._off_policy and samples else {})
+
+    def _samples(self, batch: Batch) -> tuple[list[_Sample], list[_Sample]]:
+        """Return the sampled turns that need computing, which get the policy loss, and those that are imitated."""
+        settings = self._settings
+        lengths = [len(turn.ids) for turn in batch.turns]
+        replayed_lengths = [len(turn.ids) for turn, _ in batch.replayed]
+        weights = iter(token_weights(lengths, settings.average, batch.max_new_tokens, replayed_lengths))
+
+        def sample(turn: Turn, advantage: float | Sequence[float]) -> _Sample:
+            by_token = tuple(advantage) if isinstance(advantage, Sequence) else (advantage,) * len(turn.ids)
+            return _Sample(turn, by_token, next(weights))
+
+        samples = [sample(turn, advantage) for turn, advantage in zip(batch.turns, batch.advantages, strict=True)]
+        replayed = [sample(turn, settings.self_imitation.weight * advantage) for turn, advantage in batch.replayed]
+        if getattr(self._loss, "linear_in_advantage", False):
+            samples = _merged(samples) if settings.updates_per_batch == 1 else samples
+            samples = [sample for sample in samples if any(sample.advantages) or settings.kl_weight]
+        return samples, replayed
+
+    def _accumulate_gradient(self, micro_batches: Sequence["_MicroBatch"], temperature: float) -> dict[str, float]:
+        """Run the micro-batches forward and backward, and return their metrics, summed over the workers."""
+        zero = partial(torch.zeros, (), device=self._model.device)
+        sums: dict[str, Tensor] = defaultdict(zero, loss=zero(), kl=zero())
+        for micro_batch in self._workers.passes(micro_batches):
+            logprobs = self._scorer(self._model, micro_batch.turns, temperature).logprobs
+            torch.autograd.backward(self._loss_of(micro_batch, logprobs, sums))
+        names = list(dict.fromkeys(name for names in self._workers.all_gather(list(sums)) for name in names))
+        return dict(zip(names, self._workers.sum(torch.stack([sums[name] for name in names])).tolist(), strict=True))
 
     def _gaps(self, batches: Sequence["_MicroBatch"]) -> dict[str, float]:
         """Measure how far the trainer's log-probs are from the engine's, over the tokens that were trained on."""

@@ -9,9 +9,10 @@ from conftest import FAMILIES, stopping_anywhere
 from apex.core import InputError, Sampling, Turn
 from apex.models import TorchEngine, Tuning
 from apex.models.fast.probe import packs
+from apex.rl.records import Batch
+from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import OptimizerSettings, linear_in_advantage
 from apex.training.optimizer import Optimizer
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
 
 PROMPTS = [f"Split this question into steps: {question}" for question in ("Who?", "Who wrote the long book?", "When?")]
 TEMPERATURE = 0.05  # So cold that a random model's samples share prefixes.
@@ -46,13 +47,13 @@ def plain_gradient(network, turns, advantages):
 def relative_error(model, loss, monkeypatch):
     model.tune(Tuning(0))
     plain, found = copy.deepcopy(model.network), []
-    update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=60), TEMPERATURE), loss=loss)
+    update = PolicyUpdate(model, UpdateSettings(OptimizerSettings(1, micro_batch_tokens=60)), loss=loss)
     groups = TorchEngine(model).generate(PROMPTS, Sampling(9, TEMPERATURE, 5))
     turns, draw = [reply.turn for group in groups for reply in group], torch.Generator().manual_seed(0)
     turns += turns[:4]  # Copies, which get other advantages.
     advantages = [(torch.randn(len(t.ids), generator=draw) * (i % 3 > 0)).tolist() for i, t in enumerate(turns)]
     monkeypatch.setattr(Optimizer, "apply", lambda *_: found.append(flat_gradient(model.network)) or {})
-    update(turns, advantages, 1)
+    update(Batch(1, turns, advantages, temperature=TEMPERATURE))
 
     assert packs(model)
     expected = plain_gradient(plain, turns, advantages)
@@ -71,7 +72,9 @@ def test_that_gradient_is_lost_if_the_loss_is_wrongly_declared_linear(tiny, monk
 
 def one_update(model, loss):
     model.tune(Tuning(0))
-    return PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3)), loss=loss)([Turn("", (5, 6), (7, 0))], [1.0], 1)
+    return PolicyUpdate(model, UpdateSettings(OptimizerSettings(1e-3)), loss=loss)(
+        Batch(1, [Turn("", (5, 6), (7, 0))], [1.0])
+    )
 
 
 def test_a_losss_metrics_may_be_plain_numbers_and_hide_none_of_the_trainers(tiny):

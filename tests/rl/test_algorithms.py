@@ -6,19 +6,19 @@ import pytest
 import torch
 
 from apex.core import Episode, Example, Score
-from apex.training.advantages import Rollout, group_advantages
-from apex.training.losses import PolicyTokens, clipped_loss, token_weights
+from apex.rl.losses import PolicyTokens, clipped_loss, token_weights
+from apex.training import Rollout, group_advantages
 
 
 def tokens(ratios, advantages, lengths, average="token"):
     turns = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths))
-    weights = torch.tensor(token_weights(lengths, average, longest=10))
+    weights = torch.tensor(token_weights(lengths, average, max_new_tokens=10))
     logprobs = torch.tensor(ratios).log().requires_grad_()
     return PolicyTokens(logprobs, torch.zeros(len(ratios)), torch.tensor(advantages)[turns], weights[turns], turns)
 
 
 def rollout(score, weights):
-    return Rollout(Example("1", "Who?", ()), Episode("Who?", None), score, weights, list, list)
+    return Rollout(Example("1", "Who?", ()), Episode("Who?", None), score, weights)
 
 
 def group(*rewards):

@@ -6,53 +6,46 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support.planners import LONG, QUESTIONS, SCHEME, Lines, configured, undecided, weights
+from support.planners import LONG, QUESTIONS, Lines, batch_of, configured, grpo, run_rl, undecided, weights
 
 from apex.core import Cost, Episode, Example, Passage, Plan, Round, Score, StepResult, Turn
 from apex.models import Tuning
-from apex.training import (
-    Collector,
-    GrpoSettings,
-    OptimizerSettings,
-    PolicyTokens,
-    Problem,
-    Rollout,
-    clipped_loss,
-    fit,
-    group_advantages,
-)
+from apex.rl.records import Batch, Group
+from apex.rl.replay import ReplayBuffer, SelfImitationSettings
+from apex.rl.update import PolicyUpdate, UpdateSettings
+from apex.training import OptimizerSettings, PolicyTokens, Rollout, clipped_loss, group_advantages
 from apex.training.one_step_plans import one_step_examples
-from apex.training.policy_update import PolicyUpdate, UpdateSettings
-from apex.training.self_imitation import ReplayBuffer, SelfImitationSettings
 from rewards import Scheme, Structure, SupportRecall, Thrift, Weighted
 
 
-def collector(model, **changes):
-    settings = GrpoSettings(OptimizerSettings(1e-3), questions=2, samples=2, **changes)
-    return Collector(undecided(model), Problem(QUESTIONS, (), SCHEME), settings)
+def small(model, **changes):
+    return grpo(model, undecided(model), samples=2, **changes)
+
+
+def batches(loop, *steps):
+    return [batch_of(loop, step)[0] for step in steps]
 
 
 def test_dynamic_sampling_draws_until_enough_groups_are_not_tied_and_trains_on_those_alone(tiny):
-    plain, dynamic = collector(tiny("llama")), collector(tiny("llama"), max_draws=30)
-    assert any(not all(plain.collect(step).advantages) for step in (1, 2, 3))
-    for batch in map(dynamic.collect, (1, 2, 3)):
+    assert any(not all(batch.advantages) for batch in batches(small(tiny("llama")), 1, 2, 3))
+    for batch in batches(small(tiny("llama"), max_draws=30), 1, 2, 3):
         assert all(batch.advantages) and 4 <= len(batch.turns) <= 6
         assert batch.metrics["groups"] * (1 - batch.metrics["tied_groups"]) == pytest.approx(len(batch.turns) / 2)
 
 
 def test_the_temperature_rises_while_entropy_is_low_and_stops_at_twice_its_setting(tiny):
-    guarded, free = collector(tiny("llama"), temperature=0.1, min_entropy=9), collector(tiny("llama"), min_entropy=1e-9)
-    temperatures = [guarded.collect(step).temperature for step in range(1, 11)]
+    guarded, free = small(tiny("llama"), temperature=0.1, min_entropy=9), small(tiny("llama"), min_entropy=1e-9)
+    temperatures = [batch.temperature for batch in batches(guarded, *range(1, 11))]
     assert temperatures == sorted(temperatures) and (temperatures[0], temperatures[-1]) == (0.1, 0.2)
-    assert {free.collect(step).temperature for step in (1, 2, 3)} == {1.0}
+    assert {batch.temperature for batch in batches(free, 1, 2, 3)} == {1.0}
 
 
-def test_a_restored_collector_goes_on_with_the_same_questions_and_temperature(tiny):
-    straight, resumed = (collector(tiny("llama"), max_draws=30, min_entropy=9) for _ in range(2))
-    straight.collect(1), straight.collect(2)
+def test_a_restored_loop_goes_on_with_the_same_questions_and_temperature(tiny):
+    straight, resumed = (small(tiny("llama"), max_draws=30, min_entropy=9) for _ in range(2))
+    batches(straight, 1, 2)
     assert straight.snapshot()["extra_draws"]
     resumed.restore(json.loads(json.dumps(straight.snapshot())))
-    assert resumed.collect(3).turns == straight.collect(3).turns
+    assert batches(resumed, 3) == batches(straight, 3)
 
 
 @pytest.mark.parametrize("weight", [0.5, 50])
@@ -60,7 +53,7 @@ def test_step_credit_moves_only_the_tokens_of_the_steps_that_differ_on_the_scale
     def rollout(total, *found):
         steps = [{"evidence": value} for value in found]
         episode, tokens = Episode("Q?", Plan(LONG.split("\n"))), [0, 0, 1, None]
-        return Rollout(QUESTIONS[0], episode, Score(total, {}), {"evidence": weight}, lambda: steps, lambda: tokens)
+        return Rollout(QUESTIONS[0], episode, Score(total, {}), {"evidence": weight}, steps, tokens)
 
     group = [rollout(1, 1, 1), rollout(0, 1, 0)]
     better, worse = group_advantages(group, scale_advantages=False, step_credit=2)
@@ -93,14 +86,14 @@ def test_one_step_plans_come_from_first_steps_and_from_questions_with_one_passag
 
 def sampled(reward, token):
     episode = Episode("Q?", None, turns=(Turn("planner", (1,), (token,), (-1.0,)),))
-    return Rollout(QUESTIONS[0], episode, Score(reward, {"a": 0, "absent": None}), {"a": 2, "absent": 5}, list, list)
+    return Rollout(QUESTIONS[0], episode, Score(reward, {"a": 0, "absent": None}), {"a": 2, "absent": 5})
 
 
 def buffer_of(groups, **settings):
     buffer = ReplayBuffer(SelfImitationSettings(**settings))
     for rewards in groups:
         group = [sampled(reward, token) for token, reward in enumerate(rewards)]
-        buffer.add(group, group_advantages(group, scale_advantages=False))
+        buffer.add([Group(group, group_advantages(group, scale_advantages=False))])
     return buffer
 
 
@@ -119,9 +112,8 @@ def test_a_plan_is_drawn_in_proportion_to_its_advantage():
 
 
 def test_a_plan_is_not_replayed_in_the_update_that_sampled_it(tiny):
-    source = collector(tiny("llama"), max_draws=30, self_imitation=SelfImitationSettings(plans=9))
-    first, second = source.collect(1), source.collect(2)
-    assert not first.imitated and len(second.imitated) == len(first.turns) / 2
+    first, second = batches(small(tiny("llama"), max_draws=30, self_imitation=SelfImitationSettings(plans=9)), 1, 2)
+    assert not first.replayed and len(second.replayed) == len(first.turns) / 2
 
 
 @pytest.mark.parametrize("average", ["token", "sequence", "constant"])
@@ -131,12 +123,12 @@ def test_replay_adds_to_the_loss_and_leaves_the_policy_and_kl_terms_as_they_are(
     def update(turns, advantages, imitated=(), kl_weight=0.5):
         (model := tiny("llama")).tune(Tuning(0))
         imitation = SelfImitationSettings(weight=2)
-        settings = UpdateSettings(OptimizerSettings(1e-3), 1, average, kl_weight, self_imitation=imitation)
+        settings = UpdateSettings(OptimizerSettings(1e-3), average, kl_weight, self_imitation=imitation)
         updating = PolicyUpdate(model, settings)
         with torch.no_grad():
             for weight in model.network.parameters():
                 weight.mul_(1.1)  # Away from the reference.
-        return updating(turns, advantages, 1, 4, imitated=imitated)
+        return updating(Batch(1, turns, advantages, 4, replayed=imitated))
 
     alone, both = update([turn], [-1.0]), update([turn], [-1.0], [(replayed, 0.75)])
     assert alone["kl"] > 0 and (both["loss"], both["kl"]) == (alone["loss"], alone["kl"])
@@ -156,7 +148,7 @@ def test_the_default_update_depends_neither_on_the_rewards_scale_nor_on_a_term_t
         model = tiny("llama")
         trainer = configured(model, undecided(model), "rl.steps=4", scheme=Scheme(terms))
         start, log = weights(model), Lines()
-        fit(trainer, trainer.schedule, observer=log)
+        run_rl(trainer, log)
         assert log.lines[4]["self_imitation"] > 0
         return weights(model) - start
 

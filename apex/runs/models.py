@@ -1,0 +1,44 @@
+"""Where the model of each role is."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from apex.cluster.engines import EngineMaker
+from apex.config.schema import own_sections
+from apex.core.errors import require
+from apex.runs.folder import RunFolder
+
+
+class RunModels:
+    """The trained models in a run's folder, but for the roles that are `named` another."""
+
+    def __init__(self, folder: RunFolder, sections: Collection[str], named: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.named = dict(named or {})
+        self.trained_with = set(sections)
+        """The names of the sections and stages that the models are trained with."""
+        if folder.begun:
+            self.trained_with |= {*own_sections(folder.config()), *folder.manifest()["stages"]}
+
+    def trained(self, role: str) -> Path:
+        """Return the model that is named for this role, or else the folder that an earlier stage has written."""
+        if role in self.named:
+            return Path(self.named[role])
+        path = self.folder.model(role)
+        require(path.is_dir(), f"{self.folder.path}: has no models/{role}; finish an `apex train` that makes one")
+        return path
+
+    def for_engine(self, maker: EngineMaker, role: str) -> Path:
+        """Return the folder of the model for an engine, which need not exist if a server has the weights."""
+        return self.trained(role) if maker.runs_our_weights else self.folder.model(role)
+
+
+def starting_model(name: str, role: str) -> str:
+    """Return `name` itself or, if it is an earlier run or an export, its model for this role."""
+    path = Path(name).expanduser().absolute()
+    if RunFolder(path).exists:
+        folder = RunFolder(path).model(role)
+        require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
+        return str(folder)
+    is_export = not (path / "config.json").exists() and (path / role / "prompts.json").is_file()
+    return str(path / role) if is_export else name
