@@ -21,6 +21,7 @@ defaults:
 name: null  # null: that of the experiment or, with none, of the data
 seed: 0
 out: null  # null: runs/NAME-HASH, so the same command resumes and another gets a folder of its own
+support_model: MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli  # an NLI model, with which `ask` checks its answers; null: none
 
 val:  # cut from train, with no shared step, where the data has no val of its own
   share: 0.1

@@ -100,7 +100,7 @@ class StepwisePlanner:
         seeds: Iterator[int],
         temperature: float = 0.0,
         repeats: Repeats[C] | None = said_before,
-        insists: bool = False,
+        force_answer: bool = False,
     ) -> list[tuple[C, Ask | None]]:
         """Return each chain with its next step, or with None if it is stuck.
 
@@ -112,7 +112,7 @@ class StepwisePlanner:
             redrawn = self._draw([drawn[i][0] for i in again], max(temperature, _REDRAW_TEMPERATURE), seeds)
             for i, pair in zip(again, _without(repeats, redrawn)[0], strict=True):
                 drawn[i] = pair
-        options = replace(self.settings.options, insists=insists)
+        options = replace(self.settings.options, force_answer=force_answer)
         return [(chain, chain.ask(text, options) if text else None) for chain, text in drawn]
 
     def stops(self, chains: Sequence[Chain], bias: float = 0.0) -> list[tuple[Chain, bool]]:

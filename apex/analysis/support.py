@@ -1,46 +1,134 @@
-"""Says whether the passages that an episode found support its answer. The executor answers even where none does."""
+"""Judges whether the passages that an episode found support its answer. The executor answers even where none does.
 
-import re
+A question followed by its answer is a claim, and a natural language inference model says whether a text bears it out.
+An answer is supported if every step's claim is borne out and the steps then bear out the answer, or else if the
+passages bear out the answer directly.
+"""
 
-from apex.core import Episode, Passage
-from apex.core.evidence import is_yes_or_no, mentions
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from apex.agents.comparing import compare
+from apex.agents.excerpts import excerpts
+from apex.core import Episode, Passage, StepResult, Vocabulary
+from apex.core.evidence import mentions
 from apex.core.names import NAME
+from apex.core.scoring import normalize
 
-_WORD = re.compile(r"\w{2,}|[^\W\x00-\u024f]")
-"""A word of two letters or more, or a letter of another script than the Latin."""
-_GRAMMAR = frozenset(
-    _WORD.findall(
-        "what which when where who whom whose how why name tell me that it its the an and or of in on at to by for "
-        "from with as is are was were be do does did has have had"
-    )
-)
+_SURE = 0.5
+"""The least chance of entailment that bears a claim out."""
+_PLAUSIBLE = 0.05
+"""The same, where the text has the answer and what the question names, so that only their relation is in doubt."""
+_PASSAGES = 3
+_PASSAGE_TOKENS = 96
 
 
-def missing_support(episode: Episode) -> str:
-    """Return why the episode's passages do not support its answer, or "" if they do.
+class Entailment(Vocabulary, Protocol):
+    """A natural language inference model, with its tokenizer."""
 
-    A passage supports an answer if it mentions the answer and is about what was asked. The answer is supported if that
-    holds for the question itself, or for every step that searched.
-    """
+    def entailments(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """Return, for each pair, the probability that the first text entails the second."""
+
+
+class _Claim(NamedTuple):
+    """A question with its answer, and the passages or the answered steps that should bear it out."""
+
+    question: str
+    answer: str
+    doubt: str
+    """What the user is told if they do not."""
+    passages: Sequence[Passage] = ()
+    steps: Sequence[StepResult] = ()
+
+
+def with_support(episodes: Sequence[Episode], model: Entailment) -> list[Episode]:
+    """Return the episodes with `supported` set, and with `doubt` where that is False."""
+    doubts = _first_doubts([list(_chain(episode)) for episode in episodes], model)
+    again = [i for i, episode in enumerate(episodes) if doubts[i] and _chain_differs(episode)]
+    for i, doubt in zip(again, _first_doubts([[_direct(episodes[i])] for i in again], model), strict=True):
+        doubts[i] = doubt and doubts[i]
+    return [replace(each, supported=not doubt, doubt=doubt) for each, doubt in zip(episodes, doubts, strict=True)]
+
+
+def _answered(episode: Episode) -> list[StepResult]:
+    return [step for step in episode.steps if not step.failed]
+
+
+def _chain_differs(episode: Episode) -> bool:
+    """Whether the steps say more than the question and its answer do."""
+    return bool(episode.answer.strip()) and any(step.text != episode.question for step in _answered(episode))
+
+
+def _direct(episode: Episode) -> _Claim:
+    return _Claim(episode.question, episode.answer, "no passage that was found gives the answer", episode.passages)
+
+
+def _chain(episode: Episode) -> Iterator[_Claim]:
+    """Yield the claims that lead from the passages to the answer. A step that a rule proves makes none."""
     if not episode.answer.strip():
-        return "the executor gave no answer"
-    if any(_supports(passage, episode.question, episode.answer) for passage in episode.passages):
-        return ""
-    searched = [step for step in episode.steps if step.rounds and not step.failed]
-    for step in searched:
-        if not any(_supports(passage, step.text, step.answer) for passage in step.passages):
-            return f'no passage that was found answers "{step.text}"'
-    derived = episode.answer in (step.answer for step in episode.steps) or is_yes_or_no(episode.answer)
-    found = searched and (derived or any(mentions(passage, episode.answer) for passage in episode.passages))
-    return "" if found else "no passage that was found has the answer"
+        yield _Claim(episode.question, "", "the executor gave no answer")
+        return
+    if not _chain_differs(episode):
+        yield _direct(episode)
+        return
+    steps = _answered(episode)
+    for position, step in enumerate(steps):
+        earlier = steps[:position]
+        if step.rounds:
+            yield _Claim(step.text, step.answer, f'no passage that was found answers "{step.text}"', step.passages)
+        elif compare(step.text, [each.answer for each in earlier]) != step.answer:
+            yield _Claim(step.text, step.answer, f'the earlier steps do not answer "{step.text}"', steps=earlier)
+    yield _Claim(episode.question, episode.answer, "the steps do not answer the question", steps=steps)
 
 
-def _supports(passage: Passage, question: str, answer: str) -> bool:
-    """Whether the passage has the answer and a name from the question or, if that has none, most of its words."""
-    whole = Passage("", "", f"{passage.title} {passage.text}")
-    if not is_yes_or_no(answer) and not mentions(whole, answer):
-        return False
-    if names := NAME.findall(question):
-        return any(mentions(whole, name) for name in names)
-    words = set(_WORD.findall(question.casefold())) - _GRAMMAR
-    return 2 * sum(mentions(whole, word) for word in words) > len(words)
+def _first_doubts(chains: Sequence[Sequence[_Claim]], model: Entailment) -> list[str]:
+    """Return the doubt of each chain's first claim that is not borne out, or "" if all are."""
+    doubts = [""] * len(chains)
+    for depth in range(max(map(len, chains), default=0)):
+        claims = {i: chain[depth] for i, chain in enumerate(chains) if depth < len(chain) and not doubts[i]}
+        premises = dict(zip(claims, _premises(list(claims.values()), model), strict=True))
+        pairs = {i: (premises[i], _statement(c.question, c.answer)) for i, c in claims.items() if premises[i]}
+        chances = dict(zip(pairs, model.entailments(list(pairs.values())), strict=True))
+        for i, claim in claims.items():
+            if chances.get(i, 0.0) < (_PLAUSIBLE if _is_quoted(claim, premises[i]) else _SURE):
+                doubts[i] = claim.doubt
+    return doubts
+
+
+def _premises(claims: Sequence[_Claim], model: Entailment) -> list[str]:
+    """Return the text that each claim is judged by: its steps, or the parts of its passages that bear on it."""
+    chosen = [_closest(claim) for claim in claims]
+    texts = [f"{p.title}: {p.text}" if p.title else p.text for passages in chosen for p in passages]
+    queries = [f"{c.question} {c.answer}" for c, passages in zip(claims, chosen, strict=True) for _ in passages]
+    parts = iter(excerpts(texts, queries, model, _PASSAGE_TOKENS))
+    return [
+        " ".join([*(next(parts) for _ in passages), *(_statement(step.text, step.answer) for step in claim.steps)])
+        for claim, passages in zip(claims, chosen, strict=True)
+    ]
+
+
+def _closest(claim: _Claim) -> list[Passage]:
+    """Return the few passages to read: those that have the answer, and then those with most of the question's words."""
+    words = set(normalize(claim.question).split())
+
+    def closeness(passage: Passage) -> tuple[bool, int]:
+        text = f"{passage.title} {passage.text}"
+        return _has(text, claim.answer), len(words.intersection(normalize(text).split()))
+
+    ranked = sorted(dict.fromkeys(claim.passages), key=closeness, reverse=True)
+    return ranked[:_PASSAGES] if claim.answer.strip() else []
+
+
+def _statement(question: str, answer: str) -> str:
+    asked = question.strip().rstrip("?")
+    return f"{asked[:1].upper()}{asked[1:]}? {answer.strip().rstrip('.')}."
+
+
+def _is_quoted(claim: _Claim, premise: str) -> bool:
+    names = NAME.findall(claim.question)
+    return _has(premise, claim.answer) and (not names or any(_has(premise, name) for name in names))
+
+
+def _has(text: str, words: str) -> bool:
+    return mentions(Passage("", "", text), words)

@@ -73,11 +73,9 @@ def _typed_lines() -> Iterator[str]:
 
 
 def _print_answer(episode: "Episode") -> None:
-    from apex.analysis.support import missing_support
-
     _print_steps(episode)
-    if reason := missing_support(episode):
-        _say("", f"Answer: unknown. No evidence supports an answer: {reason}.")
+    if episode.doubt:
+        _say("", f"Answer: unknown. No evidence supports an answer: {episode.doubt}.")
         if episode.answer.strip():
             _say(f"The executor's guess: {episode.answer}")
     else:

@@ -58,13 +58,15 @@ _ADDED = {
 }
 """Each key that 0.1.0 lacked, with the value under which a run behaves as it did then."""
 _ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
-_ADDED_AFTER_0_2 = {"rl.scale_by_batch": False}
+_ADDED_AFTER_0_2 = {"rl.scale_by_batch": False, "support_model": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"}
 """Each key that 0.2.0 lacked, likewise."""
 
 
 def migrated(stored: Values) -> Values:
     """Return a stored config in today's form. One that is in that form already is returned as it is."""
     values = stored if "loss" in stored["rl"] else _from_0_1(stored)
+    if "scale_by_batch" not in values["rl"] and (values.get("stepwise") or values.get("joint")):
+        values["rl"]["compose"] = True  # Up to 0.2.0, these policies composed whatever the key said.
     for key, value in _ADDED_AFTER_0_2.items():
         section, leaf = _holder(values, key)
         section.setdefault(leaf, copy.deepcopy(value))

@@ -188,6 +188,7 @@ class Config(_Section):
     planner_engine: Node | None = None
     teacher: Node | None = None
     controller: Node | None = None
+    support_model: str | None = None
     sieves: dict[str, Node] = {}
     cache: CacheConfig | None = None
     environment: Node

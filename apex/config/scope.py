@@ -37,7 +37,7 @@ def refuse_idle(overrides: Sequence[str], command: Command, own_sections: Collec
         key = key_of(text)
         if command == "environment" and within(key, _IN_AN_ENVIRONMENT):
             continue
-        answers_only = command == "environment" and within(key, (*_EVALUATION_ONLY, "method", "cache"))
+        answers_only = command == "environment" and within(key, (*_EVALUATION_ONLY, "method", "cache", "support_model"))
         require(not answers_only, f"{key} has no effect on a plan's reward; leave it out")
         adds_section = text.startswith("+") and key.partition(".")[0] not in Config.model_fields
         trains = (within(key, training) or adds_section) and text != "controller=null"

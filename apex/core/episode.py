@@ -76,18 +76,19 @@ class StepOptions:
     """Whether the passages are read. If not, the step returns those of its first search, and no answer."""
     direct: bool = False
     """Whether the step bypasses the sieve and the cache, which are meant for sub-questions."""
-    insists: bool = False
+    force_answer: bool = False
     """Whether, with `may_decline`, the last round must answer if it has a passage, so only a step with none fails."""
 
     @property
     def key(self) -> dict[str, Any]:
         """Return the fields for stored hashes. Defaults are left out, so that a new field changes no hash."""
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        values = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return {"insists" if name == "force_answer" else name: value for name, value in values.items()}  # As stored.
 
     @property
     def must_answer(self) -> bool:
         """Whether the last round's prompt gives the reader no option to decline."""
-        return self.insists or not self.may_decline
+        return self.force_answer or not self.may_decline
 
 
 @dataclass(frozen=True)
@@ -246,6 +247,10 @@ class Episode:
     """The passages of a search for the main question, if the final answer was written with them in view."""
     plan_only: bool = False
     """Whether its plan was left unrun on purpose, so that the terms which need a run leave it out."""
+    supported: bool | None = None
+    """Whether the passages support the answer. A run's `ask` judges that; in training and evaluation it is None."""
+    doubt: str = ""
+    """Why they do not, if they do not."""
 
     @property
     def passages(self) -> tuple[Passage, ...]:

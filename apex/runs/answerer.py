@@ -7,12 +7,14 @@ from pathlib import Path
 
 from apex.agents import MethodContext
 from apex.agents.sieves import sifted
+from apex.analysis.support import with_support
 from apex.config.compose import compose
 from apex.config.overrides import key_of, reading_files, within
 from apex.config.schema import validate
 from apex.config.targets import factory
 from apex.core import Episode
 from apex.core.errors import require
+from apex.models.entailment import EntailmentModel
 from apex.runs.caching import Caching
 from apex.runs.corpus_cache import cached_index
 from apex.runs.data import check_length, file_reader
@@ -55,6 +57,7 @@ class Answerer:
         self._caching = Caching(config.cache, config, resources) if config.cache else None
         if self._caching:
             self._caching.check()
+        self._judge = EntailmentModel(config.support_model, config.runtime.device) if config.support_model else None
 
     @cached_property
     def _context(self) -> MethodContext:
@@ -70,7 +73,7 @@ class Answerer:
         episodes: list[Episode] = []
         for start in range(0, len(questions), size):
             episodes += self._method.answer(questions[start : start + size], context)
-        return episodes
+        return with_support(episodes, self._judge) if self._judge else episodes
 
 
 def check_questions(questions: Sequence[str]) -> None:

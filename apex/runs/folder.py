@@ -3,10 +3,9 @@
 import platform
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from functools import cache
-from glob import escape
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from apex.io.storage import is_record, read_jsonl, read_versioned, write_json, w
 from apex.runs.moving import Move
 
 FORMAT = 1
-_FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps")
+_FREE_ON_RESUME = ("out", "runtime", "logging", "rl.steps", "support_model")
 _BUDGETS = re.compile(
     r"(.*\.)?(micro_batch_tokens|batch_tokens|gpu_memory|concurrency|timeout|retries|backoff)"
     r"|(planner_)?engine\.(max_tokens|reasoning_tokens|options\.(max_num_seqs|max_num_batched_tokens|enforce_eager))"
@@ -193,17 +192,6 @@ class RunFolder:
         write_json(self._manifest, manifest | {"inputs": list(map(asdict, sources)), "data": counts})
         write_text(self._config, yaml.safe_dump(redacted(values), sort_keys=False, allow_unicode=True))
 
-    def holds(self, settings: Values | None) -> bool:
-        """Whether it is a run with these `result_settings`, whatever its name, that was never extended."""
-        with suppress(InputError):
-            straight = not any(entry.get("spliced") for entry in self.manifest()["stages"].values())
-            config, wanted = self.config(), settings or {}
-            stored = self._as_moved(result_settings(config), wanted, {}, {})
-            if not config["runtime"]["address"]:  # On a cluster, this machine says nothing of the precision.
-                stored["runtime.precision"] = self.precision() or stored["runtime.precision"]
-            return straight and stored | {"name": None} == wanted | {"name": None}
-        return False
-
     def split_sizes(self) -> dict[str, int]:
         """Return how many questions the run's train and val had when it began."""
         return {name: self.manifest()["data"][name]["questions"] for name in ("train", "val")}
@@ -261,14 +249,7 @@ def precision(values: Values) -> str:
 
 def default_folder(values: Values) -> RunFolder:
     """Return the folder of a run with no `out`. Its name has a hash of all that the result depends on."""
-    wanted = result_settings(values)
-    own = RunFolder(Path(f"runs/{values['name']}-{digest(wanted, 8)}"))
-    earlier = (
-        RunFolder(path)
-        for name in (values["name"], "world")
-        for path in Path("runs").glob(f"{escape(name)}-{'[0-9a-f]' * 8}")
-    )
-    return own if own.exists else next((folder for folder in earlier if folder.holds(wanted)), own)
+    return RunFolder(Path(f"runs/{values['name']}-{digest(result_settings(values), 8)}"))
 
 
 @cache

@@ -67,7 +67,7 @@ ANSWERING = (
     *(f"planner.{key}" for key in ("model", "prompt", "chat", "parser", "max_new_tokens", "max_steps")),
     *(f"executor.{key}" for key in compose([])["executor"].keys() - {"sft", "check_steps", "composer_questions"}),
     *(f"runtime.{key}" for key in ("ray", "pool", "address", "device", "precision", "engines", "placement")),
-    *("runtime.tensor_parallel", "runtime.wait_seconds"),
+    *("runtime.tensor_parallel", "runtime.wait_seconds", "support_model"),
 )
 EVALUATING = (*ANSWERING, "name", "out", "data", "evaluation", "method", "runtime.restarts", "logging.tensorboard")
 EVALUATING += ("logging.wandb",)
@@ -155,11 +155,11 @@ def test_a_run_that_was_moved_with_changed_data_is_refused(project, capsys):
     assert apex("train", *SMALL, "out=run") == 2 and "train.jsonl: has changed" in capsys.readouterr().err
 
 
-def test_a_moved_project_finds_its_default_folder_and_notices_an_edited_plug_in(project, monkeypatch, capsys):
-    command = ["train", *SMALL, "planner.parser={_target_:'own.py:steps'}"]
+def test_a_moved_project_notices_an_edited_plug_in(project, monkeypatch, capsys):
+    command = ["train", *SMALL, "planner.parser={_target_:'own.py:steps'}", "out=own"]
     assert apex(*command) == 0
     monkeypatch.chdir(moved := project.rename(project.with_name("moved")))
-    assert apex(*command) == 0 and len(list(moved.glob("runs/*"))) == 1
+    assert apex(*command) == 0
     (moved / "own.py").write_text("def steps(reply):\n    return ['Why?']\n")
     assert apex(*command) == 2 and "own.py: has changed" in capsys.readouterr().err
 

@@ -193,14 +193,6 @@ def test_a_run_keeps_its_split_or_is_refused(small, theirs, capsys):
     assert "cuts val from its data otherwise" in capsys.readouterr().err
 
 
-def test_a_comparison_that_the_first_release_named_is_found_again(small, made, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(made, first := Path("runs/compare-0123abcd/small_world_seed-0"))
-    (first / "manifest.json").write_text(json.dumps(RunFolder(first).manifest() | {"version": "0.1.0"}))
-    assert _default_folder(grid([*small, "seed=0,1"])) == first.parent
-    assert _default_folder(grid([*small, "seed=0,1", "rl.steps=2"])) != first.parent
-
-
 def test_a_server_is_reached_only_if_the_user_names_it(theirs, tmp_path, monkeypatch, capsys):
     seen = []
 

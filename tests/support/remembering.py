@@ -8,6 +8,7 @@ from pathlib import Path
 from omegaconf import OmegaConf
 
 from apex.models import encoders
+from apex.models.entailment import EntailmentModel
 
 
 def remember_config_files(monkeypatch):
@@ -39,3 +40,4 @@ def remember_public_encoders(monkeypatch):
     shared = cached_property(remembered)
     shared.__set_name__(encoders._Network, "_loaded")
     monkeypatch.setattr(encoders._Network, "_loaded", shared)
+    monkeypatch.setattr("apex.runs.answerer.EntailmentModel", cache(EntailmentModel))

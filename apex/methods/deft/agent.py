@@ -43,7 +43,7 @@ class DeFt:
             planner.propose,
             seeds=seed_stream(context.seed),
             repeats=partial(self._repeats, decider),
-            insists=not self.reader_declines,
+            force_answer=not self.reader_declines,
         )
         chains = walk(chains, propose, partial(self._stops, decider), environment, planner.settings.max_steps)
         answers = [

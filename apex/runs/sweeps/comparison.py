@@ -114,14 +114,8 @@ def compare_grid(
 
 
 def _default_folder(cells: Sequence[Cell]) -> Path:
-    """Return a folder named by a hash of every run's settings, or the one that 0.1.0 made for these runs."""
-    wanted = {cell.name: result_settings(cell.values) for cell in cells}
-    own = Path(f"runs/compare-{digest(list(wanted.values()), 8)}")
-    for path in () if own.exists() else sorted(Path("runs").glob("compare-*")):
-        runs = [RunFolder(manifest.parent) for manifest in path.glob("*/manifest.json")]
-        if runs and all(run.holds(wanted.get(run.path.name)) and run.manifest()["version"] == "0.1.0" for run in runs):
-            return path
-    return own
+    """Return a folder named by a hash of every run's settings."""
+    return Path(f"runs/compare-{digest([result_settings(cell.values) for cell in cells], 8)}")
 
 
 def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:
