@@ -229,8 +229,8 @@ def apex_process(*arguments, cwd=None):
 
 
 def benchmark(name, *arguments):
-    script = ROOT / "experiments" / f"{name}.py"
-    return subprocess.run([sys.executable, script, *map(str, arguments)], capture_output=True, text=True, timeout=400)
+    command = [sys.executable, "-m", f"experiments.{name}", *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=400)
 
 
 def apex(*arguments):

@@ -1,1 +1,1 @@
-"""What the `bench_*.py` commands are made of."""
+"""Commands that measure time and memory."""

@@ -1,12 +1,12 @@
-"""A quick case of each fault. `experiments/check_faults.py` has the long ones."""
+"""A quick case of each fault. `experiments.checks.faults` has the long ones."""
 
 import subprocess
 
 import pytest
 from conftest import continuing, read_lines
 
-from faults import scenarios
-from faults.watching import Watched
+from experiments.checks.faults import scenarios
+from experiments.checks.faults.watching import Watched
 
 
 @pytest.fixture

@@ -15,15 +15,15 @@ from apex.rl.records import Batch
 from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import OptimizerSettings
 from apex.training.optimizer import Optimizer
-from benchmarks.comparison import search
-from benchmarks.processes import OUT_OF_MEMORY, Worker
+from experiments.benchmarks.harness.comparison import search
+from experiments.benchmarks.harness.processes import OUT_OF_MEMORY, Worker
 
 TINY = ("--shape", "tiny", "--steps", "1", "--questions", "2", "--samples", "4", "--max-new-tokens", "6")
 
 
 @pytest.mark.slow
 def test_the_step_benchmark_prints_one_object_with_the_ratio():
-    result = json.loads(benchmark("bench_step", *TINY, "--trl-micro-batch", "4", "--json").stdout)
+    result = json.loads(benchmark("benchmarks.step", *TINY, "--trl-micro-batch", "4", "--json").stdout)
     ours, trl = result["ours"], result["trl"]
     assert result["ratio"] == trl["step_seconds"] / ours["step_seconds"]
     assert 40 <= ours["sampled_tokens"] <= 48 and 40 <= trl["sampled_tokens"] <= 48
@@ -31,18 +31,17 @@ def test_the_step_benchmark_prints_one_object_with_the_ratio():
 
 
 def test_a_micro_batch_that_does_not_divide_the_step_is_refused():
-    done = benchmark("bench_step", *TINY, "--trl-micro-batch", "3")
+    done = benchmark("benchmarks.step", *TINY, "--trl-micro-batch", "3")
     assert done.returncode == 2 and "must divide the step's 8 samples" in done.stderr
 
 
 def test_the_scoring_benchmark_times_the_scheme_asked_for():
-    result = json.loads(benchmark("bench_scoring", "--plans", "20", "--reward", "default", "--json").stdout)
+    result = json.loads(benchmark("benchmarks.scoring", "--plans", "20", "--reward", "default", "--json").stdout)
     assert result["plans"] == 20 and list(result["seconds"]) == ["default"]
 
 
 def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "experiments")
-    from benchmarks import case, models, peer
+    from experiments.benchmarks.harness import case, models, peer
 
     questions, theirs, ours, turns = ("Who wrote it?", "Where was the director of the long film born?"), [], [], []
     models.save_random("tiny", questions, tmp_path)
@@ -74,7 +73,7 @@ def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypat
 
 @pytest.mark.slow
 def test_the_retrieval_benchmark_runs_ours_and_the_peer():
-    done = benchmark("bench_retrieval", "--passages", 300, "--queries", 10, "--actors", "--json")
+    done = benchmark("benchmarks.retrieval", "--passages", 300, "--queries", 10, "--actors", "--json")
     assert done.returncode == 0, done.stderr
     assert {"build_peak_gb", "bm25s_queries_per_second"} <= set(json.loads(done.stdout)["sizes"]["300"])
 
@@ -82,7 +81,7 @@ def test_the_retrieval_benchmark_runs_ours_and_the_peer():
 def test_the_recall_check_gives_a_served_retriever_the_same_recall(world, tmp_path):
     questions = write_lines(tmp_path / "dev.jsonl", map(musique_row, world.train[:6]))
     names = ("bm25", "http, serving bm25", "hybrid")
-    done = benchmark("check_recall", questions, tmp_path / "indexes", "--retriever", *names, "--depth", 3, "--json")
+    done = benchmark("checks.recall", questions, tmp_path / "indexes", "--retriever", *names, "--depth", 3, "--json")
     assert done.returncode == 0, done.stderr
     local, served, hybrid = json.loads(done.stdout)["retrievers"].values()
     assert local == served and 0.5 < hybrid["alone"]["2"] <= hybrid["alone"]["10"]

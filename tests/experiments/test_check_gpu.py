@@ -1,4 +1,4 @@
-"""`check_gpu.py` runs at toy size on a CPU, and passes nothing that it should not. No time is asserted."""
+"""`experiments.checks.gpu` runs at toy size on a CPU, and passes nothing that it should not. No time is asserted."""
 
 import json
 import math
@@ -10,14 +10,13 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
-from benchmarks.models import SHAPES, random_network
-from gpu_check.learning import unmet_criteria
-from gpu_check.options import Options
-from gpu_check.recipes import attempts
-from gpu_check.runner import run_part
-from gpu_check.workloads import RECIPES, workloads
+from experiments.benchmarks.harness.models import SHAPES, random_network
+from experiments.checks.gpu.learning import unmet_criteria
+from experiments.checks.gpu.options import Options
+from experiments.checks.gpu.recipes import attempts
+from experiments.checks.gpu.runner import run_part
+from experiments.checks.gpu.workloads import RECIPES, workloads
 
-SCRIPT = ROOT / "experiments" / "check_gpu.py"
 OFFLINE_MACHINE = """
 import os, sys
 
@@ -43,8 +42,9 @@ def test_every_part_runs_without_ray_vllm_or_the_hub_and_one_that_fails_loses_no
         "HF_HUB_CACHE": tmp_path,
         "NETWORK_CALLS": tmp_path / "calls",
     }
-    command = [sys.executable, SCRIPT, "--device", "cpu", "--size", "toy", "--out", "a b"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | machine, capture_output=True, text=True)
+    command = [sys.executable, "-m", "experiments.checks.gpu", "--device", "cpu", "--size", "toy"]
+    command += ["--out", tmp_path / "a b"]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | machine, capture_output=True, text=True)
     results = {path.stem: json.loads(path.read_text()) for path in (tmp_path / "a b").iterdir()}
     passed = {part: result["passed"] for part, result in results.items()}
     assert passed == {"tests": True, "train": False, "bench": True, "recipes": True}, done.stderr
@@ -65,17 +65,16 @@ def test_every_part_runs_without_ray_vllm_or_the_hub_and_one_that_fails_loses_no
 
 
 def test_a_skipped_test_is_no_pass(tmp_path, monkeypatch):
-    from gpu_check import cuda_tests
+    from experiments.checks.gpu import cuda_tests
 
     (tests := tmp_path / "test_two.py").write_text(
         "import pytest\ndef test_runs(): assert 1\n@pytest.mark.skip(reason='needs a GPU')\ndef test_skips(): assert 1"
     )
     script = (
-        "import sys; from gpu_check import cuda_tests, options; cuda_tests._TESTS = sys.argv[1]; "
+        "import sys; from experiments.checks.gpu import cuda_tests, options; cuda_tests._TESTS = sys.argv[1]; "
         "cuda_tests.check(options.Options('cuda', 'full', 60), print)"
     )
-    experiments = Path(cuda_tests.__file__).parents[1]
-    done = subprocess.run([sys.executable, "-c", script, tests], cwd=experiments, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script, tests], cwd=ROOT, capture_output=True, text=True)
     assert "CheckFailed: 1 of 2 tests failed or were skipped" in done.stderr and "needs a GPU" in done.stdout
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-import mix_study
+from experiments.studies import mix as mix_study
 from apex.config.compose import compose
 from apex.config.schema import validate
 from apex.runs.recipe import list_stages

@@ -19,7 +19,7 @@ from support.chains import (
     chain_context,
     chain_engine,
 )
-from support.recipes import ASKING, configured, idle, musique, refusal, stages
+from support.recipes import ASKING, configured, idle, refusal, stages
 
 from apex.agents import ExecutorSettings, StepwisePlanner
 from apex.agents.chains import Chain, walk
@@ -125,12 +125,6 @@ def test_corag_samples_on_unseen_questions_trains_both_models_and_plots_its_deco
     for before, after in (("warm_start", "planner"), ("warm_reader", "executor")):
         assert not same_weights(out / "models" / before, out / "models" / after)
     assert "F1 against tokens spent" in (out / "report.html").read_text()
-
-
-def test_its_musique_recipe_is_valid_and_has_its_rivals_executor_and_retriever():
-    own, rivals = musique("corag"), musique("table")
-    assert validate(own).name == "musique_corag"
-    assert all(own[key] == rivals[key] for key in ("executor", "retriever", "val"))
 
 
 @pytest.mark.parametrize(

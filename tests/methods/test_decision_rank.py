@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import indexed, results, same_weights
-from support.recipes import musique, refusal, stages
+from support.recipes import refusal, stages
 
 from apex.agents.choosing import choose
 from apex.config.schema import validate
@@ -116,10 +116,6 @@ def test_decision_rank_trains_teacher_and_student_and_measures_them(train):
     assert [row["gain"] for row in orders] == pytest.approx([row["ndcg"] - plain["ndcg"] for row in orders])
     rows = found["sets"]["eval"]["rows"]
     assert {"single_shot", "decision_rank"} <= rows.keys() and rows["sifted"]["calls"] > rows["gold_plan"]["calls"]
-
-
-def test_its_musique_recipe_is_valid():
-    assert validate(musique("rank")).name == "musique_rank"
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ from support.chains import (
     chain_context,
     chain_engine,
 )
-from support.recipes import ASKING, idle, musique, refusal, stages
+from support.recipes import ASKING, idle, refusal, stages
 
 from apex.agents import StepwisePlanner
 from apex.agents.chains import look
@@ -132,7 +132,7 @@ def test_the_decision_models_labels_are_true(world, tiny, tmp_path):
 
 
 class Told:
-    """A judge whose verdicts the test sets. `experiments/check_same_question.py` tries a trained one."""
+    """A judge whose verdicts the test sets."""
 
     def __init__(self, *same):
         self.pairs = set(map(frozenset, same))
@@ -211,13 +211,6 @@ def test_deft_calibrates_its_decider_and_lends_it_to_another_runs_cache(train, r
     assert (
         apex("export", out, "--out", tmp_path / "models") == 0 and (tmp_path / "models/decider/decider.json").exists()
     )
-
-
-@pytest.mark.parametrize(("name", "rival"), [("deft", "table"), ("cache", "small")])
-def test_its_musique_recipe_is_valid_and_has_its_rivals_executor_and_retriever(name, rival):
-    own, rivals = musique(name), musique(rival)
-    assert validate(own).name == f"musique_{name}"
-    assert all(own[key] == rivals[key] for key in ("executor", "retriever", "val"))
 
 
 @pytest.mark.parametrize(

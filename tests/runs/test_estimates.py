@@ -15,7 +15,7 @@ from apex.models.logprobs import PlainScorer
 from apex.models.memory import ModelSize
 from apex.runs.commands.doctor import _needs
 from apex.runs.estimates import Estimate
-from benchmarks.models import SHAPES, random_network
+from experiments.benchmarks.harness.models import SHAPES, random_network
 
 GIB = 2**30
 

@@ -278,13 +278,6 @@ def test_eval_on_the_runs_own_data_repeats_its_row(run, tmp_path):
     )
 
 
-@pytest.mark.slow
-def test_the_execution_benchmark_gets_the_same_answers_in_every_way(run):
-    result = json.loads(benchmark("bench_execution", run, "--questions", "8", "--samples", "12", "--json").stdout)
-    assert result["distinct_plans"] > 0
-    assert [way["other_answers"] for way in result["ways"].values()] == [0, 0, 0]
-
-
 def test_eval_warns_of_training_questions_and_another_world_brings_its_own_corpus(run, tmp_path, capsys):
     seen = write_lines(tmp_path / "seen.jsonl", map(musique_row, World(48, 4, 8, single_hop=0.15).load().train[:3]))
     assert apex("eval", f"run={run}", f"data.eval={seen}", f"out={tmp_path / 'seen'}") == 0

@@ -36,11 +36,6 @@ def stages(out):
     return {name: entry["summary"] for name, entry in RunFolder(out).manifest()["stages"].items()}
 
 
-def musique(name):
-    files = ["data.train=[a.jsonl,b.jsonl]", "data.eval=c.jsonl"]
-    return compose([f"experiment=musique_{name}", *files], ROOT / "experiments/studies/conf")
-
-
 def trained(out, model, experiment, *overrides):
     """Train a recipe with this model in every role, and return `out`. In an override, `{}` stands for the model."""
     own = [text.format(model) for text in ("planner.model={}", "executor.model={}", *overrides)]

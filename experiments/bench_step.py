@@ -1,7 +1,0 @@
-"""Time our GRPO step and TRL's in turn, on the same model, prompts, precision, reward and loss."""
-
-from benchmarks.comparison import measure, parser, show
-from benchmarks.options import run
-
-if __name__ == "__main__":
-    run(parser(__doc__), measure, show)

@@ -1,0 +1,1 @@
+"""Commands that check a claim about a part, or a machine."""

@@ -1,0 +1,1 @@
+"""The parts of `experiments.checks.gpu`, and what runs them."""

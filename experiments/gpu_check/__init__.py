@@ -1,1 +1,0 @@
-"""The parts of `check_gpu.py`, and what runs them."""

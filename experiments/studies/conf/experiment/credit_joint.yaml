@@ -1,5 +1,0 @@
-# @package _global_
-defaults:
-  - joint
-  - credit_apart
-  - _self_
