@@ -21,10 +21,10 @@ from apex.core import Sampling
 from apex.core.errors import require
 from apex.core.process import set_default_variables
 from apex.models import LanguageModel, TorchEngine
+from envs.datasets import Files
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import positive, run
 from experiments.benchmarks.harness.processes import isolated
-from envs.datasets import Files
 
 Reader = Callable[[Sequence[str]], list[str]]
 _PASSAGES, _PASSAGE_TOKENS, _NEW_TOKENS = 3, 200, 24

@@ -16,10 +16,10 @@ import Stemmer
 from apex.core import Reply, Retriever, Task
 from apex.runs import local_ray
 from apex.runs.indexing import make_index, open_index
+from envs import RayPool
 from experiments.benchmarks.harness import hardware, passages
 from experiments.benchmarks.harness.options import positive, run
 from experiments.benchmarks.harness.processes import isolated
-from envs import RayPool
 
 _TOP = 10
 

@@ -9,9 +9,9 @@ from typing import Any
 from apex.config.compose import CONF, compose
 from apex.config.targets import factory
 from apex.core import Episode, Example, Plan, StepResult
+from envs.datasets import World
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import positive, run
-from envs.datasets import World
 from rewards.graphs import edit_distance
 
 _SAMPLES = 8

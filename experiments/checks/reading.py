@@ -11,9 +11,9 @@ from apex.core.errors import require
 from apex.core.evidence import mentions
 from apex.models.text import TextCodec
 from apex.training.trajectories import gold_facts
+from envs.datasets import Files
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import positive, run
-from envs.datasets import Files
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

@@ -24,11 +24,11 @@ from apex.models import DualEncoder
 from apex.runs.data import prepare
 from apex.runs.indexing import build_index
 from apex.training.trajectories import GoldTask, gold_tasks
-from experiments.benchmarks.harness import hardware
-from experiments.benchmarks.harness.options import positive, run
 from envs.datasets import Files
 from envs.retrieval import Http, Reranked
 from envs.retrieval.server import serve
+from experiments.benchmarks.harness import hardware
+from experiments.benchmarks.harness.options import positive, run
 
 _RETRIEVERS = {
     "bm25": ["retriever=bm25"],

@@ -27,9 +27,9 @@ from apex.rl.learner import PolicyLearner
 from apex.rl.loop import RlLoop
 from apex.rl.settings import RlSettings
 from apex.training import Demonstration, Learner, OptimizerSettings, SftSettings, SftTrainer
+from envs.datasets import World
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.case import PROMPT
-from envs.datasets import World
 from rewards import Format, Scheme, Structure, Weighted
 
 _TOLERANCE = 0.05

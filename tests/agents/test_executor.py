@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from check_blame import BlindRetriever, CarelessReader
 from conftest import indexed
 from support.executor import BOOK, DECOY, EXAMPLE, FILM, IVAN, PLAN, STEPS, CountingPool, engine, pool, retriever  # noqa: F401
 
@@ -15,7 +16,6 @@ from apex.analysis.blame import blame
 from apex.core import Ask, Episode, Finish, GoldStep, Passage, Plan, State, Task
 from apex.models import LanguageModel, TorchEngine
 from apex.training.trajectories import build_trajectories, candidate_queries
-from check_blame import BlindRetriever, CarelessReader
 from envs import SearchEnvironment
 from rewards import IsolatedCredit
 

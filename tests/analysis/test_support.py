@@ -1,7 +1,5 @@
 """Whether an answer has evidence, and the sentence that sums a run up."""
 
-from pathlib import Path
-
 import pytest
 from conftest import TESTS, read_lines
 
@@ -13,7 +11,9 @@ from apex.runs import answerer
 
 COUNTRY = Passage("1", "Millia", "Millia has Waterville as its capital.")
 CITY = Passage("2", "Waterville", "Waterville has Ann Lee as its mayor.")
-SMALL = [Passage(str(n), p["title"], p["text"]) for n, p in enumerate(read_lines(TESTS / "data/cases/small_corpus.jsonl"))]
+SMALL = [
+    Passage(str(n), p["title"], p["text"]) for n, p in enumerate(read_lines(TESTS / "data/cases/small_corpus.jsonl"))
+]
 
 
 @pytest.fixture(scope="module")

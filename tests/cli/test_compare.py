@@ -10,10 +10,10 @@ import signal
 import subprocess
 import time
 
+import pool_seeds
 import pytest
 from conftest import APEX, ROOT, apex, apex_process, continuing, read_lines, results, same_weights
 
-import pool_seeds
 from apex.runs.folder import RunFolder
 from apex.runs.sweeps.grid import grid
 

@@ -6,7 +6,7 @@ import os
 
 import pytest
 import torch
-from conftest import ROOT, benchmark, musique_row, write_lines
+from conftest import benchmark, musique_row, write_lines
 
 from apex.core import Turn
 from apex.models import LanguageModel

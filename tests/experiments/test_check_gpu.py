@@ -5,7 +5,6 @@ import math
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import ROOT
@@ -65,7 +64,6 @@ def test_every_part_runs_without_ray_vllm_or_the_hub_and_one_that_fails_loses_no
 
 
 def test_a_skipped_test_is_no_pass(tmp_path, monkeypatch):
-    from experiments.checks.gpu import cuda_tests
 
     (tests := tmp_path / "test_two.py").write_text(
         "import pytest\ndef test_runs(): assert 1\n@pytest.mark.skip(reason='needs a GPU')\ndef test_skips(): assert 1"

@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
-from experiments.studies import mix as mix_study
 from apex.config.compose import compose
 from apex.config.schema import validate
 from apex.runs.recipe import list_stages
+from experiments.studies import mix as mix_study
 
 
 def test_the_mean_of_the_sets_weighs_each_set_alike_and_pairs_the_questions():

@@ -23,7 +23,6 @@ from support.recipes import ASKING, configured, idle, refusal, stages
 
 from apex.agents import ExecutorSettings, StepwisePlanner
 from apex.agents.chains import Chain, walk
-from apex.config.schema import validate
 from apex.core import Round, State, StepOptions, StepResult
 from apex.methods.corag import CoRag
 from apex.methods.corag.rejection import RejectionSettings, best_chains

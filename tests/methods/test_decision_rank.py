@@ -11,7 +11,6 @@ from conftest import indexed, results, same_weights
 from support.recipes import refusal, stages
 
 from apex.agents.choosing import choose
-from apex.config.schema import validate
 from apex.core import Passage
 from apex.methods.decision_rank.listwise import DecisionRank, GenerativeRank, ListFormat
 from apex.methods.decision_rank.losses import on_policy_loss, ranknet_loss

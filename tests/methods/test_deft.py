@@ -36,7 +36,6 @@ from support.recipes import ASKING, idle, refusal, stages
 from apex.agents import StepwisePlanner
 from apex.agents.chains import look
 from apex.agents.sieves import Sifted
-from apex.config.schema import validate
 from apex.core import Ask, Cost, Passage, Round, State, StepOptions, StepResult
 from apex.core.evidence import EvidenceFinder
 from apex.methods.deft import DeFt, RelevanceSieve

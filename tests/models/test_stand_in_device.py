@@ -10,8 +10,8 @@ from apex.models import TorchEngine, Tuning
 from apex.models.fast import probe, tree_attention
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.rl.records import Batch
-from apex.training import OptimizerSettings
 from apex.rl.update import PolicyUpdate, UpdateSettings
+from apex.training import OptimizerSettings
 
 PROMPTS = ["Who directed it?", "Where was the director of the long film born?"]
 REPLIES = ["It was her.", "In Oslo."]

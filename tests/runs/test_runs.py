@@ -15,7 +15,6 @@ from conftest import (
     APEX,
     apex,
     apex_process,
-    benchmark,
     continuing,
     hotpot_row,
     musique_row,

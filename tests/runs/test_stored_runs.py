@@ -4,7 +4,6 @@ import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 import yaml
@@ -20,8 +19,6 @@ from apex.core import InputError
 from apex.core.hashing import digest
 from apex.runs.folder import RunFolder, default_folder, fixed_settings
 from apex.runs.stored import amended
-from apex.runs.sweeps.comparison import _default_folder
-from apex.runs.sweeps.grid import grid
 
 KEY = "sesame1234"
 

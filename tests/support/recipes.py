@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 
-from conftest import ROOT, apex
+from conftest import apex
 
 from apex.config.compose import compose
 from apex.config.schema import validate

@@ -6,6 +6,8 @@ _COLUMNS = {
     "EM": "exact match, the share of answers that equal a gold answer.",
     "F1": "the overlap in words between the answer and the gold answer.",
     "plan F1": "how well the plan's steps match the gold plan's, by meaning.",
+    "recall at 2": "the share of the gold passages among the first 2 that the searches brought.",
+    "recall at 5": "the same among the first 5.",
     "lucky": "the share of questions answered exactly although a gold passage was never retrieved. Lower is better.",
     "tokens": "the tokens that the models read and wrote for one question.",
     "rows": "the first row less the second, question by question. An interval that holds 0 is within noise.",

@@ -16,10 +16,10 @@ from transformers.utils.logging import disable_progress_bar, set_verbosity_error
 from apex.core import InputError
 from apex.core.errors import require
 from apex.models.loading import pick_device, pretrained
+from envs.datasets import World
 from experiments.benchmarks.harness import models
 from experiments.benchmarks.harness.case import Case
 from experiments.benchmarks.harness.processes import OUT_OF_MEMORY, isolated
-from envs.datasets import World
 
 _WARM_START_QUESTIONS = 256
 _BUDGETS = {"cpu": (1024, 16384), "cuda": (8192, 131072)}

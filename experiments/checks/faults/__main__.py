@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from apex.io.storage import json_text, write_json
-from experiments.benchmarks.harness.models import save_random
 from envs.datasets import World
+from experiments.benchmarks.harness.models import save_random
 from experiments.checks.faults import scenarios
 
 _PLUGIN = "from envs.retrieval import BM25\n\n\nclass Mine(BM25):\n    pass\n"

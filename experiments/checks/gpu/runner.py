@@ -52,7 +52,10 @@ def _context(options: Options) -> Any:
     """How a part's process starts. A toy on a CPU does little but import libraries, so that is done once, here."""
     if (options.size, options.device, sys.platform) != ("toy", "cpu", "linux"):
         return multiprocessing.get_context("spawn")
-    for name in ("experiments.benchmarks.harness.peer", *(f"experiments.checks.gpu.{module}" for module in PARTS.values())):
+    for name in (
+        "experiments.benchmarks.harness.peer",
+        *(f"experiments.checks.gpu.{module}" for module in PARTS.values()),
+    ):
         with suppress(Exception):  # The part that needs it will say what is wrong.
             import_module(name)
     with suppress(ImportError):
