@@ -37,11 +37,9 @@ def refuse_idle(overrides: Sequence[str], command: Command, own_sections: Collec
         key = key_of(text)
         if command == "environment" and within(key, _IN_AN_ENVIRONMENT):
             continue
-        answers_only = command == "environment" and within(key, (*_EVALUATION_ONLY, "method", "cache", "support_model"))
+        answers_only = command == "environment" and within(key, (*_EVALUATION_ONLY, "method", "cache"))
         require(not answers_only, f"{key} has no effect on a plan's reward; leave it out")
-        require(
-            key != "support_model" or command == "ask", f"{key} acts only on single questions; give it to `apex ask`"
-        )
+        require(key != "support_model" or command == "ask", f"{key} only acts in `apex ask`; leave it out")
         adds_section = text.startswith("+") and key.partition(".")[0] not in Config.model_fields
         trains = (within(key, training) or adds_section) and text != "controller=null"
         require(not trains, f"{key} only acts in `apex train`; leave it out")

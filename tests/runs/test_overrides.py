@@ -67,8 +67,9 @@ ANSWERING = (
     *(f"planner.{key}" for key in ("model", "prompt", "chat", "parser", "max_new_tokens", "max_steps")),
     *(f"executor.{key}" for key in compose([])["executor"].keys() - {"sft", "check_steps", "composer_questions"}),
     *(f"runtime.{key}" for key in ("ray", "pool", "address", "device", "precision", "engines", "placement")),
-    *("runtime.tensor_parallel", "runtime.wait_seconds", "support_model"),
+    *("runtime.tensor_parallel", "runtime.wait_seconds"),
 )
+ASKING = (*ANSWERING, "support_model")
 EVALUATING = (*ANSWERING, "name", "out", "data", "evaluation", "method", "runtime.restarts", "logging.tensorboard")
 EVALUATING += ("logging.wandb",)
 
@@ -100,7 +101,7 @@ def test_every_key_reaches_the_part_that_reads_it_or_is_refused(command, origina
             found = dict(flatten(used(f"{key}={quote(new) if isinstance(new, str) else new}")))
         except InputError:
             continue
-        assert within(key, ANSWERING if command == "ask" else EVALUATING), f"{key} is accepted, and nothing reads it"
+        assert within(key, ASKING if command == "ask" else EVALUATING), f"{key} is accepted, and nothing reads it"
         assert found[key] in (new, tuple(new) if isinstance(new, list) else new), key
         accepted.add(key)
     assert accepted >= {"seed", "planner.prompt", "executor.prompts.read", "executor.passages", "runtime.precision"}

@@ -179,13 +179,8 @@ def _cluster(values: Values, cards: list[int]) -> Finding:
 
     config, unused = validate(values), RunFolder(Path())
     with ExitStack() as closing:
-<<<<<<< HEAD
-        cluster = RunResources(config, unused, unused, closing).cluster
-        cluster.connect()
-=======
         cluster = RunResources(config, unused, unused, closing).workers.cluster
-        cluster.check()
->>>>>>> 4423ca3 (Run RL as one loop on the driver, over one environment)
+        cluster.connect()
         import ray
 
         folder = Path(config.out or ".").expanduser().absolute()
