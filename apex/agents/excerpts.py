@@ -68,7 +68,7 @@ def _choose(text: str, query: str, room: int) -> list[tuple[int, int]]:
     """Return the spans of the sentences that fill `room` characters: the first, and then the most useful first."""
     spans = _sentences(text, max(room // 2 - len(_GAP), 1))
     scores = _scores([text[start:end] for start, end in spans], query)
-    chosen = []
+    chosen: list[tuple[int, int]] = []
     for position in [0, *sorted(range(1, len(spans)), key=lambda at: -scores[at])]:
         start, end = spans[position]
         if end - start <= room or not chosen:

@@ -50,8 +50,8 @@ class TextCodec:
             amend_template(tokenizer)
         stops = generation_config.eos_token_id
         turn_end = end_of_turn(tokenizer) if templated else None
-        stop_ids = [turn_end, tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
-        stop_ids = [token for token in dict.fromkeys(stop_ids) if token is not None]
+        candidates = [turn_end, tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
+        stop_ids = [token for token in dict.fromkeys(candidates) if token is not None]
         require(stop_ids, f"{tokenizer.name_or_path}: the tokenizer has no end-of-sequence token; set its eos_token")
         return cls(tokenizer, stop_ids, encoder_decoder)
 

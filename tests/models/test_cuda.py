@@ -21,6 +21,7 @@ from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.logprobs import PlainScorer
 from apex.models.sampling import Draw, sample_in_lockstep
 from apex.rl.advantages import centred
+from apex.rl.records import Batch
 from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import (
     Checkpoints,

@@ -15,6 +15,7 @@ from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
 from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
+from apex.rl.records import Batch
 from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import OptimizerSettings
 from apex.training.optimizer import Optimizer
