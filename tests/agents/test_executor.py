@@ -6,7 +6,6 @@ import json
 from dataclasses import replace
 
 import pytest
-from check_blame import BlindRetriever, CarelessReader
 from conftest import indexed
 from support.executor import BOOK, DECOY, EXAMPLE, FILM, IVAN, PLAN, STEPS, CountingPool, engine, pool, retriever  # noqa: F401
 
@@ -17,6 +16,7 @@ from apex.core import Ask, Episode, Finish, GoldStep, Passage, Plan, State, Task
 from apex.models import LanguageModel, TorchEngine
 from apex.training.trajectories import build_trajectories, candidate_queries
 from envs import SearchEnvironment
+from experiments.checks.blame import BlindRetriever, CarelessReader
 from rewards import IsolatedCredit
 
 

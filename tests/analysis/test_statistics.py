@@ -5,13 +5,13 @@ import io
 
 import numpy as np
 import pytest
-from check_intervals import rates
 from scipy.stats import ttest_1samp
 
 from apex.analysis import exports
 from apex.analysis.comparison import FinishedRun, compare
 from apex.analysis.paired import estimate
 from apex.analysis.tables import comparison_tables
+from experiments.checks.intervals import rates
 
 
 def finished(seed, scores):

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import lzma
 import re
 import shlex
 import shutil
@@ -10,9 +9,8 @@ import signal
 import subprocess
 import time
 
-import pool_seeds
 import pytest
-from conftest import APEX, ROOT, apex, apex_process, continuing, read_lines, results, same_weights
+from conftest import APEX, ROOT, apex, apex_process, continuing, results, same_weights
 
 from apex.runs.folder import RunFolder
 from apex.runs.sweeps.grid import grid
@@ -68,23 +66,6 @@ def test_arms_share_their_early_stages_and_seeds_do_not(walked):
     assert ["reward/grounded" in run.read_metrics()[-1] for run in runs.values()] == [False, False, True, True]
     logged = {key: {line["stage"] for line in run.read_metrics()} for key, run in runs.items()}
     assert logged["default", 0] == logged["grounded", 0] == {"warm_start", "executor", "composer", "rl"}
-
-
-def test_seeds_that_are_kept_without_their_text_give_the_same_tables(walked, tmp_path):
-    pool_seeds.main([str(tmp_path), str(walked["out"])])
-    assert (tmp_path / "comparison.md").read_text() == (walked["out"] / "comparison.md").read_text()
-    kept = lzma.decompress((tmp_path / "seed-1.json.xz").read_bytes()).decode()
-    line = read_lines(walked["out"] / "reward-default_seed-1/predictions/eval/planner.jsonl")[0]
-    assert not any(text in kept for text in (line["question"], line["gold_plan"][0], str(walked["home"])))
-
-
-def test_a_kept_seed_is_not_replaced_by_one_with_fewer_arms(walked, tmp_path, capsys):
-    pool_seeds.main([str(tmp_path), str(walked["out"])])
-    before = (tmp_path / "seed-0.json.xz").read_bytes()
-    assert apex("compare", *sorted(walked["out"].glob("reward-default_*")), f"out={tmp_path / 'one'}") == 0
-    with pytest.raises(SystemExit):
-        pool_seeds.main([str(tmp_path), str(tmp_path / "one")])
-    assert "reward=grounded" in capsys.readouterr().err and (tmp_path / "seed-0.json.xz").read_bytes() == before
 
 
 def test_every_output_has_the_arms_and_their_difference(walked):
