@@ -267,6 +267,7 @@ def recipe(tiny_folder):
         "planner.sft.epochs=12",
         "planner.sft.share=1",
         "planner.sft.batch_size=8",
+        "planner.sft.tuning.embeddings=true",
         "rl.execute_share=1",
         "planner.sft.optimizer.learning_rate=1e-2",
         "executor.max_new_tokens=6",

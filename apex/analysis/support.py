@@ -2,25 +2,30 @@
 
 A question followed by its answer is a claim, and a natural language inference model says whether a text bears it out.
 An answer is supported if every step's claim is borne out and the steps then bear out the answer, or else if the
-passages bear out the answer directly.
+passages bear out the answer directly. Such models take one name for a similar one, as John Doggett for Lloyd Doggett,
+so the passages must also have the names that a question has.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
+
+from anyascii import anyascii
 
 from apex.agents.comparing import compare
 from apex.agents.excerpts import excerpts
 from apex.core import Episode, Passage, StepResult, Vocabulary
 from apex.core.evidence import mentions
 from apex.core.names import NAME
-from apex.core.scoring import normalize
 
 _SURE = 0.5
 """The least chance of entailment that bears a claim out."""
 _PLAUSIBLE = 0.05
-"""The same, where the text has the answer and what the question names, so that only their relation is in doubt."""
+"""The same for a step, where the text has its answer and a name that it asks about."""
 _PASSAGES = 3
+_QUALIFIER = re.compile(r"\([^()]*\)")
+"""As in "Solaris (1972 film)", which a passage need not repeat."""
 _PASSAGE_TOKENS = 96
 
 
@@ -40,13 +45,15 @@ class _Claim(NamedTuple):
     """What the user is told if they do not."""
     passages: Sequence[Passage] = ()
     steps: Sequence[StepResult] = ()
+    is_step: bool = False
+    """Whether it is a single hop, whose answer stands in a passage with a name that it asks about."""
 
 
 def with_support(episodes: Sequence[Episode], model: Entailment) -> list[Episode]:
     """Return the episodes with `supported` set, and with `doubt` where that is False."""
-    doubts = _first_doubts([list(_chain(episode)) for episode in episodes], model)
+    doubts = _first_doubts([list(_chain(episode)) for episode in episodes], model, _PLAUSIBLE)
     again = [i for i, episode in enumerate(episodes) if doubts[i] and _chain_differs(episode)]
-    for i, doubt in zip(again, _first_doubts([[_direct(episodes[i])] for i in again], model), strict=True):
+    for i, doubt in zip(again, _first_doubts([[_direct(episodes[i])] for i in again], model, _SURE), strict=True):
         doubts[i] = doubt and doubts[i]
     return [replace(each, supported=not doubt, doubt=doubt) for each, doubt in zip(episodes, doubts, strict=True)]
 
@@ -76,14 +83,19 @@ def _chain(episode: Episode) -> Iterator[_Claim]:
     for position, step in enumerate(steps):
         earlier = steps[:position]
         if step.rounds:
-            yield _Claim(step.text, step.answer, f'no passage that was found answers "{step.text}"', step.passages)
+            yield _Claim(
+                step.text, step.answer, f'no passage that was found answers "{step.text}"', step.passages, is_step=True
+            )
         elif compare(step.text, [each.answer for each in earlier]) != step.answer:
             yield _Claim(step.text, step.answer, f'the earlier steps do not answer "{step.text}"', steps=earlier)
     yield _Claim(episode.question, episode.answer, "the steps do not answer the question", steps=steps)
 
 
-def _first_doubts(chains: Sequence[Sequence[_Claim]], model: Entailment) -> list[str]:
-    """Return the doubt of each chain's first claim that is not borne out, or "" if all are."""
+def _first_doubts(chains: Sequence[Sequence[_Claim]], model: Entailment, if_quoted: float) -> list[str]:
+    """Return the doubt of each chain's first claim that is not borne out, or "" if all are.
+
+    `if_quoted` is the least chance of entailment where the text has the answer and a name from the question.
+    """
     doubts = [""] * len(chains)
     for depth in range(max(map(len, chains), default=0)):
         claims = {i: chain[depth] for i, chain in enumerate(chains) if depth < len(chain) and not doubts[i]}
@@ -91,7 +103,7 @@ def _first_doubts(chains: Sequence[Sequence[_Claim]], model: Entailment) -> list
         pairs = {i: (premises[i], _statement(c.question, c.answer)) for i, c in claims.items() if premises[i]}
         chances = dict(zip(pairs, model.entailments(list(pairs.values())), strict=True))
         for i, claim in claims.items():
-            if chances.get(i, 0.0) < (_PLAUSIBLE if _is_quoted(claim, premises[i]) else _SURE):
+            if chances.get(i, 0.0) < (if_quoted if _is_quoted(claim, premises[i]) else _SURE):
                 doubts[i] = claim.doubt
     return doubts
 
@@ -110,14 +122,26 @@ def _premises(claims: Sequence[_Claim], model: Entailment) -> list[str]:
 
 def _closest(claim: _Claim) -> list[Passage]:
     """Return the few passages to read: those that have the answer, and then those with most of the question's words."""
-    words = set(normalize(claim.question).split())
+    words = {passage: _words(f"{passage.title} {passage.text}") for passage in claim.passages}
+    names, asked = _names(claim.question), _words(claim.question)
+    naming = [passage for passage in words if any(name <= words[passage] for name in names)]
+    if not claim.answer.strip() or not all(any(name <= words[passage] for passage in naming) for name in names):
+        return []
 
     def closeness(passage: Passage) -> tuple[bool, int]:
-        text = f"{passage.title} {passage.text}"
-        return _has(text, claim.answer), len(words.intersection(normalize(text).split()))
+        return _has(f"{passage.title} {passage.text}", claim.answer), len(asked & words[passage])
 
-    ranked = sorted(dict.fromkeys(claim.passages), key=closeness, reverse=True)
-    return ranked[:_PASSAGES] if claim.answer.strip() else []
+    return sorted(naming if names and claim.is_step else words, key=closeness, reverse=True)[:_PASSAGES]
+
+
+def _names(question: str) -> list[set[str]]:
+    """Return the words of each name in a question."""
+    found = (part for name in NAME.findall(_QUALIFIER.sub(",", question)) for part in name.split(" and "))
+    return [words - {"of", "the", "de"} for words in map(_words, found)]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", anyascii(text).lower()))
 
 
 def _statement(question: str, answer: str) -> str:
@@ -127,7 +151,7 @@ def _statement(question: str, answer: str) -> str:
 
 def _is_quoted(claim: _Claim, premise: str) -> bool:
     names = NAME.findall(claim.question)
-    return _has(premise, claim.answer) and (not names or any(_has(premise, name) for name in names))
+    return _has(premise, claim.answer) and any(_has(premise, name) for name in names)
 
 
 def _has(text: str, words: str) -> bool:

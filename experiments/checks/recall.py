@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from queue import SimpleQueue
@@ -76,7 +75,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 def _served(retriever: Retriever, corpus: Corpus, index: Path) -> Retriever:
     address: SimpleQueue[str] = SimpleQueue()
-    limits = dict.fromkeys(("max_bytes", "max_queries", "max_topk"), sys.maxsize)
+    limits = dict.fromkeys(("max_bytes", "max_queries", "max_topk"), 2**32)
     Thread(target=serve, args=(retriever, "127.0.0.1", 0, address.put), kwargs=limits, daemon=True).start()
     client = Http(address.get(timeout=60))
     client.open(corpus, index)

@@ -53,6 +53,7 @@ def test_a_passage_must_give_the_answer_to_what_was_asked(judge, question, answe
         ("Is Lena Ostby a murderer?", "yes", False),
         ("What happened on Mars in 1909?", "Lena Ostby was born", False),
         ("Was Lena Ostby born in 1850?", "yes", False),
+        ("When was Maria Ostby born?", "1909", False),
         ("When was the author of The Salt Road born?", "1909", True),
         ("What is the population of Velin?", "709,000", True),
     ],

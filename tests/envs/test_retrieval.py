@@ -110,7 +110,7 @@ def test_bm25_ranks_as_bm25s_does(tmp_path):
     world = World(1500, 4, 4).load()
     ours, theirs = indexed(world.corpus, tmp_path), bm25s.BM25.load(tmp_path / "index", show_progress=False)
     for example in world.train[:40]:
-        scores = theirs.get_scores(ours._terms(example.question, 1))
+        scores = theirs.get_scores(ours._terms(example.question, ours._analyzer))
         best = np.argsort(-scores, kind="stable")[:3]
         assert ours.search([example.question], 3)[0] == [Hit(world.corpus[i], scores[i]) for i in best]
 

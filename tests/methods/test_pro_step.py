@@ -284,7 +284,7 @@ def test_pro_step_trains_a_prm_and_a_planner_and_lends_the_prm(train, tmp_path, 
         ("experiment=stepwise method=best_of_n", "train with experiment=pro_step"),
         ("method=best_of_n", "train with experiment=pro_step"),
         ("prm=t5", "use experiment=pro_step"),
-        ("reward=process reward.terms.process.term.judge.model=nowhere", "holds no PRM"),
+        ("reward=process reward.terms.process.term.judge.model=nowhere", "judge.model: cannot load the model"),
     ],
 )
 def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(overrides, message, tmp_path, capsys):

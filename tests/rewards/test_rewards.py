@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from apex.config.compose import compose
 from apex.config.targets import factory
-from apex.core import Cost, Episode, Example, GoldStep, InputError, Passage, Plan, Round, StepResult
+from apex.core import Episode, Example, GoldStep, InputError, Passage, Plan, Round, StepResult
 from apex.core.data import RUN_NEEDS
 from apex.core.evidence import EvidenceFinder
 from rewards import (
@@ -169,9 +169,9 @@ def test_no_gold_plans_pays_for_answer_and_evidence_and_a_miss_still_beats_an_in
     supports, chunk = (Passage.of("A", "One."), Passage.of("B", "Two.")), Passage("7", "A", "One, chunked anew.")
     example = replace(EXAMPLE, plan=None, steps=(), supports=supports)
     example = EvidenceFinder([chunk, supports[1]], [example], pooled=False).locate(example)
-    found = StepResult(1, "", "Zavrazhye", (Round("", (chunk,)),))
-    right = Episode("Q?", Plan(GOLD), steps=(found,), answer="Zavrazhye", cost=Cost(searches=4))
-    long_miss = Episode("Q?", Plan(GOLD * 3), cost=Cost(searches=12))
+    found = StepResult(1, "", "Zavrazhye", (Round("", (chunk,)),) * 4)
+    right = Episode("Q?", Plan(GOLD), steps=(found,), answer="Zavrazhye")
+    long_miss = Episode("Q?", Plan(GOLD * 3), steps=(StepResult(1, "", "", (Round("", ()),) * 12),))
     scores = scheme.score([example] * 3, [right, long_miss, Episode("Q?", None)])
     assert scores[0].terms == pytest.approx({"answer": 1, "support_recall": 0.5, "thrift": 0.8})
     assert scores[0].total > scores[1].total > scores[2].total == 0

@@ -322,7 +322,7 @@ def test_ask_with_no_question_answers_each_line_and_loads_its_models_once(run, c
     monkeypatch.setattr(
         LanguageModel, "load", lambda name, *rest, **more: loaded.append(name) or load(name, *rest, **more)
     )
-    monkeypatch.setattr("sys.stdin", io.StringIO(f"Who is A?\n\n{'x' * 5000}\nWho is B?\n"))
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"Who is A?\n\n{'x' * 25_000}\nWho is B?\n"))
     assert apex("ask", run, "executor.passages=2") == 2
     shown = capsys.readouterr()
     assert shown.out.count("\nAnswer: ") == len(loaded) == 2 and "Question: Who is B?" in shown.out

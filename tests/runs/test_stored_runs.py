@@ -17,7 +17,7 @@ from apex.config.redaction import redacted
 from apex.config.scope import TRAINING_ONLY
 from apex.core import InputError
 from apex.core.hashing import digest
-from apex.runs.folder import RunFolder, default_folder, fixed_settings
+from apex.runs.folder import RunFolder, default_folder
 from apex.runs.stored import amended
 
 KEY = "sesame1234"
@@ -56,18 +56,14 @@ def commands(run, out):
     return [("ask", run, "Who?"), ("eval", f"run={run}", f"out={out}"), ("audit", f"run={run}"), ("serve", run)]
 
 
-def test_with_no_out_other_steps_or_precision_get_a_folder_of_their_own(small, made, tmp_path, monkeypatch):
+def test_with_no_out_other_steps_or_precision_get_a_folder_of_their_own(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def folder(*overrides):
         return default_folder(compose([*small, "runtime.device=cpu", *overrides])).path
 
-    shutil.copytree(
-        made, first := tmp_path / f"runs/world-{digest(fixed_settings(compose([*small, 'name=world'])), 8)}"
-    )
-    config = first / "config.yaml"
-    config.write_text(config.read_text().replace("name: small_world", "name: world"))
-    assert folder() == folder("runtime=ray", "runtime.precision=float32", "logging.tensorboard=true") == first
+    first = folder()
+    assert folder("runtime=ray", "runtime.precision=float32", "logging.tensorboard=true") == first
     assert len({first, folder("rl.steps=2"), folder("rl.steps=3"), folder("runtime.precision=bfloat16")}) == 4
 
 
