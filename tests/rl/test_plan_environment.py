@@ -83,8 +83,8 @@ def test_execution_is_rationed_only_where_plan_terms_can_stand_in(opened, terms,
 
 def test_gold_rank_is_the_mean_reciprocal_of_each_supports_best_rank(opened):
     plans = [CHAIN, Plan(CHAIN.steps[:1]), Plan(("Where is Emma set?",)), None]
-    plans[0] = Plan((CHAIN.steps[0], "Where was Ivan born?"))
-    scores = opened(GoldRank())[0].score_plans([QUESTION] * 4, [Episode(QUESTION.question, plan) for plan in plans])
+    located = replace(QUESTION, support_ids=(frozenset({FILM.id}), frozenset({IVAN.id})))
+    scores = opened(GoldRank())[0].score_plans([located] * 4, [Episode(QUESTION.question, plan) for plan in plans])
     assert [score.total for score in scores] == [(1 + 1 / 2) / 2, 1 / 2, 0, 0]  # The decoy comes before Ivan's page.
 
 
