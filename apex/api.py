@@ -27,9 +27,9 @@ class TrainedRun:
     """A run's folder, with its results as tables and its models ready for questions. `load` makes one."""
 
     def __init__(self, path: Folder, overrides: Sequence[str] = (), config_dir: Folder | None = None) -> None:
-        from apex.runs.folder import RunFolder
+        from apex.runs.export_folder import open_folder
 
-        self._folder, self._overrides, self._config_dir = RunFolder(Path(path)), overrides, _path(config_dir)
+        self._folder, self._overrides, self._config_dir = open_folder(path), overrides, _path(config_dir)
         self._folder.manifest()  # It refuses a folder that is no run.
         self.path = self._folder.path
         self._closing = ExitStack()
@@ -117,7 +117,7 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
 
 
 def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> TrainedRun:
-    """Open a run. The overrides are those of `apex ask`, apply to its questions, and are checked at once."""
+    """Open a run or an export. The overrides are those of `apex ask`, apply to its questions, and are checked at once."""
     _prepare(overrides)
     run = TrainedRun(path, overrides, config_dir)
     if overrides:
@@ -165,24 +165,20 @@ def load_environment(*arguments: Folder | TrainedRun, config_dir: Folder | None 
 
     The arguments are a run and any overrides, or overrides alone, as `train` takes them.
     """
-    from apex.config.overrides import key_of
-
-    run, overrides = None, list(arguments)
-    first = arguments[0] if arguments else None
-    if isinstance(first, TrainedRun):
-        run, overrides = first.path, [*first._overrides, *arguments[1:]]
-    elif first and not (
-        isinstance(first, str) and "=" in first and key_of(first) != "run" and not Path(first).exists()
-    ):
-        run, overrides = Path(os.fspath(first).removeprefix("run=")), list(arguments[1:])
-    _prepare(overrides)
+    given = [
+        each
+        for argument in arguments
+        for each in ([argument.path, *argument._overrides] if isinstance(argument, TrainedRun) else [argument])
+    ]
+    _prepare(given[1:] if given and isinstance(given[0], os.PathLike) else given)
+    from apex.config.overrides import split_folder
     from apex.runs import open_environment
 
-    return open_environment.load_environment(run, list(map(str, overrides)), _path(config_dir))
+    return open_environment.load_environment(*split_folder(given), _path(config_dir))
 
 
 def parse_plan(reply: str, question: str = "") -> "Plan | None":
-    """Return the plan in a chat model's reply, or None if it holds no valid one."""
+    """Return the plan in a planner's reply, or None if it holds no valid one."""
     from apex.core import plan_parsing
 
     return plan_parsing.parse_plan(reply, question)

@@ -24,10 +24,11 @@ from apex.config.compose import CONF, compose
 from apex.config.targets import factory
 from apex.core.process import collect_garbage_rarely
 from apex.io.corpus import StoredCorpus
+from apex.io.server import Limits, Server
 from apex.models import LanguageModel, SentenceEncoder, TorchEngine
 from envs.datasets import World
 from envs.retrieval import BM25
-from envs.retrieval.server import application
+from envs.retrieval.route import add_retrieve
 
 collect_garbage_rarely()
 pytest.register_assert_rewrite("support")
@@ -166,15 +167,21 @@ def indexed(passages, folder):
 
 @contextmanager
 def serving(retriever, secret="", max_bytes=100_000, max_queries=64):
+    add_retrieve(server := Server(Limits(max_bytes, max_queries, 500), secret), retriever)
+    with listening(server.app) as address:
+        yield f"{address}/retrieve"
+
+
+@contextmanager
+def listening(app):
     """The real server, on a free port of this machine."""
-    app = application(retriever, max_bytes, max_queries, 500, secret)
     config = uvicorn.Config(app, log_level="critical", log_config=None)  # Its own would close pytest's streams.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/retrieve"
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             thread.join()

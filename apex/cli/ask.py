@@ -26,7 +26,7 @@ _OVERRIDE = re.compile(r"[+~]*[\w.]+=")
 
 def configure(parser: ArgumentParser) -> None:
     """Add the arguments of `apex ask`."""
-    parser.add_argument("run", type=Path, metavar="DIR", help="the `out` of an `apex train`")
+    parser.add_argument("run", type=Path, metavar="DIR", help="a run, an export, or an export's name on the hub")
     parser.add_argument("question", nargs="?", help="without one, it keeps asking")
     add_overrides(parser)
 
@@ -39,11 +39,14 @@ def run(options: Namespace) -> int:
     if question is not None and _OVERRIDE.match(question) and not question.endswith("?"):
         question, overrides = None, [question, *overrides]
     with apex.load(options.run, *overrides, config_dir=options.config_dir) as trained:
+        own_corpus = not any(text.startswith("data.corpus=") for text in overrides)
         if question is None:
-            return _keep_asking(trained)
-        _print_answer(trained.ask([question])[0])
-        _print_offers(trained.path, question)
-    return 0
+            trained.ask([])  # A run that cannot answer is refused before anything is typed.
+        else:
+            _print_answer(trained.ask([question])[0])
+        if own_corpus:
+            _print_offers(trained.path, question or "")
+        return _keep_asking(trained) if question is None else 0
 
 
 def _keep_asking(trained: "TrainedRun") -> int:
@@ -51,8 +54,6 @@ def _keep_asking(trained: "TrainedRun") -> int:
     from apex.core import InputError
     from apex.core.terminal import printable
 
-    trained.ask([])  # A run that cannot answer is refused before anything is typed.
-    _print_offers(trained.path)
     status = 0
     for question in filter(None, map(str.strip, _typed_lines())):
         try:
@@ -83,14 +84,14 @@ def _print_answer(episode: "Episode") -> None:
     sys.stdout.flush()
 
 
-def _print_offers(path: Path, asked: str = "") -> None:
+def _print_offers(path: Path, asked: str) -> None:
     """If the run is of the generated world, say so, and offer some questions about it."""
     from apex.cli.output import sample_predictions
     from apex.config.compose import WORLD
     from apex.runs.folder import RunFolder
 
     folder = RunFolder(path)
-    if folder.config()["data"]["_target_"] == WORLD:
+    if folder.exists and folder.config()["data"]["_target_"] == WORLD:
         others = [line["question"] for line in sample_predictions(folder, 4) if line["question"] != asked]
         print("\nThis run's corpus is fictional, and says nothing of the real world." + " Try:" * bool(others))
         for question in others[:3]:

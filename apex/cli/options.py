@@ -38,6 +38,21 @@ def add_overrides(parser: ArgumentParser) -> None:
     add_config_dir(parser)
 
 
+def add_folder_and_overrides(parser: ArgumentParser, folder_help: str) -> None:
+    """Add a folder, which may be left out, and the overrides."""
+    parser.add_argument("folder", nargs="?", metavar="DIR", help=folder_help)
+    add_overrides(parser)
+
+
+def folder_and_overrides(options: Namespace) -> tuple[Path | None, list[str]]:
+    """Return the folder, if one was given, and the overrides."""
+    from apex.config.overrides import split_folder
+    from apex.core.errors import require
+
+    require(options.folder, "give a folder, or overrides such as reward=NAME data.train=FILE")
+    return split_folder([options.folder, *options.overrides])
+
+
 def split_run(overrides: list[str]) -> tuple[Path | None, list[str]]:
     """Return the folder given as run=DIR, if any, and the other overrides."""
     from apex.core.errors import require

@@ -1,7 +1,9 @@
 """Reading and writing the text of overrides: their keys, their sweeps, and Hydra's grammar."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -19,6 +21,14 @@ def key_of(text: str) -> str:
 def within(key: str, sections: Iterable[str]) -> bool:
     """Whether a dotted key is one of these, or lies under one."""
     return f"{key}.".startswith(tuple(f"{name}." for name in sections))
+
+
+def split_folder(arguments: Sequence[str | os.PathLike[str]]) -> tuple[Path | None, list[str]]:
+    """Return the folder that the arguments begin with, as DIR or run=DIR, if they do, and the overrides."""
+    first = arguments[0] if arguments else ""
+    if isinstance(first, str) and (not first or ("=" in first and key_of(first) != "run" and not Path(first).exists())):
+        return None, list(map(str, arguments))
+    return Path(os.fspath(first).removeprefix("run=")), list(map(str, arguments[1:]))
 
 
 def implying_files(overrides: Sequence[str]) -> list[str]:

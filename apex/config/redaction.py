@@ -26,9 +26,9 @@ def redacted(value: Any, path: tuple[str, ...] = ()) -> Any:
         return value
     in_request = "request" in path and _PLAIN_FIELDS.isdisjoint(path) and isinstance(value, str)
     if in_request or _SECRET_KEY.fullmatch(path[-1]):
-        return _hidden(str(value))
+        return hidden(str(value))
     is_url = path[-1].endswith("url") and isinstance(value, str)
-    return _URL_SECRETS.sub(lambda found: _hidden(found[0]), value) if is_url else value
+    return _URL_SECRETS.sub(lambda found: hidden(found[0]), value) if is_url else value
 
 
 def redacted_override(text: str) -> str:
@@ -37,9 +37,10 @@ def redacted_override(text: str) -> str:
     if not equals or "?" in key:  # It is no override, and may be a bare URL.
         return str(redacted(text, ("url",)))
     if value.startswith(("{", "[{")) and re.search(r"(?i)request|url|key|token|secret|password|authorization", text):
-        return f"{key}={_hidden(value)}"
+        return f"{key}={hidden(value)}"
     return f"{key}={redacted(value, tuple(key.lstrip('+~').split('.')))}"
 
 
-def _hidden(secret: str) -> str:
+def hidden(secret: str) -> str:
+    """Return what stands in a secret's place."""
     return secret if HIDDEN.fullmatch(secret) else f"<hidden {digest(secret, 8)}>"

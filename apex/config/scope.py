@@ -28,6 +28,16 @@ def acts_in_ask(key: str) -> bool:
     return key == "data" or within(key, _ALSO_IN_ASK) or not within(key, _EVALUATION_ONLY)
 
 
+def acts_in_environment(key: str) -> bool:
+    """Whether a key that acts on trained models also acts on a plan's reward."""
+    return within(key, _IN_AN_ENVIRONMENT) or not within(key, (*_EVALUATION_ONLY, "method", "cache", "support_model"))
+
+
+def only_scores(key: str) -> bool:
+    """Whether a key acts on a plan's reward, and not on single questions."""
+    return within(key, _IN_AN_ENVIRONMENT) and not within(key, _ALSO_IN_ASK)
+
+
 def refuse_idle(overrides: Sequence[str], command: Command, own_sections: Collection[str] = ()) -> None:
     """Refuse an override that the command would not read. A key that no config has is left to be named as unknown."""
     training = {*TRAINING_ONLY, *own_sections, *GROUPS.difference(Config.model_fields, ["experiment"])}
@@ -37,7 +47,7 @@ def refuse_idle(overrides: Sequence[str], command: Command, own_sections: Collec
         key = key_of(text)
         if command == "environment" and within(key, _IN_AN_ENVIRONMENT):
             continue
-        answers_only = command == "environment" and within(key, (*_EVALUATION_ONLY, "method", "cache"))
+        answers_only = command == "environment" and not acts_in_environment(key)
         require(not answers_only, f"{key} has no effect on a plan's reward; leave it out")
         require(key != "support_model" or command == "ask", f"{key} only acts in `apex ask`; leave it out")
         adds_section = text.startswith("+") and key.partition(".")[0] not in Config.model_fields

@@ -56,7 +56,9 @@ def check_stored(stored: Values, folder: Path, trusted: bool) -> None:
 def _check(folder: Path, path: _Path, value: Any, trusted: bool) -> None:
     key = ".".join(path)
     if HIDDEN.search(str(value)) and "url" not in path:
-        raise InputError(f"{folder}: {key} may be a secret, so it was not stored; give it again, as {key}=VALUE")
+        raise InputError(
+            f"{folder}: {key} may be a secret or a local path, so it was not stored; give it again, as {key}=VALUE"
+        )
     if "url" in path and value is not None:
         raise InputError(
             f"{folder}: its config names the server {str(value).partition('?')[0].rpartition('@')[2][:200]!r}, which "

@@ -27,10 +27,11 @@ _STEP_KEYS = ("question", "sub_question", "subquestion", "step", "text")
 
 
 def parse_plan(reply: str, question: str = "") -> Plan | None:
-    """Return the plan in a chat model's reply, or None if it holds no valid one.
+    """Return the plan in a planner's reply, or None if it holds no valid one.
 
-    The steps may be numbered, bulleted, one to a line or a JSON list. A thought, a code fence and remarks around the
-    steps are left out. "The answer to step 1" becomes `#1`. A `#k` must be an earlier step, unless it stands in the
+    The steps may be numbered, bulleted, one to a line, on one line with bars between them, or a JSON list. A thought, a
+    code fence and remarks around the steps are left out.
+    "The answer to step 1" becomes `#1`. A `#k` must be an earlier step, unless it stands in the
     `question`.
     """
     text = split_thought(reply)[1].strip()
@@ -38,7 +39,8 @@ def parse_plan(reply: str, question: str = "") -> Plan | None:
         outside = _FENCE.sub("", text)
         text = outside if any(map(_NUMBERED.match, _lines(outside))) else fenced[1]
     steps = _json_steps(text)
-    steps = _line_steps(_lines(text), question) if steps is None else steps
+    if steps is None:
+        steps = _barred_steps(text, question) or _line_steps(_lines(text), question)
     return valid_plan([_SPELT_REFERENCE.sub(r"#\1", step) for step in steps], question)
 
 
@@ -64,6 +66,15 @@ def _json_step(item: object) -> str:
     texts = (item.get(key) for key in _STEP_KEYS) if isinstance(item, dict) else [item]
     text = next((text for text in texts if isinstance(text, str)), "")
     return text[mark.end() :] if (mark := _NUMBERED.match(text)) else text
+
+
+def _barred_steps(text: str, question: str) -> list[str]:
+    """Return the steps of one line with bars between them. A bar that the question has, as in a title, is wording."""
+    parts = [part.strip() for part in text.split("|")]
+    is_wording = "|" in question and not references(text)
+    if len(parts) < 2 or len(text.strip().splitlines()) > 1 or is_wording:
+        return []
+    return _numbered(parts) if all(map(_NUMBERED.match, parts)) else parts
 
 
 def _lines(text: str) -> list[str]:

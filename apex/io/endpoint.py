@@ -17,6 +17,8 @@ from typing import Any
 from apex.core.errors import InputError, require
 from apex.io.masking import query_secrets, redact
 
+TOKEN_VARIABLE = "APEX_RETRIEVER_TOKEN"
+"""The variable that holds the token of `apex serve`, for the server and for its clients."""
 _LONGEST_REPLY = 256 * 2**20
 _LONGEST_WAIT = 60.0
 _LIBRARY_LOGS = ("httpx", "httpcore.http11")

@@ -1,16 +1,15 @@
 """The environment as other programs use it: questions by id, and rewards for a planner's replies."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from apex.agents import PlannerSettings
-from apex.agents.plan_format import PlanFormat
-from apex.core import Episode, Example, InputError, Prompt, Score
-from apex.core.chat import before_stop, split_thought
+from apex.core import Example, InputError, Score
 from apex.core.errors import require
 from apex.rl.environment import PlanEnvironment
+from apex.rl.reply_reader import ReplyReader
+from apex.rl.trl_rewards import RewardFunction, reward_functions
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -23,18 +22,16 @@ class ReplyEnvironment:
         self,
         plans: PlanEnvironment,
         splits: Mapping[str, Sequence[Example]],
-        planner: PlannerSettings,
-        plan_format: PlanFormat,
-        render: Callable[[Prompt], Any],
+        reader: ReplyReader,
         total_steps: int,
         closing: ExitStack,
     ) -> None:
-        """`render` turns a prompt into what a trainer takes: a list of messages, or text."""
         self._plans = plans
-        self._planner = planner
-        self._format = plan_format
-        self._render = render
-        self._total_steps = total_steps
+        self.reader = reader
+        self.model = reader.model
+        """The hub name or the folder of the planner's model."""
+        self.max_new_tokens = reader.settings.max_new_tokens
+        self.total_steps = total_steps
         self._closing = closing
         self._splits = _by_id(splits)
         self._examples = {key: example for split in self._splits.values() for key, example in split.items()}
@@ -49,18 +46,38 @@ class ReplyEnvironment:
         from datasets import Dataset
 
         judged = {key: e for key, e in self.examples(split).items() if self._plans.reward.judges(e)}
-        prompts = [self._render(self._planner.render(example.question)) for example in judged.values()]
+        prompts = [self.reader.prompt(example.question) for example in judged.values()]
         return Dataset.from_dict({"id": list(judged), "prompt": prompts})
 
     def score(
-        self, ids: Sequence[str], replies: Sequence[str], step: int = 0, total_steps: int | None = None
+        self,
+        ids: Sequence[str],
+        replies: Sequence[str],
+        step: int = 0,
+        total_steps: int | None = None,
+        cut_off: Sequence[bool] = (),
     ) -> list[Score]:
-        """Parse each reply to the question with that id, run its plan, and return its reward at a step of training."""
+        """Parse each reply to the question with that id, run its plan, and return its reward at a step of training.
+
+        `cut_off` says which replies a limit on tokens has ended. Those earn nothing.
+        """
         lists = not isinstance(ids, str) and not isinstance(replies, str) and len(ids) == len(replies)
-        require(lists, "score takes a list of ids, and a list with one reply for each")
-        examples = list(map(self._example, ids))
-        episodes = list(map(self._episode, examples, replies))
-        return self._plans.score_plans(examples, episodes, step, total_steps or self._total_steps or 1)
+        require(
+            lists and len(cut_off) in (0, len(ids)), "score takes a list of ids, and a list with one reply for each"
+        )
+        examples = list(map(self.example, ids))
+        questions = [example.question for example in examples]
+        episodes = list(map(self.reader.episode, questions, replies, cut_off or [False] * len(ids)))
+        return self._plans.score_plans(examples, episodes, step, total_steps or self.total_steps)
+
+    def weights(self, step: int = 0, total_steps: int | None = None) -> dict[str, float]:
+        """Return each term's weight at a step of training."""
+        return self._plans.reward.weights(step, total_steps or self.total_steps)
+
+    @property
+    def reward_funcs(self) -> list[RewardFunction]:
+        """The reward for TRL's `GRPOTrainer`, as a function for each term."""
+        return reward_functions(self.score, self.weights, self.reader.is_cut_off)
 
     def close(self) -> None:
         """Stop any workers."""
@@ -72,17 +89,13 @@ class ReplyEnvironment:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _example(self, key: str) -> Example:
+    def example(self, key: str) -> Example:
+        """Return the question with this id."""
         if example := self._examples.get(str(key)):
             return example
         if shared := [name for name, example in self._examples.items() if example.id == str(key)]:
             raise InputError(f"several questions have the id {key!r}; give one of {', '.join(shared[:3])}")
         raise InputError(f"no question has the id {str(key)[:100]!r}; take the ids from dataset(split)")
-
-    def _episode(self, example: Example, reply: str) -> Episode:
-        require(isinstance(reply, str), f"a reply must be text, and not a {type(reply).__name__}")
-        thought, text = split_thought(before_stop(reply, self._planner.chat.stop)[0])
-        return Episode(example.question, self._format.parse(text.strip(), example.question), thought + text.strip())
 
 
 def _by_id(splits: Mapping[str, Sequence[Example]]) -> dict[str, dict[str, Example]]:

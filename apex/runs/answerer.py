@@ -12,13 +12,14 @@ from apex.config.compose import compose
 from apex.config.overrides import key_of, reading_files, within
 from apex.config.schema import validate
 from apex.config.targets import factory
-from apex.core import Episode
+from apex.core import Episode, Retriever
 from apex.core.errors import require
 from apex.models.entailment import EntailmentModel
 from apex.runs.caching import Caching
 from apex.runs.corpus_cache import cached_index
 from apex.runs.data import check_length, file_reader
 from apex.runs.device import batch_questions
+from apex.runs.export_folder import open_folder
 from apex.runs.folder import RunFolder
 from apex.runs.method_context import check_method, method_context
 from apex.runs.resources import RunResources
@@ -34,7 +35,7 @@ class Answerer:
 
     def __init__(self, run: Path, overrides: Sequence[str], config_dir: Path | None, closing: ExitStack) -> None:
         """Check the overrides, and index the corpus that they may name."""
-        folder = RunFolder(run)
+        folder = open_folder(run)
         stored, models = open_stored(folder, overrides, config_dir, "ask")
         of_data = [text for text in overrides if within(key_of(text), ["data"])]
         others = ["runtime=inline", *(text for text in overrides if text not in of_data)]
@@ -54,6 +55,10 @@ class Answerer:
             resources.retrieval.folder = (
                 RunFolder(found.index.parent) if found.index else cached_index(found.passages, found.sha256, values)
             )
+        elif folder.is_export:
+            fix = "add data.corpus=PATH, a folder of documents or a file of passages"
+            require(resources.retrieval.own_passages, f"{run} is an export, which has no corpus; {fix}")
+            resources.retrieval.folder = cached_index((), "", values)
         self._caching = Caching(config.cache, config, resources) if config.cache else None
         if self._caching:
             self._caching.check()
@@ -66,9 +71,18 @@ class Answerer:
         environment = self._caching.around(environment, audit=False) if self._caching else environment
         return method_context(self._resources, environment, self._config.seed)
 
+    def retriever(self) -> Retriever:
+        """Open a retriever over the corpus that it answers from."""
+        return self._resources.retrieval.open()
+
+    def check(self, questions: Sequence[str]) -> None:
+        """Refuse a question that is empty, too long, or in letters that its models lack."""
+        check_questions(questions)
+        self._writing.questions(_named(questions))
+
     def __call__(self, questions: Sequence[str]) -> list[Episode]:
         """Answer the questions, a batch at a time."""
-        self._writing.questions(_named(questions))
+        self.check(questions)
         context, size = self._context, batch_questions(self._config)
         episodes: list[Episode] = []
         for start in range(0, len(questions), size):

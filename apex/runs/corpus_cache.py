@@ -36,7 +36,7 @@ def cached_index(passages: Passages, sha256: str, values: Values) -> RunFolder:
         with FileLock(folder.path / ".apex-lock"):
             if not folder.index.is_dir():
                 run_check(retriever := factory("retriever", node)())
-                log.info("indexing %s, once, into %s", values["data"]["corpus"], folder.path)
+                log.info("indexing %s, once, into %s", values["data"].get("corpus") or "the passages", folder.path)
                 build_index(retriever, StoredCorpus.write(passages, folder.corpus), folder.index, key)
     except OSError as error:
         fix = "set APEX_CACHE to another folder, or give the `out` of an `apex index` as data.corpus"

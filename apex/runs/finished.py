@@ -18,11 +18,12 @@ MOST_ROLLOUTS = 4000
 
 def read_results(folder: RunFolder) -> dict[str, Any]:
     """Return a run's `results.json`. A run that is not finished is refused."""
-    require(_is_finished(folder), f"{folder.path}: is not finished; run its command again to finish it")
+    require(not folder.is_export, f"{folder.path}: is an export; its README.md has its scores")
+    require(is_finished(folder), f"{folder.path}: is not finished; run its command again to finish it")
     return read_versioned(folder.results, FORMAT)
 
 
-def _is_finished(folder: RunFolder) -> bool:
+def is_finished(folder: RunFolder) -> bool:
     """Whether the run has its results. A stage that is under way may have outdated those of a shorter run."""
     stages = folder.manifest()["stages"]
     return "evaluate" in stages and all(entry["done"] for name, entry in stages.items() if name != "report")
@@ -77,7 +78,7 @@ def write_report(folder: RunFolder) -> None:
     """Draw a run's `report.html`. That of a run under way has its training so far."""
     from apex.analysis.report import run_report, unfinished_report
 
-    if _is_finished(folder):
+    if is_finished(folder):
         page = run_report(folder.path.name, read_finished(folder, MOST_ROLLOUTS), read_results(folder))
     else:
         page = unfinished_report(folder.path.name, _read_training(folder, MOST_ROLLOUTS), folder.manifest()["stages"])

@@ -39,8 +39,11 @@ _LIBRARIES = ("torch", "transformers", "peft", "ray", "bm25s", "hydra-core", "nu
 class RunFolder:
     """The paths of a run's folder, with the reading and writing of its manifest and its config."""
 
+    is_export = False
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
+        self.models = self.path / "models"
         self.corpus = self.path / "corpus"
         self.index = self.path / "index"
         self.metrics = self.path / "metrics.jsonl"
@@ -66,7 +69,7 @@ class RunFolder:
 
     def model(self, role: str) -> Path:
         """Return the folder of the model with this role."""
-        return self.path / "models" / role
+        return self.models / role
 
     def checkpoints(self, stage: str) -> Path:
         """Return the folder in which a stage keeps what it needs to resume."""

@@ -71,11 +71,20 @@ def write_cards(run: RunFolder) -> None:
 def export_card(run: RunFolder, role: str, target: Path) -> None:
     """Write the card of a run's model into `target`."""
     settings = _settings_in(run.config(), role, run.manifest()["stages"])
+    if original := _parser_file(settings):
+        copies = [*(run.model(name) / _PARSER for name in (role, "warm_start")), original]
+        found = next(filter(Path.is_file, copies), None)
+        require(found, f"{original}: the planner's parser is gone; put it back")
+        shutil.copyfile(str(found), target / _PARSER)
+        portable_parser(settings["planner"])
     write_json(target / _SETTINGS, {"format": FORMAT, "settings": settings})
     shutil.copyfile(run.trained_on, target / _TRAINED_ON)
-    copies = [path for name in (role, "warm_start") if (path := run.model(name) / _PARSER).is_file()]
-    if _parser_file(settings) and copies:
-        shutil.copyfile(copies[0], target / _PARSER)
+
+
+def portable_parser(planner: Values) -> None:
+    """Make the `planner` section name the copy of its parser's file that stands in the model's folder."""
+    if _parser_file({"planner": planner}):
+        planner["parser"]["_target_"] = f"{_PARSER}:{planner['parser']['_target_'].rpartition(':')[2]}"
 
 
 def _settings_in(config: Values, role: str, stages: Collection[str]) -> Values:

@@ -6,6 +6,7 @@ from pathlib import Path
 from apex.cluster.engines import EngineMaker
 from apex.config.schema import own_sections
 from apex.core.errors import require
+from apex.runs.export_folder import find_export
 from apex.runs.folder import RunFolder
 
 
@@ -40,5 +41,6 @@ def starting_model(name: str, role: str) -> str:
         folder = RunFolder(path).model(role)
         require(folder.is_dir(), f"{role}.model: the run in {name} has no models/{role} yet; finish it first")
         return str(folder)
+    path = export.path if (export := find_export(name)) else path
     is_export = not (path / "config.json").exists() and (path / role / "prompts.json").is_file()
     return str(path / role) if is_export else name

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from apex.agents.plan_format import PlanFormat
 from apex.config.compose import Values
 from apex.config.overrides import implying_files, key_of, within
 from apex.config.schema import Config, validate
@@ -17,11 +16,12 @@ from apex.core.data import EXECUTION_NEEDS, RUN_NEEDS
 from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
-from apex.models.text import TextCodec
 from apex.rl.environment import PlanEnvironment
 from apex.rl.replies import ReplyEnvironment
+from apex.rl.reply_reader import ReplyReader
 from apex.runs import data, inputs
 from apex.runs.corpus_cache import cached_index
+from apex.runs.export_folder import open_folder
 from apex.runs.folder import RunFolder
 from apex.runs.implied import ROLES, configure
 from apex.runs.models import starting_model
@@ -53,15 +53,16 @@ class EnvironmentSource:
             models = Models(None, {role: starting_model(values[role]["model"], role) for role in ROLES})
             inputs.check_model_names(values, _UNUSED)
         else:
-            stored, models = open_stored(RunFolder(run), overrides, config_dir, "environment")
+            folder = open_folder(run)
+            stored, models = open_stored(folder, overrides, config_dir, "environment")
             keys = list(map(key_of, overrides))
             follows = "reward" in keys or not any(within(key, ["schedule"]) for key in keys)
             require(follows, "schedule acts on a reward that is named beside it; add reward=NAME")
-            values = amended(stored, RunFolder(run), [*inline, *overrides], config_dir, _UNUSED, scores=True)
+            values = amended(stored, folder, [*inline, *overrides], config_dir, _UNUSED, scores=True)
         refuse_without_corpus(overrides, values["data"].get("corpus"))
         config = validate(values)
         splits: Splits = factory("data", config.data)().load()
-        return cls(values, config, with_runs_corpus(splits, values, RunFolder(run), stored) if run else splits, models)
+        return cls(values, config, with_runs_corpus(splits, values, folder, stored) if run else splits, models)
 
     def plans_alone(self) -> PlanEnvironment:
         """Return an environment that runs nothing, and so gives only the terms that judge a plan by its text."""
@@ -82,6 +83,23 @@ class EnvironmentSource:
             resources.engines.choose_precision()
         return plan_environment(config, resources, splits.train, splits.val), splits
 
+    @property
+    def planner_model(self) -> str:
+        """The hub name or the folder of the planner's model."""
+        run = self.models.run
+        return self.models.named.get("planner") or str(run.model("planner") if run else "")
+
+    def for_replies(self) -> ReplyEnvironment:
+        """Return the environment that scores a planner's replies as RL under this config does."""
+        config = self.config
+        with ExitStack() as closing:
+            environment, splits = self.open(closing)
+            named = {"train": splits.train, "val": splits.val, **splits.evals}
+            require(any(named.values()), "there is no question to score plans for; add data.train=FILE")
+            environment.reward.check([example for examples in named.values() for example in examples])
+            planner = ReplyReader(self.planner_model, config.planner, plan_parser(config))
+            return ReplyEnvironment(environment, named, planner, config.rl.steps or 1, closing.pop_all())
+
     def _indexed(self) -> RunFolder:
         """Return a folder with the corpus and its index: the one that they came with, or one in the user's cache."""
         splits, settings = self.splits, self.values["data"]
@@ -90,20 +108,11 @@ class EnvironmentSource:
         files = [source.sha256 for source in splits.sources if source.role == "corpus"]
         if len(files) == 1 and not settings.get("pool"):
             return cached_index(splits.corpus, files[0], self.values)
-        joined = StoredCorpus(self.models.run.corpus).fingerprint if self.models.run else None
+        run = self.models.run
+        joined = StoredCorpus(run.corpus).fingerprint if run and not run.is_export else None
         return cached_index(splits.corpus, digest([settings, [s.sha256 for s in splits.sources], joined]), self.values)
 
 
 def load_environment(run: Path | None, overrides: Sequence[str], config_dir: Path | None) -> ReplyEnvironment:
     """Return the environment that scores a planner's replies as RL under this config does."""
-    source = EnvironmentSource.read(run, overrides, config_dir)
-    config, models = source.config, source.models
-    with ExitStack() as closing:
-        environment, splits = source.open(closing)
-        codec = TextCodec.load(models.named.get("planner") or starting_model(str(run), "planner"))
-        plan_format = PlanFormat.for_vocabulary(codec, config.planner.max_steps, plan_parser(config))
-        named = {"train": splits.train, "val": splits.val, **splits.evals}
-        environment.reward.check([example for examples in named.values() for example in examples])
-        return ReplyEnvironment(
-            environment, named, config.planner, plan_format, codec.as_trainer_prompt, config.rl.steps, closing.pop_all()
-        )
+    return EnvironmentSource.read(run, overrides, config_dir).for_replies()

@@ -14,6 +14,7 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
 from apex.runs import inputs
+from apex.runs.export_folder import open_folder
 from apex.runs.folder import RunFolder
 from apex.runs.implied import ROLES, chats, configure, named_models, planning_groups
 from apex.runs.model_card import read_settings
@@ -38,8 +39,9 @@ class Models:
         if self.run is None:
             return found
         keys = {stage: entry["key"] for stage, entry in self.run.manifest()["stages"].items()}
-        run = Source(str(self.run.path), "run", digest(keys, 64), len(StoredCorpus(self.run.corpus)))
-        folders = sorted(set(self.run.path.glob("models/[!.]*")) - {*map(self.run.model, ("warm_start", *self.named))})
+        passages = 0 if self.run.is_export else len(StoredCorpus(self.run.corpus))
+        run = Source(str(self.run.path), "run", digest(keys, 64), passages)
+        folders = sorted(set(self.run.models.glob("[!.]*/")) - {*map(self.run.model, ("warm_start", *self.named))})
         return [run, *inputs.weight_files([("run.models", str(folder)) for folder in folders]), *found]
 
     def trained_keys(self) -> frozenset[str]:
@@ -132,7 +134,7 @@ def _evaluated_models(folder: RunFolder, stored: Values) -> Models:
     roles = [role for role in ROLES if folder.inputs(f"{role}.model") or not (recorded or is_served(stored, role))]
     named = {role: starting_model(stored[role]["model"], role) for role in roles}
     places = dict.fromkeys(path for run in recorded for path in (folder.move().of(run.name), run.name))
-    runs = [run for run in (RunFolder(Path(path)) for path in places) if run.begun]
+    runs = [run for run in map(open_folder, places) if run.begun]
     for models in (Models(run, named) for run in runs) if recorded else [Models(None, named)]:
         if not (changed := _changed(folder, models.sources())):
             return models

@@ -17,6 +17,7 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
 from apex.runs.corpus_cache import READING, cached_index
+from apex.runs.export_folder import open_folder
 from apex.runs.folder import RunFolder, result_settings
 from apex.runs.implied import ROLES
 from apex.runs.pipeline import open_run, run_stages
@@ -47,7 +48,7 @@ def _apply(
     run: Path, overrides: Sequence[str], config_dir: Path | None, name: Command, stages: list[Values]
 ) -> RunFolder:
     """Run the stages in a folder of their own, with the run's models, on eval data alone."""
-    source = RunFolder(run)
+    source = open_folder(run)
     stored, models = open_stored(source, overrides, config_dir, name)
     repeating = command(name, [f"run={run}", *overrides], config_dir) if name == "eval" else []
     if "data" not in map(key_of, overrides):  # New files are read as the run's own were.
@@ -74,6 +75,8 @@ def _apply(
 
 def with_runs_corpus(splits: Splits, values: Values, source: RunFolder, stored: Values) -> Splits:
     """Give the splits the run's corpus, and its index, unless they bring a whole corpus of their own."""
+    if source.is_export:
+        return splits
     corpus = StoredCorpus(source.corpus)
     if _reads_files(values) and splits.pooled:  # Any other data set brings its whole corpus.
         splits = _joined(splits, corpus, values["data"].get("pool", False))

@@ -9,10 +9,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 
 from apex.core import Corpus, Hit, InputError
 from apex.core.data import MAX_QUESTION
-from apex.io.endpoint import Endpoint, RetryPolicy
+from apex.io.endpoint import TOKEN_VARIABLE, Endpoint, RetryPolicy
 from envs.retrieval.documents import as_passage
-
-TOKEN_VARIABLE = "APEX_RETRIEVER_TOKEN"
 
 
 class Http:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from queue import SimpleQueue
@@ -18,6 +19,7 @@ from apex.core import Corpus, Retriever
 from apex.core.batch_cache import BatchCache
 from apex.core.hashing import digest
 from apex.io.corpus import StoredCorpus
+from apex.io.server import Limits, Server
 from apex.io.storage import write_json
 from apex.models import DualEncoder
 from apex.runs.data import prepare
@@ -25,7 +27,7 @@ from apex.runs.indexing import build_index
 from apex.training.trajectories import GoldTask, gold_tasks
 from envs.datasets import Files
 from envs.retrieval import Http, Reranked
-from envs.retrieval.server import serve
+from envs.retrieval.route import add_retrieve
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import positive, run
 
@@ -75,8 +77,8 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
 
 def _served(retriever: Retriever, corpus: Corpus, index: Path) -> Retriever:
     address: SimpleQueue[str] = SimpleQueue()
-    limits = dict.fromkeys(("max_bytes", "max_queries", "max_topk"), 2**32)
-    Thread(target=serve, args=(retriever, "127.0.0.1", 0, address.put), kwargs=limits, daemon=True).start()
+    add_retrieve(server := Server(Limits(sys.maxsize, 2**32, sys.maxsize)), retriever)
+    Thread(target=server.run, args=("127.0.0.1", 0, address.put), daemon=True).start()
     client = Http(address.get(timeout=60))
     client.open(corpus, index)
     return client

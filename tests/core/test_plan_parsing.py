@@ -63,3 +63,18 @@ def test_a_users_parser_is_held_to_the_same_rules():
     assert found == [Plan(TWO), None, None, None]
     with pytest.raises(InputError, match="a list of steps"):
         PlanFormat("\n", 2, str.strip).parse(WHO, "")
+
+
+@pytest.mark.parametrize(
+    ("reply", "question", "steps"),
+    [
+        ("Who directed Solaris? | Where was #1 born?", "", ("Who directed Solaris?", "Where was #1 born?")),
+        ("1. Who directed Solaris? | 2. Where was #1 born?", "", ("Who directed Solaris?", "Where was #1 born?")),
+        ("Who sang A | B?", "Who sang A | B?", ("Who sang A | B?",)),
+        ("Who sang A | B?\nWhere was #1 born?", "", ("Who sang A | B?", "Where was #1 born?")),
+        ("Who? | | Where was #1 born?", "", None),
+    ],
+)
+def test_the_default_planners_bars_part_steps(reply, question, steps):
+    plan = parse_plan(reply, question)
+    assert (plan and plan.steps) == steps

@@ -1,8 +1,7 @@
-"""`apex export`: a run's models as plain Hugging Face folders, each with the settings that it was trained with."""
+"""A run's models as plain Hugging Face folders, with their settings and a model card."""
 
 import shutil
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,13 @@ import torch
 from apex.agents.plan_format import PlanFormat
 from apex.config.schema import Config, validate
 from apex.core import Chat
-from apex.core.errors import InputError, require
-from apex.io.storage import explaining_a_full_disk, replacing, write_json
+from apex.core.errors import require
+from apex.io.storage import write_json, write_text
 from apex.models import LanguageModel
+from apex.runs.export_folder import AGENT_FILE
+from apex.runs.exporting.agent import agent_record
+from apex.runs.exporting.output import new_folder
+from apex.runs.exporting.readme import model_card
 from apex.runs.folder import RunFolder
 from apex.runs.model_card import export_card
 from apex.training import Checkpoints
@@ -42,27 +45,26 @@ def export(
         require(role in (*have, "planner", "executor"), f"--role {role}: choose from {', '.join(have)}")
         known = role in have or (role == "planner" and step is not None)
         require(known, f"{source.path}: has no models/{role}; finish the run, or give --step (it has: {steps})")
-    is_empty = out.is_dir() and all(entry.name.startswith(".") for entry in out.iterdir())
-    require(is_empty or not out.exists(), f"--out {out}: give an empty or new folder")
-    try:
-        with explaining_a_full_disk(out), ExitStack() as writing:
-            # A folder that is there stays, as it may be a mount point or the current one.
-            parent = out if is_empty else writing.enter_context(replacing(out))
-            for role in roles:
-                target = writing.enter_context(replacing(parent / role))
-                if step is not None and role in trained_by_rl and not kept.is_trimmed(step):
-                    model = LanguageModel.load(str(source.model("warm_start")), "cpu")
-                    model.tune(config.rl.tuning)
-                    kept.load(step, {f"weights/{name}": w.detach() for name, w in model.trainable().items()})
-                else:
-                    model = LanguageModel.load(str(source.model(role)), "cpu")
-                model.save(target, getattr(torch, dtype))
-                write_json(target / "prompts.json", {"format": FORMAT} | _prompts(config, role, model))
-                export_card(source, role, target)
-                if (settings := source.model(role) / f"{role}.json").is_file():
-                    shutil.copy(settings, target)
-    except OSError as error:
-        raise InputError(f"--out {out}: cannot be written ({error.strerror}); give another folder") from error
+    is_whole = {"planner", *answering} <= {*roles}
+    with new_folder(out) as writing:
+        for role in roles:
+            if step is not None and role in trained_by_rl and not kept.is_trimmed(step):
+                model = LanguageModel.load(str(source.model("warm_start")), "cpu")
+                model.tune(config.rl.tuning)
+                kept.load(step, {f"weights/{name}": w.detach() for name, w in model.trainable().items()})
+            else:
+                model = LanguageModel.load(str(source.model(role)), "cpu")
+            model.save(target := writing(role), getattr(torch, dtype))
+            write_json(target / "prompts.json", {"format": FORMAT} | _prompts(config, role, model))
+            export_card(source, role, target)
+            if (settings := source.model(role) / f"{role}.json").is_file():
+                shutil.copy(settings, target)
+        write_text(writing("README.md"), model_card(source, roles, is_whole, step))
+        if is_whole:
+            if config.controller:
+                shutil.copytree(source.model("controller"), writing("controller"))
+            shutil.copyfile(source.trained_on, writing(source.trained_on.name))
+            write_json(writing(AGENT_FILE), agent_record(source))
     return [out / role for role in roles]
 
 

@@ -1,0 +1,1 @@
+"""`apex serve`: a run's retriever, agent and reward over HTTP."""
