@@ -117,7 +117,7 @@ def train(*overrides: str, out: Folder | None = None, config_dir: Folder | None 
 
 
 def load(path: Folder, *overrides: str, config_dir: Folder | None = None) -> TrainedRun:
-    """Open a run or an export. The overrides are those of `apex ask`, apply to its questions, and are checked at once."""
+    """Open a run or an export. The overrides are those of `apex ask`, and are checked at once."""
     _prepare(overrides)
     run = TrainedRun(path, overrides, config_dir)
     if overrides:

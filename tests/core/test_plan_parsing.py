@@ -76,5 +76,5 @@ def test_a_users_parser_is_held_to_the_same_rules():
     ],
 )
 def test_the_default_planners_bars_part_steps(reply, question, steps):
-    plan = parse_plan(reply, question)
+    plan = apex.parse_plan(reply, question)
     assert (plan and plan.steps) == steps

@@ -48,7 +48,8 @@ def test_the_pages_commands_and_code_run_with_the_run_gone(home, tmp_path, monke
     (index,) = (tmp_path / "cache/indexes").glob("*/index")
     built = index.stat().st_mtime_ns
     assert main(evaluate) == 0 and results(tmp_path / "elsewhere/runs/check")["sets"]["eval"]["n"] == 4
-    assert apex.load("runs/check").ask("Who wrote it?")[0].passages
+    first = read_lines(tmp_path / "elsewhere/runs/check/predictions/eval/planner.jsonl")[0]
+    assert apex.load("runs/check").ask(first["question"])[0].answer == first["answer"]
 
     loading, posting = re.findall(r"```python\n(.*?)```", PAGE, re.S)
     exec(loading, names := {})

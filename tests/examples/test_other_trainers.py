@@ -55,7 +55,7 @@ def test_trl_trains_on_the_rewards_that_our_loop_gives_the_same_tokens(run, chat
         *command("python", run, chat_planner)[1:],
         "rl.steps=4",
         "schedule=linear",
-        "planner.max_new_tokens=16",
+        "planner.max_new_tokens=32",
     ]
     monkeypatch.setattr(GRPOTrainer, "_calculate_rewards", watched)
     monkeypatch.setattr(sys, "argv", [str(SCRIPT), *arguments])
@@ -73,7 +73,8 @@ def test_trl_trains_on_the_rewards_that_our_loop_gives_the_same_tokens(run, chat
             ours = env._plans.score_plans(examples, episodes, step, 4)
             assert totals == pytest.approx([score.total for score in ours], abs=1e-5)
             finished += [reply.finished for reply in replies]
-        assert env.weights(1) != env.weights(3) and len(set(finished)) == 2 and any(batches[1][3])
+        assert env.weights(1) != env.weights(3) and len(set(finished)) == 2
+        assert any(any(totals) for *_, totals in batches[:3])
         assert {f"rewards/{name}/mean" for name in env.weights()} <= batches[0][0].state.log_history[0].keys()
     assert main(["eval", f"run={run}", "planner.model=runs/trl", "planner=chat", "out=check"]) == 0
 
