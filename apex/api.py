@@ -165,7 +165,7 @@ def load_environment(*arguments: Folder | TrainedRun, config_dir: Folder | None 
 
     The arguments are a run and any overrides, or overrides alone, as `train` takes them.
     """
-    given = [
+    given: list[Any] = [
         each
         for argument in arguments
         for each in ([argument.path, *argument._overrides] if isinstance(argument, TrainedRun) else [argument])

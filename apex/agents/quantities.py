@@ -20,6 +20,7 @@ _NUMBER = re.compile(
     rf"{_ROUGHLY}(?P<currency>[$€£¥]?)(?P<digits>[-−]?(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+)(?:\.(?P<decimals>\d+))?)"
     r"(?: (?P<scale>hundred|thousand|[a-z]+illion))? ?(?P<unit>[a-zA-Z%][a-zA-Z² ]*|)\.?"
 )
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _MOST_CHARACTERS = 60
 _HEADS = ("people", "inhabitants", "residents")
 _DIMENSIONS = ("[length]", "[area]", "[volume]", "[mass]", "[time]")
@@ -99,6 +100,8 @@ def _read_number(text: str) -> tuple[Range, str] | None:
         return None if spelled is None else (Range(spelled, spelled), "")
     scale = parse_number(found["scale"], "en") if found["scale"] else 1
     if not scale or found["unit"] in ("st", "nd", "rd", "th"):
+        return None
+    if not found["scale"] and _THOUSANDS_OR_DECIMALS.fullmatch(found["digits"]):
         return None
     value = Fraction(found["digits"].replace(",", "").replace("−", "-")) * scale
     doubt = Fraction(scale, 10 ** len(found["decimals"] or "")) * Fraction(49, 100) if found["scale"] else Fraction(0)

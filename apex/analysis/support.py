@@ -62,9 +62,16 @@ def _answered(episode: Episode) -> list[StepResult]:
     return [step for step in episode.steps if not step.failed]
 
 
+def _is_an_answer(episode: Episode) -> bool:
+    """Whether the answer is not empty, not the question again, and not a number where a person is asked for."""
+    words = _words(episode.answer)
+    is_misfit = episode.question.lower().startswith("who ") and all(map(str.isdigit, words))
+    return bool(words) and words != _words(episode.question) and not is_misfit
+
+
 def _chain_differs(episode: Episode) -> bool:
     """Whether the steps say more than the question and its answer do."""
-    return bool(episode.answer.strip()) and any(step.text != episode.question for step in _answered(episode))
+    return _is_an_answer(episode) and any(step.text != episode.question for step in _answered(episode))
 
 
 def _direct(episode: Episode) -> _Claim:
@@ -73,7 +80,7 @@ def _direct(episode: Episode) -> _Claim:
 
 def _chain(episode: Episode) -> Iterator[_Claim]:
     """Yield the claims that lead from the passages to the answer. A step that a rule proves makes none."""
-    if not episode.answer.strip():
+    if not _is_an_answer(episode):
         yield _Claim(episode.question, "", "the executor gave no answer")
         return
     if not _chain_differs(episode):
@@ -121,7 +128,10 @@ def _premises(claims: Sequence[_Claim], model: Entailment) -> list[str]:
 
 
 def _closest(claim: _Claim) -> list[Passage]:
-    """Return the few passages to read: those that have the answer, and then those with most of the question's words."""
+    """Return the few passages to read: those that have the answer, and then those with most of the question's words.
+
+    A passage must have a name from the question or, beyond a single hop, be mentioned by one that has.
+    """
     words = {passage: _words(f"{passage.title} {passage.text}") for passage in claim.passages}
     names, asked = _names(claim.question), _words(claim.question)
     naming = [passage for passage in words if any(name <= words[passage] for name in names)]
@@ -131,7 +141,12 @@ def _closest(claim: _Claim) -> list[Passage]:
     def closeness(passage: Passage) -> tuple[bool, int]:
         return _has(f"{passage.title} {passage.text}", claim.answer), len(asked & words[passage])
 
-    return sorted(naming if names and claim.is_step else words, key=closeness, reverse=True)[:_PASSAGES]
+    def is_linked(passage: Passage) -> bool:
+        title = _QUALIFIER.sub("", passage.title)
+        return not claim.is_step and any(mentions(other, title) for other in naming)
+
+    bearing = [passage for passage in words if not names or passage in naming or is_linked(passage)]
+    return sorted(bearing, key=closeness, reverse=True)[:_PASSAGES]
 
 
 def _names(question: str) -> list[set[str]]:

@@ -59,7 +59,9 @@ def _described(file: dict[str, Any]) -> str:
             ("its plan", " | ".join(first["plan"])),
         ]
         if file["reward_terms"].get("answer") and not file["with_plan"]:
-            rows.append(("to train", "use reward=no_gold_plans, or get plans from `apex label`"))
+            rows.append(
+                ("to train", "use reward=no_gold_plans with planner.model=RUN or planner=few_shot, or run `apex label`")
+            )
     rows += [("warning", warning) for warning in file["warnings"]]
     lines = [file["path"], *(f"  {name:16}{text}" for name, text in rows if text)]
     return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)

@@ -10,6 +10,9 @@ HIDDEN = re.compile(r"<hidden [0-9a-f]{8}>")
 _SECRET_KEY = re.compile(r"(?i)token|authorization|.*(api.?key|(hf|api|access|auth).?token|secret|password)")
 _PLAIN_FIELDS = frozenset({"stop", "reasoning_effort", "response_format", "chat_template_kwargs", "service_tier"})
 """The fields of a request that are known to hold no key. A server may take its key in any other."""
+_PLACE = re.compile(r"^[/~]|://")
+_PROMPT_KEYS = frozenset({"prompt", "prompts", "chat"})
+"""A prompt is kept whatever it holds, as `/no_think` shows."""
 _URL_SECRETS = re.compile(r"(?<=[?#]).+|(?<=://)[^/?#]+(?=@)", re.DOTALL)
 
 
@@ -29,6 +32,20 @@ def redacted(value: Any, path: tuple[str, ...] = ()) -> Any:
         return hidden(str(value))
     is_url = path[-1].endswith("url") and isinstance(value, str)
     return _URL_SECRETS.sub(lambda found: hidden(found[0]), value) if is_url else value
+
+
+def portable(values: dict[str, Any]) -> dict[str, Any]:
+    """Return config values with each path and address hidden too. A command that needs one asks for it."""
+
+    def without_places(path: tuple[str, ...], value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: None if key == "adopt" else without_places((*path, key), v) for key, v in value.items()}
+        if isinstance(value, list):
+            return [without_places(path, inner) for inner in value]
+        is_place = isinstance(value, str) and (path[-1].endswith("url") or _PLACE.search(value))
+        return hidden(value) if is_place and _PROMPT_KEYS.isdisjoint(path) else value
+
+    return dict(without_places((), redacted(values)))
 
 
 def redacted_override(text: str) -> str:

@@ -19,6 +19,8 @@ TRAINING_ONLY = (
 )
 _EVALUATION_ONLY = ("name", "out", "data", "evaluation", "logging", "method.name", "cache.audit", "runtime.restarts")
 _IN_AN_ENVIRONMENT = ("data", "val", "reward", "schedule", "credit", "rl.compose", "rl.steps")
+TRAINER_KEYS = ("rl.questions", "rl.samples", "rl.temperature", "rl.optimizer.learning_rate")
+"""The keys that an export for another trainer passes on to it."""
 _CORPUS_READING = ("data.corpus_fields", "data.chunk_words")
 _ALSO_IN_ASK = ("data.corpus", *_CORPUS_READING, "data.encoding", "evaluation.batch_questions")
 
@@ -35,7 +37,7 @@ def acts_in_environment(key: str) -> bool:
 
 def only_scores(key: str) -> bool:
     """Whether a key acts on a plan's reward, and not on single questions."""
-    return within(key, _IN_AN_ENVIRONMENT) and not within(key, _ALSO_IN_ASK)
+    return within(key, _IN_AN_ENVIRONMENT)
 
 
 def refuse_idle(overrides: Sequence[str], command: Command, own_sections: Collection[str] = ()) -> None:

@@ -13,3 +13,7 @@ def require(condition: object, message: str) -> None:
     """Raise `InputError` unless `condition` holds."""
     if not condition:
         raise InputError(message)
+
+
+class TooLongError(InputError):
+    """A prompt that does not fit a model."""

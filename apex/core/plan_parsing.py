@@ -71,10 +71,11 @@ def _json_step(item: object) -> str:
 def _barred_steps(text: str, question: str) -> list[str]:
     """Return the steps of one line with bars between them. A bar that the question has, as in a title, is wording."""
     parts = [part.strip() for part in text.split("|")]
-    is_wording = "|" in question and not references(text)
+    is_numbered = [bool(_NUMBERED.match(part)) for part in parts]
+    is_wording = ("|" in question or is_numbered[0] != is_numbered[-1]) and not references(text)
     if len(parts) < 2 or len(text.strip().splitlines()) > 1 or is_wording:
         return []
-    return _numbered(parts) if all(map(_NUMBERED.match, parts)) else parts
+    return _numbered(parts) if all(is_numbered) else parts
 
 
 def _lines(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import torch
 from transformers import AutoTokenizer
 
-from apex.core.errors import require
+from apex.core.errors import TooLongError, require
 from apex.io.storage import replacing
 from apex.models.fast.attention import accept_layouts
 from apex.models.fast.cpu_kernels import forget_blocked_weights, keep_freed_memory, use_fast_kernels
@@ -21,6 +21,8 @@ from apex.models.merging import merge_in_bfloat16
 from apex.models.text import TextCodec
 
 Precision = Literal["auto", "float32", "bfloat16"]
+_MOST_ENCODED_TOKENS = 4096
+"""The limit for T5, which states none. Its position bias for twice as many tokens takes gigabytes."""
 
 
 @dataclass(frozen=True)
@@ -116,13 +118,14 @@ class LanguageModel:
 
     def check_length(self, prompt_tokens: int, new_tokens: int) -> None:
         """Refuse a prompt and reply that are too long for the model."""
-        limit = getattr(self.network.config, "max_position_embeddings", None)
+        unstated = _MOST_ENCODED_TOKENS if self.encoder_decoder else None
+        limit = getattr(self.network.config, "max_position_embeddings", unstated)
         needed = max(prompt_tokens, new_tokens) if self.encoder_decoder else prompt_tokens + new_tokens
-        require(
-            limit is None or needed <= limit,
-            f"{self.network.name_or_path} takes {limit} tokens, and a prompt with its reply needs {needed}; "
-            "lower max_new_tokens, passages or max_passage_tokens, or shorten the question",
-        )
+        if limit is not None and needed > limit:
+            raise TooLongError(
+                f"{self.network.name_or_path} takes {limit} tokens, and a prompt with its reply needs {needed}; "
+                "lower max_new_tokens, passages or max_passage_tokens, or shorten the question"
+            )
 
     def tune(self, tuning: Tuning, seed: int = 0) -> None:
         """Choose the trainable weights. `seed` initialises the adapters."""

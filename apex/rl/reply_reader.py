@@ -6,9 +6,10 @@ from apex.agents import PlannerSettings
 from apex.agents.plan_format import PlanFormat, PlanParser
 from apex.core import Episode, Turn
 from apex.core.chat import before_stop, split_thought
-from apex.core.data import MAX_QUESTION
 from apex.core.errors import require
 from apex.models.text import TextCodec
+
+_MOST_PLAN_TOKENS = 1024
 
 
 class ReplyReader:
@@ -29,11 +30,13 @@ class ReplyReader:
         return max(map(len, self._codec.prompts(list(map(self.settings.render, questions)))), default=0)
 
     def episode(self, question: str, reply: str, cut_off: bool) -> Episode:
-        """Return the episode of a reply. One that was cut off, or is longer than a question may be, is no plan."""
+        """Return the episode of a reply. One that was cut off, or is too long to run, is no plan."""
         require(isinstance(reply, str), f"a reply must be text, and not a {type(reply).__name__}")
         reply, stopped = before_stop(reply, self.settings.chat.stop)
         thought, text = split_thought(reply)
-        is_whole = (stopped or not cut_off) and len(text) <= MAX_QUESTION
+        is_whole = (stopped or not cut_off) and self._tokens(text) <= max(
+            _MOST_PLAN_TOKENS, self.settings.max_new_tokens
+        )
         return Episode(
             question, self._format.parse(text.strip(), question) if is_whole else None, thought + text.strip()
         )
@@ -47,4 +50,8 @@ class ReplyReader:
 
     def fills_limit(self, reply: str) -> bool:
         """Whether a reply has so many tokens that `max_new_tokens` leaves no room for its stop token."""
-        return len(self._codec.targets([reply[: 100 * self.settings.max_new_tokens]])[0]) > self.settings.max_new_tokens
+        return self._tokens(reply) > self.settings.max_new_tokens
+
+    def _tokens(self, text: str) -> int:
+        """Count a reply's tokens with its stop token, as far as is needed to see that they are too many."""
+        return len(self._codec.targets([text[: 100 * max(_MOST_PLAN_TOKENS, self.settings.max_new_tokens)]])[0])

@@ -8,6 +8,7 @@ from huggingface_hub import snapshot_download
 
 from apex.config.compose import Values
 from apex.config.migrations import migrated
+from apex.config.schema import validate
 from apex.core.errors import InputError, require
 from apex.models.hub import find_file
 from apex.runs.folder import RunFolder
@@ -32,7 +33,8 @@ class ExportFolder(RunFolder):
             values = migrated(self.manifest()["config"])
             if (parser := values["planner"]["parser"]) and ".py:" in parser["_target_"]:
                 parser["_target_"] = str(self.model("planner") / parser["_target_"])
-        except (LookupError, TypeError, AttributeError) as error:
+            validate(values)
+        except (InputError, LookupError, TypeError, AttributeError) as error:
             raise InputError(f"{self._config}: is damaged; restore it from a copy") from error
         return values
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from apex.agents import ExecutorSettings, PlannerSettings
 from apex.config.compose import Values, linked_keys
-from apex.config.redaction import redacted
+from apex.config.redaction import portable, redacted
 from apex.config.schema import StepwiseConfig, own_sections
 from apex.core.errors import require
 from apex.io.storage import is_record, link, read_versioned, replacing, write_json
@@ -77,7 +77,7 @@ def export_card(run: RunFolder, role: str, target: Path) -> None:
         require(found, f"{original}: the planner's parser is gone; put it back")
         shutil.copyfile(str(found), target / _PARSER)
         portable_parser(settings["planner"])
-    write_json(target / _SETTINGS, {"format": FORMAT, "settings": settings})
+    write_json(target / _SETTINGS, {"format": FORMAT, "settings": portable(settings)})
     shutil.copyfile(run.trained_on, target / _TRAINED_ON)
 
 

@@ -49,7 +49,7 @@ class EnvironmentSource:
         overrides = implying_files(overrides) if run else overrides
         inline = [] if "runtime" in map(key_of, overrides) else ["runtime=inline"]
         if run is None:
-            values = configure([*inline, *overrides], config_dir)
+            values = configure([*inline, *overrides], config_dir, "few_shot")
             models = Models(None, {role: starting_model(values[role]["model"], role) for role in ROLES})
             inputs.check_model_names(values, _UNUSED)
         else:
@@ -96,7 +96,12 @@ class EnvironmentSource:
             environment, splits = self.open(closing)
             named = {"train": splits.train, "val": splits.val, **splits.evals}
             require(any(named.values()), "there is no question to score plans for; add data.train=FILE")
-            environment.reward.check([example for examples in named.values() for example in examples])
+            left_out = environment.reward.check([example for examples in named.values() for example in examples])
+            for term, count in left_out.items():
+                if count:
+                    log.info(
+                        "the term %s is left out for %d of %d questions", term, count, sum(map(len, named.values()))
+                    )
             planner = ReplyReader(self.planner_model, config.planner, plan_parser(config))
             return ReplyEnvironment(environment, named, planner, config.rl.steps or 1, closing.pop_all())
 

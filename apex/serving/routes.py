@@ -1,6 +1,7 @@
 """The routes `/ask` and `/score`. Each batches the requests that arrive together."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
@@ -11,7 +12,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
 from apex.core import Episode, InputError, Passage, Score
-from apex.core.errors import require
+from apex.core.errors import TooLongError, require
 from apex.io.batcher import Batcher
 from apex.io.server import Server
 from apex.rl.replies import ReplyEnvironment
@@ -73,7 +74,8 @@ def add_ask(server: Server, opened: Callable[[], Answerer], thread: Executor) ->
         answerer, questions = _available("/ask", opened), [asked.question for asked in requests]
         with _refusing():
             answerer.check(questions)
-        return list(map(_answer, answerer(questions)))
+        with _refusing(TooLongError):
+            return list(map(_answer, answerer(questions)))
 
     server.route("/ask", AskRequest, Answer, Batcher(answer, thread, _PAUSE))
 
@@ -123,12 +125,12 @@ def _scores(environment: ReplyEnvironment, requests: Sequence[ScoreRequest]) -> 
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
-    """Tell the client what is wrong with its request."""
+def _refusing(kind: type[InputError] = InputError) -> Iterator[None]:
+    """Tell the client what is wrong with its request, without the folder of any model."""
     try:
         yield
-    except InputError as error:
-        raise HTTPException(422, str(error)) from error
+    except kind as error:
+        raise HTTPException(422, re.sub(r"(?<!\S)/[^;]*/", "", str(error))) from error
 
 
 def _available(path: str, opened: Callable[[], Part]) -> Part:

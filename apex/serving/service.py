@@ -9,7 +9,7 @@ from pathlib import Path
 from apex import __version__
 from apex.config.overrides import key_of, within
 from apex.config.plugins import resolve
-from apex.config.scope import acts_in_ask, acts_in_environment, only_scores
+from apex.config.scope import acts_in_ask, acts_in_environment, only_scores, refuse_idle
 from apex.config.trust import TRUST
 from apex.core import Retriever
 from apex.io import endpoint
@@ -20,6 +20,8 @@ from apex.runs.export_folder import open_folder
 from apex.runs.indexing import open_index
 from apex.runs.open_environment import load_environment
 from apex.serving.routes import add_ask, add_score
+
+_CORPORA = ("data.corpus", "retriever.url", "retriever.first.url")
 
 
 def open_server(
@@ -33,28 +35,45 @@ def open_server(
     server = Server(limits, endpoint.secret(endpoint.TOKEN_VARIABLE), __version__)
     add_retrieve: Callable[[Server, Retriever], None] = resolve("envs.retrieval.route.add_retrieve")
     folder = open_folder(name) if name else None
-    if folder and not folder.model("planner").is_dir():
+    if folder and not folder.exists:  # It is an index, or is refused.
         add_retrieve(server, open_index(folder.path, overrides, config_dir))
         return server
-
-    reads_corpus = {"data"} if "data.corpus" in map(key_of, overrides) else set()  # That option may map its fields.
-    scoring = [
-        text for text in overrides if not folder or (only_scores(key_of(text)) and key_of(text) not in reads_corpus)
-    ]
-    asking = [text for text in overrides if text not in scoring]
-    shared = [text for text in asking if acts_in_environment(key_of(text)) and acts_in_ask(key_of(text))]
+    asking, scoring, only_scoring = _shares(overrides) if folder else ([], list(overrides), True)
 
     @cache
     def environment() -> ReplyEnvironment:
-        return closing.enter_context(load_environment(folder and folder.path, [*shared, *scoring], config_dir))
+        return closing.enter_context(load_environment(folder.path if folder else None, scoring, config_dir))
 
     thread = ThreadPoolExecutor(1)
-    if folder:
+    has_corpus = folder and (not folder.is_export or any(within(key_of(text), _CORPORA) for text in asking))
+    if folder and (has_corpus or not only_scoring):
         answerer = cache(partial(Answerer, folder.path, asking, config_dir, closing))
         only_searches = not folder.is_export and all(within(key_of(text), ("retriever", TRUST)) for text in asking)
         add_retrieve(server, open_index(folder.path, asking, config_dir) if only_searches else answerer().retriever())
         add_ask(server, answerer, thread)
-    if scoring or not folder:
+    if only_scoring:
+        refuse_idle(scoring, "environment")
         environment()
     add_score(server, environment, thread)
     return server
+
+
+def _shares(overrides: Sequence[str]) -> tuple[list[str], list[str], bool]:
+    """Return the overrides for asking, those for scoring, and whether any is for scoring alone.
+
+    A corpus is for scoring only together with questions, since the run's own have their evidence in the run's own.
+    """
+    keys = set(map(key_of, overrides))
+    has_corpus = "data.corpus" in keys
+    has_questions = bool(keys & {"data.train", "data.val", "data.eval"}) or not has_corpus
+
+    def is_for_asking(key: str) -> bool:
+        return has_corpus and acts_in_ask(key) if within(key, ["data"]) else not only_scores(key)
+
+    def is_for_scoring(key: str) -> bool:
+        if within(key, ["data"]):
+            return has_questions or not acts_in_ask(key)
+        return acts_in_environment(key)
+
+    asking = [text for text in overrides if is_for_asking(key_of(text))]
+    return asking, [text for text in overrides if is_for_scoring(key_of(text))], len(asking) < len(overrides)

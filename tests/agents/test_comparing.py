@@ -93,6 +93,7 @@ def test_dates_numbers_and_equality_are_compared(step, answers, expected):
         ("Which is bigger, Aa ({}) or Ee ({})?", ["1890", "1975"]),
         ("Which is longer, Aa ({}) or Ee ({})?", ["900 kg", "2 km"]),
         ("Which costs more, Aa ({}) or Ee ({})?", ["$5", "€9"]),
+        ("Which has more people, Aa ({}) or Ee ({})?", ["709.000", "90,000"]),
         ("Which has more people, Aa ({}) or Ee ({})?", ["over 5,000", "6,000"]),
         ("Which has more people, Aa ({}) or Ee ({})?", ["2.8 million", "2,810,000"]),
         ("Which has a higher rank, Aa ({}) or Ee ({})?", ["2", "22"]),

@@ -72,6 +72,7 @@ def test_a_users_parser_is_held_to_the_same_rules():
         ("1. Who directed Solaris? | 2. Where was #1 born?", "", ("Who directed Solaris?", "Where was #1 born?")),
         ("Who sang A | B?", "Who sang A | B?", ("Who sang A | B?",)),
         ("Who sang A | B?\nWhere was #1 born?", "", ("Who sang A | B?", "Where was #1 born?")),
+        ("1. Who founded Up | Down?", "", ("Who founded Up | Down?",)),
         ("Who? | | Where was #1 born?", "", None),
     ],
 )

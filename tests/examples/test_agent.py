@@ -78,7 +78,10 @@ def test_an_export_holds_no_path_or_secret_and_its_own_parser_needs_trust(home, 
     config = (run / "config.yaml").read_text()
     config = config.replace("parser: null", f"parser: {{_target_: '{home / 'parsing.py'}:steps'}}")
     config = config.replace("wandb: null", "wandb: {entity: private-team}")
-    (run / "config.yaml").write_text(config + "teacher: {_target_: a.B, url: 'http://private-host/v1?key=private'}\n")
+    (run / "config.yaml").write_text(
+        config + "teacher: {_target_: a.B, url: 'http://private-host/v1?key=private'}\n"
+        "mine: {_target_: a.B, dsn: 'postgresql://private', cache: '~private/x'}\n"
+    )
     assert main(["export", str(run), "--out", str(out := tmp_path / "out")]) == 0
     for path in (path for path in out.rglob("*") if path.is_file()):
         assert not re.search(f"{tmp_path.parent.parent}|{ROOT}|private".encode(), path.read_bytes()), path

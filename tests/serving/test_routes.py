@@ -67,6 +67,7 @@ def test_a_bad_request_is_refused_with_its_cause(client, rollouts):
     for path, body, status, cause in (
         ("/ask", {"question": " "}, 422, "is empty"),
         ("/ask", {"question": "a" * 30_000}, 422, "20,000"),
+        ("/ask", {"question": "x y " * 4000}, 422, "planner takes 256 tokens"),
         ("/ask", {"questions": ["Who?"]}, 422, "question"),
         ("/ask", {"question": "a" * 200_000}, 413, "bytes"),
         ("/score", {"ids": ["nobody"], "replies": ["Who?"]}, 422, "no question has the id"),
@@ -95,6 +96,15 @@ def test_an_override_reaches_its_route_or_is_refused(run, rollouts):
     for override in ("rl.samples=3", "data.corpus=nowhere.jsonl", "reward=nothing", "evaluation.blame=false"):
         with pytest.raises(InputError), client_of(run, override):
             pass
+
+
+def test_a_corpus_for_questions_changes_no_reward(run, rollouts, tmp_path):
+    (tmp_path / "lease.txt").write_text("The lease was signed by Ann Lee.")
+    line = max(rollouts, key=lambda line: line["reward"])
+    with client_of(run, f"data.corpus={tmp_path}") as client:
+        body = {"ids": [line["id"]] * 2, "replies": ["\n".join(line["plan"]), "Who is " + "x y " * 4000 + "?"]}
+        right, overlong = client.post("/score", json=body | {"step": line["step"]}).json()["scores"]
+    assert right["terms"] == pytest.approx(line["terms"], abs=1e-4) and overlong["total"] == 0
 
 
 def test_verls_reward_is_the_servers_and_a_failure_is_never_a_reward(client, rollouts, monkeypatch):

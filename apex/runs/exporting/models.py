@@ -45,7 +45,8 @@ def export(
         require(role in (*have, "planner", "executor"), f"--role {role}: choose from {', '.join(have)}")
         known = role in have or (role == "planner" and step is not None)
         require(known, f"{source.path}: has no models/{role}; finish the run, or give --step (it has: {steps})")
-    is_whole = {"planner", *answering} <= {*roles}
+    needed = {"planner", *answering} - ({"executor"} if "url" in config.engine else set())
+    is_whole = needed <= {*roles} and (not config.controller or source.model("controller").is_dir())
     with new_folder(out) as writing:
         for role in roles:
             if step is not None and role in trained_by_rl and not kept.is_trimmed(step):

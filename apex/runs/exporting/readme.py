@@ -56,10 +56,14 @@ def model_card(run: RunFolder, roles: Sequence[str], is_whole: bool, step: int |
     on_the_hub = sorted({name for name in bases.values() if not os.path.isabs(name)})
     for role, name in bases.items():
         config[role]["model"] = public_name(name)
+    for engine in (config.get(name) or {} for name in ("engine", "planner_engine")):
+        engine["model"] = public_name(str(engine.get("model")))
     for section in ("retriever", "reward"):
         config[section]["_target_"] = public_name(config[section]["_target_"])
     manifest["inputs"] = [entry | {"name": public_name(entry["name"])} for entry in manifest["inputs"]]
-    rows = [(heading, text) for heading, text in facts(config, manifest).items() if heading in _FACTS]
+    rows: list[tuple[str, ...]] = [
+        (heading, text) for heading, text in facts(config, manifest).items() if heading in _FACTS
+    ]
     rows += [("Checkpoint", f"step {step} of RL, which was not evaluated")] if step is not None else []
     scores = result_tables(read_results(run)) if step is None and is_finished(run) else []
     metadata = ModelCardData(

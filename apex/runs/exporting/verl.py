@@ -9,9 +9,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from apex.config.overrides import quote
+from apex.config.compose import amend
+from apex.config.overrides import key_of, quote
 from apex.config.redaction import redacted_override
-from apex.config.schema import Config
+from apex.config.schema import Config, validate
+from apex.config.scope import TRAINER_KEYS, refuse_idle
 from apex.core.errors import require
 from apex.rl.replies import ReplyEnvironment
 from apex.runs.exporting import compute_score
@@ -19,12 +21,18 @@ from apex.runs.exporting.output import new_folder
 from apex.runs.open_environment import EnvironmentSource
 
 _SPLITS = ("train", "val")
+_RATE = 5e-6
+"""APEX-Searcher's rate for tuning a whole chat model. A run's own may be for T5 or for LoRA."""
 
 
 def export_for_verl(run: Path | None, overrides: Sequence[str], config_dir: Path | None, out: Path) -> list[str]:
     """Write `train.parquet`, `val.parquet` and `compute_score.py`, and return the commands to serve and to train."""
+    for_verl = [text for text in overrides if key_of(text) in TRAINER_KEYS]
+    overrides = [text for text in overrides if text not in for_verl]
+    refuse_idle(overrides, "environment")
     with new_folder(out) as writing:
         source = EnvironmentSource.read(run, overrides, config_dir)
+        config = validate(amend(source.values, [f"rl.optimizer.learning_rate={_RATE}", *for_verl], config_dir))
         with source.for_replies() as environment:
             splits = {split: _rows(environment, split) for split in _SPLITS}
             questions = [row["extra_info"]["question"] for rows in splits.values() for row in rows]
@@ -34,7 +42,7 @@ def export_for_verl(run: Path | None, overrides: Sequence[str], config_dir: Path
         shutil.copyfile(compute_score.__file__, writing("compute_score.py"))
     serve = ["apex", "serve", *([str(run)] if run else []), *map(redacted_override, overrides)]
     serve += ["--config-dir", str(config_dir)] if config_dir else []
-    settings = _settings(source.config, source.planner_model, out.expanduser().absolute(), longest)
+    settings = _settings(config, source.planner_model, out.expanduser().absolute(), longest, len(splits["train"]))
     train = ["python -m verl.trainer.main_ppo", *(shlex.quote(f"{key}={value}") for key, value in settings.items())]
     return [shlex.join(serve), " \\\n  ".join(train)]
 
@@ -56,23 +64,28 @@ def _rows(environment: ReplyEnvironment, split: str) -> list[dict[str, Any]]:
     ]
 
 
-def _settings(config: Config, model: str, folder: Path, prompt_tokens: int) -> dict[str, object]:
+def _settings(config: Config, model: str, folder: Path, prompt_tokens: int, rows: int) -> dict[str, object]:
     """Return verl's overrides for GRPO on one GPU, at the sizes that the config gives our own loop."""
     rl, actor, rollout = config.rl, "actor_rollout_ref.actor", "actor_rollout_ref.rollout"
+    template = {"enable_thinking": config.planner.chat.thinking} | config.planner.chat.template
     return {
         "algorithm.adv_estimator": "grpo",
         "data.train_files": quote(str(folder / "train.parquet")),
         "data.val_files": quote(str(folder / "val.parquet")),
-        "data.train_batch_size": rl.questions,
+        "data.train_batch_size": min(rl.questions, rows),
         "data.max_prompt_length": prompt_tokens + 64,
         "data.max_response_length": config.planner.max_new_tokens,
-        "+data.apply_chat_template_kwargs.enable_thinking": config.planner.chat.thinking,
+        **{
+            f"+data.apply_chat_template_kwargs.{key}": quote(v) if isinstance(v, str) else v
+            for key, v in template.items()
+        },
         "actor_rollout_ref.model.path": quote(model),
-        f"{actor}.optim.lr": "5e-6",
-        f"{actor}.ppo_mini_batch_size": rl.questions,
+        f"{actor}.optim.lr": rl.optimizer.learning_rate,
+        f"{actor}.ppo_mini_batch_size": min(rl.questions, rows),
         f"{actor}.use_dynamic_bsz": True,
         f"{rollout}.name": "vllm",
         f"{rollout}.n": rl.samples,
+        f"{rollout}.temperature": rl.temperature,
         f"{rollout}.tensor_model_parallel_size": 1,
         "reward.custom_reward_function.path": quote(str(folder / "compute_score.py")),
         "reward.custom_reward_function.name": "compute_score",
