@@ -27,10 +27,13 @@ from experiments.benchmarks.harness.processes import isolated
 
 QUESTIONS, SAMPLES, RATE = 4, 8, 2e-5
 _SHARED = ("planner=chat", "reward=plan_only", "planner.max_new_tokens=64", "val.share=0.2", "val.max_questions=160")
+_STAGES = ",".join(
+    f"{{_target_:apex.runs.stages.{name}}}" for name in ("Index", "WarmStart", "ExecutorSft", "PlannerRl")
+)
 _ONLY_THE_PLANNER = (
     *("runtime=inline", "executor.sft.epochs=0", "executor.composer_questions=0", "executor.check_steps=0"),
     *(
-        "stages=[{_target_:apex.runs.stages.WarmStart},{_target_:apex.runs.stages.PlannerRl}]",
+        f"stages=[{_STAGES}]",
         "data.eval=${data.train}",
     ),
     *("planner.sft.validations_per_epoch=0", "planner.one_step_plans=0", "logging.tensorboard=false"),

@@ -4,6 +4,7 @@ import pytest
 from conftest import read_lines, results, same_weights
 from support.recipes import ASKING, refusal, stages
 
+from apex.models.hub import find_file
 from apex.runs.folder import RunFolder
 
 RL = ("rl.steps=2", "rl.questions=2", "rl.samples=2", "rl.validate_every=1", "evaluation.blame=false")
@@ -28,6 +29,11 @@ def test_the_executor_does_not_depend_on_the_planner(train, tiny_folder):
 def test_a_planner_that_never_sees_a_plan_is_refused(recipe, tmp_path, capsys):
     error = refusal(f"{recipe} data.planned=0 reward=outcome", tmp_path, capsys)
     assert all(way in error for way in ("no gold plan", "planner.model=RUN", "planner=few_shot", "apex label"))
+
+
+def test_a_copy_of_a_published_t5_is_known_under_any_name(tmp_path, capsys):
+    (tmp_path / "base").symlink_to(find_file("google/flan-t5-small", "config.json").parent)
+    assert "never seen a plan" in refusal(f"planner.model={tmp_path / 'base'} data.planned=0", tmp_path, capsys)
 
 
 @pytest.mark.parametrize(("val_size", "chosen_step"), [(2, 2), (20, 0)])
