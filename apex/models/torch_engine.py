@@ -13,6 +13,7 @@ from apex.core import Completion, Sampling, Turn
 from apex.models.batching import length_batches
 from apex.models.fast.cpu_kernels import blocked_weights
 from apex.models.fast.cuda_graph import GraphedStep
+from apex.models.fast.paged_decoder import prefix_kept_once
 from apex.models.fast.probe import best_decoder, best_scorer, packs
 from apex.models.language_model import LanguageModel
 from apex.models.memory import ModelSize, device_memory
@@ -52,7 +53,8 @@ class TorchEngine:
         noise = torch.rand(shape, generator=generator)[sampling.first :]
         copies = 1 if packs(self.model) else sampling.samples
         room = max(sampling.max_new_tokens, _ROW_TOKENS) * sampling.samples
-        sizes = [len(ids) * copies + room for ids in encoded]
+        shared = prefix_kept_once(self.model, encoded) if packs(self.model) else 0
+        sizes = [(len(ids) - shared) * copies + room for ids in encoded]
         groups: list[list[Completion]] = [[] for _ in prompts]
         for batch in length_batches(sizes, self._batch_tokens):
             samples = self._sample([encoded[i] for i in batch], noise[batch], sampling)

@@ -17,6 +17,7 @@ from apex.core import Turn
 from apex.core.errors import require
 from apex.models import LanguageModel
 from apex.models.fast.probe import best_scorer
+from apex.models.fast.tree_scorer import sharing_prefix
 from apex.models.logprobs import Scorer
 from apex.rl.losses import (
     Average,
@@ -141,9 +142,10 @@ class PolicyUpdate:
         """Run the micro-batches forward and backward, and return their metrics, summed over the workers."""
         zero = partial(torch.zeros, (), device=self._model.device)
         sums: dict[str, Tensor] = defaultdict(zero, loss=zero(), kl=zero())
-        for micro_batch in self._workers.passes(micro_batches):
-            logprobs = self._scorer(self._model, micro_batch.turns, temperature).logprobs
-            torch.autograd.backward(self._loss_of(micro_batch, logprobs, sums))
+        with sharing_prefix(self._scorer, self._model, [each.turns for each in micro_batches]) as scorer:
+            for micro_batch in self._workers.passes(micro_batches):
+                logprobs = scorer(self._model, micro_batch.turns, temperature).logprobs
+                torch.autograd.backward(self._loss_of(micro_batch, logprobs, sums))
         names = list(dict.fromkeys(name for names in self._workers.all_gather(list(sums)) for name in names))
         return dict(zip(names, self._workers.sum(torch.stack([sums[name] for name in names])).tolist(), strict=True))
 

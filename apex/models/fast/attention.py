@@ -35,11 +35,30 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
     `keys` and `values` are [blocks, key heads, keys, width]. Heads that share a key head go in as more queries, so no
     key is copied for them; `bias` is therefore [blocks, 1 or key heads, queries * heads per key head, keys].
     """
-    blocks, queries, heads, _ = query.shape
-    grouped = query.unflatten(2, (keys.shape[1], -1)).transpose(1, 2).flatten(2, 3)
+    grouped = _grouped(query, keys.shape[1])
     with nullcontext() if query.is_cpu else sdpa_kernel(_KERNELS):
         output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
-    return torch.unflatten(output, 2, (queries, -1)).transpose(1, 2).reshape(blocks, queries, heads, -1)
+    return _ungrouped(output, query)
+
+
+def attend_with_total(
+    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, scale: float | None
+) -> tuple[Tensor, Tensor]:
+    """Return what `attend` does, and the log of each softmax's total, by which two sets of keys can be merged.
+
+    It runs on a CPU alone, and has no gradient.
+    """
+    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    output, log_total = kernel(_grouped(query, keys.shape[1]), keys, values, attn_mask=bias, scale=scale)
+    return _ungrouped(output, query), _ungrouped(log_total[..., None], query)
+
+
+def _grouped(query: Tensor, key_heads: int) -> Tensor:
+    return torch.unflatten(query, 2, (key_heads, -1)).transpose(1, 2).flatten(2, 3)
+
+
+def _ungrouped(output: Tensor, query: Tensor) -> Tensor:
+    return torch.unflatten(output, 2, (query.shape[1], -1)).transpose(1, 2).reshape(*query.shape[:3], -1)
 
 
 def mask_bias(visible: Tensor, config: Any, dtype: torch.dtype) -> Tensor:

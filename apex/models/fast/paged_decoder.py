@@ -7,12 +7,18 @@ import torch
 from torch import Tensor
 
 from apex.models.batching import pad
-from apex.models.fast.attention import attend, mask_bias
+from apex.models.fast.attention import attend, attend_with_total, mask_bias
 from apex.models.fast.cross_attention import attend_to_states, reads_states
 from apex.models.fast.packed import distance_bias, encode, packed_states, t5_heads, t5_step
 from apex.models.fast.prefix_tree import PrefixTree
+from apex.models.fast.shared_prefix import shared_length
 from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
+
+
+def prefix_kept_once(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> int:
+    """Return how many of the prompts' first tokens the cache holds once for all pages. On a GPU, each page has them."""
+    return shared_length(prompts) if prompts[1:] and model.device.type == "cpu" and not model.encoder_decoder else 0
 
 
 class _Pages:
@@ -41,12 +47,14 @@ class PagedDecoder:
         self._head, device = model.network.get_output_embeddings(), model.device
         tree = PrefixTree()
         paths = [[] if model.encoder_decoder else tree.add(prompt) for prompt in prompts]
-        tokens, real = pad(paths, device)
+        shared = prefix_kept_once(model, prompts)
+        self._prefix = _Pages(torch.arange(shared)[None], 0) if shared else None
+        tokens, real = pad([path[shared:] for path in paths], device)
         room = samples * (steps - 1) + model.encoder_decoder
         self._own = _Pages(tokens, room)
         self._visible = torch.nn.functional.pad(real.bool(), (0, room))
-        self._positions = real.sum(1)
-        self._next_slot = self._positions.clone()
+        self._next_slot = real.sum(1)
+        self._positions = self._next_slot + shared
         self._arrange(torch.arange(len(prompts), device=device))
 
         if model.encoder_decoder:
@@ -85,8 +93,13 @@ class PagedDecoder:
         def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
             keys, values = self._own.of(module, key, value)
             keys[self._page, :, slots], values[self._page, :, slots] = key, value
-            output = attend(query[self._grid], keys[:, :, used], values[:, :, used], bias, scale)
-            return output[self._page, self._lane]
+            arguments = query[self._grid], keys[:, :, used], values[:, :, used], bias, scale
+            if self._prefix is None:
+                return attend(*arguments)[self._page, self._lane]
+            own, own_total = (part[self._page, self._lane] for part in attend_with_total(*arguments))
+            keys, values = self._prefix.of(module, key, value)
+            shared, shared_total = (part[0] for part in attend_with_total(query[None], keys, values, None, scale))
+            return torch.lerp(shared.float(), own.float(), torch.sigmoid(own_total - shared_total)).to(own.dtype)
 
         if model.encoder_decoder:
             logits: Tensor = self._head(t5_step(model, tokens, layout, self._read_prompts))
@@ -108,7 +121,8 @@ class PagedDecoder:
         attention, device = TreeAttention(self._model, tree), self._model.device
 
         def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-            self._own.of(module, key, value)
+            for pages in filter(None, (self._own, self._prefix)):
+                pages.of(module, key, value)
             return attention(module, query, key, value, scale)
 
         tokens, depths = torch.tensor([tree.tokens, tree.depths], device=device)

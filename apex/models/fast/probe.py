@@ -54,7 +54,7 @@ def packs(model: LanguageModel) -> bool:
 
 def best_scorer(model: LanguageModel) -> Scorer:
     """Return the fastest scorer that gives this model's own log-probs."""
-    return TreeScorer() if packs(model) else PlainScorer()
+    return TreeScorer(not model.encoder_decoder) if packs(model) else PlainScorer()
 
 
 def _architecture(model: LanguageModel) -> Hashable:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
 
@@ -12,17 +14,27 @@ from torch.utils.checkpoint import checkpoint
 from apex.core import Turn
 from apex.models.fast.packed import encode, packed_states
 from apex.models.fast.prefix_tree import PrefixTree
+from apex.models.fast.shared_prefix import SharedPrefix, shared_length
 from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
-from apex.models.logprobs import TokenScores, score_tokens
+from apex.models.logprobs import Scorer, TokenScores, score_tokens
 
 _LOGITS_AT_ONCE = {"cpu": 2**25, "gpu": 2**28}
 
 
+@dataclass(frozen=True)
 class TreeScorer:
     """A `Scorer` that runs a micro-batch as one prefix tree, with no padding in the decoder."""
 
+    shares_prompts: bool = True
+    """Whether prompts that begin alike share that work, as they do not in an encoder."""
+    prefix: SharedPrefix | None = None
+    """What every prompt begins with, if that has been computed already."""
+
     def split(self, turns: Sequence[Turn], budget: int) -> list[list[int]]:
+        """Split the turns. A long prefix that all of them share is not counted against the budget."""
+        if self.shares_prompts and (shared := shared_length({turn.prompt_ids for turn in turns})):
+            turns = [replace(turn, prompt_ids=turn.prompt_ids[shared:]) for turn in turns]
         if any(later[: len(p)] == p for p, later in pairwise(sorted({turn.prompt_ids for turn in turns}))):
             return _split_transcripts(turns, budget)
         order = sorted(range(len(turns)), key=lambda i: (len(turns[i].prompt_ids), turns[i].prompt_ids, turns[i].ids))
@@ -46,12 +58,28 @@ class TreeScorer:
 
     def __call__(self, model: LanguageModel, turns: Sequence[Turn], temperature: float = 1.0) -> TokenScores:
         with model.autocast():
-            hidden, nodes = _states(model, turns)
+            hidden, nodes = _states(model, turns, self.prefix)
         chunks = list(_score_chunks(model, turns, hidden, nodes, temperature))
         again = partial(checkpoint, use_reentrant=False)  # Past one chunk, backward makes the logits again.
         parts = [again(score, states) if len(chunks) > 1 else score(states) for score, states, _ in chunks]
         order = torch.cat([places for _, _, places in chunks]).argsort()
         return TokenScores(*(torch.cat(field)[order] for field in zip(*parts, strict=True)))
+
+
+@contextmanager
+def sharing_prefix(scorer: Scorer, model: LanguageModel, batches: Sequence[Sequence[Turn]]) -> Iterator[Scorer]:
+    """Yield a scorer for one update's micro-batches, which computes the prefix that they share only once.
+
+    The prefix's part of the gradient is added when the block ends. So it is not for several workers, which exchange
+    gradients in their last pass, and whose scorer is of another class.
+    """
+    prompts = {turn.prompt_ids for batch in batches for turn in batch}
+    if isinstance(scorer, TreeScorer) and scorer.shares_prompts and batches[1:] and (length := shared_length(prompts)):
+        prefix = SharedPrefix(model, min(prompts)[:length])
+        yield replace(scorer, prefix=prefix)
+        prefix.backward()
+    else:
+        yield scorer
 
 
 def _split_transcripts(turns: Sequence[Turn], budget: int) -> list[list[int]]:
@@ -98,8 +126,8 @@ def causal_tree(turns: Sequence[Turn]) -> tuple[PrefixTree, list[int]]:
     return tree, [n for t in turns for n in tree.add(t.prompt_ids + t.ids[:-1])[len(t.prompt_ids) - 1 :]]
 
 
-def _states(model: LanguageModel, turns: Sequence[Turn]) -> tuple[Tensor, list[int]]:
-    """Return the last hidden state of each node, and the node that predicts each sampled token."""
+def _states(model: LanguageModel, turns: Sequence[Turn], prefix: SharedPrefix | None) -> tuple[Tensor, list[int]]:
+    """Return the last hidden state of each node after the prefix, and which of them predicts each sampled token."""
     if model.encoder_decoder:
         tree = PrefixTree()
         roots = {ids: root for root, ids in enumerate(dict.fromkeys(turn.prompt_ids for turn in turns))}
@@ -108,5 +136,8 @@ def _states(model: LanguageModel, turns: Sequence[Turn]) -> tuple[Tensor, list[i
     else:
         tree, nodes = causal_tree(turns)
         encoded, sources = None, []
-    tokens, depths = torch.tensor([tree.tokens, tree.depths], device=model.device)
-    return packed_states(model, tokens, depths, TreeAttention(model, tree, sources), encoded), nodes
+    first = prefix.length if prefix else 0
+    tokens, depths = torch.tensor([tree.tokens[first:], tree.depths[first:]], device=model.device)
+    attention = TreeAttention(model, tree, sources, first)
+    states = packed_states(model, tokens, depths, prefix.before(attention) if prefix else attention, encoded)
+    return states, [node - first for node in nodes]
