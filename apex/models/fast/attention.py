@@ -36,21 +36,36 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
     key is copied for them; `bias` is therefore [blocks, 1 or key heads, queries * heads per key head, keys].
     """
     grouped = _grouped(query, keys.shape[1])
+    if query.is_cpu and values.dtype == torch.bfloat16:  # There the fused kernel multiplies at float32's rate.
+        return _ungrouped(_scores(grouped, keys, scale).add_(bias).softmax(-1) @ values, query)
     with nullcontext() if query.is_cpu else sdpa_kernel(_KERNELS):
         output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
     return _ungrouped(output, query)
 
 
-def attend_with_total(
-    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, scale: float | None
-) -> tuple[Tensor, Tensor]:
-    """Return what `attend` does, and the log of each softmax's total, by which two sets of keys can be merged.
+def attend_after_prefix(
+    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None, prefix: Tensor
+) -> Tensor:
+    """Return what `attend` would if every block's keys began with the same ones, which are read only once.
 
-    It runs on a CPU alone, and has no gradient.
+    `prefix` has those keys and values, as [2, key heads, keys, width].
     """
-    kernel = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-    output, log_total = kernel(_grouped(query, keys.shape[1]), keys, values, attn_mask=bias, scale=scale)
-    return _ungrouped(output, query), _ungrouped(log_total[..., None], query)
+    grouped = _grouped(query, keys.shape[1])
+    blocks, length = len(query), prefix.shape[2]
+
+    def by_head(blockwise: Tensor) -> Tensor:
+        return blockwise.transpose(0, 1).flatten(1, 2)
+
+    def by_block(headwise: Tensor) -> Tensor:
+        return torch.unflatten(headwise, 1, (blocks, -1)).transpose(0, 1)
+
+    scores = by_block(_scores(by_head(grouped), prefix[0], scale)), _scores(grouped, keys, scale).add_(bias)
+    weights = torch.cat(scores, -1).softmax(-1)
+    return _ungrouped(by_block(by_head(weights[..., :length]) @ prefix[1]) + weights[..., length:] @ values, query)
+
+
+def _scores(query: Tensor, keys: Tensor, scale: float | None) -> Tensor:
+    return (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ keys.transpose(-1, -2)
 
 
 def _grouped(query: Tensor, key_heads: int) -> Tensor:

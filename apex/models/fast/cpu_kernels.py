@@ -19,9 +19,10 @@ _FEW_ROWS = 160
 _MOST_WEIGHTS = 2**29
 """A larger network gets no blocked copies, which take as much memory as its weights do."""
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+_BLOCKED_DTYPES = {torch.float32} | ({torch.bfloat16} if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported() else set())
 _GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 
-_Copies = dict[nn.Module, tuple[tuple[int, int], Tensor]]
+_Copies = dict[nn.Module, tuple[tuple[int, int, torch.dtype], Tensor]]
 """Each layer's blocked weight, with the address and version of the weight that it was made from."""
 _in_use: ContextVar[_Copies | None] = ContextVar("blocked_weights", default=None)
 _kept: WeakKeyDictionary[nn.Module, _Copies] = WeakKeyDictionary()
@@ -58,13 +59,16 @@ def _is_plain_float(input: Tensor) -> bool:
 class _DecodingLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         copies = _in_use.get()
-        if copies is None or not 0 < input.numel() <= _FEW_ROWS * self.in_features or not _is_plain_float(input):
+        dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else self.weight.dtype
+        is_few = input.is_cpu and 0 < input.numel() <= _FEW_ROWS * self.in_features and not torch.is_grad_enabled()
+        if copies is None or not is_few or dtype not in _BLOCKED_DTYPES:
             return super().forward(input)
         weight, onednn = self.weight, torch.ops.mkldnn
-        stamp = weight.data_ptr(), weight._version
+        stamp = weight.data_ptr(), weight._version, dtype
         if self not in copies or copies[self][0] != stamp:
-            copies[self] = stamp, onednn._reorder_linear_weight(weight, 32)
-        output: Tensor = onednn._linear_pointwise(input, copies[self][1], self.bias, "none", [], "")
+            copies[self] = stamp, onednn._reorder_linear_weight(weight.to(dtype), 32)
+        bias = None if self.bias is None else self.bias.to(dtype)
+        output: Tensor = onednn._linear_pointwise(input.to(dtype), copies[self][1], bias, "none", [], "")
         return output
 
 

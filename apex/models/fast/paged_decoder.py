@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from apex.models.batching import pad
-from apex.models.fast.attention import attend, attend_with_total, mask_bias
+from apex.models.fast.attention import attend, attend_after_prefix, mask_bias
 from apex.models.fast.cross_attention import attend_to_states, reads_states
 from apex.models.fast.packed import distance_bias, encode, packed_states, t5_heads, t5_step
 from apex.models.fast.prefix_tree import PrefixTree
@@ -94,12 +94,11 @@ class PagedDecoder:
             keys, values = self._own.of(module, key, value)
             keys[self._page, :, slots], values[self._page, :, slots] = key, value
             arguments = query[self._grid], keys[:, :, used], values[:, :, used], bias, scale
-            if self._prefix is None:
-                return attend(*arguments)[self._page, self._lane]
-            own, own_total = (part[self._page, self._lane] for part in attend_with_total(*arguments))
-            keys, values = self._prefix.of(module, key, value)
-            shared, shared_total = (part[0] for part in attend_with_total(query[None], keys, values, None, scale))
-            return torch.lerp(shared.float(), own.float(), torch.sigmoid(own_total - shared_total)).to(own.dtype)
+            if self._prefix:
+                output = attend_after_prefix(*arguments, self._prefix.of(module, key, value)[:, 0])
+            else:
+                output = attend(*arguments)
+            return output[self._page, self._lane]
 
         if model.encoder_decoder:
             logits: Tensor = self._head(t5_step(model, tokens, layout, self._read_prompts))
