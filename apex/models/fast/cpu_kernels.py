@@ -19,7 +19,9 @@ _FEW_ROWS = 160
 _MOST_WEIGHTS = 2**29
 """A larger network gets no blocked copies, which take as much memory as its weights do."""
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
-_BLOCKED_DTYPES = {torch.float32} | ({torch.bfloat16} if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported() else set())
+_BLOCKED_DTYPES = {torch.float32} | (
+    {torch.bfloat16} if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported() else set()
+)
 _GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 
 _Copies = dict[nn.Module, tuple[tuple[int, int, torch.dtype], Tensor]]

@@ -11,6 +11,7 @@ from typing import Any, cast
 from apex.agents import ChainPolicy, Planner, StepwisePlanner
 from apex.analysis.predictions import episode_record
 from apex.cluster.ray_engine import RayEngine, SharedWeights
+from apex.config.schema import validate
 from apex.config.targets import Factory, factory
 from apex.core import Engine, Need, ScoringEngine
 from apex.core.data import EXECUTION_NEEDS
@@ -26,6 +27,7 @@ from apex.rl.policy import Policy
 from apex.rl.questions import usable_questions
 from apex.rl.records import Group
 from apex.runs.engines import samples_in_place
+from apex.runs.folder import RunFolder
 from apex.runs.plan_environment import plan_environment, reward_and_credit
 from apex.runs.resources import plan_parser
 from apex.runs.stage import Run
@@ -170,6 +172,18 @@ def _engines(run: Run, copy: Engine | None) -> Engines:
         pack = SharedWeights.put if isinstance(copy, RayEngine) else dict
     engines = Engines(copy=copy, folder=run.folder.scratch / "weights", pack=pack)
     return engines if run.config.rl.overlap else replace(engines, sleep=partial(free_shared_gpus, run))
+
+
+def trim_checkpoints(folder: RunFolder) -> None:
+    """Delete the tensors of a finished run's RL checkpoints, as a comparison does, where `models/planner` can stand in."""
+    config, checkpoints = validate(folder.config()), Checkpoints(folder.checkpoints(PlannerRl.name), 1)
+    if (
+        checkpoints.steps()
+        and config.runtime.trim_checkpoints
+        and not (config.rl.tuning.lora_rank or config.rl.kl_weight)
+    ):
+        with folder.locked():
+            checkpoints.trim()
 
 
 def _can_delete_checkpoints(run: Run) -> bool:

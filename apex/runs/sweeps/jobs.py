@@ -94,11 +94,12 @@ def _main() -> int:
     log_to_stderr(prefix)
     from apex.runs.pipeline import train
     from apex.runs.sharing import SharedStages
+    from apex.runs.stages.rl import trim_checkpoints
 
     freeze_imports()
     try:
         with explaining_a_full_disk():
-            train(values, SharedStages(Path(shared)), recorded)
+            trim_checkpoints(train(values, SharedStages(Path(shared)), recorded))
     except DiskFullError:
         raise
     except Exception as error:

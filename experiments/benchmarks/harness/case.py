@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from apex.models.language_model import Precision
 from experiments.benchmarks.harness.hardware import peak_bytes
 from experiments.benchmarks.harness.processes import await_turn, end_turn
 
@@ -31,6 +32,9 @@ class Case:
     samples: int
     max_new_tokens: int
     lora_rank: int
+    precision: Precision = "auto"
+    recipe: tuple[str, ...] = ()
+    """The overrides of an environment. With them, its prompt and reward are used, and `questions` holds its ids."""
 
 
 def rewards(count: int, step: int) -> list[float]:

@@ -38,7 +38,10 @@ def measure(
     require(not any(batch % n for n in sizes), f"--trl-micro-batch must divide the step's {batch} samples")
     peer.check(extra)
     with open_case(options, options.questions) as case:
-        machine, our_side = isolated(describe, options.device), partial(ours.measure, case, budgets(options))
+        machine, our_side = (
+            isolated(describe, options.device, options.precision),
+            partial(ours.measure, case, budgets(options)),
+        )
         figures = partial(summarize, case, matmul_gflops=machine["matmul_gflops"])
         our_steps = isolated(our_side) if options.device == "cuda" else None  # Both would not fit on one GPU.
         if our_steps:

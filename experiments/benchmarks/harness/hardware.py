@@ -28,15 +28,19 @@ def peak_bytes(device: str) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def describe(device: str) -> dict[str, Any]:
+def describe(device: str, precision: str = "auto") -> dict[str, Any]:
     cuda = device == "cuda"
-    dtype = torch.bfloat16 if has_bfloat16(torch.device(device)) else torch.float32
+    dtype = torch.bfloat16 if is_bfloat16(device, precision) else torch.float32
     return {
         "name": identify(device)["name"],
         "threads": torch.get_num_threads(),
         "precision": str(dtype).removeprefix("torch."),
         "matmul_gflops": _matmul_gflops(torch.randn(2 * (8192 if cuda else 1536,), dtype=dtype, device=device)),
     }
+
+
+def is_bfloat16(device: str, precision: str) -> bool:
+    return has_bfloat16(torch.device(device)) if precision == "auto" else precision == "bfloat16"
 
 
 def _matmul_gflops(matrix: torch.Tensor) -> float:

@@ -13,6 +13,8 @@ from typing import Any
 from transformers import AutoConfig
 from transformers.utils.logging import disable_progress_bar, set_verbosity_error
 
+import apex
+from apex.config.overrides import quote
 from apex.core import InputError
 from apex.core.errors import require
 from apex.models.loading import pick_device, pretrained
@@ -37,10 +39,13 @@ def step_parser(description: str | None) -> argparse.ArgumentParser:
     source("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a chat model's name or folder")
     source("--shape", choices=models.SHAPES, help="random weights of this shape, with no download")
     add("--warm-start", action="store_true", help=f"first train the model on {_WARM_START_QUESTIONS} gold plans")
+    add("--data", nargs="+", metavar="FILE", help="real questions, with planner=few_shot and --reward")
+    add("--reward", default="plan_only", help="with --data: a scheme that runs no plan (plan_only)")
+    add("--precision", choices=("auto", "float32", "bfloat16"), default="auto", help="of both trainers")
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--questions", type=positive, default=4, help="per step (4)")
     add("--samples", type=positive, default=8, help="per question (8)")
-    add("--max-new-tokens", type=positive, default=48, help="(48)")
+    add("--max-new-tokens", type=positive, help="(48, or with --data the planner's own)")
     add("--lora-rank", type=positive, default=0, help="(none: all weights are tuned)")
     add("--steps", type=positive, default=3, help="timed steps, after one that warms up (3)")
     add("--micro-batch-tokens", type=positive, help="of our update (1024 on cpu, 8192 on cuda)")
@@ -67,9 +72,16 @@ def open_case(options: argparse.Namespace, questions: int) -> Iterator[Case]:
         if options.warm_start:
             isolated(models.save_warm_started, model, options.device, taught, Path(folder, "warm"))
             model = f"{folder}/warm"
+        recipe, longest = tuple[str, ...](), options.max_new_tokens or 48
+        if options.data:
+            recipe = ("planner=few_shot", f"planner.model={quote(model)}", f"reward={options.reward}")
+            recipe += (f"data.train=[{','.join(map(quote, options.data))}]",)
+            with apex.load_environment(*recipe) as environment:
+                asked = list(environment.dataset("train").shuffle(seed=0)["id"])
+                longest = options.max_new_tokens or environment.max_new_tokens
         stream = cycle(asked)
         steps = tuple(tuple(islice(stream, questions)) for _ in range(options.steps + 1))
-        yield Case(model, options.device, steps, options.samples, options.max_new_tokens, options.lora_rank)
+        yield Case(model, options.device, steps, options.samples, longest, options.lora_rank, options.precision, recipe)
 
 
 def budgets(options: argparse.Namespace) -> dict[str, int]:
@@ -82,7 +94,8 @@ def budgets(options: argparse.Namespace) -> dict[str, int]:
 
 def described(options: argparse.Namespace) -> dict[str, Any]:
     keys = ("warm_start", "device", "questions", "samples", "max_new_tokens", "lora_rank", "steps")
-    return {"model": options.shape or options.model} | {key: getattr(options, key) for key in keys}
+    real = {"data": [Path(file).name for file in options.data], "reward": options.reward} if options.data else {}
+    return {"model": options.shape or options.model} | real | {key: getattr(options, key) for key in keys}
 
 
 def run(

@@ -1,8 +1,10 @@
 """Our side: the loop that `apex train` runs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 
+import apex
 from apex.agents import Planner, PlannerSettings
 from apex.core import Episode, Example, Need
 from apex.models import LanguageModel, TorchEngine, Tuning
@@ -26,9 +28,15 @@ class _NeverTied:
 
 
 def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
-    model = LanguageModel.load(case.model, case.device)
-    planner = Planner(TorchEngine(model, budgets["batch_tokens"]), PlannerSettings(PROMPT, case.max_new_tokens))
-    reward = Scheme({"never_tied": Weighted(_NeverTied())})
+    model = LanguageModel.load(case.model, case.device, precision=case.precision)
+    if case.recipe:
+        real = apex.load_environment(*case.recipe)
+        prompt, reward = replace(real.reader.settings, max_new_tokens=case.max_new_tokens), real._plans.reward
+        batches = [list(map(real.example, step)) for step in case.questions]
+    else:
+        prompt, reward = PlannerSettings(PROMPT, case.max_new_tokens), Scheme({"never_tied": Weighted(_NeverTied())})
+        batches = [[Example(question, question, ()) for question in step] for step in case.questions]
+    planner = Planner(TorchEngine(model, budgets["batch_tokens"]), prompt)
     settings = RlSettings(
         OptimizerSettings(LEARNING_RATE, micro_batch_tokens=budgets["micro_batch_tokens"]),
         tuning=Tuning(case.lora_rank, LORA_ALPHA),
@@ -36,7 +44,6 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
         questions=len(case.questions[0]),
         samples=case.samples,
     )
-    batches = [[Example(question, question, ()) for question in step] for step in case.questions]
     environment = PlanEnvironment(reward, [example for batch in batches for example in batch])
     loop = RlLoop(settings, planner, environment, PolicyLearner(model, settings=settings), model.codec.decode)
     loop.questions.batch = lambda number: batches[number - 1]  # type: ignore[method-assign]

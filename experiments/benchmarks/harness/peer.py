@@ -11,10 +11,11 @@ from peft import LoraConfig
 from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
+import apex
 from apex.core.errors import require
 from apex.models.fast.cpu_kernels import keep_freed_memory
-from apex.models.loading import has_bfloat16
 from experiments.benchmarks.harness.case import LEARNING_RATE, LORA_ALPHA, PROMPT, Case, Measurement, Meter, rewards
+from experiments.benchmarks.harness.hardware import is_bfloat16
 
 
 def check(options: dict[str, Any]) -> None:
@@ -46,11 +47,22 @@ def measure(
     torch.backends.cuda.enable_cudnn_sdp(cudnn)
     if our_allocator and case.device == "cpu":
         keep_freed_memory()
-    chats = [[{"role": "user", "content": PROMPT.format(question=q)}] for step in case.questions for q in step]
+    asked = [question for step in case.questions for question in step]
 
     def never_tied(completion_ids: list[list[int]], **_: Any) -> list[float]:
-        meter.add("sampled_tokens", sum(map(len, completion_ids)))
         return rewards(len(completion_ids), len(meter.steps) + 1)
+
+    def counting(completion_ids: list[list[int]], **_: Any) -> list[float]:
+        meter.add("sampled_tokens", sum(map(len, completion_ids)))
+        return [0.0] * len(completion_ids)
+
+    if case.recipe:
+        real = apex.load_environment(*case.recipe)
+        rows = {"id": asked, "prompt": [real.reader.prompt(real.example(key).question) for key in asked]}
+        functions = real.reward_funcs
+    else:
+        rows = {"prompt": [[{"role": "user", "content": PROMPT.format(question=question)}] for question in asked]}
+        functions = [never_tied]
 
     class Clock(TrainerCallback):  # type: ignore[misc]
         def on_step_begin(self, *_: Any, **__: Any) -> None:
@@ -63,9 +75,9 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         trainer: Any = GRPOTrainer(
             model=case.model,
-            reward_funcs=never_tied,
+            reward_funcs=[*functions, counting],
             args=GRPOConfig(folder, **_settings(case, micro_batch) | options),
-            train_dataset=Dataset.from_dict({"prompt": chats}),
+            train_dataset=Dataset.from_dict(rows),
             callbacks=[Clock()],
             peft_config=LoraConfig(r=case.lora_rank, **adapters) if case.lora_rank else None,
         )
@@ -84,7 +96,7 @@ def _settings(case: Case, micro_batch: int) -> dict[str, Any]:
         # On a GPU transformers fetches kernels from the hub, and fails if it cannot.
         "model_init_kwargs": loading | {"use_kernels": False} if is_offline_mode() else loading,
         "use_cpu": case.device == "cpu",
-        "bf16": has_bfloat16(torch.device(case.device)),
+        "bf16": is_bfloat16(case.device, case.precision),
         "activation_checkpointing" if renamed else "gradient_checkpointing": False,
         "disable_dropout": True,
         "per_device_train_batch_size": micro_batch,

@@ -1,0 +1,116 @@
+"""Time the same work in this checkout and in an earlier commit, one after the other, under default settings.
+
+chat      an RL step of `planner=few_shot` with 8 questions by 8 samples, on plan-level rewards
+planning  300 greedy plans with that prompt
+mix       an RL step of `experiment=mix_cpu`, from the models of --run
+disk      the gigabytes that a comparison of two toy runs of that chat model leaves
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from apex.config.overrides import quote
+from apex.io.storage import read_jsonl
+from experiments.benchmarks.harness import hardware
+from experiments.benchmarks.harness.options import run
+
+ROOT = Path(__file__).resolve().parents[2]
+_STAGES = ",".join(f"{{_target_:apex.runs.stages.{n}}}" for n in ("Index", "WarmStart", "ExecutorSft", "PlannerRl"))
+_ONLY_RL = (f"stages=[{_STAGES}]", "planner.sft.epochs=0", "executor.sft.epochs=0", "executor.composer_questions=0")
+_CHAT = ("planner=few_shot", "reward=plan_only", "algorithm=grpo", "rl.questions=8", "rl.samples=8", "rl.steps=3")
+_TOY = ("experiment=smoke", "planner=chat", "executor=chat", "algorithm=grpo", "reward=apex,plan_only")
+_TOY_SIZES = ("data.train_size=16", "data.eval_size=2", "planner.max_new_tokens=16", "executor.max_new_tokens=4")
+_PLANNING = """
+import random, sys, time
+from apex.agents import Planner
+from apex.config.compose import compose
+from apex.config.schema import validate
+from apex.models import LanguageModel, TorchEngine
+from envs.datasets import Files
+
+settings = validate(compose(["planner=few_shot"])).planner
+planner = Planner(TorchEngine(LanguageModel.load(settings.model, "cpu", True, sys.argv[1])), settings)
+questions = random.Random(0).sample([e.question for file in sys.argv[2:] for e in Files().read(file).examples], 302)
+planner.plan(questions[:2])
+started = time.perf_counter()
+planner.plan(questions[2:])
+print(time.perf_counter() - started)
+"""
+Python = Callable[..., str]
+
+
+def chat(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
+    return _rl_step(python, out, options, *_CHAT)
+
+
+def mix(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
+    models = [
+        f"{role}.model={quote(str(options.run.absolute() / 'models' / role))}" for role in ("planner", "executor")
+    ]
+    return _rl_step(python, out, options, "experiment=mix_cpu", "rl.steps=4", *models, f"data.corpus={options.corpus}")
+
+
+def planning(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
+    return {"value": float(python("-c", _PLANNING, options.precision, *options.files))}
+
+
+def disk(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
+    python("-m", "apex", "compare", *_TOY, *_TOY_SIZES, "runtime=inline", "evaluation.blame=false", f"out={out}")
+    sizes = {path.stat().st_ino: path.stat().st_size for path in out.rglob("*") if path.is_file()}
+    return {"value": sum(sizes.values()) / 1e9}
+
+
+def _rl_step(python: Python, out: Path, options: argparse.Namespace, *recipe: str) -> dict[str, float]:
+    """Return the mean seconds of each phase, and of all, over the steps after the first."""
+    data = [f"data.train=[{','.join(map(quote, options.files))}]", f"data.eval={quote(options.files[0])}"]
+    runtime = ["runtime=inline", f"runtime.precision={options.precision}", "rl.validate_every=0"]
+    python("-c", "import apex, sys; apex.train(*sys.argv[1:])", *recipe, *_ONLY_RL, *data, *runtime, f"out={out}")
+    lines = [line for line in read_jsonl(out / "metrics.jsonl") if line["stage"] == "rl" and line["step"] > 1]
+    means = {key: fmean(line[key] for line in lines) for key in lines[0] if key.startswith(("time/", "tokens"))}
+    return {"value": sum(value for key, value in means.items() if key != "tokens"), **means}
+
+
+PARTS = {part.__name__: part for part in (chat, planning, mix, disk)}
+
+
+def measure(options: argparse.Namespace) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        (before := Path(folder, "before")).mkdir()
+        archive = subprocess.run(["git", "archive", "--", options.commit], cwd=ROOT, check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-x", "-C", before], input=archive.stdout, check=True)
+        for part in options.parts:
+            for name, tree in (("before", before), ("now", ROOT)):
+
+                def python(*arguments: str, tree: Path = tree) -> str:
+                    variables = os.environ | {"PYTHONPATH": str(tree)}
+                    return subprocess.check_output([sys.executable, "-P", *arguments], env=variables, text=True)
+
+                with tempfile.TemporaryDirectory() as out:
+                    found.setdefault(part, {})[name] = PARTS[part](python, Path(out, "run"), options)
+                print(part, name, json.dumps(found[part][name]), file=sys.stderr)
+    return {"before": options.commit, "parts": found, "hardware": hardware.describe("cpu", options.precision)}
+
+
+def show(result: dict[str, Any]) -> str:
+    pairs = {part: (sides["before"]["value"], sides["now"]["value"]) for part, sides in result["parts"].items()}
+    return "\n".join(f"{part:10}{old:8.2f}{new:8.2f}{old / new:6.1f} times" for part, (old, new) in pairs.items())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("commit", help="the commit to compare with")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="questions with gold plans and passages")
+    parser.add_argument("--run", type=Path, help="for mix: a run of mix_cpu")
+    parser.add_argument("--corpus", default="null", help="for mix: the questions' corpus")
+    parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["chat", "planning", "disk"])
+    run(parser, measure, show)
