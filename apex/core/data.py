@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -104,13 +105,20 @@ class Example:
 
     def meets(self, needs: frozenset[Need]) -> bool:
         """Whether the question has all the labels in `needs`."""
-        held = {
-            Need.GOLD_PLAN: self.plan is not None,
-            Need.SUB_ANSWERS: bool(self.steps) and all(step.answer for step in self.steps),
-            Need.ANSWER: bool(self.answers),
-            Need.SUPPORTS: bool(self.supports),
-        }
-        return all(held.get(need, self.has_evidence or need in CONTEXT_NEEDS) for need in needs)
+        return needs <= self._held
+
+    @cached_property
+    def _held(self) -> frozenset[Need]:
+        has_sub_answers = bool(self.steps) and all(step.answer for step in self.steps)
+        return _needs_met(
+            self.plan is not None, has_sub_answers, bool(self.answers), bool(self.supports), self.has_evidence
+        )
+
+
+@cache
+def _needs_met(plan: bool, sub_answers: bool, answer: bool, supports: bool, evidence: bool) -> frozenset[Need]:
+    labels = {Need.GOLD_PLAN: plan, Need.SUB_ANSWERS: sub_answers, Need.ANSWER: answer, Need.SUPPORTS: supports}
+    return frozenset(need for need in Need if labels.get(need, evidence or need in CONTEXT_NEEDS))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import islice
 from statistics import fmean
 
 from apex.core.corpus import KEYS, Corpus
-from apex.core.data import Example, Passage
+from apex.core.data import Example, GoldStep, Passage
 from apex.core.episode import Episode, StepResult
 from apex.core.names import NAME
 from apex.core.scoring import normalize
@@ -27,7 +27,7 @@ class EvidenceFinder:
     def __init__(self, corpus: Iterable[Passage], examples: Iterable[Example], pooled: bool) -> None:
         wanted = {request for example in examples for request in _requests(example)}
         self._pooled = pooled
-        self._sharing = corpus.sharing if isinstance(corpus, Corpus) else _by_one_pass(corpus, (p for p, _ in wanted))
+        self._sharing = corpus.sharing if isinstance(corpus, Corpus) else _by_one_pass(corpus, {p for p, _ in wanted})
         self._page = lru_cache(1)(lambda title: _Page(self._same("title", Passage("", title, ""))))
         self._match = cache(self._search)
         for gold, answer in sorted(wanted, key=lambda request: _title(request[0])):  # So each page is read once.
@@ -42,15 +42,14 @@ class EvidenceFinder:
         if not example.supports:
             # A pooled corpus holds only what questions brought. A user's own corpus gets the benefit of the doubt.
             return replace(example, has_evidence=bool(example.passages) or not self._pooled)
-        steps = tuple(
-            replace(
-                step, evidence=tuple(p for gold in step.evidence for p in self.find(gold, step.answer)[:_MOST_CHUNKS])
-            )
-            for step in example.steps
-        )
+        steps = tuple(map(self._located_step, example.steps))
         lost = any(old.evidence and not new.evidence for old, new in zip(example.steps, steps, strict=True))
         found = tuple(self._support_ids(example, gold) for gold in example.supports)
         return replace(example, steps=steps, has_evidence=not lost and all(found), support_ids=found)
+
+    def _located_step(self, step: GoldStep) -> GoldStep:
+        evidence = tuple(p for gold in step.evidence for p in self.find(gold, step.answer)[:_MOST_CHUNKS])
+        return step if evidence == step.evidence else replace(step, evidence=evidence)
 
     def _support_ids(self, example: Example, gold: Passage) -> frozenset[str]:
         """Return the ids of the chunks that answer a step that rests on `gold`, or else of all that stand for it."""
@@ -147,7 +146,9 @@ def _title(passage: Passage) -> str:
 
 def _quote_variants(key: str, gold: Passage) -> list[Passage]:
     """Return `gold` with its quotes as given, single and doubled, since Wikipedia 2018 doubles every quote."""
-    plain = (given := getattr(gold, key)).replace('""', '"')
+    if '"' not in (given := getattr(gold, key)):
+        return [gold]
+    plain = given.replace('""', '"')
     return [replace(gold, **{key: text}) for text in dict.fromkeys((given, plain, plain.replace('"', '""')))]
 
 

@@ -28,6 +28,8 @@ def step_keys(example: Example) -> set[str]:
     answers = {number: step.answer for number, step in enumerate(example.steps, 1) if step.answer}
     ids = {position: step.id for position, step in enumerate(example.steps) if step.id}
     ids = {} if _are_step_numbers(list(ids.values())) else ids
+    if len(ids) == len(plan):
+        return keys | {f"id {name}" for name in ids.values()}
     known = " ".join([example.question, *answers.values()])
     for position, (text, parents) in enumerate(zip(plan.steps, plan.parents, strict=True)):
         if position in ids:
@@ -43,8 +45,9 @@ def _names_any(step: str, known: str) -> bool:
 
 def _are_step_numbers(ids: list[str]) -> bool:
     """Whether the ids only number a question's own steps, as 1 and 2, a and b, or q17_1 and q17_2 do."""
-    counts = [name.removeprefix(commonprefix(ids)) for name in ids]
-    separated = not commonprefix(ids)[-1:].isdigit()
+    prefix = commonprefix(ids)
+    counts = [name.removeprefix(prefix) for name in ids]
+    separated = not prefix[-1:].isdigit()
     in_order = counts in ([str(n + first) for n in range(len(ids))] for first in (0, 1))
     return all(map(_POSITION.fullmatch, ids)) or (separated and in_order)
 

@@ -5,10 +5,12 @@ import json
 from collections.abc import Iterator
 from itertools import count
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def digest(value: object, length: int = 16) -> str:
     """Return the first `length` hex digits of the SHA-256 of JSON data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+    return hashlib.sha256(_ENCODER.encode(value).encode()).hexdigest()[:length]
 
 
 def derive_seed(*parts: object) -> int:

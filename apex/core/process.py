@@ -12,6 +12,8 @@ whenever another program has the other one."""
 _FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "320", "LRU_CACHE_CAPACITY": "320"}
 """oneDNN keeps a kernel for each shape of a product. Sampling has hundreds of shapes, which would take 0.5 GB."""
 _YOUNG_OBJECTS = 100_000
+_YOUNG_PASSES = 100
+"""Older objects, such as a large file's questions, are looked at again only after this many passes."""
 
 
 def set_default_variables() -> None:
@@ -25,7 +27,7 @@ def collect_garbage_rarely() -> None:
 
     This is for a process that is ours alone, and not for a user's program.
     """
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(_YOUNG_OBJECTS, _YOUNG_PASSES)
     atexit.register(gc.freeze)
 
 

@@ -52,7 +52,10 @@ def prepare(
     ready = replace(
         splits, train=located(train), val=located(val), evals={n: located(e) for n, e in splits.evals.items()}
     )
-    return replace(ready, warnings=(*splits.warnings, *_corpus_warnings(ready, own_passages), *_warnings(ready)))
+    return replace(
+        ready,
+        warnings=(*splits.warnings, *_corpus_warnings(ready, own_passages), *_val_warnings(splits), *_warnings(ready)),
+    )
 
 
 def check_length(question: str, name: str) -> None:
@@ -113,10 +116,14 @@ def missing_passages(missing: Sequence[Passage]) -> str:
     return f"{len(set(missing))} gold passages are missing from the corpus, such as {missing[0].title!r}; {fix}"
 
 
-def _warnings(splits: Splits) -> Iterator[str]:
-    trained = {key for example in splits.train for key in step_keys(example)}
+def _val_warnings(splits: Splits) -> Iterator[str]:
+    """Check a `val` that came with the data. One that is cut from train shares nothing with it."""
+    trained = {key for example in splits.train for key in step_keys(example)} if splits.val else set()
     if shared := sum(not trained.isdisjoint(step_keys(example)) for example in splits.val):
         yield f"val: {shared} of {len(splits.val)} questions overlap the training data, in wording or in a step"
+
+
+def _warnings(splits: Splits) -> Iterator[str]:
     if splits.train and not splits.val:
         yield "val is empty, so every stage runs to its end and keeps its last weights; data.val=FILE gives one"
     if lacking := sum(not example.has_evidence for example in splits.train):

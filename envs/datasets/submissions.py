@@ -34,7 +34,7 @@ def _sources(episode: Episode) -> Iterator[tuple[Passage, str]]:
 def _musique(key: str, record: Record, episode: Episode) -> dict[str, Any]:
     """Return MuSiQue's entry, which can name only the question's own paragraphs as supports."""
     used = {(passage.title, passage.text) for passage, _ in _sources(episode)}
-    own = musique.paragraphs(record, record.first("paragraphs", "contexts"))
+    own = musique.paragraphs(record.children(record.first("paragraphs", "contexts")))
     supports = [int(idx) for idx, p in own if (p.title, p.text) in used and idx.isdecimal()]
     return {
         "id": key,

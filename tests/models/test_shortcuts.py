@@ -14,10 +14,12 @@ from apex.models.fast import packed, paged_decoder, tree_scorer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
+from apex.models.logprobs import PlainScorer
 from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
 from apex.rl.records import Batch
 from apex.rl.update import PolicyUpdate, UpdateSettings
 from apex.training import OptimizerSettings
+from apex.training.distributed_context import DistributedContext
 from apex.training.optimizer import Optimizer
 
 PROMPTS = [f"Split this question into steps: {question}" for question in ("Who?", "Who wrote the long book?", "When?")]
@@ -212,3 +214,47 @@ def test_t5_attends_to_its_encoders_states_as_it_would_to_keys_and_values(tiny, 
     assert taken and len({len(turn.ids) for turn in turns}) > 2
     for turn in turns:
         assert turn.logprobs == pytest.approx(obvious_logprobs(engine.model.network, turn).tolist(), abs=1e-3)
+
+
+SHARED = [f"{'Break the question into simple steps, and never answer them. ' * 3}{prompt}" for prompt in PROMPTS * 2]
+SHARED = [f"{prompt} {'Why? ' * number}" for number, prompt in enumerate(SHARED)]
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_a_prefix_that_is_kept_once_gives_the_models_own_logprobs(tiny, family):
+    model = stopping_anywhere(tiny(family))
+    assert packs(model) and paged_decoder.prefix_kept_once(model, model.codec.prompts(SHARED))
+    turns = [
+        reply.turn for group in TorchEngine(model).generate(SHARED, Sampling(20, TEMPERATURE, 2)) for reply in group
+    ]
+    assert len({len(turn.ids) for turn in turns}) > 3
+    for turn in turns:
+        assert turn.logprobs == pytest.approx(obvious_logprobs(model.network, turn).tolist(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("lora_rank", "checkpointing"), [(0, False), (0, True), (4, False)])
+def test_an_update_computes_a_shared_prefix_once_and_has_the_plain_gradient(
+    tiny, lora_rank, checkpointing, monkeypatch
+):
+    engine = TorchEngine(stopping_anywhere(tiny("llama")))
+    turns = [reply.turn for group in engine.generate(SHARED, Sampling(12, 1.0, 3)) for reply in group]
+    gradients, seen = [], []
+    monkeypatch.setattr(Optimizer, "apply", lambda own, _: gradients.append(flat_gradient(own.model.network)) or {})
+    for scorer in (PlainScorer(), TreeScorer()):
+        (model := tiny("llama")).tune(Tuning(lora_rank))
+        settings = UpdateSettings(OptimizerSettings(1, micro_batch_tokens=40))
+        update = PolicyUpdate(model, settings, scorer, workers=DistributedContext(checkpointing))
+        seen.clear()
+        model.network.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].numel()))
+        update(Batch(1, turns, [(-1.0) ** number * number for number in range(len(turns))]))
+    assert (gradients[1] - gradients[0]).norm() < 1e-4 * gradients[0].norm()
+    assert len(seen) > 3 and seen[0] >= 64 > max(seen[1:])
+
+
+def test_bfloat16_on_a_cpu_samples_and_scores_as_float32_does_but_for_rounding(tiny):
+    exact = stopping_anywhere(tiny("llama"))
+    model = stopping_anywhere(type(exact)(exact.network, exact.codec.tokenizer, bfloat16=True))
+    turns = [reply.turn for group in TorchEngine(model).generate(SHARED, Sampling(8, 1.0, 2)) for reply in group]
+    expected = PlainScorer()(exact, turns).logprobs.tolist()
+    assert [value for turn in turns for value in turn.logprobs] == pytest.approx(expected, abs=0.02)
+    assert TreeScorer()(model, turns).logprobs.tolist() == pytest.approx(expected, abs=0.02)

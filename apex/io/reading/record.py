@@ -60,7 +60,11 @@ class Record:
 
     def first(self, *keys: str) -> str:
         """Return the first of these keys that has a value, else the first that is there at all, else the first."""
-        return next((key for key in keys if key in self), next((key for key in keys if key in self.fields), keys[0]))
+        present = [key for key in keys if key in self.fields]
+        for key in present:
+            if self.fields[key] is not None:
+                return key
+        return (present or keys)[0]
 
     def error(self, key: str, problem: str) -> InputError:
         """Return an error that names the file, the line and this key."""
@@ -68,11 +72,12 @@ class Record:
 
     def text(self, key: str, default: str | None = None, blank: bool = False) -> str:
         """Return a field as text. Without a default it must be present and, unless `blank`, not empty."""
-        if key not in self.fields or (key not in self and not self.flat):
+        value = self.fields.get(key)
+        if value is None and not (self.flat and key in self.fields):
             if default is None:
                 raise self.error(key, "is missing; add it")
             return default
-        text = self.as_text(key, self.fields[key]) if key in self else ""
+        text = "" if value is None else self.as_text(key, value)
         if not text and default is None and not blank:
             raise self.error(key, "is empty; fill it in or remove the row")
         return text

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,6 +17,14 @@ Layout = Callable[[Any, Tensor, Tensor, Tensor, float | None], Tensor]
 _NAME = "apex_packed"
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 """cuDNN's kernel is left out: it builds a plan for every new shape, and here shapes seldom repeat."""
+
+
+class Grid(NamedTuple):
+    """Rows that are laid out as [pages, lanes]: the row in each place, and the page and the lane of each row."""
+
+    rows: Tensor
+    page: Tensor
+    lane: Tensor
 
 
 def accept_layouts(network: Any) -> bool:
@@ -37,31 +45,31 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
     """
     grouped = _grouped(query, keys.shape[1])
     if query.is_cpu and values.dtype == torch.bfloat16:  # There the fused kernel multiplies at float32's rate.
-        return _ungrouped(_scores(grouped, keys, scale).add_(bias).softmax(-1) @ values, query)
+        scores = _scores(grouped, keys, scale).add_(bias)
+        # A softmax in float32 is the quicker, but a backward pass would keep it beside its copy.
+        weights = scores.softmax(-1) if scores.requires_grad else scores.float().softmax(-1).to(values.dtype)
+        return _ungrouped(weights @ values, query)
     with nullcontext() if query.is_cpu else sdpa_kernel(_KERNELS):
         output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
     return _ungrouped(output, query)
 
 
 def attend_after_prefix(
-    query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None, prefix: Tensor
+    query: Tensor, own: Tensor, prefix: Tensor, bias: Tensor, scale: float | None, grid: Grid
 ) -> Tensor:
-    """Return what `attend` would if every block's keys began with the same ones, which are read only once.
+    """Compute the attention of rows, as [rows, heads, width], over a prefix that all share and then their own page.
 
-    `prefix` has those keys and values, as [2, key heads, keys, width].
+    `prefix` has keys and values as [2, key heads, keys, width], and is read once. `own` has them for each page.
     """
-    grouped = _grouped(query, keys.shape[1])
-    blocks, length = len(query), prefix.shape[2]
-
-    def by_head(blockwise: Tensor) -> Tensor:
-        return blockwise.transpose(0, 1).flatten(1, 2)
-
-    def by_block(headwise: Tensor) -> Tensor:
-        return torch.unflatten(headwise, 1, (blocks, -1)).transpose(0, 1)
-
-    scores = by_block(_scores(by_head(grouped), prefix[0], scale)), _scores(grouped, keys, scale).add_(bias)
-    weights = torch.cat(scores, -1).softmax(-1)
-    return _ungrouped(by_block(by_head(weights[..., :length]) @ prefix[1]) + weights[..., length:] @ values, query)
+    key_heads, length = prefix.shape[1:3]
+    by_head = torch.unflatten(query, 1, (key_heads, -1)).transpose(0, 1)
+    shared = _scores(by_head.flatten(1, 2), prefix[0], scale).view(*by_head.shape[:3], length)
+    paged = _scores(_grouped(query[grid.rows], key_heads), own[0], scale).add_(bias)
+    paged = torch.unflatten(paged, 2, (grid.rows.shape[1], -1)).transpose(0, 1)[:, grid.page, grid.lane]
+    weights = torch.cat([shared, paged], -1).float().softmax(-1).to(own.dtype)  # As [key heads, rows, sharers, keys].
+    from_prefix = (weights[..., :length].flatten(1, 2) @ prefix[1]).view(by_head.shape).transpose(0, 1).flatten(1, 2)
+    from_pages = weights[..., length:][:, grid.rows].transpose(0, 1).flatten(2, 3) @ own[1]
+    return from_prefix + _ungrouped(from_pages, query[grid.rows])[grid.page, grid.lane]
 
 
 def _scores(query: Tensor, keys: Tensor, scale: float | None) -> Tensor:

@@ -7,13 +7,16 @@ import torch
 from torch import Tensor
 
 from apex.models.batching import pad
-from apex.models.fast.attention import attend, attend_after_prefix, mask_bias
+from apex.models.fast.attention import Grid, attend, attend_after_prefix, mask_bias
 from apex.models.fast.cross_attention import attend_to_states, reads_states
 from apex.models.fast.packed import distance_bias, encode, packed_states, t5_heads, t5_step
 from apex.models.fast.prefix_tree import PrefixTree
 from apex.models.fast.shared_prefix import shared_length
 from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
+
+_LIVE_SHARE = 0.7
+"""Once fewer of the pages than this have a row left, the others are dropped."""
 
 
 def prefix_kept_once(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> int:
@@ -37,6 +40,11 @@ class _Pages:
             for part, tokens in zip(store, (key, value), strict=True):
                 part[:, :, :filled] = tokens[self._prompt_tokens].transpose(1, 2)
         return self._stores[module]
+
+    def keep(self, pages: Tensor) -> None:
+        """Drop all other pages."""
+        for module, store in self._stores.items():
+            self._stores[module] = store[:, pages]
 
 
 class PagedDecoder:
@@ -77,6 +85,12 @@ class PagedDecoder:
             return
         rows = torch.tensor(parents, device=self._model.device)
         page, self._visible, self._positions = self._page[rows], self._visible[rows], self._positions[rows]
+        if not (final or self._model.encoder_decoder):
+            live, renumbered = page.unique(return_inverse=True)
+            if len(live) < _LIVE_SHARE * len(self._next_slot):
+                self._own.keep(live)
+                self._next_slot = self._next_slot[live]
+                page = renumbered
         self._arrange(page)
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -91,13 +105,13 @@ class PagedDecoder:
             bias = bias + self._distance_bias(self._positions[:1] - self._slot_positions[:, None, used])
 
         def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-            keys, values = self._own.of(module, key, value)
+            keys, values = own = self._own.of(module, key, value)
             keys[self._page, :, slots], values[self._page, :, slots] = key, value
-            arguments = query[self._grid], keys[:, :, used], values[:, :, used], bias, scale
             if self._prefix:
-                output = attend_after_prefix(*arguments, self._prefix.of(module, key, value)[:, 0])
-            else:
-                output = attend(*arguments)
+                prefix = self._prefix.of(module, key, value)[:, 0]
+                grid = Grid(self._grid, self._page, self._lane)
+                return attend_after_prefix(query, own[..., used, :], prefix, bias, scale, grid)
+            output = attend(query[self._grid], keys[:, :, used], values[:, :, used], bias, scale)
             return output[self._page, self._lane]
 
         if model.encoder_decoder:

@@ -79,8 +79,8 @@ def _shown(example: Example) -> dict[str, Any]:
 
 def _overlaps(files: Sequence[DataFile]) -> Iterator[tuple[DataFile, DataFile, int]]:
     """Yield each file with an earlier one that it overlaps, and how many of its questions do."""
-    keys = [list(map(step_keys, file.examples)) for file in files]
-    for (earlier, theirs), (file, ours) in combinations(zip(files, keys, strict=True), 2):
+    keys = [list(map(step_keys, file.examples)) for file in files] if files[1:] else []
+    for (earlier, theirs), (file, ours) in combinations(zip(files, keys, strict=False), 2):
         known = set[str]().union(*theirs)
         if shared := sum(not known.isdisjoint(own) for own in ours):
             yield file, earlier, shared

@@ -175,7 +175,7 @@ def _engines(run: Run, copy: Engine | None) -> Engines:
 
 
 def trim_checkpoints(folder: RunFolder) -> None:
-    """Delete the tensors of a finished run's RL checkpoints, as a comparison does, where `models/planner` can stand in."""
+    """Delete the tensors of a finished run's RL checkpoints, where `models/planner` can stand in for them."""
     config, checkpoints = validate(folder.config()), Checkpoints(folder.checkpoints(PlannerRl.name), 1)
     if (
         checkpoints.steps()

@@ -1,6 +1,7 @@
 """MuSiQue's own layout, Ans or Full, with or without paragraphs. `apex label` writes it too."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from apex.core import Example, GoldStep, Passage, Plan
@@ -30,11 +31,12 @@ def parse(record: Record, number: str) -> Example | None:
 
 def labelled(record: Record, example: Example) -> Example:
     """Add the record's plan and paragraphs to the example."""
-    by_index = paragraphs(record)
-    passages = [passage for _, passage in by_index]
+    rows = record.children("paragraphs")
+    indexed = paragraphs(rows)
+    passages, by_index = [passage for _, passage in indexed], dict(indexed)
     decomposition = record.children("question_decomposition")
-    steps = [GoldStep(s.text("answer", ""), s.text("id", ""), _evidence(s, dict(by_index))) for s in decomposition]
-    marked = [p for p, row in zip(passages, record.children("paragraphs"), strict=True) if row.flag("is_supporting")]
+    steps = [GoldStep(s.text("answer", ""), s.text("id", ""), _evidence(s, by_index)) for s in decomposition]
+    marked = [p for p, row in zip(passages, rows, strict=True) if row.flag("is_supporting")]
     evidence = [passage for step in steps for passage in step.evidence]
     kind = _KIND.match(example.id)
     return Example(
@@ -51,9 +53,9 @@ def labelled(record: Record, example: Example) -> Example:
     )
 
 
-def paragraphs(record: Record, key: str = "paragraphs") -> list[tuple[str, Passage]]:
+def paragraphs(rows: Sequence[Record]) -> list[tuple[str, Passage]]:
     """Return the `idx` and the passage of each paragraph."""
-    return [(row.text("idx", str(i)), paragraph(row)) for i, row in enumerate(record.children(key))]
+    return [(row.text("idx", str(i)), paragraph(row)) for i, row in enumerate(rows)]
 
 
 def paragraph(row: Record) -> Passage:
