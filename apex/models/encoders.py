@@ -14,11 +14,14 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
 from apex.models.batching import length_batches
+from apex.models.language_model import Precision
 from apex.models.loading import check_weights, load_network, pick_device, pretrained, read_config
 from apex.models.pooling import Pooling
 
 _GRID = 2.0**14
 _WIDTH = 8
+_HALVED_ROWS = 8
+"""The rows of an even batch in bfloat16, whose products need more of them to reach their rate."""
 
 
 class _Network:
@@ -44,13 +47,16 @@ class _Network:
         _ = other._loaded  # Here, since transformers cannot load in several threads at once.
         return other
 
-    def embed(self, texts: Sequence[str], prefix: str, pooling: Pooling) -> Iterator[tuple[list[int], torch.Tensor]]:
+    def embed(
+        self, texts: Sequence[str], prefix: str, pooling: Pooling, even_rows: int = 0
+    ) -> Iterator[tuple[list[int], torch.Tensor]]:
         """Yield the positions and unit vectors of each batch of texts, which are read after `prefix`."""
         tokenizer = self._loaded[0]
         ids = tokenizer(prefix).input_ids if prefix else []
         prefix_tokens = len(ids) - (bool(ids) and ids[-1] in tokenizer.all_special_ids)
-        for batch, output, mask in self.run([prefix + text for text in texts]):
-            yield batch, pooling(output.last_hidden_state, mask, prefix_tokens)
+        for batch, output, mask in self.run([prefix + text for text in texts], even_rows=even_rows):
+            states = output.last_hidden_state.to(torch.promote_types(self._dtype, torch.float32))
+            yield batch, pooling(states, mask, prefix_tokens)[: len(batch)]
 
     def run(self, *texts: Sequence[str], even_rows: int = 0) -> Iterator[tuple[list[int], Any, torch.Tensor]]:
         """Yield the positions, model output and attention mask of each length-sorted batch of texts or text pairs.
@@ -82,12 +88,21 @@ class SentenceEncoder:
 
     On CPU they are computed in float64 and rounded, so that a text's vector does not depend on its batch. Rewards are
     then the same whatever is cached, which exact resume relies on. `exact=False` gives that up for float32's speed.
+    With `precision="bfloat16"`, every batch of a text has the same shape instead.
     """
 
     def __init__(
-        self, model: str, prefix: str = "", device: str = "auto", remember: int = 50_000, exact: bool = True
+        self,
+        model: str,
+        prefix: str = "",
+        device: str = "auto",
+        remember: int = 50_000,
+        exact: bool = True,
+        precision: Precision = "auto",
     ) -> None:
-        self._network = _Network(AutoModel, model, device, 128, torch.float64 if exact else torch.float32)
+        dtype = torch.bfloat16 if precision == "bfloat16" else torch.float64 if exact else torch.float32
+        self._network = _Network(AutoModel, model, device, 128, dtype)
+        self._even_rows = _HALVED_ROWS if precision == "bfloat16" else 0
         self._prefix = prefix
         self._pooling = Pooling.of(model)
         self._memo: BatchCache[str, NDArray[np.float32]] = BatchCache(remember)
@@ -97,7 +112,7 @@ class SentenceEncoder:
 
     def _compute(self, texts: list[str]) -> list[NDArray[np.float32]]:
         vectors: dict[int, NDArray[np.float32]] = {}
-        for batch, pooled in self._network.embed(texts, self._prefix, self._pooling):
+        for batch, pooled in self._network.embed(texts, self._prefix, self._pooling, self._even_rows):
             rounded = torch.nn.functional.normalize((pooled * _GRID).round())
             vectors.update(zip(batch, rounded.float().cpu().numpy(), strict=True))
         return [vectors[position] for position in range(len(texts))]
@@ -192,8 +207,12 @@ class NliModel:
     On CPU a pair's batch always has the same shape and the result is rounded, so it does not depend on the other pairs.
     """
 
-    def __init__(self, model: str, device: str = "auto", remember: int = 100_000) -> None:
-        self._network = _Network(AutoModelForSequenceClassification, model, device, 128, torch.float32)
+    def __init__(
+        self, model: str, device: str = "auto", remember: int = 100_000, precision: Precision = "auto"
+    ) -> None:
+        dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+        self._network = _Network(AutoModelForSequenceClassification, model, device, 128, dtype)
+        self._even_rows = _HALVED_ROWS if precision == "bfloat16" else 4
         labels = {label.lower(): number for number, label in self._network.config.id2label.items()}
         require("contradiction" in labels, f"{model} has no label `contradiction`; give a model trained on NLI")
         self._label = labels["contradiction"]
@@ -204,6 +223,6 @@ class NliModel:
 
     def _compute(self, pairs: list[tuple[str, str]]) -> list[float]:
         found: dict[int, float] = {}
-        for batch, output, _ in self._network.run(*zip(*pairs, strict=True), even_rows=4):
-            found.update(zip(batch, output.logits.softmax(-1)[:, self._label].tolist(), strict=False))
+        for batch, output, _ in self._network.run(*zip(*pairs, strict=True), even_rows=self._even_rows):
+            found.update(zip(batch, output.logits.float().softmax(-1)[:, self._label].tolist(), strict=False))
         return [round(found[position], 3) for position in range(len(pairs))]

@@ -5,5 +5,11 @@ gold_answers:
   threshold: 0.7
   matcher:
     _target_: rewards.MeaningMatcher
-    encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
-    judge: {_target_: apex.models.NliModel, model: cross-encoder/nli-MiniLM2-L6-H768}
+    encoder:
+      _target_: apex.models.SentenceEncoder
+      model: sentence-transformers/all-MiniLM-L6-v2
+      precision: ${runtime.precision}
+    judge:
+      _target_: apex.models.NliModel
+      model: cross-encoder/nli-MiniLM2-L6-H768
+      precision: ${runtime.precision}

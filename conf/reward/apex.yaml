@@ -9,4 +9,7 @@ terms:
       threshold: 0.8
       matcher:
         _target_: rewards.HungarianMatcher
-        encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+        encoder:
+          _target_: apex.models.SentenceEncoder
+          model: sentence-transformers/all-MiniLM-L6-v2
+          precision: ${runtime.precision}

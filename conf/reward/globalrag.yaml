@@ -19,7 +19,11 @@ terms:
       _target_: rewards.Semantic
       matcher:
         _target_: rewards.SubgraphMatcher
-        encoder: {_target_: apex.models.SentenceEncoder, model: intfloat/e5-base-v2, prefix: "query: "}
+        encoder:
+          _target_: apex.models.SentenceEncoder
+          model: intfloat/e5-base-v2
+          prefix: "query: "
+          precision: ${runtime.precision}
   subgoal:
     _target_: rewards.Weighted
     weight: 0.5

@@ -9,7 +9,10 @@ terms:
       matcher:
         _target_: rewards.StrictMatcher
         floor: 0.25
-        encoder: &encoder {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
+        encoder: &encoder
+          _target_: apex.models.SentenceEncoder
+          model: sentence-transformers/all-MiniLM-L6-v2
+          precision: ${runtime.precision}
   matching_f1:
     _target_: rewards.Weighted
     weight: 1.0

@@ -83,3 +83,15 @@ def test_a_question_word_after_and_is_a_second_question_only_if_there_was_a_firs
 )
 def test_words_that_are_only_added_to_the_gold_step_cost_little(quality, step):
     assert quality("What does Oslo export to Bergen?", step) > 0.85
+
+
+def test_in_bfloat16_a_reward_is_nearly_the_same_and_does_not_depend_on_its_batch(world):
+    examples = [example for example in world.train if example.plan][:12]
+    episodes = [Episode(e.question, Plan([f"Tell me: {step}" for step in e.plan]), plan_only=True) for e in examples]
+
+    def totals(precision, every=1):
+        scheme = factory("reward", compose([f"runtime.precision={precision}"])["reward"])()
+        return [score.total for score in scheme.score(examples[::every], episodes[::every])]
+
+    halved = totals("bfloat16")
+    assert halved[::-3] == totals("bfloat16", -3) and halved == pytest.approx(totals("auto"), abs=0.05)

@@ -43,15 +43,17 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
     `keys` and `values` are [blocks, key heads, keys, width]. Heads that share a key head go in as more queries, so no
     key is copied for them; `bias` is therefore [blocks, 1 or key heads, queries * heads per key head, keys].
     """
-    grouped = _grouped(query, keys.shape[1])
+    return _ungrouped(dot_product_attention(_grouped(query, keys.shape[1]), keys, values, bias, scale), query)
+
+
+def dot_product_attention(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None) -> Tensor:
+    """Return what `scaled_dot_product_attention` does, by the quickest kernel for the device and the precision."""
     if query.is_cpu and values.dtype == torch.bfloat16:  # There the fused kernel multiplies at float32's rate.
-        scores = _scores(grouped, keys, scale).add_(bias)
+        scores = _scores(query, keys, scale).add_(bias)
         # A softmax in float32 is the quicker, but a backward pass would keep it beside its copy.
-        weights = scores.softmax(-1) if scores.requires_grad else scores.float().softmax(-1).to(values.dtype)
-        return _ungrouped(weights @ values, query)
+        return (scores.softmax(-1) if scores.requires_grad else scores.float().softmax(-1).to(values.dtype)) @ values
     with nullcontext() if query.is_cpu else sdpa_kernel(_KERNELS):
-        output = torch.nn.functional.scaled_dot_product_attention(grouped, keys, values, bias, scale=scale)
-    return _ungrouped(output, query)
+        return torch.nn.functional.scaled_dot_product_attention(query, keys, values, bias, scale=scale)
 
 
 def attend_after_prefix(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from apex.models.batching import length_batches, pad
-from apex.models.fast.attention import Layout
+from apex.models.fast.attention import Layout, dot_product_attention
 from apex.models.language_model import LanguageModel
 
 _CPU_ENCODER_TOKENS = 1024
@@ -103,7 +103,7 @@ def _encode_packed(model: LanguageModel, prompts: Sequence[Sequence[int]]) -> Te
 
     def layout(module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         sides = [[own.transpose(0, 1)[None] for own in side.split(lengths)] for side in (query, key, value)]
-        attend = partial(torch.nn.functional.scaled_dot_product_attention, scale=scale)
+        attend = partial(dot_product_attention, scale=scale)
         outputs = (attend(q, k, v, biases[length]) for q, k, v, length in zip(*sides, lengths, strict=True))
         return torch.cat([output[0].transpose(0, 1) for output in outputs])
 
