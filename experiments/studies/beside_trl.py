@@ -2,7 +2,7 @@
 
   python -m experiments.studies.beside_trl RUNS_FOLDER RESULTS_FOLDER data.train=FILE [--seeds 0 1]
 
-The start is SmolLM2-135M-Instruct after a little SFT. Each finished run is kept in RUNS_FOLDER, so the command resumes.
+The start is SmolLM2-135M-Instruct after four steps of SFT. Each finished run is kept in RUNS_FOLDER, so the command resumes.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.processes import isolated
 
 QUESTIONS, SAMPLES, RATE = 4, 8, 2e-5
-_SHARED = ("planner=chat", "reward=plan_only", "planner.max_new_tokens=64", "val.share=0.2", "val.max_questions=160")
+_SHARED = ("planner=chat", "reward=plan_only", "planner.max_new_tokens=48", "val.share=0.2", "val.max_questions=120")
 _STAGES = ",".join(
     f"{{_target_:apex.runs.stages.{name}}}" for name in ("Index", "WarmStart", "ExecutorSft", "PlannerRl")
 )
@@ -38,7 +38,7 @@ _ONLY_THE_PLANNER = (
     ),
     *("planner.sft.validations_per_epoch=0", "planner.one_step_plans=0", "logging.tensorboard=false"),
 )
-_START = ("rl.steps=0", "planner.sft.epochs=2", "planner.sft.share=0.05")
+_START = ("rl.steps=0", "planner.sft.epochs=2", "planner.sft.share=0.005")
 _RL = (
     *("algorithm=grpo", "planner.sft.epochs=0", f"rl.questions={QUESTIONS}", f"rl.samples={SAMPLES}"),
     *(f"rl.optimizer.learning_rate={RATE}", "rl.optimizer.warmup_steps=0", "rl.tuning.embeddings=true"),
@@ -153,7 +153,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, metavar="RUNS_FOLDER")
     parser.add_argument("results", type=Path, metavar="RESULTS_FOLDER")
     parser.add_argument("overrides", nargs="+", metavar="KEY=VALUE")
-    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     options = parser.parse_intermixed_args()
     main(options.folder, options.results, options.overrides, options.steps, options.seeds)
