@@ -73,6 +73,8 @@ def test_a_model_brings_its_settings_and_questions_from_every_place(place, home,
     stored, named = RunFolder(home / "a").config(), [f"{role}.model={place(role)}" for role in ("planner", "executor")]
     values = configure(["experiment=smoke", *named, TRUST])
     found = library.evaluate(*named, *QUICK, TRUST, f"data.eval={home / 'a.jsonl'}", out=tmp_path / "out")
+    if place("").startswith(f"{home}/export"):  # It names its own copy of the parser, and no path of the machine that made it.
+        stored["planner"]["parser"]["_target_"] = f"{home}/export/planner/apex_parser.py:steps"
     for role in ("planner", "executor"):
         assert answering(values, role) == answering(RunFolder(found.path).config(), role) == answering(stored, role)
     assert list(found.predictions()["plan"]) == [["Who"]] * 3
@@ -228,5 +230,6 @@ def test_an_export_goes_through_a_link_and_leaves_the_users_files(exists, home, 
         (target / ".gitignore").write_text("*")
     assert apex("export", home / "b", "--out", link) == 0
     assert link.is_symlink() and sorted(path.name for path in tmp_path.iterdir()) == ["disk", "link"]
-    assert sorted(path.name for path in target.iterdir()) == [".gitignore"] * exists + ["executor", "planner"]
+    written = ["README.md", "agent.json", "executor", "planner", "trained_on.json"]
+    assert sorted(path.name for path in target.iterdir()) == [".gitignore"] * exists + written
     assert configure([f"executor.model={link}"])["executor"]["max_new_tokens"] == 7
