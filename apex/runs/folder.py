@@ -33,6 +33,8 @@ _BUDGETS = re.compile(
 """The keys that bound memory or patience, and not a result."""
 _ADDRESSES = r".*\.(url|key_variable)"
 """These may change until a run is finished. After that, its scores would pass for those of another server."""
+REWARD_PRECISION = re.compile(r"(reward|credit)\..*\.precision")
+"""These follow `runtime.precision`, and any value but bfloat16 means the same."""
 _LIBRARIES = ("torch", "transformers", "peft", "ray", "bm25s", "hydra-core", "numpy")
 
 
@@ -234,7 +236,8 @@ def fixed_settings(values: Values) -> Values:
 
 def result_settings(values: Values) -> Values:
     """Return all that a result depends on: the fixed settings, RL's length, and the precision really used."""
-    return fixed_settings(values) | {"rl.steps": values["rl"]["steps"], "runtime.precision": precision(values)}
+    fixed = {k: v for k, v in fixed_settings(values).items() if v == "bfloat16" or not REWARD_PRECISION.fullmatch(k)}
+    return fixed | {"rl.steps": values["rl"]["steps"], "runtime.precision": precision(values)}
 
 
 def precision(values: Values) -> str:

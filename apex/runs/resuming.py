@@ -11,7 +11,7 @@ from apex.config.overrides import key_of
 from apex.config.redaction import redacted
 from apex.config.trust import TRUST, amend_stored
 from apex.core import InputError
-from apex.runs.folder import RunFolder, fixed_settings
+from apex.runs.folder import REWARD_PRECISION, RunFolder, fixed_settings
 from apex.runs.implied import configure
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def continued(folder: RunFolder, values: Values, overrides: Sequence[str], confi
     old, new, again = (_comparable(config) for config in (stored, values, repeated))
     named = tuple(f"{key_of(text)}." for text in overrides if "." in key_of(text))
     changed = {key for key in {*new, *again} if new.get(key) != again.get(key) or f"{key}.".startswith(named)}
+    changed -= {key for key in new if REWARD_PRECISION.fullmatch(key) and not f"{key}.".startswith(named)}
     outdated = {key for key in {*old, *new} - changed if old.get(key) != new.get(key)}
     if not outdated:
         return values

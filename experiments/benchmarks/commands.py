@@ -114,7 +114,10 @@ def _model_cases(options: argparse.Namespace, folder: Path, rate: float) -> Iter
         plans = "reward=apex", f"data.train={gold}"
         yield "apex audit", size, _command("audit", *plans), imports
         yield "apex eval", size, _command("eval", f"run={options.run}", f"data.eval={gold}", f"out={out()}"), floor
-        yield "apex label", size, _command("label", gold, f"run={options.run}", f"out={out()}"), floor
+        write_jsonl(
+            unplanned := folder / "unplanned.jsonl", (r | {"question_decomposition": []} for r in read_jsonl(gold))
+        )
+        yield "apex label", size, _command("label", unplanned, f"run={options.run}", f"out={out()}"), floor
         with apex.load(options.run, "support_model=null") as agent:
             agent.ask(["Who directed Solaris?"])
             yield "run.ask", size, partial(agent.ask, questions), partial(floor, float)
@@ -142,6 +145,12 @@ def _route_cases(options: argparse.Namespace) -> Iterator[Case]:
                 queries = [example.question for example in chosen.values()]
                 replies = [f"{query} | Where is #1?" for query in queries]
                 search, score = partial(retriever.search, queries, 3), partial(environment.score, [*chosen], replies)
+                if size == 2:
+                    search()
+                    score()
+                    post("/retrieve", queries=queries)
+                    post("/score", ids=[*chosen], replies=replies)
+                    continue
                 yield "/retrieve", size, partial(post, "/retrieve", queries=queries), partial(_seconds, search)
                 yield "/score", size, partial(post, "/score", ids=[*chosen], replies=replies), partial(_seconds, score)
         finally:

@@ -18,6 +18,7 @@ from statistics import fmean
 from typing import Any
 
 from apex.config.overrides import quote
+from apex.core.errors import require
 from apex.io.storage import read_jsonl
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import run
@@ -82,6 +83,7 @@ PARTS = {part.__name__: part for part in (chat, planning, mix, disk)}
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
+    require(options.run or "mix" not in options.parts, "the part mix starts from a run's models; give --run")
     found: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         (before := Path(folder, "before")).mkdir()

@@ -2,7 +2,7 @@
 
   python -m experiments.studies.beside_trl RUNS_FOLDER RESULTS_FOLDER data.train=FILE [--seeds 0 1]
 
-The start is SmolLM2-135M-Instruct after four steps of SFT. Each finished run is kept in RUNS_FOLDER, so the command resumes.
+The start is SmolLM2-135M-Instruct after four steps of SFT. Finished runs are kept, so the command resumes.
 """
 
 import argparse

@@ -34,7 +34,7 @@ def walked(recipe, tmp_path_factory):
     audit, compare = (shlex.split(line)[1:] for line in re.findall(r"```sh\n(.*)\n```", PAGE))
     audited = apex_process(*audit, "--limit", "10", "--json", cwd=home)
     compare += [*recipe, "runtime=inline", "rl.steps=2", "planner.sft.epochs=4", "evaluation.blame=false"]
-    compare += ["evaluation.rewards=false", "--jobs", "2"]
+    compare += ["evaluation.rewards=false", "runtime.trim_checkpoints=true", "rl.decay=false", "--jobs", "2"]
     compared = apex_process(*compare, cwd=home)
     assert (audited.returncode, compared.returncode) == (0, 0), audited.stderr + compared.stderr
     return {
@@ -58,6 +58,7 @@ def test_arms_share_their_early_stages_and_seeds_do_not(walked):
         for arm in ("default", "grounded")
         for seed in (0, 1)
     }
+    assert {path.name for run in runs.values() for path in run.checkpoints("rl").glob("*/*")} == {"state.json"}
     for stage in SHARED:
         takers = [seed for (_, seed), run in runs.items() if "made_by" in run.manifest()["stages"][stage]]
         assert sorted(takers) == [0, 1]

@@ -73,7 +73,9 @@ def test_a_model_brings_its_settings_and_questions_from_every_place(place, home,
     stored, named = RunFolder(home / "a").config(), [f"{role}.model={place(role)}" for role in ("planner", "executor")]
     values = configure(["experiment=smoke", *named, TRUST])
     found = library.evaluate(*named, *QUICK, TRUST, f"data.eval={home / 'a.jsonl'}", out=tmp_path / "out")
-    if place("").startswith(f"{home}/export"):  # It names its own copy of the parser, and no path of the machine that made it.
+    if place("").startswith(
+        f"{home}/export"
+    ):  # It names its own copy of the parser, and no path of the machine that made it.
         stored["planner"]["parser"]["_target_"] = f"{home}/export/planner/apex_parser.py:steps"
     for role in ("planner", "executor"):
         assert answering(values, role) == answering(RunFolder(found.path).config(), role) == answering(stored, role)

@@ -17,6 +17,8 @@ Layout = Callable[[Any, Tensor, Tensor, Tensor, float | None], Tensor]
 _NAME = "apex_packed"
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 """cuDNN's kernel is left out: it builds a plan for every new shape, and here shapes seldom repeat."""
+_MOST_UNFUSED_KEYS = 1280
+"""With more keys, the scores of all queries would take more memory than the rest of a layer does."""
 
 
 class Grid(NamedTuple):
@@ -48,7 +50,10 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
 
 def dot_product_attention(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None) -> Tensor:
     """Return what `scaled_dot_product_attention` does, by the quickest kernel for the device and the precision."""
-    if query.is_cpu and values.dtype == torch.bfloat16:  # There the fused kernel multiplies at float32's rate.
+    is_small = keys.shape[-2] <= _MOST_UNFUSED_KEYS
+    if (
+        query.is_cpu and values.dtype == torch.bfloat16 and is_small
+    ):  # There the fused kernel multiplies at float32's rate.
         scores = _scores(query, keys, scale).add_(bias)
         # A softmax in float32 is the quicker, but a backward pass would keep it beside its copy.
         return (scores.softmax(-1) if scores.requires_grad else scores.float().softmax(-1).to(values.dtype)) @ values

@@ -54,7 +54,8 @@ class PagedDecoder:
         self._model, self._whole_pages = model, False
         self._head, device = model.network.get_output_embeddings(), model.device
         tree = PrefixTree()
-        paths = [[] if model.encoder_decoder else tree.add(prompt) for prompt in prompts]
+        added = {} if model.encoder_decoder else {ids: tree.add(ids) for ids in sorted(map(tuple, prompts))}
+        paths = [added.get(tuple(prompt), []) for prompt in prompts]
         shared = prefix_kept_once(model, prompts)
         self._prefix = _Pages(torch.arange(shared)[None], 0) if shared else None
         tokens, real = pad([path[shared:] for path in paths], device)

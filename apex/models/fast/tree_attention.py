@@ -28,6 +28,7 @@ class TreeAttention:
     ) -> None:
         """For T5, `sources[root]` are the encoded tokens which that root reads.
 
+        Add sequences to the tree in sorted order, so that a block's paths part no earlier than its first node's does.
         The nodes before `first` are given as keys and values alone, and have no query.
         """
         device, config = model.device, model.network.config

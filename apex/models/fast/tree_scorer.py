@@ -123,7 +123,8 @@ def _score_chunks(
 def causal_tree(turns: Sequence[Turn]) -> tuple[PrefixTree, list[int]]:
     """Return the turns as the tree that a decoder-only model reads, and the node that predicts each sampled token."""
     tree = PrefixTree()
-    return tree, [n for t in turns for n in tree.add(t.prompt_ids + t.ids[:-1])[len(t.prompt_ids) - 1 :]]
+    paths = {ids: tree.add(ids) for ids in sorted({turn.prompt_ids + turn.ids[:-1] for turn in turns})}
+    return tree, [n for t in turns for n in paths[t.prompt_ids + t.ids[:-1]][len(t.prompt_ids) - 1 :]]
 
 
 def _states(model: LanguageModel, turns: Sequence[Turn], prefix: SharedPrefix | None) -> tuple[Tensor, list[int]]:

@@ -40,11 +40,6 @@ def export(
     kept = Checkpoints(source.checkpoints("rl"), 1)
     steps = ", ".join(map(str, kept.steps())) or "none"
     require(step is None or step in kept.steps(), f"--step {step}: {source.path} has RL checkpoints of steps: {steps}")
-    if step is not None and kept.is_trimmed(step):
-        chosen = source.manifest()["stages"]["rl"]["summary"].get("chosen_step", step)
-        require(
-            chosen == step, f"--step {step}: its weights were deleted, and models/planner has those of step {chosen}"
-        )
     roles = list(dict.fromkeys(roles or ["planner", *(role for role in answering if role in have)]))
     for role in roles:
         require(role in (*have, "planner", "executor"), f"--role {role}: choose from {', '.join(have)}")

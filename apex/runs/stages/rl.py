@@ -177,8 +177,9 @@ def _engines(run: Run, copy: Engine | None) -> Engines:
 def trim_checkpoints(folder: RunFolder) -> None:
     """Delete the tensors of a finished run's RL checkpoints, where `models/planner` can stand in for them."""
     config, checkpoints = validate(folder.config()), Checkpoints(folder.checkpoints(PlannerRl.name), 1)
+    summary = folder.manifest()["stages"].get(PlannerRl.name, {}).get("summary", {})
     if (
-        checkpoints.steps()
+        summary.get("chosen_step") in checkpoints.steps()[-1:]
         and config.runtime.trim_checkpoints
         and not (config.rl.tuning.lora_rank or config.rl.kl_weight)
     ):

@@ -74,11 +74,14 @@ def open_case(options: argparse.Namespace, questions: int) -> Iterator[Case]:
             model = f"{folder}/warm"
         recipe, longest = tuple[str, ...](), options.max_new_tokens or 48
         if options.data:
+            require(not options.shape, "random weights earn no real reward, so every group would tie; give --model")
             recipe = ("planner=few_shot", f"planner.model={quote(model)}", f"reward={options.reward}")
             recipe += (f"data.train=[{','.join(map(quote, options.data))}]",)
+            recipe += (f"runtime.precision={options.precision}",)
             with apex.load_environment(*recipe) as environment:
                 asked = list(environment.dataset("train").shuffle(seed=0)["id"])
                 longest = options.max_new_tokens or environment.max_new_tokens
+        options.max_new_tokens = longest
         stream = cycle(asked)
         steps = tuple(tuple(islice(stream, questions)) for _ in range(options.steps + 1))
         yield Case(model, options.device, steps, options.samples, longest, options.lora_rank, options.precision, recipe)

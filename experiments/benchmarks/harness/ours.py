@@ -54,5 +54,6 @@ def measure(case: Case, budgets: Mapping[str, int]) -> Measurement:
         meter.add("sample", metrics["time/sample"])
         meter.add("score", metrics["time/score"])
         meter.add("sampled_tokens", metrics["tokens"])
+        meter.add("tied_groups", metrics["tied_groups"])
         meter.end_step()
     return meter.finish()

@@ -32,6 +32,7 @@ def summarize(case: Case, measured: Measurement, matmul_gflops: float) -> dict[s
         "step_seconds": median(step["seconds"] for step in steps),
         **{f"{phase}_seconds": median(step[phase] for step in steps) for phase in PHASES},
         **tokens,
+        "tied_groups": fmean(step.get("tied_groups", 0) for step in steps),
         "peak_gb": measured.peak_bytes / 1e9,
         "matmul_share": flops / fmean(step["seconds"] for step in steps) / (matmul_gflops * 1e9),
         "each_step_seconds": [step["seconds"] for step in steps],
@@ -56,5 +57,6 @@ def _matmul_flops(case: Case, tokens: Mapping[str, float]) -> float:
     body = sum(weight.numel() for weight in network.parameters() if weight.ndim == 2 and weight.shape != head.shape)
     passes = 2 if case.lora_rank else 3
     in_body = tokens["decoded_tokens"] + passes * tokens["trained_tokens"]
-    in_head = min(tokens["sampled_tokens"], tokens["decoded_tokens"]) * (1 + passes)
+    sampled = min(tokens["sampled_tokens"], tokens["decoded_tokens"])
+    in_head = sampled + passes * min(sampled, tokens["trained_tokens"])
     return float(2 * (body * in_body + head.numel() * in_head))
