@@ -2,7 +2,7 @@
 
   python -m experiments.studies.beside_trl RUNS_FOLDER RESULTS_FOLDER data.train=FILE [--seeds 0 1]
 
-The start is SmolLM2-135M-Instruct after four steps of SFT. Finished runs are kept, so the command resumes.
+The start is SmolLM2-135M-Instruct after SFT on 0.5% of the plans. Finished runs are kept, so the command resumes.
 """
 
 import argparse

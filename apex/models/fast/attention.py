@@ -50,10 +50,8 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: flo
 
 def dot_product_attention(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor, scale: float | None) -> Tensor:
     """Return what `scaled_dot_product_attention` does, by the quickest kernel for the device and the precision."""
-    is_small = keys.shape[-2] <= _MOST_UNFUSED_KEYS
-    if (
-        query.is_cpu and values.dtype == torch.bfloat16 and is_small
-    ):  # There the fused kernel multiplies at float32's rate.
+    # In bfloat16, a CPU's fused kernel multiplies at float32's rate.
+    if query.is_cpu and values.dtype == torch.bfloat16 and keys.shape[-2] <= _MOST_UNFUSED_KEYS:
         scores = _scores(query, keys, scale).add_(bias)
         # A softmax in float32 is the quicker, but a backward pass would keep it beside its copy.
         return (scores.softmax(-1) if scores.requires_grad else scores.float().softmax(-1).to(values.dtype)) @ values

@@ -19,7 +19,7 @@ _SHORTEST = 64
 
 def shared_length(prompts: Collection[Sequence[int]]) -> int:
     """Return the length of the prompts' shared prefix, if it is worth sharing. Each prompt keeps its last token."""
-    length = len(os.path.commonprefix([prompt[:-1] for prompt in prompts]))  # type: ignore[arg-type]
+    length = len(os.path.commonprefix([tuple(prompt[:-1]) for prompt in prompts]))
     return length if length >= _SHORTEST else 0
 
 
@@ -38,8 +38,9 @@ class SharedPrefix:
             self._computed.setdefault(module, torch.stack([key, value]))
             return attention(module, query, key, value, scale)
 
+        ids, depths = torch.tensor([tree.tokens, tree.depths], device=model.device)
         with model.autocast():
-            packed_states(model, *torch.tensor([tree.tokens, tree.depths], device=model.device), keeping)
+            packed_states(model, ids, depths, keeping)
         self._leaves = {module: both.detach().float().requires_grad_() for module, both in self._computed.items()}
 
     def before(self, attention: Layout) -> Layout:

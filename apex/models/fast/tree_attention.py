@@ -43,7 +43,8 @@ class TreeAttention:
         self._queries = (queries - first).to(device)
 
         on_paths = (np.unique(paths[branch_of[block.start] : branch_of[block[-1]] + 1]) for block in blocks)
-        keys, real = pad([nodes[nodes < block.stop] for nodes, block in zip(on_paths, blocks, strict=True)], device)
+        seen = [nodes[nodes < block.stop].tolist() for nodes, block in zip(on_paths, blocks, strict=True)]
+        keys, real = pad(seen, device)
         depths, paths = torch.tensor(tree.depths, device=device), paths.to(device)
         distances = depths[queries.to(device)][..., None] - depths[keys][:, None]
         branches = torch.from_numpy(branch_of)[queries].to(device)

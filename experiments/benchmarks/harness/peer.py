@@ -56,6 +56,7 @@ def measure(
         meter.add("sampled_tokens", sum(map(len, completion_ids)))
         return [0.0] * len(completion_ids)
 
+    functions: list[Any]
     if case.recipe:
         real = apex.load_environment(*case.recipe)
         rows = {"id": asked, "prompt": [real.reader.prompt(real.example(key).question) for key in asked]}
