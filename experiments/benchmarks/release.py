@@ -14,19 +14,15 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from apex.config.overrides import quote
 from apex.core.errors import require
-from apex.io.storage import read_jsonl
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import run
+from experiments.benchmarks.harness.phases import CHAT, ONLY_RL, phases
 
 ROOT = Path(__file__).resolve().parents[2]
-_STAGES = ",".join(f"{{_target_:apex.runs.stages.{n}}}" for n in ("Index", "WarmStart", "ExecutorSft", "PlannerRl"))
-_ONLY_RL = (f"stages=[{_STAGES}]", "planner.sft.epochs=0", "executor.sft.epochs=0", "executor.composer_questions=0")
-_CHAT = ("planner=few_shot", "reward=plan_only", "algorithm=grpo", "rl.questions=8", "rl.samples=8", "rl.steps=3")
 _TOY = ("experiment=smoke", "planner=chat", "executor=chat", "algorithm=grpo", "reward=apex,plan_only")
 _TOY_SIZES = ("data.train_size=16", "data.eval_size=2", "planner.max_new_tokens=16", "executor.max_new_tokens=4")
 _PLANNING = """
@@ -49,7 +45,7 @@ Python = Callable[..., str]
 
 
 def chat(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
-    return _rl_step(python, out, options, *_CHAT)
+    return _rl_step(python, out, options, *CHAT)
 
 
 def mix(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
@@ -70,13 +66,10 @@ def disk(python: Python, out: Path, options: argparse.Namespace) -> dict[str, fl
 
 
 def _rl_step(python: Python, out: Path, options: argparse.Namespace, *recipe: str) -> dict[str, float]:
-    """Return the mean seconds of each phase, and of all, over the steps after the first."""
     data = [f"data.train=[{','.join(map(quote, options.files))}]", f"data.eval={quote(options.files[0])}"]
-    runtime = ["runtime=inline", f"runtime.precision={options.precision}", "rl.validate_every=0"]
-    python("-c", "import apex, sys; apex.train(*sys.argv[1:])", *recipe, *_ONLY_RL, *data, *runtime, f"out={out}")
-    lines = [line for line in read_jsonl(out / "metrics.jsonl") if line["stage"] == "rl" and line["step"] > 1]
-    means = {key: fmean(line[key] for line in lines) for key in lines[0] if key.startswith(("time/", "tokens"))}
-    return {"value": sum(value for key, value in means.items() if key != "tokens"), **means}
+    overrides = [*recipe, *ONLY_RL, *data, f"runtime.precision={options.precision}", f"out={out}"]
+    python("-c", "import apex, sys; apex.train(*sys.argv[1:])", *overrides)
+    return phases(out)
 
 
 PARTS = {part.__name__: part for part in (chat, planning, mix, disk)}

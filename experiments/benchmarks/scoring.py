@@ -1,59 +1,44 @@
-"""Time each reward scheme on damaged gold plans, with the embeddings of their steps cached."""
+"""Time each reward scheme in RL steps of a prompted chat planner, whose wordings no scheme has seen before.
+
+The share is of the seconds that the same steps spend on sampling, scoring and the update.
+"""
 
 import argparse
-import random
-import time
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from apex.config.compose import CONF, compose
-from apex.config.targets import factory
-from apex.core import Episode, Example, Plan, StepResult
-from envs.datasets import World
+import apex
+from apex.config.compose import CONF
+from apex.runs.folder import RunFolder
 from experiments.benchmarks.harness import hardware
-from experiments.benchmarks.harness.options import positive, run
-from rewards.graphs import edit_distance
+from experiments.benchmarks.harness.options import run
+from experiments.benchmarks.harness.phases import CHAT, ONLY_RL, phases
+from experiments.benchmarks.harness.processes import isolated
 
-_SAMPLES = 8
+
+def timed(reward: str, overrides: Sequence[str]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        out = apex.train(*CHAT, *ONLY_RL, f"reward={reward}", *overrides, out=Path(folder, "run")).path
+        seconds, precision = phases(out), str(RunFolder(out).precision())
+    share = seconds["time/score"] / (seconds["value"] - seconds["time/execute"])
+    return seconds | {"share": share, "precision": precision}
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    questions = World(train_size=max(2, -(-options.plans // _SAMPLES))).load().train
-    examples = [example for example in questions for _ in range(_SAMPLES)][: options.plans]
-    episodes, seconds = _episodes(examples, questions), {}
-    for name in options.reward:
-        reward = factory("reward", compose([f"reward={name}"])["reward"])()
-        # Each plan against another question: that embeds every step, and leaves no matching to be remembered.
-        reward.score([*examples[_SAMPLES:], *examples[:_SAMPLES]], episodes)
-        edit_distance.cache_clear()
-        started = time.perf_counter()
-        reward.score(examples, episodes)
-        seconds[name] = time.perf_counter() - started
-    return {"plans": len(episodes), "seconds": seconds, "hardware": hardware.describe("cpu")}
-
-
-def _episodes(examples: Sequence[Example], questions: Sequence[Example]) -> list[Episode]:
-    """Gold plans with a step replaced, and sometimes one added, as if they had been executed."""
-    draw, episodes = random.Random(0), []
-    pool = [step for question in questions if question.plan for step in question.plan.steps]
-    for example in examples:
-        steps = list(example.plan.steps if example.plan else ())
-        steps[draw.randrange(len(steps))] = draw.choice(pool)
-        steps += draw.choices(pool, k=draw.randrange(2))
-        results = tuple(StepResult(n, step, draw.choice(example.steps).answer, ()) for n, step in enumerate(steps, 1))
-        episodes.append(Episode(example.question, Plan(tuple(steps)), steps=results, answer=results[-1].answer))
-    return episodes
+    schemes = {name: isolated(timed, name, options.overrides) for name in options.reward}
+    return {"schemes": schemes, "hardware": hardware.describe("cpu", schemes[options.reward[0]]["precision"])}
 
 
 def show(result: dict[str, Any]) -> str:
-    return "\n".join(
-        f"{name:12}{time:6.2f} s for {result['plans']:,} plans" for name, time in result["seconds"].items()
-    )
+    schemes = result["schemes"].items()
+    return "\n".join(f"{name:16}{found['time/score']:6.2f} s{found['share']:6.0%}" for name, found in schemes)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plans", type=positive, default=1280, help="(1280)")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as `apex train` takes them")
     whole = sorted(path.stem for path in CONF.glob("reward/*.yaml") if path.stem not in ("judge", "process"))
     parser.add_argument("--reward", nargs="+", default=whole, help="(all that need no further setting)")
     run(parser, measure, show)

@@ -35,9 +35,13 @@ def test_a_micro_batch_that_does_not_divide_the_step_is_refused():
     assert done.returncode == 2 and "must divide the step's 8 samples" in done.stderr
 
 
-def test_the_scoring_benchmark_times_the_scheme_asked_for():
-    result = json.loads(benchmark("benchmarks.scoring", "--plans", "20", "--reward", "default", "--json").stdout)
-    assert result["plans"] == 20 and list(result["seconds"]) == ["default"]
+def test_the_scoring_benchmark_gives_the_share_of_a_step_without_its_execution(tiny_folder):
+    from experiments.benchmarks.scoring import timed
+
+    small = ("rl.steps=2", "rl.questions=2", "rl.samples=2", "data.train_size=16", "planner.max_new_tokens=4")
+    found = timed("plan_only", [f"planner.model={tiny_folder('llama')}", *small])
+    phases = sum(seconds for key, seconds in found.items() if key.startswith("time/") and key != "time/execute")
+    assert found["share"] == pytest.approx(found["time/score"] / phases) and 0 < found["tokens"] <= 16
 
 
 def test_trl_as_benchmarked_has_our_prompts_and_our_gradient(tmp_path, monkeypatch):
