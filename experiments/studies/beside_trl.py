@@ -130,6 +130,7 @@ def draw(curves: dict[str, list[Curve]], path: Path) -> None:
             by_step.plot(ends, smooth, **style)
             by_clock.plot([sum(curve["seconds"][:end]) / 60 for end in ends], smooth, **style)
     by_step.set(xlabel="step", ylabel="reward, mean of the last 5 steps")
+    by_step.locator_params("x", integer=True)
     by_clock.set(xlabel="minutes")
     by_clock.legend(frameon=False)
     figure.savefig(path, dpi=110)
@@ -144,7 +145,7 @@ def main(folder: Path, results: Path, overrides: list[str], steps: int, seeds: S
             if not kept.exists():
                 write_json(kept, isolated(train, folder, [*overrides, f"planner.model={start}"], steps, seed))
             curves[name].append({"seed": seed} | json.loads(kept.read_text(encoding="utf-8")))
-    write_json(results / "beside_trl.json", {"curves": curves, "hardware": hardware.describe("cpu")})
+    write_json(results / "beside_trl.json", {"curves": curves, "processor": hardware.describe("cpu")["name"]})
     draw(curves, results / "beside_trl.png")
 
 
