@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,11 @@ from apex.core import Corpus, Hit, InputError
 from apex.core.errors import require
 from apex.core.progress import progress
 from apex.io.storage import link, read_versioned, remove, write_json
-from apex.models import DualEncoder
 from envs.retrieval.header import FORMAT, opening, write_header
 from envs.retrieval.vectors import encode, passage_text
+
+if TYPE_CHECKING:
+    from apex.models import DualEncoder
 
 _PROBE = "The lighthouse at the river's mouth was built in 1874."
 """A text whose vector identifies an encoder, wherever that is kept and whatever it is called."""
@@ -23,7 +25,7 @@ _CODES = 256
 _ADDED_AT_ONCE = 65536
 
 
-def _gives(encoder: DualEncoder, probe: list[float]) -> bool:
+def _gives(encoder: "DualEncoder", probe: list[float]) -> bool:
     """Whether this is the encoder's vector for the probe's text."""
     return len(probe) == encoder.width and float(encoder.passages([_PROBE]).ravel() @ probe) > 0.9995
 
@@ -33,7 +35,7 @@ class Dense:
 
     def __init__(
         self,
-        encoder: DualEncoder,
+        encoder: "DualEncoder",
         index: Literal["flat", "hnsw", "ivfpq"] = "flat",
         links: PositiveInt = 32,
         code_bytes: PositiveInt = 96,

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from apex.core import Corpus, Hit, Retriever
 from apex.core.errors import require
 from apex.core.protocols import run_check
-from apex.models import CrossEncoder
+
+if TYPE_CHECKING:
+    from apex.models import CrossEncoder
 
 
 class Reranked:
     """A `Retriever` that reorders the top `depth` passages of `first` by a cross-encoder's scores."""
 
-    def __init__(self, first: Retriever, reranker: CrossEncoder, depth: int = 8) -> None:
+    def __init__(self, first: Retriever, reranker: "CrossEncoder", depth: int = 8) -> None:
         require(depth > 0, "depth must be above 0")
         self._first, self._reranker, self._depth = first, reranker, depth
         self.own_passages = getattr(first, "own_passages", False)

@@ -3,13 +3,16 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from apex.core import Corpus, Passage
 from apex.core.progress import progress
-from apex.models import DualEncoder
+
+if TYPE_CHECKING:
+    from apex.models import DualEncoder
 
 _BLOCK = 256
 _BLOCKS_ON_A_GPU = 32
@@ -20,12 +23,12 @@ def passage_text(passage: Passage) -> str:
     return f"{passage.title}\n{passage.text}".strip()
 
 
-def encode(corpus: Corpus, encoder: DualEncoder, path: Path) -> NDArray[np.float16]:
+def encode(corpus: Corpus, encoder: "DualEncoder", path: Path) -> NDArray[np.float16]:
     """Encode the corpus into `path` as raw float16, and return that as a memory-mapped [passages, width] array."""
     block_bytes, encoders = _BLOCK * encoder.width * 2, encoder.for_indexing()
     share = _BLOCK if encoders == [encoder] else _BLOCK * _BLOCKS_ON_A_GPU
 
-    def encoded(own: DualEncoder, start: int) -> bytes:
+    def encoded(own: "DualEncoder", start: int) -> bytes:
         texts = [passage_text(corpus[i]) for i in range(start, min(start + share, len(corpus)))]
         return own.passages(texts).astype(np.float16).tobytes()
 

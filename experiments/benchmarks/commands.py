@@ -35,7 +35,7 @@ _INDEX = (
     "import bm25s, json, sys, Stemmer; texts = [json.loads(line)['text'] for line in open(sys.argv[1], 'rb')]; "
     "bm25s.BM25().index(bm25s.tokenize(texts, stemmer=Stemmer.Stemmer('english')))"
 )
-_DATA_STAGE = "stages=[]"
+_DATA_STAGE = "stages=[{_target_:apex.runs.stages.Index}]"
 Case = tuple[str, int, Callable[[], object], Callable[[], float]]
 """A name, the input's size, the work, and its floor in seconds."""
 
@@ -78,7 +78,7 @@ def _write_inputs(source: Path, count: int, folder: Path) -> tuple[Path, Path, P
 
 
 def _file_cases(options: argparse.Namespace, folder: Path) -> Iterator[Case]:
-    small = _write_inputs(options.file, 100, folder)[0]
+    small, _, few_passages = _write_inputs(options.file, 100, folder)
     for size in (100, options.rows):
         gold, said, corpus = _write_inputs(options.file, size, folder)
         out = partial(tempfile.mkdtemp, dir=folder)
@@ -87,7 +87,8 @@ def _file_cases(options: argparse.Namespace, folder: Path) -> Iterator[Case]:
         yield "apex score", size, _command("score", gold, said), parsing
         yield "apex submission", size, _command("submission", gold, said, "--out", Path(out(), "sent")), parsing
         yield "apex index", size, _command("index", corpus, f"out={out()}"), partial(_bare, _INDEX, corpus)
-        data = f"data.train={gold}", f"data.eval={small}", "runtime=inline", _DATA_STAGE, f"out={out()}"
+        data = [f"data.train={gold}", f"data.eval={small}", "runtime=inline", _DATA_STAGE, f"out={out()}"]
+        data += [f"data.corpus={few_passages}"]  # So that indexing takes no time.
         train = partial(_python, "-c", "import apex, sys; apex.train(*sys.argv[1:])", *data)
         yield "apex.train, its data", size, train, partial(_bare, f"{_IMPORT}; {_PARSE}", gold)
 

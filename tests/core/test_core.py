@@ -108,6 +108,16 @@ def test_training_imports_without_ray_hydra_or_a_retriever():
     assert subprocess.run([sys.executable, "-c", blocked + code]).returncode == 0
 
 
+def test_a_bm25_index_is_built_and_searched_without_torch(tmp_path):
+    (tmp_path / "docs.jsonl").write_text('{"title": "Fen", "text": "Bo Tarn wrote Fen."}\n')
+    code = (
+        "import sys, pathlib; from apex.runs.indexing import make_index, open_index; "
+        "[[hit]] = open_index(make_index('docs.jsonl', ['out=index'])).search(['Who wrote Fen?'], 1); "
+        "assert hit.passage.title == 'Fen' and 'torch' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
+
+
 def test_val_can_be_cut_from_each_file_with_evidence_and_no_shared_step():
     def asked(name, step, evidence=True):
         supports = (Passage("p", "", ""),) * evidence
