@@ -14,7 +14,7 @@ from apex.models.fast import packed, paged_decoder, tree_scorer
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
-from apex.models.logprobs import PlainScorer
+from apex.models.logprobs import PlainScorer, score_tokens
 from apex.models.sampling import Draw, sample_forking, sample_in_lockstep
 from apex.rl.records import Batch
 from apex.rl.update import PolicyUpdate, UpdateSettings
@@ -258,3 +258,17 @@ def test_bfloat16_on_a_cpu_samples_and_scores_as_float32_does_but_for_rounding(t
     expected = PlainScorer()(exact, turns).logprobs.tolist()
     assert [value for turn in turns for value in turn.logprobs] == pytest.approx(expected, abs=0.02)
     assert TreeScorer()(model, turns).logprobs.tolist() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_log_probs_in_slices_have_autograds_gradient_even_for_a_near_certain_token(dtype, monkeypatch):
+    monkeypatch.setattr("apex.models.logprobs._CPU_LOGITS", 100)
+    logits = torch.randn(7, 50, generator=torch.Generator().manual_seed(0)).to(dtype)
+    logits[6, 3] = 9
+    rows, tokens, weights = torch.tensor([6, 0, 0, 0, 3, 4]), torch.tensor([3, 1, 1, 2, 49, 0]), torch.arange(1.0, 7.0)
+    ours, theirs = logits.clone().requires_grad_(), logits.double().requires_grad_()
+    found, is_top = score_tokens(ours.clone(), rows, tokens, 0.7)
+    expected = (theirs / 0.7).log_softmax(-1)[rows, tokens]
+    (found @ weights + expected @ weights.double()).backward()
+    assert torch.allclose(found.double(), expected, atol=1e-5) and is_top.equal(logits.argmax(-1)[rows] == tokens)
+    assert torch.allclose(ours.grad.double(), theirs.grad, rtol=0.01, atol=1e-9)

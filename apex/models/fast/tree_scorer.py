@@ -19,7 +19,7 @@ from apex.models.fast.tree_attention import TreeAttention
 from apex.models.language_model import LanguageModel
 from apex.models.logprobs import Scorer, TokenScores, score_tokens
 
-_LOGITS_AT_ONCE = {"cpu": 2**25, "gpu": 2**28}
+_LOGITS_AT_ONCE = {"cpu": 2**26, "gpu": 2**28}
 
 
 @dataclass(frozen=True)
