@@ -40,8 +40,7 @@ def run(options: Namespace) -> int:
     out = Path(outs[-1]) if outs else None
 
     from apex.cli.output import print_comparison
-    from apex.runs.sweeps.comparison import compare_folders, compare_grid
-    from apex.runs.sweeps.grid import grid
+    from apex.runs.sweeps.comparison import compare_folders
 
     if folders:
         require(
@@ -50,6 +49,9 @@ def run(options: Namespace) -> int:
         )
         done = compare_folders(folders, out, options.baseline)
     else:
+        from apex.runs.sweeps.grid import grid
+        from apex.runs.sweeps.sweep import compare_grid
+
         cells = grid(overrides, _arms(options.arm), options.config_dir)
         done = compare_grid(cells, out, options.baseline, options.jobs, options.shared)
     return print_comparison(done)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from os.path import commonprefix
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from apex.core.data import Example
 from apex.core.hashing import derive_seed
@@ -54,6 +53,8 @@ def _are_step_numbers(ids: list[str]) -> bool:
 
 def question_groups(examples: Sequence[Example]) -> list[list[int]]:
     """Return the questions' positions, grouped so that no step occurs in two groups."""
+    from scipy.cluster.hierarchy import DisjointSet  # Importing it takes longer than checking a small file does.
+
     linked, first = DisjointSet(range(len(examples))), dict[str, int]()
     for position, example in enumerate(examples):
         for key in step_keys(example):

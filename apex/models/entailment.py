@@ -9,6 +9,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from apex.core.errors import require
 from apex.models.batching import length_batches
+from apex.models.language_model import Precision
 from apex.models.loading import load_network, pick_device, pretrained
 
 _MAX_TOKENS = 512
@@ -17,7 +18,8 @@ _MAX_TOKENS = 512
 class EntailmentModel:
     """An `Entailment` over a classifier with the label `entailment`. Its files load on first use."""
 
-    def __init__(self, model: str, device: str = "auto") -> None:
+    def __init__(self, model: str, device: str = "auto", precision: Precision = "auto") -> None:
+        self._dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         self._name = model
         self._device = pick_device(device)
 
@@ -32,7 +34,7 @@ class EntailmentModel:
         for batch in length_batches(lengths, 512 if self._device.type == "cpu" else 8192):
             rows = {key: [column[i] for i in batch] for key, column in encoded.items()}
             logits = network(**self._tokenizer.pad(rows, return_tensors="pt").to(self._device)).logits
-            found.update(zip(batch, logits.softmax(-1)[:, label].tolist(), strict=True))
+            found.update(zip(batch, logits.float().softmax(-1)[:, label].tolist(), strict=True))
         return [found[position] for position in range(len(pairs))]
 
     def clip(self, texts: Sequence[str], tokens: int) -> list[str]:
@@ -51,7 +53,7 @@ class EntailmentModel:
 
     @cached_property
     def _classifier(self) -> tuple[Any, int]:
-        network = load_network(AutoModelForSequenceClassification, self._name, dtype=torch.float32)
+        network = load_network(AutoModelForSequenceClassification, self._name, dtype=self._dtype)
         labels = {label.lower(): number for number, label in network.config.id2label.items()}
         require("entailment" in labels, f"{self._name} has no label `entailment`; give a model trained on NLI")
         return network.to(self._device).eval().requires_grad_(False), labels["entailment"]

@@ -62,7 +62,8 @@ class Answerer:
         self._caching = Caching(config.cache, config, resources) if config.cache else None
         if self._caching:
             self._caching.check()
-        self._judge = EntailmentModel(config.support_model, config.runtime.device) if config.support_model else None
+        name, runtime = config.support_model, config.runtime
+        self._judge = EntailmentModel(name, runtime.device, runtime.precision) if name else None
 
     @cached_property
     def _context(self) -> MethodContext:

@@ -12,17 +12,26 @@ _LIST_MARK = re.compile(r"^(?:(?:Step )?\d{1,2}[.):]|[-*•]) +")
 
 
 def label(
-    examples: Sequence[Example], planner: Planner, environment: Environment, samples: int, temperature: float, seed: int
+    examples: Sequence[Example],
+    planner: Planner,
+    environment: Environment,
+    samples: int,
+    temperature: float,
+    seed: int,
+    compose: bool,
 ) -> list[Example]:
-    """Return the examples, with a model-labelled plan where the greedy one or a sampled one works. Gold plans stay."""
+    """Return the examples, with a model-labelled plan where the greedy one or a sampled one works. Gold plans stay.
+
+    Do not `compose` where the composer searches for the question itself, which could make any plan seem to work.
+    """
     open_ = [i for i, e in enumerate(examples) if e.plan is None and e.answers and not lacks_evidence(e)]
     kept: dict[int, Episode] = {}
     for count, heat in ((1, 0.0), (samples, temperature)):
         asked = [i for i in open_ if i not in kept or _recall(examples[i], kept[i]) < 1] if count else []
         proposed = planner.plan([examples[i].question for i in asked], count, heat, seed) if asked else []
         plans = list(dict.fromkeys((asked[n // count], _unmarked(e.plan)) for n, e in enumerate(proposed) if e.plan))
-        episodes = execute(environment, [Episode(examples[i].question, plan) for i, plan in plans])
-        for (i, _), episode in zip(plans, map(_by_itself, episodes), strict=True):
+        episodes = execute(environment, [Episode(examples[i].question, plan) for i, plan in plans], compose=compose)
+        for (i, _), episode in zip(plans, episodes, strict=True):
             if _works(examples[i], episode) and (
                 i not in kept or _merit(examples[i], episode) > _merit(examples[i], kept[i])
             ):
@@ -38,11 +47,6 @@ def lacks_evidence(example: Example) -> bool:
 def _unmarked(plan: Plan) -> Plan:
     """Return the plan without the numbers or bullets that a teacher may put before its steps."""
     return Plan(tuple(_LIST_MARK.sub("", step) for step in plan.steps))
-
-
-def _by_itself(episode: Episode) -> Episode:
-    """Return the episode without the help of the question's own search, which could make any plan seem to work."""
-    return replace(episode, answer=episode.steps[-1].answer, own_passages=()) if episode.own_passages else episode
 
 
 def _works(example: Example, episode: Episode) -> bool:

@@ -119,9 +119,10 @@ def _model_cases(options: argparse.Namespace, folder: Path, rate: float) -> Iter
             unplanned := folder / "unplanned.jsonl", (r | {"question_decomposition": []} for r in read_jsonl(gold))
         )
         yield "apex label", size, _command("label", unplanned, f"run={options.run}", f"out={out()}"), floor
-        with apex.load(options.run, "support_model=null") as agent:
-            agent.ask(["Who directed Solaris?"])
-            yield "run.ask", size, partial(agent.ask, questions), partial(floor, float)
+        for name, overrides in (("run.ask", ()), ("run.ask, no support", ("support_model=null",))):
+            with apex.load(options.run, *overrides) as agent:
+                agent.ask(["Who directed Solaris?"])
+                yield name, size, partial(agent.ask, questions), partial(floor, float)
 
 
 def _route_cases(options: argparse.Namespace) -> Iterator[Case]:

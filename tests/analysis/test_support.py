@@ -16,9 +16,9 @@ SMALL = [
 ]
 
 
-@pytest.fixture(scope="module")
-def judge():
-    model = answerer.EntailmentModel(compose([])["support_model"], "auto")
+@pytest.fixture(scope="module", params=["auto", "bfloat16"])
+def judge(request):
+    model = answerer.EntailmentModel(compose([])["support_model"], "auto", request.param)
 
     def judged(question, *steps):
         done = (StepResult(n, text, said, (Round(text, found),)) for n, (text, said, found) in enumerate(steps, 1))

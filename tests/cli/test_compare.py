@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -88,7 +89,9 @@ def test_a_finished_comparison_runs_nothing_again_and_can_be_moved_and_redrawn(w
     moved = shutil.copytree(
         walked["out"], tmp_path / "moved", ignore=shutil.ignore_patterns("shared", "models", "*.html")
     )
-    assert apex("report", moved) == 0 and record(moved) == before and (moved / "report.html").is_file()
+    code = "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('apex', run_name='__main__')"
+    assert subprocess.run([sys.executable, "-c", code, "report", moved]).returncode == 0  # So it starts at once.
+    assert record(moved) == before and (moved / "report.html").is_file()
 
 
 def test_given_folders_are_grouped_into_arms_and_other_questions_are_refused(walked, run, tmp_path, capsys):

@@ -210,7 +210,7 @@ def test_only_a_plan_that_reaches_the_answer_by_the_evidence_is_kept(run, world,
     others = [replace(right, answers=("Nowhere",)), elsewhere, world.train[0]]
     others.append(replace(right, support_ids=(frozenset(),), has_evidence=False))
     bare = replace(right, supports=(), support_ids=(), has_evidence=False)  # Answers alone, over a pooled corpus.
-    kept, also, *rest = label([right, bare, *others], planner, environment, 1, 0.5, 0)
+    kept, also, *rest = label([right, bare, *others], planner, environment, 1, 0.5, 0, compose=True)
     assert also.model_labelled
     assert rest == others and (kept.plan, kept.model_labelled) == (episode.plan, True)
     assert [(s.answer, *s.evidence) for s in kept.steps] == [(s.answer, source_of(s)) for s in episode.steps]

@@ -49,7 +49,7 @@ class Label:
 
         def labelled(start: int, batch: Sequence[Example]) -> Iterable[object]:
             # A new environment remembers nothing, so a resumed run labels as a straight one does.
-            settings = (self._samples, self._temperature, run.seed(self.name, start))
+            settings = (self._samples, self._temperature, run.seed(self.name, start), not run.config.executor.pools)
             return map(self._row, label(batch, planner, run.resources.environment(), *settings))
 
         folder, counted = run.folder.checkpoints(self.name), ("model_labelled", "have a model-labelled plan")

@@ -15,9 +15,7 @@ from apex.core.errors import require
 from apex.core.hashing import digest
 from apex.io.storage import is_record, json_text, read_versioned, write_json, write_texts
 from apex.runs.finished import MOST_ROLLOUTS, read_finished
-from apex.runs.folder import RunFolder, claimed, fixed_settings, result_settings
-from apex.runs.sweeps.grid import Cell
-from apex.runs.sweeps.sweep import Sweep
+from apex.runs.folder import RunFolder, claimed, fixed_settings
 
 FORMAT = 1
 Arms = Mapping[str, Sequence[Path]]
@@ -89,35 +87,6 @@ class ComparisonFolder:
             self.write(self.render_files(self.members(), record["baseline"], record["failed"]))
 
 
-def compare_grid(
-    cells: Sequence[Cell],
-    out: Path | None = None,
-    baseline: str | None = None,
-    jobs: int | None = None,
-    shared: Path | None = None,
-) -> ComparisonFolder:
-    """Train or resume the runs of a grid, and compare those that finish."""
-    baseline = _find_arm(baseline, [cell.arm for cell in cells])
-    folder = ComparisonFolder(out or _default_folder(cells))
-    sweep = Sweep(cells, folder.path)
-    at_once = sweep.at_once(jobs)
-    with folder.locked():
-        folder.require_only(lambda path: path.parent == folder.path.resolve())
-        folder.begin()
-        finished = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
-        members: dict[str, list[Path]] = {}
-        for cell in cells:
-            if cell.name in finished:
-                members.setdefault(cell.arm, []).append(folder.path / cell.name)
-        folder.write(folder.render_files(members, baseline, sweep.failures))
-    return folder
-
-
-def _default_folder(cells: Sequence[Cell]) -> Path:
-    """Return a folder named by a hash of every run's settings."""
-    return Path(f"runs/compare-{digest([result_settings(cell.values) for cell in cells], 8)}")
-
-
 def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:
     """Compare finished runs. A comparison's folder stands for its runs."""
     named: dict[Path, str | None] = {}
@@ -128,7 +97,7 @@ def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: st
             named.setdefault(path.expanduser().resolve(), None)
     require(named, f"{paths[0]}: has no finished run yet; run its `apex compare` again")
     members = _arms_of(named)
-    baseline = _find_arm(baseline, list(members))
+    baseline = find_arm(baseline, list(members))
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
     files = folder.render_files(members, baseline, {})
     with folder.locked():
@@ -162,7 +131,7 @@ def _recipe(folder: RunFolder) -> tuple[str, int]:
     return digest([settings, values["rl"]["steps"], inputs, code]), seed
 
 
-def _find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:
+def find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:
     """Return the arm that `--baseline` names, in full or by its value alone, as `apex` for `reward=apex`."""
     if wanted is None or wanted in arms:
         return wanted

@@ -12,10 +12,11 @@ from apex.config.schema import RuntimeConfig
 from apex.core import InputError
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.runs.folder import RunFolder
+from apex.runs.folder import RunFolder, result_settings
 from apex.runs.pipeline import open_training
 from apex.runs.record import command
 from apex.runs.resuming import continued
+from apex.runs.sweeps.comparison import ComparisonFolder, find_arm
 from apex.runs.sweeps.grid import Cell
 from apex.runs.sweeps.jobs import train_all
 
@@ -87,3 +88,32 @@ def _placed(cell: Cell, folder: Path) -> Cell:
     with suppress(InputError):  # A damaged run fails by itself, when it is opened.
         values = continued(RunFolder(folder), values, cell.overrides, cell.config_dir)
     return replace(cell, values=values)
+
+
+def compare_grid(
+    cells: Sequence[Cell],
+    out: Path | None = None,
+    baseline: str | None = None,
+    jobs: int | None = None,
+    shared: Path | None = None,
+) -> ComparisonFolder:
+    """Train or resume the runs of a grid, and compare those that finish."""
+    baseline = find_arm(baseline, [cell.arm for cell in cells])
+    folder = ComparisonFolder(out or _default_folder(cells))
+    sweep = Sweep(cells, folder.path)
+    at_once = sweep.at_once(jobs)
+    with folder.locked():
+        folder.require_only(lambda path: path.parent == folder.path.resolve())
+        folder.begin()
+        finished = set(sweep.finishing(at_once, (shared or folder.path / "shared").expanduser().absolute()))
+        members: dict[str, list[Path]] = {}
+        for cell in cells:
+            if cell.name in finished:
+                members.setdefault(cell.arm, []).append(folder.path / cell.name)
+        folder.write(folder.render_files(members, baseline, sweep.failures))
+    return folder
+
+
+def _default_folder(cells: Sequence[Cell]) -> Path:
+    """Return a folder named by a hash of every run's settings."""
+    return Path(f"runs/compare-{digest([result_settings(cell.values) for cell in cells], 8)}")
