@@ -14,6 +14,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 from apex.core.batch_cache import BatchCache
 from apex.core.errors import require
 from apex.models.batching import length_batches
+from apex.models.fast.cpu_kernels import use_fast_kernels
 from apex.models.language_model import Precision
 from apex.models.loading import check_weights, load_network, pick_device, pretrained, read_config
 from apex.models.pooling import Pooling
@@ -37,6 +38,7 @@ class _Network:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         network = load_network(self._loader, self._name, dtype=self._dtype)
+        use_fast_kernels(network)
         return pretrained(AutoTokenizer, self._name), network.to(self.device).eval().requires_grad_(False)
 
     def on(self, device: torch.device, dtype: torch.dtype) -> "_Network":

@@ -9,6 +9,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from apex.core.errors import require
 from apex.models.batching import length_batches
+from apex.models.fast.cpu_kernels import use_fast_kernels
 from apex.models.language_model import Precision
 from apex.models.loading import load_network, pick_device, pretrained
 
@@ -54,6 +55,7 @@ class EntailmentModel:
     @cached_property
     def _classifier(self) -> tuple[Any, int]:
         network = load_network(AutoModelForSequenceClassification, self._name, dtype=self._dtype)
+        use_fast_kernels(network)
         labels = {label.lower(): number for number, label in network.config.id2label.items()}
         require("entailment" in labels, f"{self._name} has no label `entailment`; give a model trained on NLI")
         return network.to(self._device).eval().requires_grad_(False), labels["entailment"]

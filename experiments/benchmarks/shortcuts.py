@@ -57,7 +57,8 @@ _ENGINE, _FAST = "apex.models.torch_engine", "apex.models.fast"
 WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "paged cache": _off(f"{_ENGINE}.best_decoder", lambda model: PlainDecoder),
     "forking rows": _off(f"{_ENGINE}.sample_forking", sample_in_lockstep),
-    "blocked weights": _off(f"{_FAST}.cpu_kernels._HAS_ONEDNN", False),
+    "blocked weights": _off(f"{_FAST}.cpu_kernels._FEW_ROWS", 0),
+    "oneDNN": _off(f"{_FAST}.cpu_kernels._HAS_ONEDNN", False),
     "a shorter GELU": _off(f"{_FAST}.cpu_kernels._Gelu.forward", NewGELUActivation.forward),
     "packed encoder": _off(f"{_FAST}.packed._encode_packed", packed._encode_padded),
     "attending to states": _off(f"{_FAST}.paged_decoder.reads_states", lambda *_: False),

@@ -11,6 +11,7 @@ from apex.core import Sampling
 from apex.models import TorchEngine, Tuning
 from apex.models.decoding import PlainDecoder, UncachedDecoder
 from apex.models.fast import packed, paged_decoder, tree_scorer
+from apex.models.fast.cpu_kernels import use_fast_kernels
 from apex.models.fast.paged_decoder import PagedDecoder
 from apex.models.fast.probe import packs
 from apex.models.fast.tree_scorer import TreeScorer
@@ -272,3 +273,16 @@ def test_log_probs_in_slices_have_autograds_gradient_even_for_a_near_certain_tok
     (found @ weights + expected @ weights.double()).backward()
     assert torch.allclose(found.double(), expected, atol=1e-5) and is_top.equal(logits.argmax(-1)[rows] == tokens)
     assert torch.allclose(ours.grad.double(), theirs.grad, rtol=0.01, atol=1e-9)
+
+
+@pytest.mark.parametrize(("bias", "frozen"), [(True, False), (False, False), (False, True)])
+def test_a_large_layer_has_torchs_own_product_and_gradients(bias, frozen):
+    torch.manual_seed(0)
+    plain = torch.nn.Linear(256, 300, bias).requires_grad_(not frozen)
+    use_fast_kernels(fast := copy.deepcopy(plain))
+    states, found = torch.randn(3, 256, 70).mT, []
+    for layer in (plain, fast):
+        output = layer(input := states.clone().requires_grad_())
+        (output.sum() + output.mT.square().sum()).backward()
+        found.append([output, input.grad, *(weight.grad for weight in layer.parameters() if not frozen)])
+    torch.testing.assert_close(*found, atol=1e-3, rtol=1e-4)

@@ -7,6 +7,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -18,6 +19,8 @@ _FEW_ROWS = 160
 """Past this many rows, a product is no faster with a blocked weight."""
 _MOST_WEIGHTS = 2**29
 """A larger network gets no blocked copies, which take as much memory as its weights do."""
+_FEWEST_WEIGHTS = 2**16
+"""A smaller layer's product takes less time than oneDNN needs to prepare for a new shape."""
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _BLOCKED_DTYPES = {torch.float32} | (
     {torch.bfloat16} if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported() else set()
@@ -58,20 +61,43 @@ def _is_plain_float(input: Tensor) -> bool:
     return input.is_cpu and input.dtype == torch.float32 and not special
 
 
-class _DecodingLinear(nn.Linear):
+def product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return what `linear` does, by oneDNN. On AMD's processors it uses AVX-512, which torch's own BLAS does not."""
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
+    return output
+
+
+class _Product(torch.autograd.Function):
+    """`product` of a matrix and a weight, with its gradients."""
+
+    @staticmethod
+    def forward(context: Any, input: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(input if context.needs_input_grad[1] else None, weight)
+        return product(input, weight)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (input, weight), (gradient,) = context.saved_tensors, gradients
+        of_input = product(gradient, weight.T) if context.needs_input_grad[0] else None
+        return of_input, None if input is None else product(gradient.T, input.T)
+
+
+class _FastLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        copies = _in_use.get()
-        dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else self.weight.dtype
-        is_few = input.is_cpu and 0 < input.numel() <= _FEW_ROWS * self.in_features and not torch.is_grad_enabled()
-        if copies is None or not is_few or dtype not in _BLOCKED_DTYPES:
+        if not (_HAS_ONEDNN and input.is_cpu and input.numel()):
             return super().forward(input)
-        weight, onednn = self.weight, torch.ops.mkldnn
-        stamp = weight.data_ptr(), weight._version, dtype
-        if self not in copies or copies[self][0] != stamp:
-            copies[self] = stamp, onednn._reorder_linear_weight(weight.to(dtype), 32)
-        bias = None if self.bias is None else self.bias.to(dtype)
-        output: Tensor = onednn._linear_pointwise(input.to(dtype), copies[self][1], bias, "none", [], "")
-        return output
+        weight, copies = self.weight, _in_use.get()
+        dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else weight.dtype
+        is_few = input.numel() <= _FEW_ROWS * self.in_features and not torch.is_grad_enabled()
+        if copies is not None and is_few and dtype in _BLOCKED_DTYPES:
+            stamp = weight.data_ptr(), weight._version, dtype
+            if self not in copies or copies[self][0] != stamp:
+                copies[self] = stamp, torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 32)
+            return product(input.to(dtype), copies[self][1], None if self.bias is None else self.bias.to(dtype))
+        if dtype != torch.float32 or weight.numel() < _FEWEST_WEIGHTS:
+            return super().forward(input)
+        output: Tensor = _Product.apply(input.reshape(-1, self.in_features), weight)
+        return (output if self.bias is None else output + self.bias).view(*input.shape[:-1], -1)
 
 
 class _Gelu(nn.Module):
@@ -88,7 +114,7 @@ def use_fast_kernels(network: nn.Module) -> None:
     """Switch the network's linear layers and GELU activations to the faster kernels, in place."""
     for module in network.modules():
         if type(module) is nn.Linear:
-            module.__class__ = _DecodingLinear
+            module.__class__ = _FastLinear
         if isinstance(getattr(module, "act", None), NewGELUActivation):
             module.act = _Gelu()
 

@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 import torch
 
+from apex.models.fast import cpu_kernels
 from apex.models.loading import has_bfloat16
 
 
@@ -44,11 +45,11 @@ def is_bfloat16(device: str, precision: str) -> bool:
 
 
 def _matmul_gflops(matrix: torch.Tensor) -> float:
-    """The best of several large products."""
-    times, product = [], torch.empty_like(matrix)
-    for _ in range(12):
+    """The best of several large products, by torch's own kernel and on x86 by oneDNN's."""
+    times, has_both = [], matrix.is_cpu and cpu_kernels._HAS_ONEDNN and matrix.dtype == torch.float32
+    for product in 8 * [torch.mm, cpu_kernels.product if has_both else torch.mm]:
         started = time.perf_counter()
-        torch.mm(matrix, matrix, out=product)[0, 0].item()  # Reading a value waits for a GPU.
+        product(matrix, matrix)[0, 0].item()  # Reading a value waits for a GPU.
         times.append(time.perf_counter() - started)
     return 2 * len(matrix) ** 3 / min(times) / 1e9
 
