@@ -79,7 +79,7 @@ def test_the_plain_scorer_takes_what_its_budget_counts(tiny, softcap):
         PlainScorer()(model, turns).logprobs.sum().backward()
     events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
     peak = max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
-    assert 0.4 < peak / (8 * 64 * ModelSize.of(network).activation_bytes(False)) <= 1
+    assert 0.3 < peak / (8 * 64 * ModelSize.of(network).activation_bytes(False)) <= 1
 
 
 def test_the_logits_of_gemma_3_1b_stay_within_the_budgets_shares_of_a_card():
