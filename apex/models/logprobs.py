@@ -12,7 +12,7 @@ from apex.core import Turn
 from apex.models.batching import length_batches, pad
 from apex.models.language_model import LanguageModel
 
-_CPU_LOGITS = 2**19
+_SLICE_LOGITS = {"cpu": 2**19, "gpu": 2**26}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class _TokenScores(torch.autograd.Function):
 
 def _softmax_weights(logits: Tensor, tops: Tensor, temperature: float) -> Iterator[tuple[slice, Tensor]]:
     """Yield slices of the rows, each with its softmax before normalising. A slice fits in a CPU's cache."""
-    size = max(1, _CPU_LOGITS // logits.shape[1] if logits.is_cpu else len(logits))
+    size = max(1, _SLICE_LOGITS["cpu" if logits.is_cpu else "gpu"] // logits.shape[1])
     for part in (slice(start, start + size) for start in range(0, max(1, len(logits)), size)):
         shifted = logits[part].to(torch.float32, copy=True).sub_(tops[part, None])
         yield part, shifted.mul_(math.log2(math.e) / temperature).exp2_()  # It is four times as quick as exp.

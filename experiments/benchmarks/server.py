@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 
 import apex
+from apex.runs.folder import RunFolder
 from envs.datasets import Files
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import positive, run
@@ -48,7 +49,7 @@ def measure(options: argparse.Namespace) -> dict[str, Any]:
         "questions_per_second": {side: len(questions) / taken for side, taken in seconds.items()},
         "ratio": seconds["list"] / seconds["server"],
         "same_answers": same,
-        "hardware": hardware.describe("cpu"),
+        "hardware": hardware.describe("cpu", str(RunFolder(agent.path).precision())),
     }
 
 

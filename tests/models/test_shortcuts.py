@@ -263,7 +263,7 @@ def test_bfloat16_on_a_cpu_samples_and_scores_as_float32_does_but_for_rounding(t
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_log_probs_in_slices_have_autograds_gradient_even_for_a_near_certain_token(dtype, monkeypatch):
-    monkeypatch.setattr("apex.models.logprobs._CPU_LOGITS", 100)
+    monkeypatch.setattr("apex.models.logprobs._SLICE_LOGITS", {"cpu": 100})
     logits = torch.randn(7, 50, generator=torch.Generator().manual_seed(0)).to(dtype)
     logits[6, 3] = 9
     rows, tokens, weights = torch.tensor([6, 0, 0, 0, 3, 4]), torch.tensor([3, 1, 1, 2, 49, 0]), torch.arange(1.0, 7.0)
