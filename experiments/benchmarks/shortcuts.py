@@ -17,8 +17,6 @@ from statistics import fmean, median
 from typing import Any
 from unittest.mock import patch
 
-from transformers.activations import NewGELUActivation
-
 from apex.agents import Planner, execute
 from apex.config.compose import amend
 from apex.config.schema import validate
@@ -59,7 +57,6 @@ WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "forking rows": _off(f"{_ENGINE}.sample_forking", sample_in_lockstep),
     "blocked weights": _off(f"{_FAST}.cpu_kernels._FEW_ROWS", 0),
     "oneDNN": _off(f"{_FAST}.cpu_kernels._HAS_ONEDNN", False),
-    "a shorter GELU": _off(f"{_FAST}.cpu_kernels._Gelu.forward", NewGELUActivation.forward),
     "packed encoder": _off(f"{_FAST}.packed._encode_packed", packed._encode_padded),
     "attending to states": _off(f"{_FAST}.paged_decoder.reads_states", lambda *_: False),
     "prefix tree in the update": _off("apex.rl.update.best_scorer", lambda model: PlainScorer()),

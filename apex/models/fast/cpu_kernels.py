@@ -1,7 +1,6 @@
 """Faster CPU kernels that do the same arithmetic as torch's defaults."""
 
 import ctypes
-import math
 import os
 import platform
 from collections.abc import Iterator
@@ -25,7 +24,6 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x
 _BLOCKED_DTYPES = {torch.float32} | (
     {torch.bfloat16} if _HAS_ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported() else set()
 )
-_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
 
 _Copies = dict[nn.Module, tuple[tuple[int, int, torch.dtype], Tensor]]
 """Each layer's blocked weight, with the address and version of the weight that it was made from."""
@@ -54,11 +52,6 @@ def blocked_weights(network: nn.Module) -> Iterator[None]:
 def forget_blocked_weights(network: nn.Module) -> None:
     """Drop a frozen network's copies, before it is trained."""
     _kept.pop(network, None)
-
-
-def _is_plain_float(input: Tensor) -> bool:
-    special = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
-    return input.is_cpu and input.dtype == torch.float32 and not special
 
 
 def product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -100,23 +93,13 @@ class _FastLinear(nn.Linear):
         return (output if self.bias is None else output + self.bias).view(*input.shape[:-1], -1)
 
 
-class _Gelu(nn.Module):
-    """GELU's tanh form, for which transformers takes eight kernels. On a CPU, a sigmoid is quicker than a tanh."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not _is_plain_float(input):
-            return nn.functional.gelu(input, approximate="tanh")
-        slope = torch.addcmul(input.new_tensor(_GELU_SLOPE), input, input, value=0.044715 * _GELU_SLOPE)
-        return slope.mul_(input).sigmoid_().mul_(input)
-
-
 def use_fast_kernels(network: nn.Module) -> None:
     """Switch the network's linear layers and GELU activations to the faster kernels, in place."""
     for module in network.modules():
         if type(module) is nn.Linear:
             module.__class__ = _FastLinear
         if isinstance(getattr(module, "act", None), NewGELUActivation):
-            module.act = _Gelu()
+            module.act = nn.GELU("tanh")  # One kernel, where transformers takes eight.
 
 
 def keep_freed_memory() -> None:
