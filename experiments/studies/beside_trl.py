@@ -23,19 +23,14 @@ from apex.agents import Planner
 from apex.io.storage import read_jsonl, write_json
 from apex.models import LanguageModel, TorchEngine
 from experiments.benchmarks.harness import hardware
+from experiments.benchmarks.harness.phases import UP_TO_RL
 from experiments.benchmarks.harness.processes import isolated
 
 QUESTIONS, SAMPLES, RATE = 4, 8, 2e-5
 _SHARED = ("planner=chat", "reward=plan_only", "planner.max_new_tokens=48", "val.share=0.2", "val.max_questions=120")
-_STAGES = ",".join(
-    f"{{_target_:apex.runs.stages.{name}}}" for name in ("Index", "WarmStart", "ExecutorSft", "PlannerRl")
-)
 _ONLY_THE_PLANNER = (
     *("runtime=inline", "executor.sft.epochs=0", "executor.composer_questions=0", "executor.check_steps=0"),
-    *(
-        f"stages=[{_STAGES}]",
-        "data.eval=${data.train}",
-    ),
+    *(UP_TO_RL, "data.eval=${data.train}"),
     *("planner.sft.validations_per_epoch=0", "planner.one_step_plans=0", "logging.tensorboard=false"),
 )
 _START = ("rl.steps=0", "planner.sft.epochs=2", "planner.sft.share=0.005")

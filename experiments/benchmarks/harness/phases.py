@@ -6,8 +6,9 @@ from statistics import fmean
 from apex.io.storage import read_jsonl
 
 _STAGES = ",".join(f"{{_target_:apex.runs.stages.{n}}}" for n in ("Index", "WarmStart", "ExecutorSft", "PlannerRl"))
+UP_TO_RL = f"stages=[{_STAGES}]"
 ONLY_RL = (
-    *(f"stages=[{_STAGES}]", "planner.sft.epochs=0", "executor.sft.epochs=0", "executor.composer_questions=0"),
+    *(UP_TO_RL, "planner.sft.epochs=0", "executor.sft.epochs=0", "executor.composer_questions=0"),
     *("runtime=inline", "rl.validate_every=0"),
 )
 CHAT = ("planner=few_shot", "reward=plan_only", "algorithm=grpo", "rl.questions=8", "rl.samples=8", "rl.steps=3")
