@@ -1,4 +1,4 @@
-"""Answers a step that compares two earlier answers, where that can be proved. Small models answer these at chance.
+"""Answers a step or a question that compares two answers, where that can be proved. Small models do it at chance.
 
 The whole step must fit one of the English forms below, and both values must be read in full. Any other step is left to
 the model. Two different names prove nothing, since Bombay is Mumbai.
@@ -6,11 +6,13 @@ the model. Two different names prove nothing, since Bombay is Mumbai.
 
 import re
 from collections.abc import Sequence
+from itertools import combinations
 
 from apex.agents.countries import is_country, same_country
 from apex.agents.quantities import Range, read_date, read_numbers, read_span, read_year
-from apex.core import Passage
+from apex.core import Fact, Passage
 from apex.core.evidence import is_yes_or_no, mentions
+from apex.core.scoring import normalize
 
 Values = tuple[str, ...]
 """What a step tells of one of the two things: one answer, or the two dates of a span."""
@@ -56,6 +58,8 @@ _SAME_RESPECT = (
     rf"{_AUXILIARY} {_NAME}\0,? and {_NAME}\0{_NAME} {_RESPECT}",
     rf"{_AUXILIARY} {_NAME}\0{_NAME} {_RESPECT} as {_NAME}\0",
 )
+_JOINS = re.compile(r"\b(?:or|the same|out of|between)\b|^of\b", re.IGNORECASE)
+"""Every form has one of these words."""
 _OF_NATIONS = ("country", "country of origin", "nation", "nationality", "citizenship")
 _DOUBTS = re.compile(r"\b(?:not|never|neither|nor|or|almost|nearly|about|roughly|different|ever)\b|n't (?![A-Z])")
 """These are in lower case, unlike the words of a title."""
@@ -82,18 +86,36 @@ def compare(step: str, answers: Sequence[str]) -> str | None:
     if len(values) != 2:
         return None
     if same := _fit(_SAME_RESPECT if has_names else _SAME_VALUES, form):
-        if _DOUBTS.search(form) or len(values[0] + values[1]) > 2:
-            return None
-        verdict = _are_same(values[0][0], values[1][0], (same["respect"] or "").lower())
-        return None if verdict is None else "yes" if verdict else "no"
+        return _sameness(same, values[0] + values[1])
     choice = _fit(_CHOICES if has_names else _CHOICES[:1], form)
     if not choice or any(bool(choice[name]) != has_names for name in ("first", "second")):
         return None
-    options = (choice["first"], choice["second"]) if has_names else (values[0][0], values[1][0])
-    verb = choice.groupdict().get("verb")
-    asked = f"which {verb} {choice['asked']}" if verb else choice["asked"]
-    is_first = _is_first_chosen(asked.lower(), values[0], values[1], has_names)
-    return None if is_first is None else options[not is_first]
+    return _chosen(choice, values[0], values[1])
+
+
+def compare_look_ups(question: str, facts: Sequence[Fact]) -> str | None:
+    """Return the answer to a question that compares two things, from the steps that looked them up, or else None.
+
+    So a plan needs no step that compares. Each chain of steps must begin by naming one of the two things.
+    """
+    look_ups = _look_ups(facts)
+    answers, text = tuple(fact.answer for fact in look_ups), question.strip().rstrip("?. ")
+    if len(answers) < 2 or any(map(_NO_ANSWER.fullmatch, answers)) or _SLOT in text or len(text) > _MOST_CHARACTERS:
+        return None
+    if not _JOINS.search(text):
+        return None
+    readings = []
+    for i, j in combinations((word.end() for word in re.finditer(r"\S*[^\s,]", text)), 2):
+        form = _SLOT.join((text[:i], text[i:j], text[j:]))
+        if same := _fit(_SAME_RESPECT, form):
+            return _sameness(same, answers)
+        if choice := _fit(_CHOICES, form):
+            names = [set(normalize(choice[name]).split()) for name in ("first", "second")]
+            leads = [len(names[0] & words) - len(names[1] & words) for words in map(_words, look_ups)]
+            first, second = (tuple(a for a, n in zip(answers, leads, strict=True) if n * side > 0) for side in (1, -1))
+            if all(leads) and len(first) == len(second) and (answer := _chosen(choice, first, second)):
+                readings.append((sum(map(abs, leads)), answer))
+    return max(readings)[1] if readings else None  # Where a name has "or" in it, the look-ups tell where it ends.
 
 
 def answers_the_question(answer: str, question: str) -> bool:
@@ -108,6 +130,38 @@ def answers_the_question(answer: str, question: str) -> bool:
 
 def _fit(forms: Sequence[str], text: str) -> re.Match[str] | None:
     return next(filter(None, (re.fullmatch(form, text, re.IGNORECASE) for form in forms)), None)
+
+
+def _look_ups(facts: Sequence[Fact]) -> list[Fact]:
+    """Return each chain of steps as its first question with its last answer. A step that joins chains is left out."""
+    chains: list[Fact] = []
+    continued: set[Fact] = set()
+    for fact in facts:
+        step = Passage("", "", fact.question)
+        used = [c for c in chains if mentions(step, c.answer) and not mentions(Passage("", "", c.question), c.answer)]
+        if len(used) < 2:
+            chains.append(Fact(used[0].question if used else fact.question, fact.answer))
+            continued.update(used)
+    return [chain for chain in chains if chain not in continued]
+
+
+def _words(fact: Fact) -> set[str]:
+    return set(normalize(fact.question).split())
+
+
+def _sameness(form: re.Match[str], values: Values) -> str | None:
+    if _DOUBTS.search(form.string) or len(values) != 2:
+        return None
+    verdict = _are_same(values[0], values[1], (form["respect"] or "").lower())
+    return None if verdict is None else "yes" if verdict else "no"
+
+
+def _chosen(choice: re.Match[str], first: Values, second: Values) -> str | None:
+    has_names, verb = bool(choice["first"]), choice.groupdict().get("verb")
+    options = (choice["first"], choice["second"]) if has_names else (first[0], second[0])
+    asked = f"which {verb} {choice['asked']}" if verb else choice["asked"]
+    is_first = _is_first_chosen(asked.lower(), first, second, has_names)
+    return None if is_first is None else options[not is_first]
 
 
 def _are_same(first: str, second: str, respect: str) -> bool | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from apex.agents.comparing import answers_the_question, compare
+from apex.agents.comparing import answers_the_question, compare, compare_look_ups
 from apex.agents.prompts import render_facts, render_passages
 from apex.agents.search import ExecutorSettings, Search, retrieve
 from apex.core import Cost, Retriever, Round, Task, Vocabulary
@@ -18,15 +18,22 @@ class FinalPrompt(NamedTuple):
     cost: Cost
 
 
-def is_settled(task: Task, settings: ExecutorSettings) -> bool:
-    """Whether the last step's answer is final: a comparison by rule answers the question, or it is the only step."""
+def settled_answer(task: Task, settings: ExecutorSettings) -> str | None:
+    """Return the final answer if no model is to compose it, and else None.
+
+    That is so where a rule compares, where the question was its own only step, and where `compose` is off.
+    """
     if not task.known:  # With no facts and no search of its own, there is nothing to compose from.
-        return not settings.pools
+        return None if settings.pools else ""
     *earlier, last = task.known
-    if not earlier:
-        return settings.pools and question_key(last.question) == question_key(task.question)
-    ruled = settings.compare and compare(last.question, [fact.answer for fact in earlier]) == last.answer
-    return ruled and answers_the_question(last.answer, task.question)
+    if settings.compare and earlier:
+        is_ruled = compare(last.question, [fact.answer for fact in earlier]) == last.answer
+        if is_ruled and answers_the_question(last.answer, task.question):
+            return last.answer
+        if answer := compare_look_ups(task.question, task.known):
+            return answer
+    is_whole = not earlier and settings.pools and question_key(last.question) == question_key(task.question)
+    return last.answer if is_whole or not settings.compose else None
 
 
 def final_prompts(

@@ -13,6 +13,8 @@ _UNSURE = ("Scotland", "Wales", "Georgia")
 """Each is also a part of another country."""
 _SHORT_NAMES = ("US", "USA", "UK", "UAE")
 """Any other code may be a state's or a word, as CA and IN are."""
+_ALSO = {"america": "US", "argentine": "AR"}
+"""Common words that the library lacks."""
 
 
 def same_country(first: str, second: str) -> bool | None:
@@ -42,4 +44,4 @@ def _codes() -> dict[str, str]:
             spellings = [name for name in country.get("altSpellings", ()) if len(name) > 3 or name in _SHORT_NAMES]
             for name in filter(None, (country["name"], *spellings, *(country.get("demonym") or "").split(","))):
                 codes[_key(name)].add(code)
-    return {name: found.pop() for name, found in codes.items() if len(found) == 1}
+    return {name: found.pop() for name, found in codes.items() if len(found) == 1} | _ALSO

@@ -27,15 +27,23 @@ def execute(
     """Run all the plans together, and have the executor compose their answers.
 
     An episode with no plan runs its question as one step, and its `plan` stays None. Without `fall_back`, as in
-    training, it is not run and keeps its empty answer. Without `compose`, a plan's answer is that of its last step.
+    training, it is not run and keeps its empty answer. Without `compose`, a plan's answer is its `last_answer`.
     Without `read_last`, a step whose answer no other step uses makes one search, and gets no answer.
     """
     run = [position for position, episode in enumerate(episodes) if episode.plan or fall_back]
     given = [overrides[p] for p in run] if overrides else ()
     states = run_steps(environment, [episodes[p] for p in run], given, read_last)
-    endings = [Finish(None if compose else state.steps[-1].answer) for state in states]
+    lasts = [last_answer(episodes[p].plan, state) if read_last else "" for p, state in zip(run, states, strict=True)]
+    endings = [Finish(None if compose else answer) for answer in lasts]
     ended = dict(zip(run, environment.step(states, endings), strict=True))
     return [episode.ended_in(ended[p]) if p in ended else episode for p, episode in enumerate(episodes)]
+
+
+def last_answer(plan: Plan | None, state: State) -> str | None:
+    """Return the answer that a plan ends in, or None if it ends in several, as a comparison's look-ups do."""
+    if plan and len(plan.ends) > 1:
+        return None
+    return state.steps[-1].answer if state.steps else ""
 
 
 def run_steps(

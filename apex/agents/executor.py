@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import cast
 
 from apex.agents.comparing import compare
-from apex.agents.composing import final_prompts, is_settled
+from apex.agents.composing import final_prompts, settled_answer
 from apex.agents.controller import FixedRule
 from apex.agents.dedup_engine import DedupEngine
 from apex.agents.executor_model import PromptedModel
@@ -88,10 +88,8 @@ class SearchExecutor:
         return read
 
     def compose(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
-        final = [Reply(task.known[-1].answer if task.known else "") for task in tasks]
-        if not self.settings.compose:
-            return final
-        open_ = [i for i, task in enumerate(tasks) if not is_settled(task, self.settings)]
+        final = [Reply(settled_answer(task, self.settings)) for task in tasks]
+        open_ = [i for i, reply in enumerate(final) if reply.answer is None]
         asked = final_prompts([tasks[i] for i in open_], retriever, self._engine, self.settings)
         for i, own, reply in zip(open_, asked, self._ask([each.prompt for each in asked]), strict=True):
             final[i] = Reply(reply.text, own.rounds, own.cost + reply.cost, turns=self._kept(reply))

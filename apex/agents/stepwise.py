@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 
 from apex.agents.chains import Chain, finish, walk
+from apex.agents.execution import last_answer
 from apex.agents.method import MethodContext
 from apex.agents.stepwise_planner import StepwisePlanner
-from apex.core import Environment, Episode, State
+from apex.core import Environment, Episode, Plan, State
 from apex.core.hashing import seed_stream
 
 
 class ChainPolicy:
     """A `Policy` that plans by asking step by step, so that its plans come already run.
 
-    Every choice is a turn, and a repeated sub-question is not drawn again. Without `compose`, a chain's answer is that
-    of its last step.
+    Every choice is a turn, and a repeated sub-question is not drawn again. Without `compose`, a chain's answer is its
+    `last_answer`.
     """
 
     runs_its_plans = True
@@ -35,7 +36,7 @@ class ChainPolicy:
             self._environment,
             stepwise.settings.max_steps,
         )
-        last_answers = [chain.state.steps[-1].answer if chain.state.steps else "" for chain in chains]
+        last_answers = [last_answer(Plan(chain.asked), chain.state) for chain in chains]
         return finish(chains, self._environment, () if self._compose else last_answers)
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple, Protocol
 
 from anyascii import anyascii
 
-from apex.agents.comparing import compare
+from apex.agents.comparing import compare, compare_look_ups
 from apex.agents.excerpts import excerpts
-from apex.core import Episode, Passage, StepResult, Vocabulary
+from apex.core import Episode, Fact, Passage, StepResult, Vocabulary
 from apex.core.evidence import mentions
 from apex.core.names import NAME
 
@@ -95,7 +95,8 @@ def _chain(episode: Episode) -> Iterator[_Claim]:
             )
         elif compare(step.text, [each.answer for each in earlier]) != step.answer:
             yield _Claim(step.text, step.answer, f'the earlier steps do not answer "{step.text}"', steps=earlier)
-    yield _Claim(episode.question, episode.answer, "the steps do not answer the question", steps=steps)
+    if compare_look_ups(episode.question, [Fact(step.text, step.answer) for step in steps]) != episode.answer:
+        yield _Claim(episode.question, episode.answer, "the steps do not answer the question", steps=steps)
 
 
 def _first_doubts(chains: Sequence[Sequence[_Claim]], model: Entailment, if_quoted: float) -> list[str]:

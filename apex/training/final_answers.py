@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from apex.agents.composing import final_prompts, is_settled
+from apex.agents.composing import final_prompts, settled_answer
 from apex.agents.search import ExecutorSettings
 from apex.core import Example, Passage, Retriever, State, Vocabulary
 from apex.core.evidence import is_yes_or_no, mentions
@@ -23,7 +23,7 @@ def final_demonstrations(
     The target never depends on whether the plan was good. A prompt that does not hold the answer is left out, since it
     would teach the model to make things up.
     """
-    tasks = [(i, task) for i, task in enumerate(map(final_task, states)) if not is_settled(task, settings)]
+    tasks = [(i, task) for i, task in enumerate(map(final_task, states)) if settled_answer(task, settings) is None]
     tasks += [(i, final_task(replace(state, steps=()))) for i, state in enumerate(states)]
     found: list[list[Demonstration]] = [[] for _ in examples]
     for (i, _), final in zip(tasks, final_prompts([t for _, t in tasks], retriever, vocabulary, settings), strict=True):

@@ -9,8 +9,8 @@ from support.executor import BOOK, EXAMPLE, FILM, IVAN, PLAN, CountingPool, engi
 
 from apex.agents import MethodContext, SearchExecutor, SingleShot, execute
 from apex.agents.chains import Chain, finish
-from apex.agents.composing import final_prompts
-from apex.core import Episode, Example, Plan, Round, State, StepResult
+from apex.agents.composing import final_prompts, settled_answer
+from apex.core import Episode, Example, Fact, Plan, Round, State, StepResult, Task
 from apex.core.solving import final_task
 from apex.training.final_answers import final_demonstrations
 from envs import SearchEnvironment
@@ -82,3 +82,46 @@ def test_a_chain_with_no_answered_step_is_answered_by_the_questions_own_search(e
     executor = SearchExecutor(engine, replace(settings, question_passages=passages))
     (episode,) = finish([Chain(State("Who directed Solaris?"))], SearchEnvironment(CountingPool(executor, retriever)))
     assert (episode.own_passages, episode.cost.calls) == ((FILM,)[:passages], passages)
+
+
+BORN = ("When was Ann Lee born?", "1950"), ("When was Bo born?", "3 May 1940")
+DIRECTED = ("Who directed Sink or Swim?", "Ann Lee"), ("Who is the director of Emma (1996 film)?", "Bo")
+NATIONS = ("Which country is Ann Lee a citizen of?", "French"), ("Where is Bo from?", "France")
+LIVES = *BORN, ("When did Ann Lee die?", "2020"), ("When did Bo die?", "1960")
+FILMS = "Which film has the director born later, Emma (1996 Film) or Sink or Swim?"
+
+
+@pytest.mark.parametrize(
+    ("question", "facts", "answer"),
+    [
+        ("Who is older, Ann Lee or Bo?", BORN, "Bo"),
+        ("Who is older, Bo or Ann Lee?", BORN, "Bo"),
+        ("Was Bo or Ann Lee born later?", BORN, "Ann Lee"),
+        ("Who was born first out of Ann Lee and Bo?", BORN, "Bo"),
+        ("Who lived longer, Ann Lee or Bo?", LIVES, "Ann Lee"),
+        ("Who is older, Ann Lee or Bo?", (*BORN, ("Which is earlier, 1950 or 3 May 1940?", "3 May 1940")), "Bo"),
+        ("Who is older, Ann Lee or Bo?", (*BORN, ("Is 1950 older than 3 May 1940 or Bo?", "Ann")), "Bo"),
+        (FILMS, (*DIRECTED, *BORN), "Sink or Swim"),
+        ("Are Ann Lee and Bo from the same country?", NATIONS, "yes"),
+        ("Does Ann Lee have the same nationality as Bo?", (NATIONS[0], ("Where is Bo from?", "Peru")), "no"),
+        ("Do Emma and Sink or Swim have directors of the same nationality?", (*DIRECTED, *NATIONS), None),
+        (FILMS, DIRECTED, None),
+        ("Who is older, Cy or Di?", BORN, None),
+        ("Who is older, Ann Lee or Bo?", (BORN[0], ("When did Ann Lee die?", "2020")), None),
+        ("Who is older, Ann Lee or Bo?", (BORN[0], ("When was Bo born?", "unanswerable")), None),
+        ("Who is not older, Ann Lee or Bo?", BORN, None),
+        ("Who is the aunt of Ann Lee or Bo?", BORN, None),
+        ("Who won between Ann Lee and Bo?", BORN, None),
+    ],
+)
+def test_a_question_that_compares_is_answered_by_rule_from_its_look_ups(settings, question, facts, answer):
+    task = Task(question, question, tuple(Fact(*fact) for fact in facts))
+    assert settled_answer(task, settings) == answer
+    assert settled_answer(task, replace(settings, compare=False)) is None
+
+
+def test_a_right_answer_may_need_all_its_evidence_to_be_paid():
+    examples = [Example("1", QUESTION, ("Oslo",), supports=own) for own in ((FILM,), (FILM, IVAN), ())]
+    episodes = [Episode(QUESTION, Plan((QUESTION,)), steps=(step(1, QUESTION, "Oslo", FILM),), answer="Oslo")] * 3
+    assert Answer().score(examples, episodes) == [1, 1, 1]
+    assert Answer(needs_evidence=True).score(examples, episodes) == [1, 0, 1]

@@ -1,7 +1,7 @@
 """2WikiMultihopQA: HotpotQA's layout, with evidence triples that give a plan.
 
-Each triple is a step. One whose subject is an earlier triple's object refers to that step. A comparison ends in the
-question itself, with each thing compared followed by the steps that tell of it: "Who is older, Ann (#1) or Bo (#2)?".
+Each triple is a step. One whose subject is an earlier triple's object refers to that step. A comparison's plan has only
+its look-ups, since the executor compares their answers when it composes.
 """
 
 import re
@@ -59,13 +59,6 @@ def planned(record: Record, example: Example) -> Example:
     marks = {position: f"#{number}" for number, position in enumerate(order, 1)}
     texts = [asking(marks[chains[i][-2]] if chains[i][1:] else subjects[i], triples[i].relation) for i in order]
     steps = [GoldStep(triples[i].object, " >> ".join(triples[i][:2]), pages[i]) for i in order]
-    ends: dict[str, list[str]] = {}
-    for i in order:
-        if i not in parents:
-            ends.setdefault(subjects[chains[i][0]], []).append(marks[i])
-    if sum(map(len, ends.values())) > 1:
-        texts.append(_comparison(example.question, ends))
-        steps.append(GoldStep(example.answers[0] if example.answers else ""))
     return replace(example, plan=Plan(tuple(texts)), steps=tuple(steps))
 
 
@@ -112,14 +105,6 @@ def _as_asked(subject: str, pages: Sequence[Passage], question: str) -> str:
         if name and (found := re.search(re.escape(name), question, re.IGNORECASE)):
             return found[0]
     return subject
-
-
-def _comparison(question: str, ends: dict[str, list[str]]) -> str:
-    told = {name: f"{name} ({', '.join(steps)})" for name, steps in ends.items()}
-    names = re.compile("|".join(map(re.escape, sorted(told, key=len, reverse=True))))
-    if sorted(names.findall(question)) == sorted(told):
-        return names.sub(lambda found: told[found[0]], question)
-    return f"Given {' and '.join(told.values())}: {question}"
 
 
 def _likeness(a: str, b: str) -> float:
