@@ -49,8 +49,9 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
   overlap: false  # true: the next batch is sampled and run while this one trains, and is one step stale
   importance_cap: 2.0  # where an engine samples from a copy, the most that a token's weight is raised; 0: no correction
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
-  compose: false  # a plan is paid for its last step's answer; true: for the one that the executor composes
+  compose: false  # a plan that ends in one step is paid for that step's answer; true: for the one that the executor composes
   validate_every: 10  # 0 makes no choice on val
+  validate_answers: false  # true: val is answered and val_f1 is logged, even if the reward needs no answer
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
   optimizer:
     learning_rate: ${policy_rate:2.0e-4,${..tuning.lora_rank}}  # or the planner's `full_tuning_rate`, without LoRA

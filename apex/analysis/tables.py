@@ -46,7 +46,16 @@ def result_tables(results: Mapping[str, Any]) -> list[Table]:
         tables += _recall_tables(name, found["rows"])
         if "cache" in found:
             tables.append(_cache_table(name, found["cache"]))
-    return tables
+    return tables + _overview(results["sets"])
+
+
+def _overview(sets: Mapping[str, Any]) -> list[Table]:
+    """Return one table of every row's F1 on every set, if there are several."""
+    scored = {name: found["rows"] for name, found in sets.items() if "f1" in metrics_of(found["rows"])}
+    names = dict.fromkeys(row for rows in scored.values() for row in rows)
+    cells = [(row, *(estimate_text(rows.get(row, {}), "f1") for rows in scored.values())) for row in names]
+    title = "F1 on every set, in percent, with 95% intervals"
+    return [Table(title, ("row", *scored), cells)] if len(scored) > 1 else []
 
 
 def _recall_tables(name: str, rows: Rows) -> list[Table]:

@@ -58,7 +58,11 @@ _ADDED = {
 }
 """Each key that 0.1.0 lacked, with the value under which a run behaves as it did then."""
 _ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
-_ADDED_AFTER_0_2 = {"rl.scale_by_batch": False, "support_model": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"}
+_ADDED_AFTER_0_2 = {
+    "rl.scale_by_batch": False,
+    "rl.validate_answers": False,
+    "support_model": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
+}
 """Each key that 0.2.0 lacked, likewise."""
 
 
@@ -70,6 +74,8 @@ def migrated(stored: Values) -> Values:
     for key, value in _ADDED_AFTER_0_2.items():
         section, leaf = _holder(values, key)
         section.setdefault(leaf, copy.deepcopy(value))
+    if values["data"]["_target_"] == "envs.datasets.Files":
+        values["data"] = dict.fromkeys(("encoding", "max_train", "max_eval")) | values["data"]
     return values
 
 
@@ -77,8 +83,6 @@ def _from_0_1(stored: Values) -> Values:
     values = _renamed(stored, stored["replanner"]["prompt"])
     if (method := values["method"])["name"] in _AGENTS and method["agent"]["_target_"].startswith("apex.agents."):
         method["agent"]["_target_"] = _AGENTS[method["name"]]
-    if values["data"]["_target_"] == "envs.datasets.Files":
-        values["data"].setdefault("encoding", None)
     if semantic := (values["cache"] or {}).get("semantic"):
         values["cache"]["semantic"] = {"_target_": "apex.methods.deft.SemanticCache", "max_wrong": 0.05} | semantic
     rl = values["rl"]

@@ -114,6 +114,8 @@ class RowConfig(_Section):
     agent: Node
     planner: str | None = "planner"
     """The model that plans, or None. Any but `planner` makes the row a baseline, which a comparison's arms share."""
+    executor: Literal["trained", "untrained"] = "trained"
+    """`untrained` reads with `executor.model` as it was before its fine-tuning."""
     sieve: str | None = None
 
 

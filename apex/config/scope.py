@@ -10,7 +10,7 @@ from apex.core.errors import require
 
 Command = Literal["ask", "eval", "label", "environment"]
 TRAINING_ONLY = (
-    *("data.train", "data.val", "data.weights", "val", "stages", "warm_start_stage", "planner_stage"),
+    *("data.train", "data.max_train", "data.val", "data.weights", "val", "stages", "warm_start_stage", "planner_stage"),
     *("planner.sft", "planner.one_step_plans", "planner.full_tuning_rate", "stepwise.lessons", "stepwise.setbacks"),
     *("executor.sft", "executor.check_steps", "executor.composer_questions"),
     *("rl", "reward", "schedule", "algorithm", "credit", "controller", "teacher", "logging.rollouts_every"),

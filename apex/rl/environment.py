@@ -30,6 +30,13 @@ class PlanEnvironment:
     """It gives training's plans gold answers for `#k`."""
     compose: bool = True
     """Whether training's answers are composed by the executor, or are those of the last steps."""
+    answers_val: bool = False
+    """Whether, outside training, every question with an answer and evidence is answered, whatever the reward needs."""
+
+    def answers(self, example: Example, training: bool = True) -> bool:
+        """Whether this question's plans are run to their final answers."""
+        is_asked = self.answers_val and not training and example.meets(frozenset({Need.ANSWER, Need.EXECUTION}))
+        return is_asked or Need.EXECUTION in self.reward.needs(example)
 
     def execute(
         self, examples: Sequence[Example], episodes: Sequence[Episode], share: float = 1.0, training: bool = True
@@ -38,11 +45,12 @@ class PlanEnvironment:
 
         Only the first `share` of the questions are run, if the rest have terms that judge a plan alone.
         """
+        share = 1.0 if self.answers_val and not training else share
         result = [
             replace(episode, plan_only=True) if skipped else episode
             for episode, skipped in zip(episodes, self._skipped(examples, share), strict=True)
         ]
-        needs = [self.reward.needs(example) for example in examples]
+        needs = [{Need.EXECUTION} if self.answers(e, training) else self.reward.needs(e) for e in examples]
         depths = [next((need for need in EXECUTION_NEEDS if need in each), None) for each in needs]
         for depth in EXECUTION_NEEDS:
             chosen = [i for i, episode in enumerate(result) if depths[i] == depth and episode.plan]

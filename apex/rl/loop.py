@@ -80,7 +80,9 @@ class RlLoop:
         episodes = (self.val_policy or self.policy).plan([example.question for example in self.val])
         if not self.policy.runs_its_plans:
             episodes = self.environment.execute(self.val, episodes, self.settings.execute_share, training=False)
-        return validation_metrics(self.environment.rollouts(self.val, episodes, 0, self.settings.steps))
+        rollouts = self.environment.rollouts(self.val, episodes, 0, self.settings.steps)
+        answered = [r for r in rollouts if self.environment.answers(r.example, False) and not r.episode.plan_only]
+        return validation_metrics(rollouts, answered)
 
     def __post_init__(self) -> None:
         settings, reward = self.settings, self.environment.reward

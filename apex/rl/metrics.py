@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
+from apex.core import token_f1
 from apex.rl.records import Group, Rollout
 
 
@@ -37,9 +38,11 @@ def rollout_metrics(groups: Sequence[Group]) -> dict[str, float]:
     }
 
 
-def validation_metrics(rollouts: Sequence[Rollout]) -> dict[str, float]:
-    """Return the metrics of the rollouts on `val`, whose mean reward is `val_score`."""
-    return {f"val_{'score' if name == 'reward' else name}": value for name, value in _reward_metrics(rollouts).items()}
+def validation_metrics(rollouts: Sequence[Rollout], answered: Sequence[Rollout]) -> dict[str, float]:
+    """Return the metrics of the rollouts on `val`: their mean reward, `val_score`, and the `answered` ones' F1."""
+    found = {f"val_{'score' if name == 'reward' else name}": value for name, value in _reward_metrics(rollouts).items()}
+    scores = [token_f1(r.episode.answer, r.example.answers, r.example.scoring) for r in answered if r.example.answers]
+    return found | ({"val_f1": fmean(scores)} if scores else {})
 
 
 def _reward_metrics(rollouts: Sequence[Rollout]) -> dict[str, float]:

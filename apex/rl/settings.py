@@ -38,6 +38,8 @@ class RlSettings(UpdateSettings):
     Validation always composes, as evaluation does."""
     validate_every: int = 10
     """The number of steps between validations. 0 never validates, and keeps the last weights."""
+    validate_answers: bool = False
+    """Whether validation answers its questions even if the reward needs no answer, so that any run logs `val_f1`."""
     overlap: bool = False
     """Whether the next batch is sampled and run while this one trains. It is then one step stale."""
 

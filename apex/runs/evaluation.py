@@ -24,7 +24,11 @@ from apex.runs.caching import Caching
 from apex.runs.device import batch_questions
 from apex.runs.folder import FORMAT
 from apex.runs.method_context import PLANNERS, check_method, method_context
+from apex.runs.models import UNTRAINED
 from apex.runs.stage import Run
+
+_MEMORIES = ("memory", "untrained_memory")
+"""Where a stage's progress has what the environment remembers, for the trained executor and for the untrained one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,8 @@ class Row:
     method: Method
     planner: str | None
     sieve: str | None
+    untrained: bool = False
+    """Whether the executor is `executor.model` as it was before its fine-tuning."""
 
     @property
     def is_baseline(self) -> bool:
@@ -64,15 +70,16 @@ class Evaluation:
         self._run, self._config = run, run.config.evaluation
         self._caching = Caching(run.config.cache, run.config, run.resources) if run.config.cache else None
         methods = {
-            name: (factory(f"evaluation.rows.{name}.agent", row.agent)(), row.planner, row.sieve)
-            for name, row in self._config.rows.items()
-            if row
+            name: (factory(f"evaluation.rows.{name}.agent", r.agent)(), r.planner, r.sieve, r.executor == "untrained")
+            for name, r in self._config.rows.items()
+            if r
         }
         own = run.config.method
-        methods[own.name] = (factory("method.agent", own.agent)(), "planner", own.sieve)
-        for name, (method, _, sieve) in methods.items():
+        methods[own.name] = (factory("method.agent", own.agent)(), "planner", own.sieve, False)
+        for name, (method, _, sieve, _) in methods.items():
             check_method(name, method, sieve, run.config, run.resources)
-        self._all = [Row(name, row, *method) for name in run.data.evals for row, method in methods.items()]
+        rows = (Row(name, row, *method) for name in run.data.evals for row, method in methods.items())
+        self._all = sorted(rows, key=lambda row: not row.untrained)
         self.rows = list(filter(self._suits, self._all))
         self._plan_metrics: dict[str, RewardTerm] = {
             name: _plan_metric(run, f"evaluation.plan_metrics.{name}", spec)
@@ -107,37 +114,48 @@ class Evaluation:
         """
         if not rows:
             return {}
-        run, done, cache = self._run, list[list[str]](), dict[str, Any]()
-        environment = run.resources.environment(executor)
-        retriever = run.resources.pool.reward_context(executor).retriever
-        for name in (stage, after):
-            path = progress_file(run, name)
-            if path.exists() and (state := read_versioned(path, FORMAT))["key"] == run.entry(name).get("key"):
-                environment.restore(state["memory"])
-                done, cache = (state["done"], state["cache"]) if name == stage else (done, cache)
-                break
-        rows = [row for row in rows if [row.eval_set, row.name] not in done]
-        own, cached = [row for row in rows if row.name == run.config.method.name], {}
-        if self._caching and own:
-            if run.data.val:
-                self._caching.calibrate(partial(self._val_steps, own[0], executor))
-            # All are made at once, since each drops what it wrote in an earlier try.
-            cached = {row: self._caching.around(sifted(environment, row.sieve), row.eval_set) for row in own}
+        run, state = self._run, self._progress(stage)
+        state = state or self._progress(after) | {"done": [], "cache": {}}
+        rows = [row for row in rows if [row.eval_set, row.name] not in state["done"]]
         total, answered = sum(len(run.data.evals[row.eval_set]) for row in rows), 0
         with progress(stage) as report:
-            for row in rows:
-                plain, lines = sifted(environment, row.sieve), list[Prediction]()
-                report(answered, total, note := f"{row.eval_set} {row.name}")
-                for batch in self._predict(row, cached.get(row, plain), plain, retriever):
-                    lines += batch
-                    report(answered := answered + len(batch), total, note)
-                write_jsonl(run.folder.predictions(row.eval_set, row.name), lines)
-                if self._caching and row in cached:
-                    cache[row.eval_set] = cached[row].summary() | self._caching.report
-                done.append([row.eval_set, row.name])
-                state = {"format": FORMAT, "key": run.keys[stage], "done": done, "cache": cache}
-                write_text(progress_file(run, stage), json.dumps(state | {"memory": environment.snapshot()}))
-        return cache
+            for untrained, role in ((True, UNTRAINED), (False, executor)):  # The workers hold one executor at a time.
+                if not (own := [row for row in rows if row.untrained == untrained]):
+                    continue
+                environment, memory = run.resources.environment(role), _MEMORIES[untrained]
+                retriever = run.resources.pool.reward_context(role).retriever
+                if memory in state:
+                    environment.restore(state[memory])
+                cached = self._cached(own, environment, role)
+                for row in own:
+                    plain, lines = sifted(environment, row.sieve), list[Prediction]()
+                    report(answered, total, note := f"{row.eval_set} {row.name}")
+                    for batch in self._predict(row, cached.get(row, plain), plain, retriever):
+                        lines += batch
+                        report(answered := answered + len(batch), total, note)
+                    write_jsonl(run.folder.predictions(row.eval_set, row.name), lines)
+                    if self._caching and row in cached:
+                        state["cache"][row.eval_set] = cached[row].summary() | self._caching.report
+                    state["done"].append([row.eval_set, row.name])
+                    state |= {"format": FORMAT, "key": run.keys[stage], memory: environment.snapshot()}
+                    write_text(progress_file(run, stage), json.dumps(state))
+        return dict(state["cache"])
+
+    def _progress(self, stage: str) -> dict[str, Any]:
+        """Return what a stage has noted under its present settings, if anything."""
+        path = progress_file(self._run, stage)
+        state = read_versioned(path, FORMAT) if path.exists() else {}
+        return state if state and state["key"] == self._run.entry(stage).get("key") else {}
+
+    def _cached(self, rows: Sequence[Row], environment: Environment, executor: str) -> dict[Row, Any]:
+        """Return the environment with the cache around it, for each of the rows that is the run's own method."""
+        own = [row for row in rows if row.name == self._run.config.method.name]
+        if not (self._caching and own):
+            return {}
+        if self._run.data.val:
+            self._caching.calibrate(partial(self._val_steps, own[0], executor))
+        # All are made at once, since each drops what it wrote in an earlier try.
+        return {row: self._caching.around(sifted(environment, row.sieve), row.eval_set) for row in own}
 
     def _val_steps(self, row: Row, executor: str) -> list[StepResult]:
         """Return the steps that a row's method takes on val, in an environment that evaluation does not share."""

@@ -57,7 +57,7 @@ class ExecutorPool:
 
     def reward_context(self, role: str = "executor") -> RewardContext:
         """Return the pool's executor and retriever as reward terms call them. Each loads when it is first called."""
-        pool = self._pool_of(role, Path(self._models.named.get(role) or self._models.folder.model(role)))
+        pool = self._pool_of(role, self._models.path(role))
         return RewardContext(_InPool(pool, "executor"), _InPool(pool, "retriever"))
 
     def start(self) -> None:

@@ -36,7 +36,7 @@ def plan_environment(
     reward.host = workers.as_remote_actor("reward", factory("reward", config.reward), ("call_term",), reward)
     if credit and (spec := config.credit.gold_answers):
         credit = workers.as_remote_actor("credit", factory("credit.gold_answers", spec), ("gold_answers",), credit)
-    needs = reward.needs()
-    search = resources.environment(executor) if runs_plans and needs & {*EXECUTION_NEEDS} else None
+    needs, answers_val = reward.needs(), bool(val) and config.rl.validate_answers
+    search = resources.environment(executor) if runs_plans and (answers_val or needs & {*EXECUTION_NEEDS}) else None
     context = resources.pool.reward_context(executor) if needs & CONTEXT_NEEDS else None
-    return PlanEnvironment(reward, train, val, search, context, credit, config.rl.compose)
+    return PlanEnvironment(reward, train, val, search, context, credit, config.rl.compose, answers_val)

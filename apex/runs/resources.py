@@ -42,7 +42,7 @@ class RunResources:
         """
         self._config = config
         self._parser = plan_parser(config)
-        self.models = RunModels(models, config.sections, named)
+        self.models = RunModels(models, config, named)
         self.retrieval = Retrieval(factory("retriever", config.retriever), indexed)
         self.workers = Workers(config.runtime, resource_request(config), indexed, closing)
         self.engines = RunEngines(config, self.models, self.workers)

@@ -61,6 +61,8 @@ def _apply(
     given = set(map(key_of, overrides))
     stored |= {"out": None, "stages": stages, "evaluation": stored["evaluation"] | {"rows": {}, "rewards": False}}
     stored["logging"]["wandb"] = None
+    if "data.eval" in given and stored["data"].get("max_eval"):  # It was the size of a sample of the run's own sets.
+        stored["data"]["max_eval"] = None
     values = amended(stored, source, overrides, config_dir)
     refuse_without_corpus(overrides, values["data"].get("corpus"))
     if _reads_files(values):

@@ -27,10 +27,10 @@ class Collection:
     queries: Path
     qrels: Path | None
 
-    def read(self, source: str, encoding: str | None) -> DataFile:
+    def read(self, source: str, encoding: str | None, most: int | None = None) -> DataFile:
         """Return the queries that have a relevant passage, with those as their evidence, and the whole corpus."""
         relevant = self._relevant(encoding)
-        found = parse_questions(self._records(relevant, encoding), source)
+        found = parse_questions(self._records(relevant, encoding), source, most=most)
         corpus = PassageFile(str(self.corpus), encoding=encoding)
         wanted = set[str]().union(*relevant.values())
         gold = {passage.id: passage for passage in corpus if passage.id in wanted}

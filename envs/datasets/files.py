@@ -41,11 +41,14 @@ class Files:
         corpus_fields: Fields = None,
         chunk_words: PositiveInt = 100,
         encoding: str | None = None,
+        max_train: PositiveInt | None = None,
+        max_eval: PositiveInt | None = None,
     ) -> None:
         """With no `corpus`, the question files' passages are pooled into one. `pool` adds them to a given corpus."""
         self.paths = {"train": _paths(train), "val": _paths(val), "eval": _paths(eval)}
         self.corpus = _paths(corpus)[0] if corpus else None
         self.pool = pool
+        self._most = dict.fromkeys(self.paths["train"], max_train) | dict.fromkeys(self.paths["eval"], max_eval)
         count = len(self.paths["train"])
         require(not weights or len(weights) == count, f"weights needs one number for each of the {count} train files")
         check_encoding(encoding)
@@ -55,7 +58,7 @@ class Files:
         self._weights, self._fields, self._corpus_fields, self._words = weights, fields, corpus_fields, chunk_words
 
     def load(self) -> Splits:
-        files = {p: self._questions(p) for p in dict.fromkeys(sum(self.paths.values(), []))}
+        files = {p: self._questions(p, self._most.get(p)) for p in dict.fromkeys(sum(self.paths.values(), []))}
         for path in (*self.paths["train"], *self.paths["val"]):
             labelled = any(example.answers or example.plan for example in files[path].examples)
             require(labelled, f"{path}:1: `answer` is missing, and so is `plan`; such a file suits only data.eval")
@@ -124,10 +127,10 @@ class Files:
         passages = PassageFile(str(collection.corpus) if collection else source, self._corpus_fields, self.encoding)
         return DataFile(source, "corpus", passages.sha256, passages=passages, warnings=passages.warnings)
 
-    def _questions(self, source: str) -> DataFile:
+    def _questions(self, source: str, most: int | None = None) -> DataFile:
         if not (self._fields or source.startswith(hub.PREFIX)) and (found := find_collection(source, self.encoding)):
-            return found.read(source, self.encoding)
-        return read_questions(source, self._fields, self.encoding)
+            return found.read(source, self.encoding, most)
+        return read_questions(source, self._fields, self.encoding, most)
 
 
 def _pooled(files: Sequence[DataFile]) -> tuple[Passage, ...]:

@@ -1,13 +1,17 @@
 """Reading and checking one source of questions, whatever its layout."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from operator import itemgetter
 
 from apex.core import DataFile, Example, InputError
 from apex.core.data import MAX_ANSWER, MAX_QUESTION
 from apex.core.errors import require
+from apex.core.hashing import hash64
 from apex.core.progress import counted
 from apex.core.scoring import is_non_latin, normalize
 from apex.io.reading import ID_COLUMNS, Record
@@ -30,10 +34,12 @@ def question_map(fields: Mapping[str, str] | None) -> FieldMap | None:
     return FieldMap(fields, "fields", table.FIELDS, "question") if fields else None
 
 
-def read_questions(source: str, fields: Mapping[str, str] | None = None, encoding: str | None = None) -> DataFile:
+def read_questions(
+    source: str, fields: Mapping[str, str] | None = None, encoding: str | None = None, most: int | None = None
+) -> DataFile:
     """Read a file, a folder, a glob or a hub address. `fields` applies to the records that have its question's path."""
     mapping, origin = question_map(fields), _origin(source)
-    found = parse_questions(_records(origin, mapping, encoding), source, mapping)
+    found = parse_questions(_records(origin, mapping, encoding), source, mapping, most)
     return replace(found, sha256=origin.sha256)
 
 
@@ -59,13 +65,17 @@ def _records(origin: hub.HubSplit | DataFiles, mapping: FieldMap | None, encodin
             yield record
 
 
-def parse_questions(records: Iterable[Record], source: str, mapping: FieldMap | None = None) -> DataFile:
-    """Return the checked questions of a source's records."""
+def parse_questions(
+    records: Iterable[Record], source: str, mapping: FieldMap | None = None, most: int | None = None
+) -> DataFile:
+    """Return the checked questions of a source's records, or of a sample of `most` that is the same in every run."""
+    numbered: Iterable[tuple[int, Record]] = enumerate(counted(records, f"reading {source}"), 1)
+    numbered, warnings = _sample(numbered, most) if most else (numbered, [])
     unread = UnreadFields(mapping.columns if mapping else set())
     examples: dict[str, Example] = {}
     layouts, left_out, repeated = Counter[str](), list[str](), 0
     unanswered: Record | None = None
-    for number, record in enumerate(counted(records, f"reading {source}"), 1):
+    for number, record in numbered:
         layout = _layout(record, mapping)
         layouts[layout.name] += 1
         try:
@@ -93,7 +103,7 @@ def parse_questions(records: Iterable[Record], source: str, mapping: FieldMap | 
     if mapping and "mapped" in layouts and not (unanswered and mapping.finds_no_answers(unanswered)):
         mapping.check_used(source)
     passages = tuple({passage.id: passage for example in found for passage in example.passages}.values())
-    warnings = [*_warnings(found, left_out), *unread.warnings()]
+    warnings += [*_warnings(found, left_out), *unread.warnings()]
     if repeated:
         warnings.append(f"{repeated} rows repeat an earlier question and its id, which is kept once")
     if unanswered:
@@ -103,6 +113,15 @@ def parse_questions(records: Iterable[Record], source: str, mapping: FieldMap | 
     if mapping and "mapped" not in layouts:
         warnings.append("no record has the path of fields.question, so the mapping is not used on it")
     return DataFile(source, layouts.most_common(1)[0][0], "", found, passages, tuple(warnings))
+
+
+def _sample(numbered: Iterable[tuple[int, Record]], most: int) -> tuple[list[tuple[int, Record]], list[str]]:
+    """Return at most `most` of the records in their own order, with a warning if any is left out."""
+    total = count()
+    kept = heapq.nsmallest(most, zip(numbered, total, strict=False), key=lambda pair: hash64(str(pair[1])))
+    size = next(total)
+    warning = f"a sample of {most} of its {size} questions is used, as data.max_train or data.max_eval says"
+    return sorted((pair for pair, _ in kept), key=itemgetter(0)), [warning] if size > most else []
 
 
 def _rule(example: Example, record: Record, layout: Layout) -> str:

@@ -110,3 +110,15 @@ def test_weights_give_each_file_its_share_whatever_its_size(world, tmp_path):
     assert sum(drawn[i] for i in range(50, 60)) == 450 and len(drawn) > 55
     with pytest.raises(InputError, match="one number for each of the 2"):
         Files(paths, weights=[1])
+
+
+def test_a_sample_of_each_file_is_the_same_in_every_run_and_brings_only_its_own_passages(tmp_path, world):
+    for name, examples in (("train", world.train[:30]), ("dev", world.train[30:40])):
+        write_lines(tmp_path / f"{name}.jsonl", map(musique_row, examples))
+    files = {"train": str(tmp_path / "train.jsonl"), "eval": str(tmp_path / "dev.jsonl")}
+    whole, few, more = (Files(**files, max_train=most, max_eval=10).load() for most in (None, 5, 12))
+    assert len(few.train) == 5 and few.train != whole.train[:5] and {*few.train} < {*more.train}
+    assert few.train == tuple(example for example in whole.train if example in few.train) and few.evals == whole.evals
+    assert {*few.corpus} == {passage for e in (*few.train, *few.evals["eval"]) for passage in e.passages}
+    (warning,) = (text for text in few.warnings if "sample" in text)
+    assert "train.jsonl: a sample of 5 of its 30 questions" in warning

@@ -132,3 +132,22 @@ def test_a_ranking_takes_each_searchs_best_first_and_is_filled_with_further_hits
     assert filled == [hit.passage for hit in retriever.search([declined.query], 5)[0]] and len(filled) == 3
     assert recalls(QUESTION, planned) == {"recall_at_2": 1, "recall_at_5": 1}
     assert recalls(QUESTION, filled) == {"recall_at_2": 0.5, "recall_at_5": 1}
+
+
+def test_validation_can_answer_under_a_reward_that_needs_no_answer(opened):
+    environment, _ = opened(Structure())
+    environment.answers_val = True
+    trained, validated = (
+        environment.execute([QUESTION], [Episode(QUESTION.question, CHAIN)], training=training)[0]
+        for training in (True, False)
+    )
+    assert not trained.steps and len(validated.steps) == 2 and validated.answer
+
+
+def test_a_plan_that_ends_in_several_steps_is_composed_though_others_are_not(opened):
+    environment, _ = opened(Answer())
+    environment.compose = False
+    look_ups = Plan(("Who directed Solaris?", "Where is Emma set?"))
+    chain, apart = environment.execute([QUESTION] * 2, [Episode(QUESTION.question, plan) for plan in (CHAIN, look_ups)])
+    assert not chain.own_passages and chain.answer == chain.steps[-1].answer
+    assert apart.own_passages

@@ -13,6 +13,12 @@ from apex.analysis.trouble import Line, contributions, fixed_rewards, reward_ter
 
 _CURVES = (
     ("rl", "val_score", "RL: reward on val", "Greedy plans, at the first weights. The best step's weights are kept."),
+    (
+        "rl",
+        "val_f1",
+        "RL: answer F1 on val, %",
+        "Greedy plans, answered as in evaluation. It is the same measure under any reward.",
+    ),
     ("rl", "val_reward/answer", "RL: the answer term on val", ""),
     ("rl", "format_rate", "RL: valid plans, %", ""),
     ("rl", "tied_groups", "RL: tied groups, %", "A group whose plans all earn the same teaches nothing."),

@@ -42,6 +42,9 @@ _ROWS = {
     "single_shot": "one search for the whole question, read by the same executor.",
     "warm_start": "the planner before RL.",
     "planner": "the planner after its training.",
+    "no_planning": "one search for the whole question, read by the untrained executor.",
+    "prompted_planner": "the planner before RL, with the untrained executor.",
+    "planner_rl": "the planner after RL, with the untrained executor.",
     "gold_plan": "the data set's own plans, run by the same executor.",
 }
 

@@ -49,7 +49,7 @@ class PlannerRl:
     def reads_in(self, run: Run) -> list[str]:
         """Leave out the executor and the index where no term needs them, so that runs which differ there share RL."""
         needs = reward_and_credit(run.config)[0].needs()
-        if self.runs_every_plan(run) or needs & {Need.EXECUTOR, *EXECUTION_NEEDS}:
+        if self.runs_every_plan(run) or run.config.rl.validate_answers or needs & {Need.EXECUTOR, *EXECUTION_NEEDS}:
             return list(self.reads)
         unread = {"executor", "environment", "controller"}
         unread |= set() if Need.RETRIEVER in needs else {"index"}
@@ -131,7 +131,7 @@ class PlannerRl:
             loop = (OverlappedLoop if settings.overlap else RlLoop)(
                 settings=settings,
                 policy=self.policy(run, engine, environment, compose=needs_answer and settings.compose),
-                val_policy=self.policy(run, engine, environment, compose=needs_answer),
+                val_policy=self.policy(run, engine, environment, compose=needs_answer or settings.validate_answers),
                 environment=environment,
                 learner=learner,
                 engines=_engines(run, copy),
