@@ -37,6 +37,10 @@ _ASKS = [
         "why",
     )
 ]
+_TIME = re.compile(
+    r"\b(?:when|years?|\w*dates?|\w*days?|time\w*|months?|century|decade|era|period|season|point|long)\b", re.IGNORECASE
+)
+"""A step that asks for a time has one of these words, wherever its question word stands."""
 _QUESTION_WORD = re.compile(r"\b(?:who|what|which|when|where|why|how)\b", re.IGNORECASE)
 _SECOND_QUESTION = re.compile(rf"(?:\b(?:and|or) |[?;] ?){_QUESTION_WORD.pattern}", re.IGNORECASE)
 _ABBREVIATION = re.compile(r"\b[A-Z]{2,4}\b")
@@ -103,7 +107,11 @@ def _abbreviated(step: str, other: str) -> str:
 @lru_cache(maxsize=65536)
 def asks_agree(step: str, gold: str) -> float:
     """Return `FAULT_FACTOR` if the two ask for different kinds of answer (time, name, count, reason), and else 1."""
-    return FAULT_FACTOR if sum(any(map(start.match, (step, gold))) for start in _ASKS) > 1 else 1.0
+    is_timeless = any(
+        _ASKS[0].match(ours) and not _TIME.search(theirs) for ours, theirs in ((step, gold), (gold, step))
+    )
+    kinds = sum(any(map(start.match, (step, gold))) for start in _ASKS)
+    return FAULT_FACTOR if is_timeless or kinds > 1 else 1.0
 
 
 @lru_cache(maxsize=65536)

@@ -3,7 +3,7 @@ import pytest
 from apex.config.compose import compose
 from apex.config.targets import factory
 from apex.core import Episode, Example, Plan
-from rewards.wording import FAULT_FACTOR, asks_no_more, faces_same_way, masked_alike, names_agree
+from rewards.wording import FAULT_FACTOR, asks_agree, asks_no_more, faces_same_way, masked_alike, names_agree
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +95,17 @@ def test_in_bfloat16_a_reward_is_nearly_the_same_and_does_not_depend_on_its_batc
 
     halved = totals("bfloat16")
     assert halved[::-3] == totals("bfloat16", -3) and halved == pytest.approx(totals("auto"), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("step", "agrees"),
+    [
+        ("Which film is Solaris?", False),
+        ("Which Solaris came out first?", False),
+        ("What is the release date of Solaris?", True),
+        ("Solaris came out in which year?", True),
+    ],
+)
+def test_only_a_step_that_speaks_of_a_time_matches_one_that_asks_when(step, agrees):
+    gold = "When was Solaris released?"
+    assert asks_agree(step, gold) == asks_agree(gold, step) == (1 if agrees else FAULT_FACTOR)
