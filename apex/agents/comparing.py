@@ -25,6 +25,7 @@ _CHOICES = (
     rf"(?P<asked>[^,:?\0]+)[,:?] (?P<first>{_NAME})\0,? or (?P<second>{_NAME})\0",
     rf"(?P<asked>[^,:?\0]+),? (?:out of|between) (?P<first>{_NAME})\0,? and (?P<second>{_NAME})\0",
     rf"(?:out of|between|of) (?P<first>{_NAME})\0,? and (?P<second>{_NAME})\0, (?P<asked>[^\0]+)",
+    rf"(?P<asked>[^,:?\0]+? (?:older|younger|first|earlier|later)) (?P<first>{_NAME})\0,? or (?P<second>{_NAME})\0",
     rf"(?P<verb>is|was|were|did|does) (?P<first>{_NAME})\0,? or (?P<second>{_NAME})\0 (?P<asked>[^\0]+)",
 )
 _SUBJECT = r"(?:who|which|what)(?: [\w']+){0,3}?(?: (?:has|had|whose)(?: the| an?)? \w+(?: who| that)?)?"

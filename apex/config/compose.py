@@ -50,6 +50,13 @@ def _policy_rate(rate: float, lora_rank: int, *, _root_: DictConfig) -> float:
     return rate if lora_rank else float(OmegaConf.select(_root_, "planner.full_tuning_rate", default=None) or rate)
 
 
+def _fast_precision() -> str:
+    """Return `bfloat16` if Linux says that the CPU has instructions for it, and else `auto`."""
+    info = Path("/proc/cpuinfo")
+    return "bfloat16" if info.exists() and re.search(r"\b(avx512|amx)_bf16\b", info.read_text()) else "auto"
+
+
+OmegaConf.register_new_resolver("fast_precision", _fast_precision, replace=True)
 OmegaConf.register_new_resolver("times", operator.mul, replace=True)
 OmegaConf.register_new_resolver("per", lambda count, size: max(count // max(size, 1), 1), replace=True)
 OmegaConf.register_new_resolver("policy_rate", _policy_rate, replace=True)

@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -183,11 +183,11 @@ class CrossEncoder:
         model: str,
         device: str = "auto",
         max_tokens: int = 256,
-        precision: Literal["float32", "bfloat16"] = "float32",
+        precision: Precision = "float32",
         remember: int = 0,
     ) -> None:
         require(remember >= 0, "remember must be 0 or more")
-        dtype = getattr(torch, precision)
+        dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         self._network = _Network(AutoModelForSequenceClassification, model, device, max_tokens, dtype)
         self._memo: BatchCache[tuple[str, str], float] = BatchCache(remember)
         self._rows = 1 if remember else 0

@@ -9,6 +9,8 @@ max_new_tokens: 20
 prompts:
   read: "Read this and answer the question. If the question is unanswerable, say \"unanswerable\".\n\n{passages}\n\nQuestion: {step}"
   answer: "Read this and answer the question.\n\n{passages}\n\nQuestion: {step}"
+  compose: "Read this and answer the question.\n\n{facts}\n\nQuestion: {question}"
 sft:
   tuning: {lora_rank: 16}
-  optimizer: {learning_rate: 5.0e-4}
+  batch_size: 16
+  optimizer: {learning_rate: 1.5e-3}

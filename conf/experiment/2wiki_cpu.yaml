@@ -8,9 +8,6 @@ name: 2wiki_cpu
 data: {pool: true}
 val: {max_questions: 48}
 planner:
-  max_new_tokens: 128  # a comparison's last step says the question again
   sft: {epochs: 2, validations_per_epoch: 1}
-executor:
-  recall_from: 2  # that step needs no search
 rl: {steps: 16, validate_every: 8, balance_groups: false}
 evaluation: {blame: false}

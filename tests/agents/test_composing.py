@@ -96,6 +96,7 @@ FILMS = "Which film has the director born later, Emma (1996 Film) or Sink or Swi
     [
         ("Who is older, Ann Lee or Bo?", BORN, "Bo"),
         ("Who is older, Bo or Ann Lee?", BORN, "Bo"),
+        ("Who is older Ann Lee or Bo?", BORN, "Bo"),
         ("Was Bo or Ann Lee born later?", BORN, "Ann Lee"),
         ("Who was born first out of Ann Lee and Bo?", BORN, "Bo"),
         ("Who lived longer, Ann Lee or Bo?", LIVES, "Ann Lee"),

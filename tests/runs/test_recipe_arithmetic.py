@@ -23,7 +23,7 @@ LEAST_STEPS = 10
 
 @cache
 def recipe(name, *overrides):
-    takes_files = name in ("2wiki_cpu", "hotpotqa_cpu", "mix_cpu", "musique_cpu")
+    takes_files = name in ("2wiki_cpu", "hotpotqa_cpu", "mix_cpu", "musique_cpu", "real_cpu")
     given = ["data.train=a", "data.eval=b", "planner.model=m"] if takes_files else []
     return compose([*([f"experiment={name}"] if name else []), *given, *overrides])
 
@@ -33,6 +33,8 @@ def questions(values):
     data = values["data"]
     if data["_target_"] == WORLD:
         return data["train_size"], data["train_size"] * data["planned"]
+    if data["max_train"]:
+        return (data["max_train"] * len(data["train"]),) * 2
     count = MUSIQUE_QUESTIONS - values["val"]["max_questions"] if "MuSiQue" in data["train"] else FILE_QUESTIONS
     return (count * (4 if values["name"] == "mix_cpu" else 1),) * 2
 

@@ -1,7 +1,9 @@
 """Recipes of the shared stages: the stepwise planner from end to end, and what is refused or warned of."""
 
+import re
+
 import pytest
-from conftest import apex, read_lines, results, same_weights
+from conftest import apex, musique_row, read_lines, results, same_weights, write_lines
 from support.recipes import ASKING, idle, refusal
 
 from apex.runs.folder import RunFolder
@@ -18,6 +20,33 @@ def test_the_stepwise_planner_trains_by_grpo(train, tmp_path):
     assert "stepwise - warm_start" in results(out)["sets"]["eval"]["differences"]
     assert apex("eval", f"run={out}", "planner.max_steps=1", f"out={tmp_path}") == 0
     assert {len(line["steps"]) for line in read_lines(tmp_path / "predictions/eval/stepwise.jsonl")} == {1}
+
+
+def test_the_papers_ablation_is_one_table_whose_first_rows_have_the_untrained_executor(
+    tiny_folder, world, tmp_path, capsys
+):
+    for name, examples in (("train", world.train[:24]), ("a", world.train[24:28]), ("b", world.train[28:32])):
+        write_lines(tmp_path / f"{name}.jsonl", map(musique_row, examples))
+    model, out = tiny_folder("llama"), tmp_path / "run"
+    answering = f"executor.model={model} executor.max_new_tokens=4 retriever=bm25 runtime.precision=float32".split()
+    data = f"data.eval=[{tmp_path}/a.jsonl,{tmp_path}/b.jsonl]", f"data.train={tmp_path}/train.jsonl"
+    small = "executor.sft.share=1 executor.sft.optimizer.learning_rate=0.05 planner.max_new_tokens=8 reward=apex"
+    small += " planner.chat.examples=[] rl.steps=1 rl.questions=2 rl.validate_every=1 rl.validate_answers=true"
+    small += " evaluation.plan_metrics.plan_f1=null executor.sft.tuning.lora_rank=0 val.share=0.2"
+    recipe = "experiment=apex_cpu", f"planner.model={model}", *answering, *data, *small.split()
+    assert apex("train", *recipe, f"out={out}") == 0
+    table = capsys.readouterr().out.partition("F1 on every set")[2]
+    rows = re.findall(r"^\W*(\w+) .*\[.*\[", table, re.MULTILINE)
+    assert rows == ["no_planning", "prompted_planner", "planner_rl", "single_shot", "planner"]
+    assert all("val_f1" in line for line in RunFolder(out).read_metrics() if line["stage"] == "rl")
+
+    same_prompts = f"executor.model={model}", "executor=t5_base", "executor.max_new_tokens=4", "method=single_shot"
+    assert apex("eval", f"run={out}", *same_prompts, "method.agent.passages=2", f"out={tmp_path / 'eval'}") == 0
+    untrained, trained, named = (
+        [line["answer"] for line in read_lines(folder / f"predictions/a/{row}.jsonl")]
+        for folder, row in ((out, "no_planning"), (out, "single_shot"), (tmp_path / "eval", "single_shot"))
+    )
+    assert untrained == named != trained
 
 
 @pytest.mark.parametrize(

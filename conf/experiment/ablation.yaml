@@ -1,0 +1,16 @@
+# @package _global_
+# The rows of APEX-Searcher's ablation. Each adds one thing: a planner, its RL, and in `planner` the executor's SFT.
+name: ablation
+evaluation:
+  rows:
+    no_planning:
+      agent: {_target_: apex.agents.SingleShot, passages: "${executor.single_shot_passages}"}
+      planner: null
+      executor: untrained
+    prompted_planner:
+      agent: {_target_: apex.agents.PlanFirst}
+      planner: warm_start
+      executor: untrained
+    planner_rl:
+      agent: {_target_: apex.agents.PlanFirst}
+      executor: untrained

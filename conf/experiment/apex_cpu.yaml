@@ -1,0 +1,32 @@
+# @package _global_
+# APEX-Searcher's own experiment on two cores: an instruct model with no SFT learns to plan, by GRPO on plan-level
+# rewards. The rows of the results are the paper's ablation. The data comes from the hub, unless you give
+# data.train=[A,B] data.corpus=C data.eval=[D,E].
+defaults:
+  - real_cpu
+  - ablation
+  - override /planner: few_shot
+  - override /reward: plan_meaning
+  - override /algorithm: grpo
+  - _self_
+
+name: apex_cpu
+data:
+  train: ["hub:framolfese/2WikiMultihopQA:train", "hub:dgslibisey/MuSiQue:train"]
+  eval: ["hub:framolfese/2WikiMultihopQA:validation", "hub:dgslibisey/MuSiQue:validation"]
+  max_train: 1500
+  max_eval: 250
+planner:
+  sft: {epochs: 0}
+executor:
+  question_passages: 0  # as in the paper, the answer is composed from the sub-answers
+  sft: {share: 0.15}
+rl:
+  steps: 80
+  questions: 8
+  samples: 8
+  temperature: 0.9
+  min_entropy: 0.3
+  optimizer: {learning_rate: 4.0e-5}
+evaluation:
+  rows: {warm_start: null, gold_plan: null}  # each would take a tenth of the hour
