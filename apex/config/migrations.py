@@ -61,6 +61,7 @@ _ADDED_TO_THE_WORLD = {"data.single_hop": 0.0, "data.planned": 1.0}
 _ADDED_AFTER_0_2 = {
     "rl.scale_by_batch": False,
     "rl.validate_answers": False,
+    "rl.extensions": 0,
     "support_model": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
 }
 """Each key that 0.2.0 lacked, likewise."""

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+from apex.agents import Planner
+from apex.core import Episode, Example
+from apex.core.hashing import derive_seed
 from apex.rl.advantages import AdvantageFunction, group_advantages, reads_steps, with_advantages
 from apex.rl.batch import make_batch
 from apex.rl.engines import Engines
 from apex.rl.entropy_guard import EntropyGuard
 from apex.rl.environment import PlanEnvironment
+from apex.rl.extensions import with_extensions
 from apex.rl.learner import PolicyLearner
 from apex.rl.metrics import PhaseTimer, validation_metrics
 from apex.rl.policy import Policy
 from apex.rl.questions import QuestionSampler, usable_questions
-from apex.rl.records import Batch, Group
+from apex.rl.records import Batch, Group, Rollout
 from apex.rl.replay import ReplayBuffer
 from apex.rl.settings import RlSettings
 from apex.rl.token_steps import Decode
@@ -53,6 +57,10 @@ class RlLoop:
                     episodes = self.environment.execute(examples, episodes, settings.execute_share)
             with timer("score"):
                 rollouts = self.environment.rollouts(examples, episodes, step, settings.steps, self._step_decoder)
+            if settings.extensions:
+                with timer("extend"):
+                    rollouts = self._extended(rollouts, step, derive_seed(seed, "extend"))
+            with timer("score"):
                 groups += with_advantages(rollouts, settings.samples, self.advantage)
             if sum(not group.is_tied for group in groups) >= settings.questions:
                 break
@@ -83,6 +91,20 @@ class RlLoop:
         rollouts = self.environment.rollouts(self.val, episodes, 0, self.settings.steps)
         answered = [r for r in rollouts if self.environment.answers(r.example, False) and not r.episode.plan_only]
         return validation_metrics(rollouts, answered)
+
+    def _extended(self, rollouts: Sequence[Rollout], step: int, seed: int) -> list[Rollout]:
+        settings, environment = self.settings, self.environment
+
+        def extend(episodes: Sequence[Episode]) -> list[Episode]:
+            return cast(Planner, self.policy).extend(
+                episodes, settings.extensions, self.entropy_guard.temperature, seed
+            )
+
+        def score(examples: Sequence[Example], episodes: Sequence[Episode]) -> list[Rollout]:
+            executed = environment.execute(examples, episodes)
+            return environment.rollouts(examples, executed, step, settings.steps, self._step_decoder)
+
+        return with_extensions(rollouts, settings.samples, extend, score)
 
     def __post_init__(self) -> None:
         settings, reward = self.settings, self.environment.reward

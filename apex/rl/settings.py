@@ -25,6 +25,8 @@ class RlSettings(UpdateSettings):
     """Dynamic sampling: a step draws `questions` at most this often, until it has as many groups that are not tied."""
     min_entropy: float = 0.0
     """While the sampled tokens' entropy is below this, the temperature rises, to at most twice `temperature`."""
+    extensions: int = 0
+    """How often each group's best plan is tried with a further step. One that earns more joins the group."""
     max_questions: int = 0
     """RL draws from this many of the training questions, chosen at random. 0 draws from all."""
     balance_groups: bool = False
@@ -51,5 +53,7 @@ class RlSettings(UpdateSettings):
         require(self.questions > 0, "questions must be above 0")
         require(self.temperature > 0, "temperature must be above 0, or a group's samples are all the same")
         require(self.max_draws > 0, "max_draws must be above 0")
+        require(self.extensions >= 0, "extensions must be 0 or more")
+        require(not self.extensions or self.execute_share == 1, "extensions needs execute_share=1; drop one of them")
         require(self.min_entropy >= 0, "min_entropy must be 0 or more")
         require(self.samples > 1, "samples must be 2 or more: a plan is judged against the rest of its group")

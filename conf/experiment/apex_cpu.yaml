@@ -22,11 +22,12 @@ executor:
   question_passages: 0  # as in the paper, the answer is composed from the sub-answers
   sft: {share: 0.15}
 rl:
-  steps: 80
+  steps: 60
   questions: 8
   samples: 8
-  temperature: 0.9
-  min_entropy: 0.3
-  optimizer: {learning_rate: 4.0e-5}
+  extensions: 2
+  temperature: 0.8
+  min_entropy: 0.2
+  optimizer: {learning_rate: 3.0e-5}
 evaluation:
   rows: {warm_start: null, gold_plan: null}  # each would take a tenth of the hour

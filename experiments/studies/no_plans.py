@@ -19,7 +19,7 @@ _TEACHING = (
     *("planner.sft.validations_per_epoch=0", "rl.steps=0"),
 )
 _RL = (
-    *("reward=no_gold_plans", "planner.sft.epochs=0", "rl.steps=40", "rl.questions=12", "rl.samples=8"),
+    *("reward=no_gold_plans", "planner.sft.epochs=0", "rl.steps=32", "rl.questions=12", "rl.samples=8"),
     *("rl.min_entropy=0.3", "evaluation.rows.single_shot=null", "evaluation.rows.gold_plan=null"),
 )
 

@@ -17,6 +17,7 @@ from apex.core import Engine, Need, ScoringEngine
 from apex.core.data import EXECUTION_NEEDS
 from apex.core.errors import InputError, require
 from apex.io.storage import link, write_jsonl
+from apex.models.loading import read_config
 from apex.models.text import TextCodec
 from apex.rl.engines import Engines
 from apex.rl.environment import PlanEnvironment
@@ -28,6 +29,7 @@ from apex.rl.questions import usable_questions
 from apex.rl.records import Group
 from apex.runs.engines import samples_in_place
 from apex.runs.folder import RunFolder
+from apex.runs.models import starting_model
 from apex.runs.plan_environment import plan_environment, reward_and_credit
 from apex.runs.resources import plan_parser
 from apex.runs.stage import Run
@@ -73,6 +75,10 @@ class PlannerRl:
         )
         stops = not steps or not run.config.stepwise or "stop" in run.config.stepwise.lessons
         require(stops, "RL needs a stepwise planner that can stop; add stop to stepwise.lessons, or set rl.steps=0")
+        if steps and run.config.rl.extensions:
+            model = read_config(starting_model(run.config.planner.model, "planner"))
+            goes_on = not (self.runs_every_plan(run) or model.is_encoder_decoder)
+            require(goes_on, "rl.extensions needs a causal model that writes whole plans; set it to 0")
         reached = max(Checkpoints(run.folder.checkpoints(self.name), 1).steps(), default=0)
         require(
             reached <= steps,
