@@ -30,7 +30,7 @@ def arms(setting: Setting) -> Arms:
     seen = {key for name in train for e in Files().read(str(setting.data / name)).examples for key in step_keys(e)}
     pairs = zip(read_jsonl(whole), Files().read(str(whole)).examples, strict=True)
     write_jsonl(unseen, (row for row, example in pairs if seen.isdisjoint(step_keys(example))))
-    dev = [*(f"{name}_dev.jsonl" for name in _NAMES.values()), first_steps]
+    dev: list[str | Path] = [*(f"{name}_dev.jsonl" for name in _NAMES.values()), first_steps]
     on_it = [f"run={setting.run('mix')}", f"data.corpus={quote(str(benchmark / '2wiki_corpus.jsonl'))}"]
     both = f"data.eval=[{quote(str(whole))},{quote(str(unseen))}]"
     return {

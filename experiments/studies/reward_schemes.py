@@ -35,7 +35,7 @@ def curves(results: Results) -> pd.DataFrame:
     """Return the F1 on val of each arm and seed, by episodes and by the minutes that training's own steps took."""
     parts = []
     for run in results.runs.itertuples():
-        curve = pd.DataFrame(**run.curve)  # type: ignore[arg-type]
+        curve = pd.DataFrame(**run.curve)
         steps = curve[curve.val_f1.isna()].seconds
         seconds = curve.seconds.where(curve.val_f1.isna(), steps.mean()).where(curve.step > 0, 0)  # Less validation.
         own = curve.assign(episodes=curve.step * _QUESTIONS * _SAMPLES, minutes=seconds.cumsum() / 60)
