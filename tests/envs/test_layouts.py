@@ -148,7 +148,6 @@ def test_a_question_is_read_back_as_it_was_written(tmp_path):
                 "Who directed Elm?",
                 "When was #1 born?",
                 "When was #2 born?",
-                "Whose director is older, Ash (#3) or Elm (#4)?",
             ],
         ),
         (
@@ -158,15 +157,14 @@ def test_a_question_is_read_back_as_it_was_written(tmp_path):
             [
                 "Which country is Al in?",
                 "Which country is Bo in?",
-                "Given Al (#1) and Bo (#2): Are the two from one country?",
             ],
         ),
     ],
 )
-def test_triples_give_a_plan_that_ends_in_one_step(tmp_path, kind, question, triples, plan):
+def test_triples_give_a_plan_of_look_ups(tmp_path, kind, question, triples, plan):
     (example,) = loaded(tmp_path, {"question": question, "answer": "Cy", "type": kind, "evidences": triples}).examples
-    assert example.plan.ends == [len(example.plan) - 1] and example.steps[-1].answer == "Cy"
-    assert list(example.plan.steps) == plan if plan else example.plan.parents[-1] == (0, 1, 2, 3)
+    assert {step.answer for step in example.steps} <= {triple[2] for triple in triples}
+    assert list(example.plan.steps) == plan if plan else example.plan.ends == [0, 1, 2, 3]
 
 
 def test_unanswerable_twins_and_duplicates_are_counted(tmp_path):
