@@ -132,6 +132,7 @@ def test_every_link_in_the_config_that_answering_reads_is_restored():
         "executor.model",
     )  # A sieve's link is to `ranking`.
     unread += ("warm_start_stage", "chains.", "dpo.", "prm.", "decider.", "replanner.")  # These only train.
+    unread += ("runtime.precision", "retriever.reranker.precision")  # A run keeps the precision that it began with.
     paths = [path for folder in CONF_FOLDERS for path in folder.rglob("*.yaml")]
     found = {key for path in paths for key in links(path) if not key.startswith(unread)}
     assert (
