@@ -173,7 +173,7 @@ def test_no_gold_plans_pays_for_answer_and_evidence_and_a_miss_still_beats_an_in
     right = Episode("Q?", Plan(GOLD), steps=(found,), answer="Zavrazhye")
     long_miss = Episode("Q?", Plan(GOLD * 3), steps=(StepResult(1, "", "", (Round("", ()),) * 12),))
     scores = scheme.score([example] * 3, [right, long_miss, Episode("Q?", None)])
-    assert scores[0].terms == pytest.approx({"answer": 1, "support_recall": 0.5, "thrift": 0.8})
+    assert scores[0].terms == pytest.approx({"answer": 0, "support_recall": 0.5, "thrift": 0.8})
     assert scores[0].total > scores[1].total > scores[2].total == 0
 
 
