@@ -4,6 +4,7 @@ import pytest
 from conftest import read_lines, results, same_weights
 from support.recipes import ASKING, refusal, stages
 
+from apex.core import Plan
 from apex.models.hub import find_file
 from apex.runs.folder import RunFolder
 
@@ -52,6 +53,7 @@ def test_every_policy_is_paid_for_the_answer_that_rl_compose_names(train, recipe
         asking = ASKING if recipe == "stepwise" else (*ASKING[1:], "planner.max_new_tokens=40")
         out = train(recipe, *asking, *RL, "rl.steps=1", "rl.samples=8", "rl.temperature=0.3", f"rl.compose={compose}")
         lines = [line for line in read_lines(out / "rollouts/step-000001.jsonl") if line["steps"]]
+        lines = [line for line in lines if compose or len(Plan(line["plan"]).ends) == 1]  # Any other is composed.
         assert lines
         return all(line["answer"] == line["steps"][-1]["answer"] for line in lines)
 
