@@ -20,6 +20,7 @@ from apex.config.overrides import quote
 from apex.core.progress import log_to_stderr
 from apex.io.storage import write_json, write_text
 from apex.runs import pipeline
+from apex.runs.finished import read_results
 from apex.runs.folder import RunFolder
 from apex.runs.implied import configure
 from apex.runs.sharing import SharedStages
@@ -128,8 +129,9 @@ def run_study(
     options.results.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds if options.data else ():
         setting = Setting(options.data.absolute(), options.runs.absolute(), seed)
-        for arm in options.arms or arms(setting):
-            _keep(_run(arm, arms(setting)[arm], setting, options.overrides), arm, seed, options.results)
+        overrides = arms(setting)
+        for arm in options.arms or overrides:
+            _keep(_run(arm, overrides[arm], setting, options.overrides), arm, seed, options.results)
     text = tables(Results.read(options.results), options.results)
     write_text(options.results / "tables.md", f"{text}\n")
     print(text)
@@ -158,9 +160,5 @@ def _keep(run: apex.TrainedRun, arm: str, seed: int, results: Path) -> None:
     record["precision"] = folder.precision()
     record["seconds"] = {name: round(entry["seconds"]) for name, entry in folder.manifest()["stages"].items()}
     record["curve"] = json.loads(curve.round(4).to_json(orient="split", index=False))
-    record["cache"] = {name: own["cache"] for name, own in _sets(folder).items() if "cache" in own}
+    record["cache"] = {name: own["cache"] for name, own in read_results(folder)["sets"].items() if "cache" in own}
     write_json(results / f"{arm}-{seed}.json", record)
-
-
-def _sets(folder: RunFolder) -> dict[str, dict[str, object]]:
-    return dict(json.loads(folder.results.read_text())["sets"])
