@@ -46,6 +46,9 @@ class Reranked:
 
 
 def _names(query: str, title: str) -> bool:
-    """Whether the query has the title's words in a row, leaving aside a qualifier such as "(film)"."""
+    """Whether the query has the title's words in a row, leaving aside a qualifier such as "(film)".
+
+    Articles count, unlike in `mentions`: "The Saddle Hawk" does not name "The Hawk".
+    """
     asked, name = (" ".join(re.findall(r"\w+", text.casefold())) for text in (query, title.partition(" (")[0]))
     return bool(name) and f" {name} " in f" {asked} "
