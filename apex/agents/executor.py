@@ -90,8 +90,14 @@ class SearchExecutor:
     def compose(self, tasks: Sequence[Task], retriever: Retriever) -> list[Reply]:
         final = [Reply(settled_answer(task, self.settings)) for task in tasks]
         open_ = [i for i, reply in enumerate(final) if reply.answer is None]
-        asked = final_prompts([tasks[i] for i in open_], retriever, self._engine, self.settings)
-        for i, own, reply in zip(open_, asked, self._ask([each.prompt for each in asked]), strict=True):
+        found = final_prompts([tasks[i] for i in open_], retriever, self._engine, self.settings)
+        asked = dict(zip(open_, found, strict=True))
+        lasts = {i: tasks[i].known[-1].answer for i in asked if self.settings.keep_last and tasks[i].known}
+        for i, last in zip(lasts, self.model.score([asked[i].prompt for i in lasts], [*lasts.values()]), strict=True):
+            asked[i] = own = asked[i]._replace(cost=asked[i].cost + last.cost)
+            if math.exp(sum(last.turn.logprobs)) > self.settings.keep_last and not self._declines(last.text):
+                final[i] = Reply(last.text, own.rounds, asked.pop(i).cost)
+        for (i, own), reply in zip(asked.items(), self._ask([each.prompt for each in asked.values()]), strict=True):
             final[i] = Reply(reply.text, own.rounds, own.cost + reply.cost, turns=self._kept(reply))
         return final
 

@@ -5,7 +5,7 @@ from typing import cast
 
 from apex.agents.prompts import render_passages
 from apex.agents.search import ExecutorSettings
-from apex.core import Engine, Passage, Prompt, Sampling, ScoringEngine
+from apex.core import Completion, Engine, Passage, Prompt, Sampling, ScoringEngine
 from apex.core.errors import require
 
 
@@ -29,10 +29,15 @@ class PromptedModel:
         return [reply.text for (reply,) in self._engine.generate(self._in_chat(prompts), sampling, "executor")]
 
     def log_likelihoods(self, prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
-        fix = "use engine=torch or engine=vllm, or drop that term"
-        require(hasattr(self._engine, "score"), f"a reward term needs log-probs, and this engine gives none; {fix}")
-        scored = cast(ScoringEngine, self._engine).score(self._in_chat(prompts), replies)
-        return [sum(reply.turn.logprobs) for reply in scored]
+        return [sum(reply.turn.logprobs) for reply in self.score(prompts, replies)]
+
+    def score(self, prompts: Sequence[str], replies: Sequence[str]) -> list[Completion]:
+        """Return each reply with the log-probs that the model gives its tokens."""
+        if not prompts:
+            return []
+        fix = "use engine=torch or engine=vllm, or drop the reward term or the executor.keep_last that needs them"
+        require(hasattr(self._engine, "score"), f"this engine gives no log-probs; {fix}")
+        return cast(ScoringEngine, self._engine).score(self._in_chat(prompts), replies)
 
     def _in_chat(self, prompts: Sequence[str]) -> list[Prompt]:
         return [Prompt(prompt, self._settings.chat) for prompt in prompts]

@@ -30,6 +30,8 @@ class ExecutorSettings:
 
     A step that is the question itself reads these in one round. With 0, the answer is composed from sub-answers alone.
     """
+    keep_last: float = 0.0
+    """The last step's answer stands if the model's probability of composing it is above this. With 0, it never does."""
     compare: bool = False
     """Whether a step that compares two earlier answers is answered by rule."""
     chat: Chat = Chat()
@@ -39,6 +41,7 @@ class ExecutorSettings:
             require(getattr(self, key) > 0, f"{key} must be above 0")
         require(self.recall_from >= 0, "recall_from must be 0 or more")
         require(self.question_passages >= 0, "question_passages must be 0 or more")
+        require(0 <= self.keep_last <= 1, "keep_last is a probability, from 0 to 1")
         require(self.prompts.pooled or not self.pools, "question_passages needs a prompt; set prompts.pooled")
 
     @property

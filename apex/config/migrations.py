@@ -62,6 +62,7 @@ _ADDED_AFTER_0_2 = {
     "rl.scale_by_batch": False,
     "rl.validate_answers": False,
     "rl.extensions": 0,
+    "executor.keep_last": 0.0,
     "support_model": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
 }
 """Each key that 0.2.0 lacked, likewise."""

@@ -4,13 +4,14 @@
 defaults:
   - real_cpu
   - override /planner: t5_base
+  - override /executor: t5_large
   - _self_
 
 name: mix_cpu
 planner:
   sft: {epochs: 2, batch_size: 16, decay: true, validations_per_epoch: 0, optimizer: {micro_batch_tokens: 1536}}
 rl:
-  steps: 24
+  steps: 16
   questions: 16
   samples: 4
   compose: true  # on real questions, much of a plan's worth is in the passages that it adds

@@ -17,7 +17,7 @@ from experiments.studies.single_hops import single_hops
 
 _NAMES = {"MuSiQue": "musique", "2Wiki": "2wiki", "HotpotQA": "hotpotqa", "NQ": "nq"}
 _SETS = {title: f"{name}_dev" for title, name in _NAMES.items()} | {"first steps": "first_steps"}
-_LARGER = "google/flan-t5-large"
+_SMALLER = "google/flan-t5-base"
 
 
 def arms(setting: Setting) -> Arms:
@@ -39,7 +39,7 @@ def arms(setting: Setting) -> Arms:
         "benchmark": on_it,
         "one_search": [f"run={run}", "method=single_shot"],
         "benchmark_one_search": [*on_it, "method=single_shot"],
-        "benchmark_larger": [*on_it, f"executor.model={_LARGER}"],
+        "benchmark_smaller": [*on_it, f"executor.model={_SMALLER}"],
         "before_rl": [f"run={run}", f"planner.model={quote(str(run / 'models' / 'warm_start'))}"],
     }
 
@@ -61,7 +61,7 @@ def tables(results: Results, folder: Path) -> str:
         "one search": ("2wiki_dev", "benchmark_one_search.single_shot"),
         "mix_cpu": ("2wiki_dev", "benchmark.planner"),
         "mix_cpu, on the questions that share no step with training": ("unseen", "benchmark.planner"),
-        f"its planner with {_LARGER}, untrained": ("2wiki_dev", "benchmark_larger.planner"),
+        f"its planner with {_SMALLER}, untrained": ("2wiki_dev", "benchmark_smaller.planner"),
     }
     sizes = results.scores.groupby("set").question.nunique()
     published = {

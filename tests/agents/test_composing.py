@@ -126,3 +126,18 @@ def test_a_right_answer_may_need_all_its_evidence_to_be_paid():
     episodes = [Episode(QUESTION, Plan((QUESTION,)), steps=(step(1, QUESTION, "Oslo", FILM),), answer="Oslo")] * 3
     assert Answer().score(examples, episodes) == [1, 1, 1]
     assert Answer(needs_evidence=True).score(examples, episodes) == [1, 0, 1]
+
+
+def test_the_last_steps_answer_stands_where_the_model_finds_it_likely_enough(flan, retriever, settings):
+    def composed(last, keep_last):
+        steps = step(1, "Who directed Solaris?", "Ivan", FILM), step(2, "Where was Ivan born?", last, IVAN)
+        executor = SearchExecutor(flan, replace(settings, keep_last=keep_last))
+        (reply,) = executor.compose([final_task(State(QUESTION, steps))], retriever)
+        return reply.answer, reply.cost.calls, reply.cost.searches
+
+    unlikely = "a town in the south of Peru"
+    own, calls, _ = composed(unlikely, 0)
+    assert own != unlikely and calls == 1
+    assert composed(unlikely, 1e-60) == (unlikely, 1, 1)
+    assert composed(unlikely, 0.5) == (own, 2, 1)
+    assert composed("unanswerable", 1e-60)[0] != "unanswerable"
