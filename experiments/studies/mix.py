@@ -40,39 +40,33 @@ def arms(setting: Setting) -> Arms:
         "one_search": [f"run={run}", "method=single_shot"],
         "benchmark_one_search": [*on_it, "method=single_shot"],
         "benchmark_smaller": [*on_it, f"executor.model={_SMALLER}"],
-        "before_rl": [f"run={run}", f"planner.model={quote(str(run / 'models' / 'warm_start'))}"],
     }
 
 
 def tables(results: Results, folder: Path) -> str:
-    """Return the F1 and the tokens on the dev sets, the scores on the benchmark, and the times."""
-    others = {"one search": "one_search.single_shot", "the planner before RL": "before_rl.planner"}
+    """Return the F1 and the tokens on the dev sets, and the scores on the benchmark."""
+    ours, single = "mix.planner", "one_search.single_shot"
     dev = {
         title: {
             column: f"{results.interval(name, row)}, {results.mean(row, 'tokens', [name]):.0f} tokens"
             for column, name in _SETS.items()
         }
-        for title, row in (others | {"mix_cpu": "mix.planner"}).items()
-    } | {
-        f"mix_cpu less {title}": {column: results.interval(name, "mix.planner", row) for column, name in _SETS.items()}
-        for title, row in others.items()
-    }
+        for title, row in {"one search": single, "mix_cpu": ours}.items()
+    } | {"the difference": {column: results.interval(name, ours, single) for column, name in _SETS.items()}}
     rows = {
         "one search": ("2wiki_dev", "benchmark_one_search.single_shot"),
         "mix_cpu": ("2wiki_dev", "benchmark.planner"),
         "mix_cpu, on the questions that share no step with training": ("unseen", "benchmark.planner"),
         f"its planner with {_SMALLER}, untrained": ("2wiki_dev", "benchmark_smaller.planner"),
     }
-    sizes = results.scores.groupby("set").question.nunique()
+    sizes = results.scores.groupby(["set", "name"]).size()
     published = {
-        title: {"questions": sizes[name], "tokens": f"{results.mean(row, 'tokens', [name]):.0f}"}
+        title: {"questions": sizes[name, row], "tokens": f"{results.mean(row, 'tokens', [name]):.0f}"}
         | {metric: results.interval(name, row, metric=metric) for metric in ("em", "f1", "recall_at_2", "recall_at_5")}
         for title, (name, row) in rows.items()
-        if name in sizes
+        if (name, row) in sizes
     }
-    stages = {"the planner's SFT": "warm_start", "the executor's SFT": "executor", "RL": "rl", "answering": "evaluate"}
-    times = {title: {"minutes, by cores": results.minutes("mix", stage)} for title, stage in stages.items()}
-    return "\n\n".join(map(table, (dev, published, times)))
+    return f"{table(dev)}\n\n{table(published)}"
 
 
 if __name__ == "__main__":

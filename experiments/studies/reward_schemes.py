@@ -12,6 +12,7 @@ from experiments.studies.harness import Arms, Results, Setting, run_study, table
 
 SCHEMES = ("outcome", "apex", "globalrag", "default")
 JOINT = ("default",)
+_METRICS = {"answer F1": "f1", "plan F1": "plan_f1", "recall at 5": "recall_at_5"}
 _QUESTIONS, _SAMPLES = 12, 6
 _COMMON = (
     *("experiment=real_cpu", "retriever=bm25", "executor=t5", "algorithm=grpo", "data.max_eval=250", "val.per_file=60"),
@@ -63,7 +64,7 @@ def plot(points: pd.DataFrame, path: Path) -> None:
 
 
 def tables(results: Results, folder: Path) -> str:
-    """Return each arm's F1 and gain, and the differences between arms. The curves go to `curves.png`."""
+    """Return each arm's F1, and its leads as means of the two sets. The curves go to `curves.png`."""
     points, both = curves(results), list(SETS.values())
     plot(points, folder / "curves.png")
     last = points[points.episodes == points.episodes.max()].groupby("arm")[["f1", "minutes"]].mean()
@@ -73,17 +74,17 @@ def tables(results: Results, folder: Path) -> str:
         for row in ("single_shot", "warm_start", "gold_plan")
     } | {
         arm: {name: results.interval(key, row) for name, key in SETS.items()}
-        | {"gain over its start": results.interval(both, row, f"{arm}.warm_start")}
         | {"F1 on val": f"{last.f1[arm]:.1f}", "minutes of RL": f"{last.minutes[arm]:.0f}"}
         for arm, row in rows.items()
         if arm in last.index
     }
-    pairs = [*((name, "outcome") for name in SCHEMES[1:]), *((name, f"joint_{name}") for name in JOINT)]
-    pairs += [("default", "apex"), ("default", "globalrag")]
-    columns = {name: [key] for name, key in SETS.items()} | {"mean": both}
+    pairs = [*((name, "outcome") for name in SCHEMES[1:]), ("default", "apex"), ("default", "globalrag")]
+    pairs += [(name, f"joint_{name}") for name in JOINT]
+    compared = {f"{arm} less its start": (row, f"{arm}.warm_start") for arm, row in rows.items()}
+    compared |= {f"{a} less {b}": (rows[a], rows[b]) for a, b in pairs}
     leads = {
-        f"{a} less {b}": {name: results.interval(sets, rows[a], rows[b]) for name, sets in columns.items()}
-        for a, b in pairs
+        title: {name: results.interval(both, *pair, metric=metric) for name, metric in _METRICS.items()}
+        for title, pair in compared.items()
     }
     return f"{table(scores)}\n\n{table(leads)}"
 
