@@ -14,7 +14,7 @@ from apex.agents.dedup_engine import DedupEngine
 from apex.agents.executor_model import PromptedModel
 from apex.agents.prompts import render_facts
 from apex.agents.search import ExecutorSettings, Search, no_sieves, reading_prompts, retrieve
-from apex.core import Completion, Cost, Engine, Prompt, Reply, Retriever, Sampling, ScoringEngine, Sieve, Task, Turn
+from apex.core import Completion, Cost, Engine, Reply, Retriever, Sampling, ScoringEngine, Sieve, Task, Turn
 from apex.core.control import Controller, Move, Signals
 from apex.core.protocols import let_sleep
 from apex.core.scoring import normalize
@@ -91,14 +91,15 @@ class SearchExecutor:
         final = [Reply(settled_answer(task, self.settings)) for task in tasks]
         open_ = [i for i, reply in enumerate(final) if reply.answer is None]
         found = final_prompts([tasks[i] for i in open_], retriever, self._engine, self.settings)
-        asked = dict(zip(open_, found, strict=True))
-        lasts = {i: tasks[i].known[-1].answer for i in asked if self.settings.keep_last and tasks[i].known}
-        for i, last in zip(lasts, self.model.score([asked[i].prompt for i in lasts], [*lasts.values()]), strict=True):
-            asked[i] = own = asked[i]._replace(cost=asked[i].cost + last.cost)
-            if math.exp(sum(last.turn.logprobs)) > self.settings.keep_last and not self._declines(last.text):
-                final[i] = Reply(last.text, own.rounds, asked.pop(i).cost)
-        for (i, own), reply in zip(asked.items(), self._ask([each.prompt for each in asked.values()]), strict=True):
-            final[i] = Reply(reply.text, own.rounds, own.cost + reply.cost, turns=self._kept(reply))
+        prompts = {i: own.prompt for i, own in zip(open_, found, strict=True)}
+        lasts = {i: tasks[i].known[-1].answer for i in open_ if self.settings.keep_last and tasks[i].known}
+        scored = dict(zip(lasts, self.model.score([prompts[i] for i in lasts], [*lasts.values()]), strict=True))
+        asked = [i for i in open_ if not (i in scored and self._stands(scored[i]))]
+        composed = dict(zip(asked, self._ask([prompts[i] for i in asked]), strict=True))
+        for i, own in zip(open_, found, strict=True):
+            calls = [replies[i] for replies in (scored, composed) if i in replies]
+            cost = sum((call.cost for call in calls), own.cost)
+            final[i] = Reply(calls[-1].text, own.rounds, cost, turns=self._kept(calls[-1]) if i in composed else ())
         return final
 
     def sleep(self) -> None:
@@ -114,9 +115,13 @@ class SearchExecutor:
     def _ask(self, prompts: Sequence[str]) -> list[Completion]:
         temperature, seed = (self._draws[0], next(self._draws[1])) if self._draws else (0.0, 0)
         sampling = Sampling(self.settings.max_new_tokens, temperature, seed=seed, stop=self.settings.chat.stop)
-        asked = [Prompt(prompt, self.settings.chat) for prompt in prompts]
+        asked = self.model.in_chat(prompts)
         engine = self._engine if self._draws else DedupEngine(cast(ScoringEngine, self._engine))
         return [group[0] for group in engine.generate(asked, sampling, "executor")] if prompts else []
+
+    def _stands(self, last: Completion) -> bool:
+        """Whether the last step's answer is likely enough as the final one."""
+        return math.exp(sum(last.turn.logprobs)) > self.settings.keep_last and not self._declines(last.text)
 
     def _kept(self, reply: Completion) -> tuple[Turn, ...]:
         return (reply.turn,) if self._draws else ()

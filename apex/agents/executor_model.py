@@ -26,7 +26,7 @@ class PromptedModel:
 
     def generate(self, prompts: Sequence[str]) -> list[str]:
         sampling = Sampling(self._settings.max_new_tokens, stop=self._settings.chat.stop)
-        return [reply.text for (reply,) in self._engine.generate(self._in_chat(prompts), sampling, "executor")]
+        return [reply.text for (reply,) in self._engine.generate(self.in_chat(prompts), sampling, "executor")]
 
     def log_likelihoods(self, prompts: Sequence[str], replies: Sequence[str]) -> list[float]:
         return [sum(reply.turn.logprobs) for reply in self.score(prompts, replies)]
@@ -37,7 +37,8 @@ class PromptedModel:
             return []
         fix = "use engine=torch or engine=vllm, or drop the reward term or the executor.keep_last that needs them"
         require(hasattr(self._engine, "score"), f"this engine gives no log-probs; {fix}")
-        return cast(ScoringEngine, self._engine).score(self._in_chat(prompts), replies)
+        return cast(ScoringEngine, self._engine).score(self.in_chat(prompts), replies)
 
-    def _in_chat(self, prompts: Sequence[str]) -> list[Prompt]:
+    def in_chat(self, prompts: Sequence[str]) -> list[Prompt]:
+        """Return the prompts with the executor's system prompt and examples."""
         return [Prompt(prompt, self._settings.chat) for prompt in prompts]

@@ -95,8 +95,8 @@ class Caching:
             node = config.sieves[sieve]
             sifting = [node | {"_target_": released_name(node["_target_"])}, folder_hashes(models.model(sieve))]
         settings = config.model_dump()["executor"]
-        idle = {"model", "sft", "check_steps", "composer_questions"}
-        idle |= {key for key in ("question_passages", "keep_last", "compare") if not settings[key]}
+        idle = {"model", "sft", "check_steps", "composer_questions", "keep_last"}
+        idle |= {key for key in ("question_passages", "compare") if not settings[key]}
         idle |= {"chat"} if config.executor.chat == Chat() else set()
         settings = {key: value for key, value in settings.items() if key not in idle}
         del settings["prompts"]["pooled"]

@@ -1,4 +1,4 @@
-# The best reader for a CPU. It takes three times as long as t5_base.
+# The best reader for a CPU. A question takes nearly twice as long as with t5_base.
 defaults:
   - t5_base
   - _self_

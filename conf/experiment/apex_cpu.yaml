@@ -15,12 +15,13 @@ data:
   train: ["hub:framolfese/2WikiMultihopQA:train", "hub:dgslibisey/MuSiQue:train"]
   eval: ["hub:framolfese/2WikiMultihopQA:validation", "hub:dgslibisey/MuSiQue:validation"]
   max_train: 1500
-  max_eval: 250
+  max_eval: 120
 planner:
   sft: {epochs: 0}
 executor:
-  question_passages: 0  # as in the paper, the answer is composed from the sub-answers
-  sft: {share: 0.15}
+  keep_last: 0.01  # as in executor=t5_large
+  composer_questions: 150
+  sft: {share: 0.1}
 rl:
   steps: 60
   questions: 8
@@ -30,4 +31,4 @@ rl:
   min_entropy: 0.2
   optimizer: {learning_rate: 3.0e-5}
 evaluation:
-  rows: {warm_start: null, gold_plan: null}  # each would take a tenth of the hour
+  rows: {warm_start: null, gold_plan: null}  # prompted_planner stands for the first, and the paper has no gold plans

@@ -14,23 +14,28 @@ _ROWS = {
     "with the planner's RL": "rl.planner_rl",
     "and the executor's SFT": "rl.planner",
     "no planning, with the executor's SFT": "rl.single_shot",
-    "the planner's SFT in place of its RL": "sft.planner_rl",
+    "the planner's SFT in place of its RL": "sft.planner",
 }
 _LEADS = {
     "RL over the prompted planner": ("rl.planner_rl", "rl.prompted_planner"),
     "the trained planner over one search, untrained executor": ("rl.planner_rl", "rl.no_planning"),
     "the trained planner over one search, trained executor": ("rl.planner", "rl.single_shot"),
     "the executor's SFT": ("rl.planner", "rl.planner_rl"),
-    "RL over SFT on the same plans": ("rl.planner_rl", "sft.planner_rl"),
+    "RL over SFT on the same plans": ("rl.planner_rl", "sft.planner"),
 }
 
 
 def arms(setting: Setting) -> Arms:
-    """The control is only answered with the untrained executor, and its epochs make it take as long as RL."""
+    """The control is only answered with the untrained executor, and its epochs make it take as long as RL.
+
+    Nothing is trained in the rows `no_planning` and `prompted_planner`, so the first seed stands for all.
+    """
     files = setting.files(["2wiki_train.jsonl", "musique_train.jsonl"], [f"{name}.jsonl" for name in SETS.values()])
-    unasked = [f"evaluation.rows.{row}=null" for row in ("single_shot", "no_planning", "prompted_planner")]
-    control = ["algorithm=more_sft", "planner_stage.epochs=6", "executor.sft.epochs=0", *unasked]
-    return {"rl": ["experiment=apex_cpu", *files], "sft": ["experiment=apex_cpu", *files, *control]}
+    common = ["experiment=apex_cpu", *files, "data.max_eval=250"]
+    untrained = [f"evaluation.rows.{row}=null" for row in ("no_planning", "prompted_planner")]
+    control = ["algorithm=more_sft", "planner_stage.epochs=6", "executor.sft.epochs=0", *untrained]
+    control += [f"evaluation.rows.{row}=null" for row in ("single_shot", "planner_rl")]
+    return {"rl": [*common, *(untrained if setting.seed else ())], "sft": [*common, *control]}
 
 
 def tables(results: Results, folder: Path) -> str:

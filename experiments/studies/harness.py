@@ -75,14 +75,16 @@ class Results:
     def interval(self, sets: str | Sequence[str], row: str, less: str = "", metric: str = "f1") -> str:
         """Return a row's score, or its lead over another, as a mean over the sets with its 95% interval.
 
-        A row is named as `ARM.ROW`. The result is empty if it has not been run.
+        A row is named as `ARM.ROW`. The result is empty if it has not been run. A row that has only one seed is
+        set against each seed of the other.
         """
         sets = [sets] if isinstance(sets, str) else sets
         lines = self.scores[self.scores.set.isin(sets) & self.scores.name.isin([row, less])].dropna(subset=metric)
         if not {row, less or row} <= {*lines.name}:
             return ""
         table = lines.pivot(index=["set", "question", "group"], columns=["name", "seed"], values=metric)
-        values = (table[row] - table[less] if less else table[row]).dropna(axis="columns")
+        values = table[row].sub(table[less].squeeze("columns"), axis="index") if less else table[row]
+        values = values.dropna(axis="columns")
         weights = len(values) / len(sets) / values.groupby("set").transform("size")
         groups = pd.factorize(values.index.droplevel("question"))[0].tolist()
         found = estimate(values.mul(weights, axis="index").T, groups) if values.size else None
