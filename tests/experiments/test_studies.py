@@ -27,6 +27,16 @@ def test_the_mean_of_the_sets_weighs_each_set_alike_and_pairs_the_questions():
     assert results.interval(list(sizes), "b.r", "c.r") == ""
 
 
+def test_a_row_with_one_seed_is_set_against_every_seed_of_another():
+    scores = [("a.r", 0, 10), ("b.r", 0, 20), ("b.r", 1, 40)]
+    lines = pd.DataFrame(
+        {"set": "nq", "name": name, "seed": seed, "question": i, "group": i, "f1": f1 + i}
+        for name, seed, f1 in scores
+        for i in range(8)
+    )
+    assert Results(lines, pd.DataFrame()).interval("nq", "b.r", "a.r").startswith("+20.0 [")
+
+
 @pytest.mark.parametrize(("arm", "stage"), [("rl", "rl"), ("sft", "more_sft")])
 def test_each_arm_of_the_ablation_trains_the_instruct_model_in_one_way(arm, stage):
     config = validate(compose(ablation.arms(Setting(Path("data"), Path("runs"), 0))[arm]))
