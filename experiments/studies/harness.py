@@ -75,8 +75,8 @@ class Results:
     def interval(self, sets: str | Sequence[str], row: str, less: str = "", metric: str = "f1") -> str:
         """Return a row's score, or its lead over another, as a mean over the sets with its 95% interval.
 
-        A row is named as `ARM.ROW`. The result is empty if it has not been run. A row that has only one seed is
-        set against each seed of the other.
+        A row is named as `ARM.ROW`. The result is empty if it has not been run. If `less` has only one seed, it is
+        set against each seed of `row`.
         """
         sets = [sets] if isinstance(sets, str) else sets
         lines = self.scores[self.scores.set.isin(sets) & self.scores.name.isin([row, less])].dropna(subset=metric)
