@@ -1,5 +1,9 @@
 # Where there is a gold plan: planning quality and subgoal completion, which are annealed away with the format term.
 # Everywhere: the answer, the supporting passages found, and a cost for each step and search.
+defaults:
+  - /reward/matchers/meaning@terms.plan_quality.term.matcher
+  - _self_
+
 _target_: rewards.Scheme
 terms:
   format:
@@ -14,16 +18,6 @@ terms:
     term:
       _target_: rewards.PlanQuality
       floor: 0.2
-      matcher:
-        _target_: rewards.MeaningMatcher
-        encoder:
-          _target_: apex.models.SentenceEncoder
-          model: sentence-transformers/all-MiniLM-L6-v2
-          precision: ${runtime.precision}
-        judge:
-          _target_: apex.models.NliModel
-          model: cross-encoder/nli-MiniLM2-L6-H768
-          precision: ${runtime.precision}
   subgoal:
     _target_: rewards.Weighted
     weight: 0.5

@@ -119,9 +119,9 @@ def test_evaluation_has_the_settings_that_training_would_have_had(trained, chang
 
 
 def test_every_link_in_the_config_that_answering_reads_is_restored():
-    def links(path):
+    def links(path, folder):
         values = yaml.safe_load(text := path.read_text())
-        prefix = "" if "@package _global_" in text or path.parent == CONF else f"{path.parent.name}."
+        prefix = "" if "@package _global_" in text or path.parent == CONF else f"{path.relative_to(folder).parts[0]}."
         return [key for key, value in flatten(values, prefix) if "${" in str(value)]
 
     unread = (
@@ -133,8 +133,8 @@ def test_every_link_in_the_config_that_answering_reads_is_restored():
     )  # A sieve's link is to `ranking`.
     unread += ("warm_start_stage", "chains.", "dpo.", "prm.", "decider.", "replanner.")  # These only train.
     unread += ("runtime.precision", "retriever.reranker.precision")  # A run keeps the precision that it began with.
-    paths = [path for folder in CONF_FOLDERS for path in folder.rglob("*.yaml")]
-    found = {key for path in paths for key in links(path) if not key.startswith(unread)}
+    keys = [key for folder in CONF_FOLDERS for path in folder.rglob("*.yaml") for key in links(path, folder)]
+    found = {key for key in keys if not key.startswith(unread)}
     assert (
         found - {"runtime.engines", "runtime.pool.actors", "transcripts.agent"} == LINKS.keys()
     )  # Answering drops those.
