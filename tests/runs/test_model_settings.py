@@ -174,6 +174,7 @@ def test_a_shared_cache_never_answers_for_another_executor(home, tiny_folder, tm
         return results(found.path)["sets"]["eval"]["cache"]["exact"]["hits"]
 
     assert hits("first") == hits("other", f"executor.model={tiny_folder('llama')}") < hits("again")
+    assert hits("composing", "executor.keep_last=0.5") == hits("once more")
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
