@@ -75,16 +75,15 @@ class Results:
     def interval(self, sets: str | Sequence[str], row: str, less: str = "", metric: str = "f1") -> str:
         """Return a row's score, or its lead over another, as a mean over the sets with its 95% interval.
 
-        A row is named as `ARM.ROW`. The result is empty if it has not been run. If `less` has only one seed, it is
-        set against each seed of `row`.
+        A row is named as `ARM.ROW`. The result is empty if it has not been run. If one of the two has only one seed,
+        that is set against each seed of the other.
         """
         sets = [sets] if isinstance(sets, str) else sets
         lines = self.scores[self.scores.set.isin(sets) & self.scores.name.isin([row, less])].dropna(subset=metric)
         if not {row, less or row} <= {*lines.name}:
             return ""
         table = lines.pivot(index=["set", "question", "group"], columns=["name", "seed"], values=metric)
-        values = table[row].sub(table[less].squeeze("columns"), axis="index") if less else table[row]
-        values = values.dropna(axis="columns")
+        values = (_lead(table[row], table[less]) if less else table[row]).dropna(axis="columns")
         weights = len(values) / len(sets) / values.groupby("set").transform("size")
         groups = pd.factorize(values.index.droplevel("question"))[0].tolist()
         found = estimate(values.mul(weights, axis="index").T, groups) if values.size else None
@@ -101,6 +100,12 @@ class Results:
         own = self.runs[self.runs.arm == arm]
         seconds = own.seconds.map(lambda times: sum(times.get(stage, 0) for stage in stages or times))
         return ", ".join(f"{mean / 60:.0f} on {cores}" for cores, mean in seconds.groupby(own.cores).mean().items())
+
+
+def _lead(row: pd.DataFrame, less: pd.DataFrame) -> pd.DataFrame:
+    if len(row.columns) == 1 < len(less.columns):
+        return -_lead(less, row)
+    return row.sub(less.squeeze("columns"), axis="index")
 
 
 def table(cells: Mapping[str, Mapping[str, object]]) -> str:

@@ -34,7 +34,9 @@ def test_a_row_with_one_seed_is_set_against_every_seed_of_another():
         for name, seed, f1 in scores
         for i in range(8)
     )
-    assert Results(lines, pd.DataFrame()).interval("nq", "b.r", "a.r").startswith("+20.0 [")
+    results = Results(lines, pd.DataFrame())
+    assert results.interval("nq", "b.r", "a.r").startswith("+20.0 [")
+    assert results.interval("nq", "a.r", "b.r").startswith("-20.0 [")
 
 
 @pytest.mark.parametrize(("arm", "stage"), [("rl", "rl"), ("sft", "more_sft")])
