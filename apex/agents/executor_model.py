@@ -15,8 +15,6 @@ class PromptedModel:
     def __init__(self, engine: Engine, settings: ExecutorSettings) -> None:
         self._engine = engine
         self._settings = settings
-        if settings.keep_last:
-            self._scorer("set executor.keep_last=0")
 
     def reading_prompts(self, questions: Sequence[str], passages: Sequence[Sequence[Passage]]) -> list[str]:
         prompts = self._settings.prompts
@@ -35,12 +33,12 @@ class PromptedModel:
 
     def score(self, prompts: Sequence[str], replies: Sequence[str]) -> list[Completion]:
         """Return each reply with the log-probs that the model gives its tokens."""
-        return self._scorer("drop the term that needs them").score(self.in_chat(prompts), replies) if prompts else []
+        if not prompts:
+            return []
+        fix = "use engine=torch or vllm, or drop the term or the keep_last that needs them"
+        require(hasattr(self._engine, "score"), f"this engine gives no log-probs; {fix}")
+        return cast(ScoringEngine, self._engine).score(self.in_chat(prompts), replies)
 
     def in_chat(self, prompts: Sequence[str]) -> list[Prompt]:
         """Return the prompts with the executor's system prompt and examples."""
         return [Prompt(prompt, self._settings.chat) for prompt in prompts]
-
-    def _scorer(self, fix: str) -> ScoringEngine:
-        require(hasattr(self._engine, "score"), f"this engine gives no log-probs; use engine=torch or vllm, or {fix}")
-        return cast(ScoringEngine, self._engine)

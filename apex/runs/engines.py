@@ -12,6 +12,7 @@ from apex.cluster.engines import EngineMaker
 from apex.cluster.ray_engine import RayEngine
 from apex.config.schema import Config
 from apex.core import Engine
+from apex.core.errors import require
 from apex.models.language_model import Precision
 from apex.models.loading import pretrained
 from apex.models.text import TextCodec
@@ -27,6 +28,10 @@ def engine_makers(config: Config) -> tuple[EngineMaker, EngineMaker, EngineMaker
     """Check the engines' nodes, and return the makers of the planner's, the executor's and a small model's."""
     maker = partial(EngineMaker.of, device=config.runtime.device, precision=config.runtime.precision)
     executor = maker("engine", config.engine)
+    require(
+        executor.runs_our_weights or hasattr(executor.node.target, "score") or not config.executor.keep_last,
+        "executor.keep_last needs log-probs, and this engine gives none; set executor.keep_last=0",
+    )
     planner = maker("planner_engine", config.planner_engine or (config.engine if executor.runs_our_weights else _TORCH))
     return planner, executor, maker("engine", _TORCH)
 

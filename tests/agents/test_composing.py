@@ -10,9 +10,8 @@ from support.executor import BOOK, EXAMPLE, FILM, IVAN, PLAN, CountingPool, engi
 from apex.agents import MethodContext, SearchExecutor, SingleShot, execute
 from apex.agents.chains import Chain, finish
 from apex.agents.composing import final_prompts, settled_answer
-from apex.core import Episode, Example, Fact, InputError, Plan, Round, State, StepResult, Task
+from apex.core import Episode, Example, Fact, Plan, Round, State, StepResult, Task
 from apex.core.solving import final_task
-from apex.models import HttpEngine
 from apex.training.final_answers import final_demonstrations
 from envs import SearchEnvironment
 from rewards import Answer, Scheme, SupportRecall, Thrift, Weighted
@@ -142,8 +141,3 @@ def test_the_last_steps_answer_stands_where_the_model_finds_it_likely_enough(fla
     assert composed(unlikely, 1e-60) == (unlikely, 1, 1)
     assert composed(unlikely, 0.5) == (own, 2, 1)
     assert composed("unanswerable", 1e-60)[0] != "unanswerable"
-
-
-def test_keep_last_is_refused_at_once_on_an_engine_without_log_probs(settings):
-    with pytest.raises(InputError, match=r"set executor\.keep_last=0"):
-        SearchExecutor(HttpEngine("http://127.0.0.1:1", "unused"), replace(settings, keep_last=0.01))

@@ -185,3 +185,10 @@ def test_a_server_plans_and_answers_with_no_run_and_is_not_trained(server, tmp_p
     served = [text.replace("engine", "planner_engine") for text in served]
     assert apex("train", *small, *served, f"out={tmp_path / 'run'}") == 2
     assert "is for `apex eval`" in capsys.readouterr().err
+
+
+def test_keep_last_on_a_server_is_refused_before_any_training(recipe, tmp_path, capsys):
+    server = ["engine=http", "engine.url=http://127.0.0.1:1", "engine.model=unused"]
+    assert apex("train", *recipe, *server, "runtime=inline", "executor.keep_last=0.01", f"out={tmp_path}/run") == 2
+    assert "set executor.keep_last=0" in capsys.readouterr().err
+    assert not list(tmp_path.rglob("*.safetensors"))
