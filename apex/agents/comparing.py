@@ -6,18 +6,16 @@ the model. Two different names prove nothing, since Bombay is Mumbai.
 
 import re
 from collections.abc import Sequence
-from itertools import combinations
 
 from apex.agents.countries import is_country, same_country
 from apex.agents.quantities import Range, read_date, read_numbers, read_span, read_year
-from apex.core import Fact, Passage
+from apex.core import Passage
 from apex.core.evidence import is_yes_or_no, mentions
-from apex.core.scoring import normalize
 
 Values = tuple[str, ...]
 """What a step tells of one of the two things: one answer, or the two dates of a span."""
 
-_SLOT = "\0"
+SLOT = "\0"
 """What stands for a value in the forms."""
 _MOST_CHARACTERS = 500
 _NAME = r"[^\0]*"
@@ -56,11 +54,9 @@ _THE_SAME = r"(?:the same(?: (?P<respect>year|date|day|country|number))?|identic
 _SAME_VALUES = (rf"{_AUXILIARY} \0 and \0 {_THE_SAME}", rf"{_AUXILIARY} \0 {_THE_SAME} (?:as|to) \0")
 _RESPECT = r"the same (?P<respect>country of origin|number of \w+|\w+(?: type)?)"
 _SAME_RESPECT = (
-    rf"{_AUXILIARY} {_NAME}\0,? and {_NAME}\0{_NAME} {_RESPECT}",
-    rf"{_AUXILIARY} {_NAME}\0{_NAME} {_RESPECT} as {_NAME}\0",
+    rf"{_AUXILIARY} (?P<first>{_NAME})\0,? and (?P<second>{_NAME})\0{_NAME} {_RESPECT}",
+    rf"{_AUXILIARY} (?P<first>{_NAME})\0{_NAME} {_RESPECT} as (?P<second>{_NAME})\0",
 )
-_JOINS = re.compile(r"\b(?:or|the same|out of|between)\b|^of\b", re.IGNORECASE)
-"""Every form has one of these words."""
 _OF_NATIONS = ("country", "country of origin", "nation", "nationality", "citizenship")
 _DOUBTS = re.compile(r"\b(?:not|never|neither|nor|or|almost|nearly|about|roughly|different|ever)\b|n't (?![A-Z])")
 """These are in lower case, unlike the words of a title."""
@@ -75,48 +71,41 @@ def compare(step: str, answers: Sequence[str]) -> str | None:
     The step has the answers themselves, as in "Which is earlier, 1950 or 1961?", or has each in brackets after the name
     that it tells of, as in "Who is older, Ann (1950) or Bo (1961)?". Two dates in one bracket stand for their span.
     """
-    usable = {answer for answer in answers if not _NO_ANSWER.fullmatch(answer)}
-    if not usable or _SLOT in step or len(step) > _MOST_CHARACTERS:
+    usable = set(filter(is_value, answers))
+    if not usable or not is_readable(step):
         return None
     known = "|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
     bracket = re.compile(rf" \(({known})(?:, ({known}))?\)(?! \()")
     has_names = bool(bracket.search(step))
     slot = bracket if has_names else re.compile(rf"(?<!\w)({known})(?!\w)")
     values = [tuple(filter(None, found.groups())) for found in slot.finditer(step)]
-    form = slot.sub(_SLOT, step).strip().rstrip("?. ")
+    form = slot.sub(SLOT, step).strip().rstrip("?. ")
     if len(values) != 2:
         return None
-    if same := _fit(_SAME_RESPECT if has_names else _SAME_VALUES, form):
-        return _sameness(same, values[0] + values[1])
-    choice = _fit(_CHOICES if has_names else _CHOICES[:1], form)
-    if not choice or any(bool(choice[name]) != has_names for name in ("first", "second")):
+    found = named_form(form) if has_names else _fit(_SAME_VALUES + _CHOICES[:1], form)
+    if not found or any(bool(found.groupdict().get(name)) != has_names for name in ("first", "second")):
         return None
-    return _chosen(choice, values[0], values[1])
+    return decide(found, values[0], values[1])
 
 
-def compare_look_ups(question: str, facts: Sequence[Fact]) -> str | None:
-    """Return the answer to a question that compares two things, from the steps that looked them up, or else None.
+def named_form(text: str) -> re.Match[str] | None:
+    """Return the form that a comparison fits, where `SLOT` follows each of its two names, `first` and `second`."""
+    return _fit(_SAME_RESPECT + _CHOICES, text)
 
-    So a plan needs no step that compares. Each chain of steps must begin by naming one of the two things.
-    """
-    look_ups = _look_ups(facts)
-    answers, text = tuple(fact.answer for fact in look_ups), question.strip().rstrip("?. ")
-    if len(answers) < 2 or any(map(_NO_ANSWER.fullmatch, answers)) or _SLOT in text or len(text) > _MOST_CHARACTERS:
-        return None
-    if not _JOINS.search(text):
-        return None
-    readings = []
-    for i, j in combinations((word.end() for word in re.finditer(r"\S*[^\s,]", text)), 2):
-        form = _SLOT.join((text[:i], text[i:j], text[j:]))
-        if same := _fit(_SAME_RESPECT, form):
-            return _sameness(same, answers)
-        if choice := _fit(_CHOICES, form):
-            names = [set(normalize(choice[name]).split()) for name in ("first", "second")]
-            leads = [len(names[0] & words) - len(names[1] & words) for words in map(_words, look_ups)]
-            first, second = (tuple(a for a, n in zip(answers, leads, strict=True) if n * side > 0) for side in (1, -1))
-            if all(leads) and len(first) == len(second) and (answer := _chosen(choice, first, second)):
-                readings.append((sum(map(abs, leads)), answer))
-    return max(readings)[1] if readings else None  # Where a name has "or" in it, the look-ups tell where it ends.
+
+def decide(form: re.Match[str], first: Values, second: Values) -> str | None:
+    """Return a comparison's answer from the values of its two things, or None if they prove none."""
+    return _sameness(form, first + second) if "respect" in form.groupdict() else _chosen(form, first, second)
+
+
+def is_value(answer: str) -> bool:
+    """Whether an answer says anything, unlike "unknown"."""
+    return not _NO_ANSWER.fullmatch(answer)
+
+
+def is_readable(text: str) -> bool:
+    """Whether the forms can be tried on a text, and quickly."""
+    return SLOT not in text and len(text) <= _MOST_CHARACTERS
 
 
 def answers_the_question(answer: str, question: str) -> bool:
@@ -131,23 +120,6 @@ def answers_the_question(answer: str, question: str) -> bool:
 
 def _fit(forms: Sequence[str], text: str) -> re.Match[str] | None:
     return next(filter(None, (re.fullmatch(form, text, re.IGNORECASE) for form in forms)), None)
-
-
-def _look_ups(facts: Sequence[Fact]) -> list[Fact]:
-    """Return each chain of steps as its first question with its last answer. A step that joins chains is left out."""
-    chains: list[Fact] = []
-    continued: set[Fact] = set()
-    for fact in facts:
-        step = Passage("", "", fact.question)
-        used = [c for c in chains if mentions(step, c.answer) and not mentions(Passage("", "", c.question), c.answer)]
-        if len(used) < 2:
-            chains.append(Fact(used[0].question if used else fact.question, fact.answer))
-            continued.update(used)
-    return [chain for chain in chains if chain not in continued]
-
-
-def _words(fact: Fact) -> set[str]:
-    return set(normalize(fact.question).split())
 
 
 def _sameness(form: re.Match[str], values: Values) -> str | None:

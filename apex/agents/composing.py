@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from apex.agents.comparing import answers_the_question, compare, compare_look_ups
+from apex.agents.comparing import answers_the_question, compare
+from apex.agents.look_ups import compare_look_ups
 from apex.agents.prompts import render_facts, render_passages
 from apex.agents.search import ExecutorSettings, Search, retrieve
 from apex.core import Cost, Retriever, Round, Task, Vocabulary

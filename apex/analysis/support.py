@@ -13,8 +13,9 @@ from typing import NamedTuple, Protocol
 
 from anyascii import anyascii
 
-from apex.agents.comparing import compare, compare_look_ups
+from apex.agents.comparing import compare
 from apex.agents.excerpts import excerpts
+from apex.agents.look_ups import compare_look_ups
 from apex.core import Episode, Fact, Passage, StepResult, Vocabulary
 from apex.core.evidence import mentions
 from apex.core.names import NAME

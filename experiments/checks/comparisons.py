@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from apex.agents.comparing import compare_look_ups
+from apex.agents.look_ups import compare_look_ups
 from apex.core import exact_match
 from apex.core.errors import require
 from apex.training.trajectories import gold_facts

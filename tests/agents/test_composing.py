@@ -88,6 +88,8 @@ BORN = ("When was Ann Lee born?", "1950"), ("When was Bo born?", "3 May 1940")
 DIRECTED = ("Who directed Sink or Swim?", "Ann Lee"), ("Who is the director of Emma (1996 film)?", "Bo")
 NATIONS = ("Which country is Ann Lee a citizen of?", "French"), ("Where is Bo from?", "France")
 LIVES = *BORN, ("When did Ann Lee die?", "2020"), ("When did Bo die?", "1960")
+RELEASED = ("When was Emma released?", "1996"), ("When was Sink or Swim released?", "1990")
+PEOPLE = ("What is the population of Oslo?", "709,000"), ("How many people live in Rome?", "2.8 million")
 FILMS = "Which film has the director born later, Emma (1996 Film) or Sink or Swim?"
 
 
@@ -113,6 +115,25 @@ FILMS = "Which film has the director born later, Emma (1996 Film) or Sink or Swi
         ("Who is not older, Ann Lee or Bo?", BORN, None),
         ("Who is the aunt of Ann Lee or Bo?", BORN, None),
         ("Who won between Ann Lee and Bo?", BORN, None),
+        ("Who died first, Ann Lee or Bo?", BORN, None),
+        ("Who died first, Ann Lee or Bo?", LIVES[2:], "Bo"),
+        ("Who is older, Ann Lee or Bo?", LIVES[2:], None),
+        ("Who is older, Ann Lee or Bo?", (BORN[0], LIVES[3]), None),
+        (FILMS, RELEASED, None),
+        ("Which film came out first, Emma or Sink or Swim?", RELEASED, "Sink or Swim"),
+        ("Which film came out first, Emma or Sink or Swim?", (*DIRECTED, *BORN), None),
+        ("Which film came out first, Emma or Sink or Swim, according to Variety?", RELEASED, None),
+        ("Who is oldest, Ann Lee, Cy or Bo?", BORN, None),
+        ("Are Ann Lee, Cy and Bo from the same country?", NATIONS, None),
+        ("Are Ann Lee and Bo from the same country?", (NATIONS[0], ("Where is Ann Lee from?", "France")), None),
+        ("Are Ann Lee and Bo from the same country?", (("Where is Lima?", "Peru"), ("Where is Nice?", "France")), None),
+        ("Are Ann Lee and Bo from the same country?", (NATIONS[0], ("Where did Bo die?", "Peru")), None),
+        ("Do both films, Emma and Swim, have directors from the same country?", (*DIRECTED, *NATIONS), "yes"),
+        ("Do both films, Emma and Swim, have producers from the same country?", (*DIRECTED, *NATIONS), None),
+        ("Which has more people, Oslo or Rome?", PEOPLE, "Rome"),
+        ("Which is larger, Oslo or Rome?", PEOPLE, "Rome"),
+        ("Which has more bridges, Oslo or Rome?", PEOPLE, None),
+        ("Which has the larger area, Oslo or Rome?", PEOPLE, None),
     ],
 )
 def test_a_question_that_compares_is_answered_by_rule_from_its_look_ups(settings, question, facts, answer):
