@@ -121,6 +121,9 @@ def idle_warnings(overrides: Sequence[str], config: Config) -> Iterator[str]:
         unused = {name: reason for name, reason in unused.items() if not name.startswith("rl.")}
     if reason := unused.get("rl") or unused.get("rl.questions"):
         unused["algorithm"] = reason
+    for role, sft in {"planner": config.planner.sft, "executor": config.executor.sft}.items():
+        if not sft.epochs and f"{role}.sft.epochs" not in keys:
+            unused[f"{role}.sft"] = f"this run has {role}.sft.epochs=0"
     for reason in dict.fromkeys(unused.values()):
         names = tuple(f"{name}." for name, own in unused.items() if own == reason)
         if idle := [key for key in keys if f"{key}.".startswith(names)]:

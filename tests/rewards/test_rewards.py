@@ -175,6 +175,8 @@ def test_no_gold_plans_pays_for_answer_and_evidence_and_a_miss_still_beats_an_in
     scores = scheme.score([example] * 3, [right, long_miss, Episode("Q?", None)])
     assert scores[0].terms == pytest.approx({"answer": 0, "support_recall": 0.5, "thrift": 0.8})
     assert scores[0].total > scores[1].total > scores[2].total == 0
+    whole = replace(right, steps=(replace(found, rounds=(Round("", (chunk, supports[1])),)),))
+    assert scheme.score([example], [whole])[0].terms["answer"] == 1
 
 
 def test_each_step_gets_its_own_share_of_the_terms_that_judge_steps(minilm):

@@ -6,7 +6,12 @@ import pytest
 from conftest import apex, musique_row, read_lines, results, same_weights, write_lines
 from support.recipes import ASKING, idle, refusal
 
+from apex.agents.composing import settled_answer
+from apex.config.compose import compose
+from apex.config.schema import validate
+from apex.core import Fact, Task
 from apex.runs.folder import RunFolder
+from apex.runs.recipe import idle_warnings
 
 
 def test_the_stepwise_planner_trains_by_grpo(train, tmp_path):
@@ -72,3 +77,22 @@ def test_a_recipe_that_lacks_its_parts_is_refused_before_anything_is_written(ove
 )
 def test_an_override_that_the_recipe_does_not_train_by_is_named(overrides, warned):
     assert idle(overrides) == warned
+
+
+def test_settings_of_an_sft_that_the_recipe_leaves_out_are_said_to_have_no_effect():
+    def warnings(*given):
+        overrides = ["experiment=mix_cpu", "data.train=a", "data.eval=b", *given]
+        return list(idle_warnings(overrides, validate(compose(overrides))))
+
+    assert warnings("executor.sft.share=0.5") == [
+        "executor.sft.share: no effect, as this run has executor.sft.epochs=0"
+    ]
+    assert warnings("executor.sft.share=0.5", "executor.sft.epochs=1") == []
+
+
+@pytest.mark.parametrize("experiment", ["2wiki_cpu", "mix_cpu", "apex_cpu"])
+def test_a_recipe_for_comparisons_never_takes_the_last_look_up_as_the_answer(experiment):
+    settings = validate(compose([f"experiment={experiment}", "data.train=a", "data.eval=b"])).executor
+    question = "Do Jaws and Psycho have the same director?"
+    facts = Fact("Who directed Jaws?", "Steven Spielberg"), Fact("Who directed Psycho?", "Alfred Hitchcock")
+    assert settled_answer(Task(question, question, facts), settings) is None
