@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from apex.analysis.comparison import FinishedRun
+from apex.analysis.finished_run import FinishedRun
 from apex.analysis.predictions import FIELDS, Prediction
 from apex.config.migrations import PLANNER_STAGES
 from apex.core.errors import require

@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from apex.analysis.comparison import FinishedRun, compare
+from apex.analysis.comparison import compare
+from apex.analysis.finished_run import FinishedRun
 from apex.analysis.predictions import prediction
 from apex.analysis.report import comparison_report
 from apex.core import Episode, Passage, Plan, Round, StepResult

@@ -8,7 +8,8 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from apex.analysis import exports
-from apex.analysis.comparison import FinishedRun, compare
+from apex.analysis.comparison import compare
+from apex.analysis.finished_run import FinishedRun
 from apex.analysis.paired import estimate
 from apex.analysis.tables import comparison_tables
 from experiments.checks.intervals import rates

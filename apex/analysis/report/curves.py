@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from apex.analysis.comparison import Arms, FinishedRun
+from apex.analysis.finished_run import Arms, FinishedRun
 from apex.analysis.report.figure import INK, Plot, Series, axis, colour, line, trace
 from apex.analysis.tables import label
 from apex.analysis.trouble import Line, contributions, fixed_rewards, reward_terms, scored_share

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from apex.analysis.comparison import Arms, FinishedRun, against
+from apex.analysis.comparison import against
+from apex.analysis.finished_run import Arms, FinishedRun
 from apex.analysis.tables import label, percent
 from apex.analysis.takeaway import one_model_note
 

@@ -9,7 +9,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 
 from apex.analysis import tables
-from apex.analysis.comparison import Arms, FinishedRun, Seeded, table_rows
+from apex.analysis.comparison import Seeded, table_rows
+from apex.analysis.finished_run import Arms, FinishedRun
 from apex.analysis.report import curves, episodes, glossary, outcome, plots, rollouts
 from apex.analysis.report.figure import Plot
 from apex.analysis.tables import Table

@@ -7,7 +7,7 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any
 
-from apex.analysis.comparison import Arms, FinishedRun
+from apex.analysis.finished_run import Arms, FinishedRun
 from apex.analysis.report.figure import Plot, Series, axis, trace
 from apex.analysis.tables import Table
 from apex.analysis.trouble import reward_terms
