@@ -12,7 +12,8 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-from apex.analysis.comparison import FinishedRun, compare
+from apex.analysis.comparison import compare
+from apex.analysis.finished_run import FinishedRun
 from apex.analysis.report import comparison_report, run_report
 from apex.core.errors import require
 from apex.runs.finished import MOST_ROLLOUTS, read_finished, read_results
