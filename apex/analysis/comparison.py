@@ -62,14 +62,36 @@ def _paired_with(arms: Arms, eval_set: str, row: str) -> dict[str, tuple[Seeded,
 
 
 def table_rows(arms: Arms, eval_set: str) -> dict[str, Seeded]:
-    """Return the predictions of each arm, and then of those other rows of the runs on which all arms agree."""
+    """Return the predictions of each arm, and then of the runs' other rows, whose names are put in brackets.
+
+    Arms that gave the same answers in such a row share it. Unless all do, its name says which, as `(single_shot: a)`.
+    """
     rows: dict[str, Seeded] = {arm: {r.seed: r.sets[eval_set][r.method] for r in runs} for arm, runs in arms.items()}
-    runs = [run for members in arms.values() for run in members]
-    for row in runs[0].sets[eval_set]:
-        if all(row != run.method for run in runs) and (seeded := _seeded(runs, eval_set, row)):
-            agree = all(_answers(run.sets[eval_set][row]) == _answers(seeded[run.seed]) for run in runs)
-            rows |= {f"({row})": seeded} if agree else {}
+    for row in dict.fromkeys(row for runs in arms.values() for row in runs[0].sets[eval_set]):
+        versions: list[tuple[list[str], Seeded]] = []
+        for arm, runs in arms.items():
+            if runs[0].method != row and (seeded := _seeded(runs, eval_set, row)):
+                for holders, known in versions:
+                    if _agree(known, seeded):
+                        holders.append(arm)
+                        known.update(seeded)
+                        break
+                else:
+                    versions.append(([arm], seeded))
+        for holders, seeded in versions:
+            rows[f"({row})" if len(holders) == len(arms) else f"({row}: {', '.join(holders)})"] = seeded
     return rows
+
+
+def run_row(label: str) -> str:
+    """Return the name that a baseline of `table_rows` has in its runs."""
+    return label.strip("()").partition(": ")[0]
+
+
+def _agree(first: Seeded, second: Seeded) -> bool:
+    """Whether two rows have a seed in common, and the same answers under each such seed."""
+    common = first.keys() & second.keys()
+    return bool(common) and all(_answers(first[seed]) == _answers(second[seed]) for seed in common)
 
 
 def _seeded(runs: Sequence[FinishedRun], eval_set: str, row: str) -> Seeded:

@@ -10,6 +10,7 @@ from apex.analysis.ranking import RECALLS
 Rows = Mapping[str, Mapping[str, Any]]
 _SHARED = ("format", "method", "sets", "executor", "inputs", "planner_stage", "planner_unchanged")
 """The keys of `results.json` that no method's stage has added."""
+_OTHER_DIFFERENCES = "What else differs between the arms"
 _SLICES = {"by_hops": "hop count", "by_shape": "the gold plan's shape", "by_kind": "the data set's kinds"}
 
 
@@ -85,7 +86,13 @@ def comparison_tables(comparison: Mapping[str, Any]) -> list[Table]:
         tables.append(Table(f"{name}: {found['n']} questions, in percent, with 95% intervals", header, rows, note))
         for metric in metrics:
             tables += _difference_tables(name, metric, [d for d in found["differences"] if d["metric"] == metric])
-    return tables
+    differing = comparison.get("other_differences") or {}
+    cells: list[tuple[str, ...]] = [
+        ("" if place else key, value, ", ".join(arms))
+        for key, values in differing.items()
+        for place, (value, arms) in enumerate(values.items())
+    ]
+    return tables + ([Table(_OTHER_DIFFERENCES, ("what", "value", "arms"), cells)] if cells else [])
 
 
 def _overlap_note(eval_set: Mapping[str, Any], count: int | None) -> str:
@@ -107,6 +114,11 @@ def _cautions(comparison: Mapping[str, Any], rows: Rows) -> Iterator[str]:
         yield "Two seeds may agree by luck, and their intervals are then too narrow."
     if len(seeds) > 1:
         yield "The arms' seeds differ: a difference uses as many as the smaller arm has, those in common first."
+    if differing := list(comparison.get("other_differences") or ()):
+        more = f" and {len(differing) - 3} more" if differing[3:] else ""
+        yield f"The arms also differ in {', '.join(differing[:3])}{more}; the last table has the values."
+    elif "other_differences" in comparison and len(comparison["arms"]) > 1:
+        yield "Nothing differs between the arms but what their names show."
     if failed := comparison.get("failed"):
         yield f"Failed, and left out: {', '.join(failed)}."
     if (baseline := comparison.get("baseline")) and baseline not in rows:

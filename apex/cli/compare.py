@@ -4,6 +4,7 @@
   apex compare seed=0,1,2 --arm plain --arm "isolated credit=isolated" out=runs/credit
   apex compare runs/a runs/b out=runs/a_or_b
 
+The folder gets a report, and in paper/ the main table and the figures.
 Stages that runs share are computed once, and the same command resumes. The exit status is 1 if a run failed.
 """
 
@@ -11,7 +12,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from apex.cli.options import add_config_dir
+from apex.cli.options import add_config_dir, add_names
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
         "--shared", type=Path, metavar="DIR", help="where shared stages are kept, to serve other grids too (OUT/shared)"
     )
     add("-m", "--multirun", action="store_true", help="Hydra's flag for a sweep; here it is implied")
+    add_names(parser)
     add_config_dir(parser)
 
 
@@ -40,21 +42,33 @@ def run(options: Namespace) -> int:
     out = Path(outs[-1]) if outs else None
 
     from apex.cli.output import print_comparison
-    from apex.runs.sweeps.comparison import compare_folders
+    from apex.runs.sweeps.comparison import Request, compare_folders
 
+    arms = _arms(options.arm)
+    request = Request(options.baseline, dict(options.name), _command(options, folders, overrides, arms))
     if folders:
         require(
             not overrides and not options.arm,
             f"{folders[0]}: give run folders or a grid, not both; an override is KEY=VALUE",
         )
-        done = compare_folders(folders, out, options.baseline)
+        done = compare_folders(folders, out, request)
     else:
         from apex.runs.sweeps.grid import grid
         from apex.runs.sweeps.sweep import compare_grid
 
-        cells = grid(overrides, _arms(options.arm), options.config_dir)
-        done = compare_grid(cells, out, options.baseline, options.jobs, options.shared)
+        cells = grid(overrides, arms, options.config_dir)
+        done = compare_grid(cells, out, request, options.jobs, options.shared)
     return print_comparison(done)
+
+
+def _command(options: Namespace, folders: list[Path], overrides: list[str], arms: dict[str, list[str]]) -> list[str]:
+    """Return the arguments that make this comparison again, with their secrets hidden."""
+    from apex.runs.record import command
+
+    arguments = [*command("compare", overrides, options.config_dir), *map(str, folders)]
+    for name, arm_overrides in arms.items():
+        arguments += ["--arm", shlex.join(command(name, arm_overrides))]
+    return arguments + (["--baseline", options.baseline] if options.baseline else [])
 
 
 def _arms(texts: list[str]) -> dict[str, list[str]]:

@@ -9,6 +9,12 @@ def add_config_dir(parser: ArgumentParser) -> None:
     parser.add_argument("--config-dir", type=Path, metavar="DIR", help="your own config groups (default: ./conf)")
 
 
+def add_names(parser: ArgumentParser) -> None:
+    """Add `--name`."""
+    about = 'what the table and figures in paper/ call an arm or a baseline; "" leaves it out'
+    parser.add_argument("--name", action="append", nargs=2, default=[], metavar=("ROW", "NAME"), help=about)
+
+
 def add_encoding(parser: ArgumentParser) -> None:
     """Add `--encoding`."""
     parser.add_argument("--encoding", metavar="NAME", help="of CSV and text files, such as cp1252 (default: UTF-8)")

@@ -19,6 +19,7 @@ from apex.analysis.takeaway import showcase, takeaway
 from apex.core.terminal import one_line, printable
 from apex.io.storage import read_jsonl, read_versioned
 from apex.runs.folder import FORMAT, RunFolder
+from apex.runs.paper import PAPER
 from apex.runs.sweeps.comparison import ComparisonFolder
 
 
@@ -97,5 +98,5 @@ def print_comparison(folder: ComparisonFolder) -> int:
     print_tables(comparison_tables(record))
     for name, reason in record["failed"].items():
         print(printable(f"\n{name} failed, and is left out: {reason}"), file=sys.stderr)
-    print(f"\nEverything is in {folder.path}")
+    print(f"\nEverything is in {folder.path}" + f", with a table and figures in {PAPER}/" * bool(record["arms"]))
     return 1 if record["failed"] else 0

@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--cfg", action="store_true", help="print the settings that this run uses, and stop")
     mode.add_argument("-m", "--multirun", action="store_true", help="run a sweep, as `apex compare` does")
-    parser.set_defaults(arm=[], baseline=None, jobs=None, shared=None)
+    parser.set_defaults(arm=[], name=[], baseline=None, jobs=None, shared=None)
 
 
 def run(options: Namespace) -> int:

@@ -123,14 +123,16 @@ def read_jsonl(path: Path) -> list[dict[str, Any]]:
 
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 file atomically."""
-    write_texts({path: text})
+    write_files({path: text})
 
 
-def write_texts(texts: Mapping[Path, str]) -> None:
-    """Write UTF-8 files that belong together. They take their names in order, once all of them are on the disk."""
+def write_files(contents: Mapping[Path, str | bytes]) -> None:
+    """Write files that belong together, with text as UTF-8. They take their names once all of them are on the disk."""
     with ExitStack() as renaming:
-        for path, text in reversed(list(texts.items())):
-            renaming.enter_context(replacing(path)).write_text(text, encoding="utf-8")
+        for path, content in reversed(list(contents.items())):
+            renaming.enter_context(replacing(path)).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
 
 
 def json_text(value: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from apex.config.overrides import key_of, parse
+from apex.config.overrides import choices, key_of, parse
 from apex.config.redaction import redacted, redacted_override
 
 _MOST_WARNINGS = 10
@@ -20,6 +20,8 @@ def command(name: str, overrides: Sequence[str], config_dir: Path | None = None)
 def _without_secrets(text: str) -> str:
     """Return an override as it is if the stored config hides no part of it, and else with its secrets hidden."""
     key, _, written = text.partition("=")
+    if (swept := choices(text)) != [text]:
+        return text if all(_without_secrets(choice) == choice for choice in swept) else f"{key}=<hidden>"
     if not written.lstrip().startswith(("{", "[")):
         return redacted_override(text)
     value = parse(text).value()

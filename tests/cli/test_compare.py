@@ -142,3 +142,40 @@ def test_a_grid_crosses_sweeps_with_named_arms_and_names_folders_safely():
     }
     assert cells[2].values["planner"]["model"] == "$(c) d"
     assert len({cell.name for cell in cells}) == 8 and all(re.fullmatch(r"\w[\w.-]*", cell.name) for cell in cells)
+
+
+def test_the_record_has_the_command_and_the_paper_takes_names_from_either_command(walked, run, tmp_path, capsys):
+    out = shutil.copytree(walked["out"], tmp_path / "out", ignore=shutil.ignore_patterns("shared", "models"))
+    assert record(out)["command"] == [text for text in walked["command"][:-2] if not text.startswith("out=")]
+    assert "Nothing differs between the arms but what their names show." in walked["shown"]
+    assert apex("report", out, "--name", "grounded", "Ours", "--name", "gold_plan", "") == 0
+    rows = re.findall(r"(?m)^\| (\w.*?) \|", (out / "paper/table.md").read_text())
+    assert rows == ["single_shot", "warm_start", "reward=default", "Ours"]
+    assert (out / "paper/curve_reward.pdf").is_file() and (out / "paper/result.svg").is_file()
+    assert apex("compare", "seed=0,1", "--name", "nobody", "X", f"out={tmp_path / 'never'}") == 2
+    assert "--name nobody: name one of" in capsys.readouterr().err and not (tmp_path / "never").exists()
+    alone = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints", "models"))
+    assert apex("report", alone, "--name", "planner", "Ours", "--name", "single_shot", "One search") == 0
+    rows = re.findall(r"(?m)^\| (\w.*?) \|", (alone / "paper/table.md").read_text())
+    assert rows == ["One search", "warm_start", "Ours", "gold_plan"]
+
+
+def test_an_arm_that_failed_on_its_yaml_runs_again_once_that_is_mended(run, recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "term.py").write_text(
+        "class Term:\n    needs = frozenset()\n    def __init__(self, per: int): self.per = per\n"
+        "    def score(self, examples, episodes): return [1 / self.per] * len(episodes)\n"
+    )
+    (yaml := tmp_path / "conf/reward/mine.yaml").parent.mkdir(parents=True)
+    text = (
+        "_target_: rewards.Scheme\nterms:\n  t: {_target_: rewards.Weighted, term: {_target_: term.py:Term, per: 0}}\n"
+    )
+    yaml.write_text(text)
+    command = ["compare", *recipe, *continuing(run), "rl.steps=1", "reward=mine", "evaluation.blame=false", "out=out"]
+    command += [f"evaluation.rows.{row}=null" for row in ("single_shot", "warm_start", "gold_plan")]
+    assert apex(*command) == 1 and "ZeroDivisionError" in record(tmp_path / "out")["failed"]["smoke_seed-0"]
+    yaml.write_text(text.replace("per: 0", "per: 2"))
+    assert apex(*command) == 0 and RunFolder(tmp_path / "out/smoke_seed-0").read_metrics()[-1]["reward/t"] == 0.5
+    assert RunFolder(tmp_path / "out/failed/smoke_seed-0_try-1").config()["reward"]["terms"]["t"]["term"]["per"] == 0
+    yaml.write_text(text.replace("per: 0", "per: 4"))
+    assert apex(*command) == 2 and (tmp_path / "out/smoke_seed-0/results.json").exists()  # A finished run stays.

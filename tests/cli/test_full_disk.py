@@ -9,7 +9,7 @@ import pytest
 from conftest import APEX, TESTS, apex, write_lines
 
 from apex.core import InputError
-from apex.io.storage import write_texts
+from apex.io.storage import write_files
 from apex.runs.indexing import open_index
 
 FULL = "the disk is full; free some space"
@@ -31,9 +31,9 @@ def contents(folder):
 
 
 def test_files_that_belong_together_are_replaced_together_or_not_at_all(tmp_path):
-    write_texts({tmp_path / name: "old" for name in "abc"})
+    write_files({tmp_path / name: "old" for name in "abc"})
     with pytest.raises(InputError, match=f"b: {FULL}"), room_for(100):
-        write_texts({tmp_path / "a": "new", tmp_path / "b": "new" * 100, tmp_path / "c": "new"})
+        write_files({tmp_path / "a": "new", tmp_path / "b": "new" * 100, tmp_path / "c": "new"})
     assert contents(tmp_path) == dict.fromkeys("abc", b"old")
 
 

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,31 @@ from apex.analysis.comparison import compare
 from apex.analysis.tables import comparison_tables
 from apex.core.errors import require
 from apex.core.hashing import digest
-from apex.io.storage import is_record, json_text, read_versioned, write_json, write_texts
+from apex.io.storage import is_record, json_text, read_versioned, write_json
 from apex.runs.finished import MOST_ROLLOUTS, read_finished
-from apex.runs.folder import RunFolder, claimed, fixed_settings
+from apex.runs.folder import RunFolder, claimed
+from apex.runs.paper import Files, baselines_of, find_row, full_names, render_paper, write_with_paper
+from apex.runs.sweeps.differences import other_differences, recipe_settings
 
 FORMAT = 1
 Arms = Mapping[str, Sequence[Path]]
 """Each arm's run folders."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """How the user has asked to see a comparison."""
+
+    baseline: str | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What the paper's table and figures call some of the rows."""
+    command: Sequence[str] = ()
+    """The arguments of the `apex` command that makes the comparison again."""
+
+    def among(self, arms: Sequence[str], rows: Iterable[str]) -> "Request":
+        """Return it with each name in full, and refuse one that is not among these arms, or the runs' other rows."""
+        baseline = self.baseline and find_row(self.baseline, arms, "--baseline")
+        return replace(self, baseline=baseline, names=full_names(self.names, arms, rows))
 
 
 class ComparisonFolder:
@@ -56,38 +75,44 @@ class ComparisonFolder:
         if not self.exists:
             write_json(self._record, {"format": FORMAT, "arms": {}, "baseline": None, "failed": {}, "sets": {}})
 
-    def render_files(self, members: Arms, baseline: str | None, failed: Mapping[str, str]) -> dict[str, str]:
-        """Return each file's text by name. Nothing is written, so runs that cannot be paired leave no folder."""
+    def render_files(self, members: Arms, request: Request, failed: Mapping[str, str]) -> Files:
+        """Return each file's content. Nothing is written, so runs that cannot be paired leave no folder."""
         from apex.analysis.report import comparison_report
 
         each = max(1, MOST_ROLLOUTS // max(1, sum(map(len, members.values()))))
-        arms = {arm: [read_finished(RunFolder(path), each) for path in paths] for arm, paths in members.items()}
+        folders = {arm: list(map(RunFolder, paths)) for arm, paths in members.items()}
+        arms = {arm: [read_finished(folder, each) for folder in runs] for arm, runs in folders.items()}
         # Paths are relative, so that the folder can be moved together with its runs.
         names = {arm: [os.path.relpath(p.resolve(), self.path.resolve()) for p in ps] for arm, ps in members.items()}
-        record = {"format": FORMAT, "arms": names, "baseline": baseline, "failed": failed}
+        baseline = request.baseline
+        record: dict[str, Any] = {"format": FORMAT, "arms": names, "baseline": baseline, "failed": failed}
+        record |= {"command": list(request.command), "other_differences": other_differences(folders)}
         record |= compare(arms, baseline if baseline in arms else None) if arms else {"sets": {}}
         tables = comparison_tables(record)
         return {
-            self._record.name: json_text(record),
-            "comparison.md": exports.markdown(tables),
-            "comparison.tex": exports.latex(tables),
-            "comparison.csv": exports.spreadsheet(record),
-            "report.html": comparison_report(self.path.name, arms, record),
+            self._record: json_text(record),
+            self.path / "comparison.md": exports.markdown(tables),
+            self.path / "comparison.tex": exports.latex(tables),
+            self.path / "comparison.csv": exports.spreadsheet(record),
+            self.path / "report.html": comparison_report(self.path.name, arms, record),
+            **(render_paper(self.path, arms, record["sets"], request.names) if arms else {}),
         }
 
-    def write(self, files: Mapping[str, str]) -> None:
+    def write(self, files: Files) -> None:
         """Write the files that `render_files` gave."""
-        write_texts({self.path / name: text for name, text in files.items()})
+        write_with_paper(self.path, files)
 
-    def redraw(self) -> None:
-        """Write the tables and the report again, from the runs' own files."""
+    def redraw(self, names: Mapping[str, str]) -> None:
+        """Write the tables, the figures and the report again, from the runs' own files."""
         record = self.read()
         require(record["arms"], f"{self.path}: has no finished run yet; run its `apex compare` again")
+        members = self.members()
+        request = Request(record["baseline"], full_names(names, members, _rows(members)), record.get("command", ()))
         with self.locked():
-            self.write(self.render_files(self.members(), record["baseline"], record["failed"]))
+            self.write(self.render_files(members, request, record["failed"]))
 
 
-def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: str | None = None) -> ComparisonFolder:
+def compare_folders(paths: Sequence[Path], out: Path | None, request: Request) -> ComparisonFolder:
     """Compare finished runs. A comparison's folder stands for its runs."""
     named: dict[Path, str | None] = {}
     for path in paths:
@@ -97,13 +122,16 @@ def compare_folders(paths: Sequence[Path], out: Path | None = None, baseline: st
             named.setdefault(path.expanduser().resolve(), None)
     require(named, f"{paths[0]}: has no finished run yet; run its `apex compare` again")
     members = _arms_of(named)
-    baseline = find_arm(baseline, list(members))
     folder = ComparisonFolder(out or Path(f"runs/compare-{digest(sorted(map(str, named)), 8)}"))
-    files = folder.render_files(members, baseline, {})
+    files = folder.render_files(members, request.among(list(members), _rows(members)), {})
     with folder.locked():
         folder.require_only(named.__contains__)
         folder.write(files)
     return folder
+
+
+def _rows(members: Arms) -> list[str]:
+    return [row for paths in members.values() for row in baselines_of(RunFolder(paths[0]))]
 
 
 def _arms_of(named: Mapping[Path, str | None]) -> Arms:
@@ -123,18 +151,7 @@ def _arms_of(named: Mapping[Path, str | None]) -> Arms:
 
 def _recipe(folder: RunFolder) -> tuple[str, int]:
     """Return a hash of all that makes a run but its seed, and the seed."""
-    values, manifest = folder.config(), folder.manifest()
+    manifest = folder.manifest()
     inputs = [entry["sha256"] for entry in manifest["inputs"] if entry["role"] != "run"]
     code = [entry.get("code") for entry in manifest["stages"].values()]
-    seed = values["seed"]
-    settings = {k: v for k, v in fixed_settings(values).items() if k not in ("seed", "retriever.seed") or v != seed}
-    return digest([settings, values["rl"]["steps"], inputs, code]), seed
-
-
-def find_arm(wanted: str | None, arms: Sequence[str]) -> str | None:
-    """Return the arm that `--baseline` names, in full or by its value alone, as `apex` for `reward=apex`."""
-    if wanted is None or wanted in arms:
-        return wanted
-    found = {arm for arm in arms if arm.rpartition("=")[2] == wanted}
-    require(len(found) == 1, f"--baseline {wanted}: name one of the arms: {', '.join(dict.fromkeys(arms))}")
-    return found.pop()
+    return digest([recipe_settings(folder), inputs, code]), folder.config()["seed"]

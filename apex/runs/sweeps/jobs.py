@@ -40,7 +40,7 @@ def train_all(
                 running[name] = _start(name if at_once > 1 else "", runs[name], commands[name], shared, threads)
             time.sleep(_POLL_SECONDS)
             for name in [name for name, process in running.items() if process.poll() is not None]:
-                yield name, _failure(running.pop(name), _reason_file(runs[name]))
+                yield name, _failure(running.pop(name), reason_file(runs[name]["out"]))
     finally:
         for process in running.values():
             process.communicate()  # Closing its input interrupts it.
@@ -51,7 +51,7 @@ def _start(
 ) -> subprocess.Popen[str]:
     # -P keeps a rewards.py in the current folder from shadowing our package. Ctrl-C reaches it through us alone.
     command = [sys.executable, "-P", "-m", __name__]
-    _reason_file(values).unlink(missing_ok=True)
+    reason_file(values["out"]).unlink(missing_ok=True)
     process = subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
@@ -64,8 +64,9 @@ def _start(
     return process
 
 
-def _reason_file(values: Values) -> Path:
-    return Path(f"{values['out']}.failed.txt")
+def reason_file(out: str | Path) -> Path:
+    """Return the file that says why the run in this folder failed. It is there until the run is tried again."""
+    return Path(f"{out}.failed.txt")
 
 
 def _failure(process: subprocess.Popen[str], reason: Path) -> str | None:
@@ -74,9 +75,9 @@ def _failure(process: subprocess.Popen[str], reason: Path) -> str | None:
         return None
     if process.returncode == errno.ENOSPC:
         raise disk_full(reason.parent)
-    if reason.exists():
-        return reason.read_text(encoding="utf-8").partition("\n")[0]
-    return f"ended with status {process.returncode}" + ("; out of memory?" if process.returncode == -9 else "")
+    if not reason.exists():
+        write_text(reason, f"ended with status {process.returncode}" + "; out of memory?" * (process.returncode == -9))
+    return reason.read_text(encoding="utf-8").partition("\n")[0]
 
 
 def _interrupt_when_orphaned() -> None:
@@ -104,7 +105,7 @@ def _main() -> int:
         raise
     except Exception as error:
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        write_text(_reason_file(values), f"{message}\n\n{traceback.format_exc()}")
+        write_text(reason_file(values["out"]), f"{message}\n\n{traceback.format_exc()}")
         return 1
     return 0
 
