@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 import subprocess
 from xml.etree import ElementTree
 
@@ -76,6 +77,7 @@ def test_the_main_table_has_each_arms_mean_and_spread_with_the_best_in_bold(file
     assert "standard deviation over 3 seeds" in lines[-1]
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_tables_and_the_figures_compile_in_a_paper_of_two_columns_and_fit_it(files, folder):
     arms = two_arms()
     (folder / "all.tex").write_text(exports.latex(comparison_tables(compare({AWKWARD: arms["reward=a"]} | arms))))

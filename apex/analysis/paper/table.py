@@ -37,7 +37,7 @@ def latex(scores: Sequence[Score]) -> str:
         rf"\begin{{{kind}}}[t]",
         r"\centering\small",
         rf"\caption{{{latex_text(_caption(scores))}}}",
-        r"\label{tab:main}",
+        r"\label{tab:main}\smallskip",
         rf"\begin{{tabular}}{{l{'c' * len(columns)}}}",
         r"\toprule",
         *([_latex_row(sets), rules] if list(widths) != ["eval"] else []),
@@ -67,7 +67,7 @@ def _rows(scores: Sequence[Score], escape: Callable[[str], str], bold: str, spre
     for score in scores:
         column, text = (score.set, score.metric), percent(score.mean)
         rivals = [other.mean for other in scores if (other.set, other.metric) == column and not other.oracle]
-        if not score.oracle and len(rivals) > 1 and text == percent(max(rivals)):
+        if not score.oracle and text == percent(max(rivals)) != percent(min(rivals)):
             text = bold.format(text)
         cells[score.row][column] = text + ("" if score.sd is None else spread.format(percent(score.sd)))
     return [[escape(row), *by_column.values()] for row, by_column in cells.items()]
