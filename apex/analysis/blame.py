@@ -1,15 +1,27 @@
 """Finds the parts that are at fault for a wrong answer, from the episode itself and from a run of the gold plan."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from apex.agents import execute
-from apex.core import Environment, Episode, Example, GoldStep, Need, Passage, StepResult, exact_match, token_f1
+from apex.core import Environment, Episode, Example, GoldStep, Need, Passage, exact_match, token_f1
 from apex.core.evidence import found_supports, mentions
 from apex.core.names import NAME
 from apex.core.plan import fill
 
 CULPRITS = ("planner", "retriever", "reader", "unknown")
 """`unknown` is for a question that lacks the gold labels which would tell."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A part that is at fault for a wrong answer, with the place and the reason."""
+
+    culprit: str
+    reason: str
+    step: int | None = None
+    """The episode's step that is at fault, counted from 1. It is None if the fault lies in no single step."""
 
 
 def blame(
@@ -19,75 +31,163 @@ def blame(
     plan_scores: Sequence[float] = (),
     has_planner: bool = True,
 ) -> list[list[str]]:
-    """Return the culprits of each episode's answer, with the surest first. An exact match has none.
+    """Return the culprits alone of what `find_faults` finds."""
+    return list(map(_culprits, find_faults(environment, examples, episodes, plan_scores, has_planner)))
+
+
+def blame_columns(found: Sequence[Sequence[Fault]]) -> dict[str, Sequence[Any]]:
+    """Return what a predictions file says of each episode's faults, by key."""
+    return {
+        "blame": [faults[0].culprit if faults else None for faults in found],
+        "faults": list(map(_culprits, found)),
+        "fault_reasons": [list(map(asdict, faults)) for faults in found],
+    }
+
+
+def find_faults(
+    environment: Environment,
+    examples: Sequence[Example],
+    episodes: Sequence[Episode],
+    plan_scores: Sequence[float] = (),
+    has_planner: bool = True,
+) -> list[list[Fault]]:
+    """Return the faults behind each episode's answer, with the surest first. An exact match has none.
 
     A plan with a score of 1 counts as the gold plan in other words. Without `plan_scores`, only the gold plan does.
     """
-    wrong = [i for i, episode in enumerate(episodes) if not _is_right(examples[i], episode)]
-    own = [i for i in wrong if has_planner and examples[i].plan and episodes[i].plan not in (None, examples[i].plan)]
-    again = execute(environment, [Episode(examples[i].question, examples[i].plan) for i in own])
-    by_gold_plan = dict(zip(own, again, strict=True))
+    wrong = {i for i, episode in enumerate(episodes) if not _is_right(examples[i], episode)}
+    differing = [
+        i
+        for i in sorted(wrong)
+        if has_planner and examples[i].plan and episodes[i].plan not in (None, examples[i].plan)
+    ]
+    again = execute(environment, [Episode(examples[i].question, examples[i].plan) for i in differing])
+    by_gold_plan = dict(zip(differing, again, strict=True))
 
-    def culprits(i: int) -> list[str]:
+    def faults(i: int) -> list[Fault]:
         example, episode, gold = examples[i], episodes[i], by_gold_plan.get(i)
-        if has_planner and (not episode.plan or (gold and _is_right(example, gold))):
-            return ["planner"]
+        if has_planner and not episode.plan:
+            return [Fault("planner", "The planner wrote no valid plan.")]
+        if gold and _is_right(example, gold):
+            return [_plan_fault(example, episode, "The gold plan gives the right answer")]
         if gold and not (plan_scores and plan_scores[i] >= 1):  # Only what the gold plan trips on too is another's.
-            shared = _slips(example, episode).items() & _slips(example, gold).items()
-            return [*(culprit for _, culprit in sorted(shared)), "planner"]
+            slips = sorted(_slips(example, episode).items() & _slips(example, gold).items())
+            shared = [_slip_fault(example, episode, *slip) for slip in slips]
+            return [*shared, _plan_fault(example, episode, "The plan differs from the gold plan", shared)]
         if example.meets(frozenset({Need.SUB_ANSWERS})) and (has_planner or episode.plan == example.plan):
-            return list(_slips(example, episode).values())
-        if not example.supports:
-            return ["unknown"]
-        if all(found_supports(example, episode.passages)) or not any(step.rounds for step in episode.steps):
-            return ["reader"]
-        return ["unknown" if has_planner else "retriever"]
+            return [_slip_fault(example, episode, *slip) for slip in _slips(example, episode).items()]
+        return [_evidence_fault(example, episode, has_planner)]
 
-    found = {i: list(dict.fromkeys(culprits(i))) for i in wrong}
-    return [found.get(i, []) for i in range(len(examples))]
+    return [faults(i) if i in wrong else [] for i in range(len(examples))]
+
+
+def _culprits(faults: Sequence[Fault]) -> list[str]:
+    return list(dict.fromkeys(fault.culprit for fault in faults))
 
 
 def _is_right(example: Example, episode: Episode) -> bool:
     return bool(exact_match(episode.answer, example.answers, example.scoring))
 
 
+def _evidence_fault(example: Example, episode: Episode, has_planner: bool) -> Fault:
+    """Judge an episode by its gold passages alone, for want of gold steps to hold it against."""
+    only_step = 1 if len(episode.steps) == 1 else None
+    if not example.supports:
+        return Fault("unknown", "The question has no gold steps or passages that would tell which part failed.")
+    if not any(step.rounds for step in episode.steps):
+        return Fault("reader", "The reader answered wrongly, and no step made a search.", only_step)
+    found = found_supports(example, episode.passages)
+    if all(found):
+        return Fault("reader", "The searches brought every gold passage, and the answer is still wrong.", only_step)
+    lacking = f"No search brought {found.count(False)} of the {len(found)} gold passages"
+    if has_planner:
+        return Fault("unknown", f"{lacking}, and without gold steps the plan or the search may be the cause.")
+    return Fault("retriever", f"{lacking}.", only_step)
+
+
+def _plan_fault(example: Example, episode: Episode, grounds: str, others: Sequence[Fault] = ()) -> Fault:
+    """Find where the plan leaves the gold plan. A step follows a gold step if it has that one's words or answer."""
+    assert example.plan and episode.plan
+    gold, plan = example.plan.steps, episode.plan.steps
+    lacking, stray = list(range(len(gold))), list[int]()
+    for position, text in enumerate(plan):
+        answer = episode.steps[position].answer if position < len(episode.steps) else ""
+        followed = [at for at in lacking if gold[at] == text]
+        followed += [at for at in lacking if example.steps and _has_answer(example, example.steps[at], answer)]
+        if followed:
+            lacking.remove(followed[0])
+        else:
+            stray.append(position + 1)
+    if stray:
+        step = min(stray, key=lambda number: any(fault.step == number for fault in others))
+        instead = f"asks “{_asked(example, lacking[0])}”" if lacking else "has no such step."
+        return Fault("planner", f"{grounds}. Step {step} goes astray: the gold plan {instead}", step)
+    if lacking:
+        step = min(lacking[0] + 1, len(plan))
+        missing = f"{'after' if lacking[0] >= step else 'before'} step {step}: “{_asked(example, lacking[0])}”"
+        return Fault("planner", f"{grounds}. A gold step is missing {missing}", step)
+    step = next(number for number, (text, other) in enumerate(zip(plan, gold, strict=True), 1) if text != other)
+    return Fault("planner", f"{grounds}. At step {step}, the gold plan asks “{gold[step - 1]}”", step)
+
+
+def _slip_fault(example: Example, episode: Episode, position: int, culprit: str) -> Fault:
+    """Put into words one of the slips that `_slips` finds."""
+    if position == len(example.steps):
+        return Fault(culprit, "The steps found every gold step's answer, and the final answer is still wrong.")
+    gold, place = example.steps[position], _step_for(position, example, episode)
+    step = None if place is None else place + 1
+    who = f"Step {step}" if step else "The episode"
+    had = ", although it had the gold passage" if gold.evidence else ""
+    why = ", and its searches did not bring the gold passage" if culprit == "retriever" else had
+    return Fault(culprit, f"{who} should have answered “{gold.answer}”{why}.", step)
+
+
+def _has_answer(example: Example, step: GoldStep, answer: str) -> bool:
+    return bool(step.answer) and token_f1(answer, [step.answer], example.scoring) > 0.5
+
+
+def _asked(example: Example, position: int) -> str:
+    """Return the gold step at this position, with the gold answers in place of its references."""
+    assert example.plan
+    answers = {number: step.answer for number, step in enumerate(example.steps, 1) if step.answer}
+    return fill(example.plan.steps[position], answers)
+
+
 def _slips(example: Example, episode: Episode) -> dict[int, str]:
     """Return the culprit of each gold step whose answer the episode lacks, though it has those that the step uses.
 
-    If it has them all, the final answer was misread, which counts as a step after the last.
+    If it has them all, the final answer was misread, which counts as a step after the last. What other steps or the
+    question's own search found was not in front of the reader.
     """
     if not example.plan or not example.meets(frozenset({Need.SUB_ANSWERS})):
         return {}
     slips, reached = dict[int, str](), list[bool]()
     for position, (step, parents) in enumerate(zip(example.steps, example.plan.parents, strict=True)):
-        answered = any(token_f1(own.answer, [step.answer], example.scoring) > 0.5 for own in episode.steps)
+        answered = any(_has_answer(example, step, result.answer) for result in episode.steps)
         if (ready := all(reached[parent] for parent in parents)) and not answered:
-            shown = _shown_for(position, example, episode)
+            place = _step_for(position, example, episode)
+            shown = episode.own_passages if place is None else episode.steps[place].passages
             slips[position] = "retriever" if _lacks_evidence(example, step, shown) else "reader"
         reached.append(ready and answered)
     return slips or {len(reached): "reader"}
 
 
-def _shown_for(position: int, example: Example, episode: Episode) -> Sequence[Passage]:
-    """Return the passages that the reader had when it answered the gold step at this position.
+def _step_for(position: int, example: Example, episode: Episode) -> int | None:
+    """Return the position of the episode's step that stands for the gold step at this position, if it has steps.
 
-    In another plan, that is the step that has most of the gold step's names, and then most of its words. What other
-    steps or the question's own search found was not in front of the reader.
+    In another plan, that is the step that has most of the gold step's names, and then most of its words.
     """
-    assert example.plan
-    if not episode.steps:
-        return episode.own_passages
     if episode.plan == example.plan and position < len(episode.steps):
-        return episode.steps[position].passages
-    answers = {number: step.answer for number, step in enumerate(example.steps, 1)}
-    asked = fill(example.plan.steps[position], answers)
+        return position
+    asked = _asked(example, position)
     names = NAME.findall(asked)
 
-    def likeness(step: StepResult) -> tuple[int, bool, float]:
+    def likeness(place: int) -> tuple[int, bool, float]:
+        step = episode.steps[place]
         shared = sum(mentions(Passage("", "", step.text), name) for name in names)
         return shared, not step.failed, token_f1(step.text, [asked])
 
-    return max(episode.steps, key=likeness).passages
+    return max(range(len(episode.steps)), key=likeness, default=None)
 
 
 def _lacks_evidence(example: Example, step: GoldStep, shown: Sequence[Passage]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from apex.agents import Method
 from apex.agents.sieves import sifted
-from apex.analysis.blame import blame
+from apex.analysis.blame import blame_columns, find_faults
 from apex.analysis.predictions import Prediction, is_lucky, missing_passages, prediction
 from apex.analysis.ranking import RECALLS, rankings, recalls
 from apex.config.targets import Spec, factory
@@ -210,8 +210,7 @@ class Evaluation:
                 columns["lucky"] = list(map(float, map(is_lucky, batch, episodes)))
                 columns["missing_passages"] = list(map(missing_passages, batch, episodes))
             if blames and all(example.answers for example in examples):
-                found = blame(uncached, batch, episodes, columns.get("plan_f1", ()), plans)
-                columns |= {"blame": [own[0] if own else None for own in found], "faults": found}
+                columns |= blame_columns(find_faults(uncached, batch, episodes, columns.get("plan_f1", ()), plans))
             yield [
                 prediction(example, episode, executed) | {key: column[i] for key, column in columns.items()}
                 for i, (example, episode) in enumerate(zip(batch, episodes, strict=True))

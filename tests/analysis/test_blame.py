@@ -3,24 +3,18 @@
 from dataclasses import replace
 
 import pytest
+from support.two_fathers import ANN, BO, EXAMPLE, OTHER, PLAN, episode
 
 from apex.agents import SearchExecutor
-from apex.analysis.blame import _slips, blame
-from apex.core import Episode, Example, GoldStep, Passage, Plan, Round, StepResult
+from apex.analysis.blame import _plan_fault, _slips, find_faults
+from apex.core import Plan
 from apex.core.solving import DirectEnvironment
 from apex.models import TorchEngine
 
-ANN = Passage("ann", "Ann Lee", "Ann Lee's father is Ivan.")
-BO = Passage("bo", "Bo Fox", "Bo Fox's father is Olaf.")
-OTHER = Passage("other", "Oslo", "Oslo is a city.")
-PLAN = Plan(("Who is the father of Ann Lee?", "Who is the father of Bo Fox?", "Are #1 and #2 the same?"))
-STEPS = (GoldStep("Ivan", "", (ANN,)), GoldStep("Olaf", "", (BO,)), GoldStep("no"))
-EXAMPLE = Example("q", "Do Ann Lee and Bo Fox share a father?", ("no",), plan=PLAN, steps=STEPS, supports=(ANN, BO))
 
-
-def episode(*steps, plan=PLAN, own=()):
-    done = (StepResult(n, text, answer, (Round(text, found),)) for n, (text, answer, found) in enumerate(steps, 1))
-    return Episode(EXAMPLE.question, plan, steps=tuple(done), answer="yes", own_passages=own)
+@pytest.fixture
+def environment(tiny, executor_settings):
+    return DirectEnvironment(SearchExecutor(TorchEngine(tiny("t5")), executor_settings), None)
 
 
 @pytest.mark.parametrize(
@@ -32,12 +26,34 @@ def episode(*steps, plan=PLAN, own=()):
         ((OTHER,), (BO,), (ANN,), "retriever"),
     ],
 )
-def test_a_passage_that_came_after_the_answer_does_not_clear_the_retriever(
-    first, second, own, culprit, tiny, executor_settings
-):
+def test_a_passage_that_came_after_the_answer_does_not_clear_the_retriever(first, second, own, culprit, environment):
     wrong = episode((PLAN.steps[0], "Oslo", first), (PLAN.steps[1], "Olaf", second), own=own)
-    environment = DirectEnvironment(SearchExecutor(TorchEngine(tiny("t5")), executor_settings), None)
-    assert blame(environment, [EXAMPLE], [wrong]) == [[culprit]]
+    [[fault]] = find_faults(environment, [EXAMPLE], [wrong])
+    assert (fault.culprit, fault.step) == (culprit, 1) and "Step 1 should have answered “Ivan”" in fault.reason
+    assert ("did not bring" in fault.reason) == (culprit == "retriever")
+
+
+def test_a_fault_that_lies_in_no_step_names_none(environment):
+    misread = episode(*zip(PLAN.steps, ("Ivan", "Olaf", "no"), ((ANN,), (BO,), ()), strict=True))
+    [final], [unparsed] = find_faults(environment, [EXAMPLE] * 2, [misread, episode(plan=None)])
+    assert (final.culprit, final.step) == ("reader", None) and "final answer" in final.reason
+    assert (unparsed.culprit, unparsed.step) == ("planner", None) and "no valid plan" in unparsed.reason
+
+
+@pytest.mark.parametrize(
+    ("steps", "number", "words"),
+    [
+        ({"Whose daughter is Ann Lee?": "Ivan", "Where is Oslo?": "Norway"}, 2, "asks “Who is the father of Bo Fox?”"),
+        ({PLAN.steps[0]: "Ivan", PLAN.steps[1]: "Olaf"}, 2, "missing after step 2: “Are Ivan and Olaf the same?”"),
+        ({PLAN.steps[1]: "Olaf"}, 1, "missing before step 1: “Who is the father of Ann Lee?”"),
+        ({**dict.fromkeys(PLAN.steps, "x"), "Who founded #3?": "y"}, 4, "has no such step"),
+        (dict.fromkeys((PLAN.steps[1], PLAN.steps[0], PLAN.steps[2]), "x"), 1, "At step 1, the gold plan asks"),
+    ],
+)
+def test_a_planners_fault_is_placed_where_its_plan_leaves_the_gold_plan(steps, number, words):
+    wrong = episode(*((text, answer, ()) for text, answer in steps.items()), plan=Plan(tuple(steps)))
+    fault = _plan_fault(EXAMPLE, wrong, "It differs")
+    assert fault.step == number and words in fault.reason
 
 
 @pytest.mark.parametrize(
