@@ -1,5 +1,6 @@
 """A reward scheme: named terms, each with a weight and a schedule."""
 
+import inspect
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -55,6 +56,13 @@ class Scheme:
                 "that does without them: reward=no_gold_plans needs answers and evidence, reward=apex needs gold plans"
             )
         return {name: sum(not entry.scores(example) for example in examples) for name, entry in self.terms.items()}
+
+    def describe(self) -> dict[str, dict[str, Any]]:
+        """Return each term's description and needs as JSON data, from which a report defines a user's own term."""
+        return {
+            name: {"description": _description(entry.term), "needs": sorted(map(str, entry.term.needs))}
+            for name, entry in self.terms.items()
+        }
 
     def needs(self, example: Example | None = None) -> frozenset[Need]:
         usable = (entry for entry in self.terms.values() if example is None or entry.scores(example))
@@ -128,6 +136,15 @@ class Scheme:
             limited = (context or RewardContext()).limited_to(entry.term.needs)
             return positions, self.call_term(name, method, *chosen, limited)
         return positions, self.host.call_term(name, method, *chosen)
+
+
+def _description(term: RewardTerm) -> str:
+    """Return the first paragraph of the docstring of a term's class, or else of its file's."""
+    kind = type(term)
+    text = kind.__doc__ or ""
+    if not text or text.startswith(f"{kind.__name__}("):  # A dataclass without a docstring is given its signature.
+        text = getattr(inspect.getmodule(kind), "__doc__", None) or ""
+    return " ".join(inspect.cleandoc(text).partition("\n\n")[0].split())
 
 
 def _numbers(given: Sequence[float]) -> list[float] | None:

@@ -7,6 +7,7 @@ from typing import Any
 from apex.core import Cost, Episode, Example, Passage, Plan, Round, StepResult, exact_match, token_f1
 from apex.core.evidence import found_supports, support_recall
 from apex.rl.environment import PlanEnvironment
+from apex.rl.records import Rollout
 
 Prediction = dict[str, Any]
 FIELDS = frozenset({"id", "question", "kind", "group", "gold", "gold_plan", "answer", "plan", "steps", "cost"})
@@ -55,8 +56,7 @@ def prediction(example: Example, episode: Episode, executed: bool = True) -> Pre
     """Return a line of a predictions file: the question, its gold labels, the episode and, if it ran, its scores."""
     seen = {passage.id for passage in episode.passages}  # A whole page may stand for a support, in many chunks.
     gold = {
-        "gold": list(example.answers),
-        "gold_plan": list(example.plan.steps) if example.plan else [],
+        **_gold(example),
         "gold_step_answers": [step.answer for step in example.steps],
         "supports": sorted(
             {passage for ids in example.support_ids for passage in (ids & seen if len(ids) > 1 else ids)}
@@ -65,6 +65,21 @@ def prediction(example: Example, episode: Episode, executed: bool = True) -> Pre
     head = {"id": example.id, "question": example.question, "kind": example.kind}
     scores = answer_scores(example, episode.answer) if executed and example.answers else {}
     return head | gold | episode_record(episode) | scores
+
+
+def rollout_record(rollout: Rollout, advantage: float | Sequence[float]) -> dict[str, Any]:
+    """Return a line of a rollouts file. Where advantages differ by token, it says which step each token writes."""
+    example = rollout.example
+    line = {"id": example.id, "question": example.question} | _gold(example)
+    line |= episode_record(rollout.episode, texts=False)
+    line |= {"reward": rollout.score.total, "terms": rollout.score.terms, "advantage": advantage}
+    if isinstance(advantage, Sequence):
+        line |= {"step_rewards": rollout.step_rewards(), "token_steps": rollout.token_steps()}
+    return line
+
+
+def _gold(example: Example) -> dict[str, Any]:
+    return {"gold": list(example.answers), "gold_plan": list(example.plan.steps) if example.plan else []}
 
 
 def with_rewards(

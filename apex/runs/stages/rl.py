@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from apex.agents import ChainPolicy, Planner, StepwisePlanner
-from apex.analysis.predictions import episode_record
+from apex.analysis.predictions import rollout_record
 from apex.cluster.ray_engine import RayEngine, SharedWeights
 from apex.config.schema import validate
 from apex.config.targets import Factory, factory
@@ -146,7 +146,8 @@ class PlannerRl:
                 seed=seed,
                 log_rollouts=partial(_save_rollouts, run),
             )
-            return {"left_out": left_out} | job.fit(loop, loop.schedule, learner, len(loop.val))
+            terms: dict[str, Any] = getattr(environment.reward, "describe", dict)()
+            return {"left_out": left_out, "terms": terms} | job.fit(loop, loop.schedule, learner, len(loop.val))
 
 
 class OneModelRl(PlannerRl):
@@ -214,9 +215,7 @@ def _save_rollouts(run: Run, step: int, groups: Sequence[Group]) -> None:
     every = run.config.logging.rollouts_every
     if every and step % every == 0:
         lines = (
-            {"step": step, "id": rollout.example.id, "question": rollout.example.question}
-            | episode_record(rollout.episode, texts=False)
-            | {"reward": rollout.score.total, "terms": rollout.score.terms, "advantage": advantage}
+            {"step": step} | rollout_record(rollout, advantage)
             for group in groups
             for rollout, advantage in zip(group.rollouts, group.advantages, strict=True)
         )
