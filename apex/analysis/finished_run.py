@@ -5,6 +5,42 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apex.analysis.predictions import Prediction
+from apex.rl.advantages import Baseline
+
+
+@dataclass(frozen=True)
+class Term:
+    """A reward term as a run stored it. The classes that it names are never imported."""
+
+    node: Mapping[str, Any]
+    """The term's `_target_` and settings."""
+    weight: float = 1.0
+    schedule: Mapping[str, Any] = field(default_factory=dict)
+    description: str = ""
+    """What its docstring said when RL ran."""
+    needs: Sequence[str] | None = None
+    """The values of the `Need`s that it had when RL ran, if the run stored them."""
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """The settings that turned a run's rewards into advantages and updates."""
+
+    name: str
+    samples: int
+    custom_advantage: str = ""
+    """The user's function that gave the advantages. If there is one, the next four fields do not apply."""
+    baseline: Baseline = "mean"
+    scale_advantages: bool = False
+    normalize_terms: bool = False
+    step_credit: float = 0.0
+    scale_by_batch: bool = False
+    replayed_plans: int = 0
+    extensions: int = 0
+    max_draws: int = 1
+    kl_weight: float = 0.0
+    execute_share: float = 1.0
+    compose: bool = True
 
 
 @dataclass(frozen=True)
@@ -28,6 +64,16 @@ class FinishedRun:
     val_size: int = 0
     rollouts: Sequence[Mapping[str, Any]] = ()
     """The rollouts of some of RL's steps."""
+    terms: Mapping[str, Term] = field(default_factory=dict)
+    algorithm: Algorithm | None = None
+    """It is None for a run without RL."""
+    planner_unchanged: bool = False
+    """Whether the planner ended its training with the weights that it began with."""
+
+    @property
+    def rl_steps(self) -> list[Mapping[str, Any]]:
+        """Return the metrics of each step at which RL sampled."""
+        return [line for line in self.metrics if line["stage"] == "rl" and "tied_groups" in line]
 
 
 Arms = Mapping[str, Sequence[FinishedRun]]

@@ -8,7 +8,9 @@ from typing import Any
 Line = Mapping[str, Any]
 """One step's metrics."""
 _WINDOW, _MOST_CHECKS = 5, 200
-_MOST_TIED, _LEAST_VALID, _LEAST_ENTROPY_KEPT = 0.8, 0.8, 1 / 3
+_LEAST_VALID, _LEAST_ENTROPY_KEPT = 0.8, 1 / 3
+MOST_TIED = 0.8
+"""Above this share of tied groups, RL is in trouble."""
 
 
 def reward_terms(line: Line) -> list[str]:
@@ -58,7 +60,7 @@ def present_troubles(lines: Sequence[Line]) -> dict[str, str]:
         return {}
     first, last, found = steps[:_WINDOW], steps[-_WINDOW:], {}
     when = f"In steps {last[0]['step']} to {last[-1]['step']}"
-    if (tied := _mean(last, "tied_groups")) > _MOST_TIED:
+    if (tied := _mean(last, "tied_groups")) > MOST_TIED:
         found["tied"] = (
             f"{when}, {tied:.0%} of the groups were tied, so they taught nothing. Raise rl.temperature or rl.samples, "
             "or set rl.max_draws=2."

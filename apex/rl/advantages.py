@@ -12,6 +12,8 @@ from apex.rl.records import Advantages, Group, Rollout
 Baseline = Literal["mean", "leave_one_out"]
 AdvantageFunction = Callable[[Sequence[Rollout]], Advantages]
 """Takes the rollouts of one question, and returns their advantages."""
+SPREAD_EPSILON = 1e-4
+"""It is added to a standard deviation before that divides."""
 _TIE = 1e-9
 """Rewards whose spread is below this share of their size differ by rounding alone."""
 
@@ -61,7 +63,7 @@ def group_advantages(
     plans = centred(rewards, scale_advantages, baseline)
     if not step_credit or not any(plans) or not any(map(any, steps := _step_advantages(group))):
         return plans
-    step_credit *= _root_mean_square(plans) / _root_mean_square([gap for gaps in steps for gap in gaps])
+    step_credit *= root_mean_square(plans) / root_mean_square([gap for gaps in steps for gap in gaps])
     return [
         [plan + (0.0 if step is None else step_credit * gaps[step]) for step in rollout.token_steps()]
         for rollout, plan, gaps in zip(group, plans, steps, strict=True)
@@ -70,18 +72,24 @@ def group_advantages(
 
 def batch_scale(groups: Sequence[Group]) -> float:
     """Return the root mean square of the advantages in the groups that are not tied, or 1 if all are."""
-    sizes = [_root_mean_square(advantage) for group in groups if not group.is_tied for advantage in group.advantages]
-    return _root_mean_square(sizes) if sizes else 1.0
+    sizes = [root_mean_square(advantage) for group in groups if not group.is_tied for advantage in group.advantages]
+    return root_mean_square(sizes) if sizes else 1.0
 
 
-def _root_mean_square(values: float | Sequence[float]) -> float:
+def root_mean_square(values: float | Sequence[float]) -> float:
+    """Return the root mean square of the values, or the size of a single one."""
     return float(np.sqrt(np.mean(np.square(values))))
 
 
 def _step_advantages(group: Sequence[Rollout]) -> list[list[float]]:
-    """Return what each step earned, less the mean of the group's steps at the same position."""
     weights = group[0].weights
-    plans = [[sum(weights[name] * value for name, value in step.items()) for step in r.step_rewards()] for r in group]
+    return step_gaps(
+        [[sum(weights[name] * value for name, value in step.items()) for step in r.step_rewards()] for r in group]
+    )
+
+
+def step_gaps(plans: Sequence[Sequence[float]]) -> list[list[float]]:
+    """Return what each step of a group's plans earned, less the mean of the group's steps at the same position."""
     positions = range(max(map(len, plans)))
     gaps = [iter(centred([plan[at] for plan in plans if at < len(plan)], scale=False)) for at in positions]
     return [[next(gaps[at]) for at in range(len(plan))] for plan in plans]
@@ -98,4 +106,4 @@ def centred(rewards: Sequence[float], scale: bool = True, baseline: Baseline = "
         gaps *= len(values) / max(len(values) - 1, 1)
     if spread <= _TIE * np.abs(values).max():
         return [0.0] * len(values)
-    return [float(gap) for gap in gaps / (spread + 1e-4 if scale else 1)]
+    return [float(gap) for gap in gaps / (spread + SPREAD_EPSILON if scale else 1)]

@@ -4,8 +4,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from apex.analysis.finished_run import Algorithm, Term
 from apex.config.compose import WORLD, Values
 from apex.core.progress import duration
+
+_BUILT_IN = ("apex.training.group_advantages", "apex.training.clipped_loss")
+_OF_RL = ("samples", "scale_by_batch", "extensions", "max_draws", "kl_weight", "execute_share", "compose")
 
 
 def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
@@ -18,7 +22,7 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
     models += "".join(f"; as the {role}, {config[role]['model']}" for role in replaced)
     times = ", ".join(f"{name} {duration(entry['seconds'])}" for name, entry in stages.items() if entry["seconds"] >= 1)
     devices = [*hardware["gpus"], f"{hardware.get('processor', 'a CPU')} (threads: {hardware.get('threads')})"]
-    sizes = f"{rl['steps']} steps of {rl['questions']} questions by {rl['samples']} samples"
+    sizes = f"{_algorithm_name(rl)}; {rl['steps']} steps of {rl['questions']} questions by {rl['samples']} samples"
     found = {
         "Models": f"those of {evaluated[0]}: {models}" if evaluated else models,
         "Method": config["method"]["name"],
@@ -37,6 +41,43 @@ def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:
         else "The run recorded no command. Its config.yaml has every setting.",
     }
     return {heading: text for heading, text in found.items() if text}
+
+
+def terms(config: Values, manifest: Mapping[str, Any]) -> dict[str, Term]:
+    """Return the reward's terms, with what RL noted of them. A reward that is no scheme of terms has none."""
+    noted = manifest["stages"].get("rl", {}).get("summary", {}).get("terms", {})
+    return {
+        name: Term(entry.get("term") or {}, entry.get("weight", 1), entry.get("schedule") or {}, **noted.get(name, {}))
+        for name, entry in _weighted(config["reward"]).items()
+    }
+
+
+def algorithm(rl: Values) -> Algorithm:
+    """Return the settings of the config's `rl` section that a report needs to explain an advantage."""
+    advantage = rl["advantage"]
+    given = {"scale_advantages": True} | {key: value for key, value in advantage.items() if key != "_target_"}
+    return Algorithm(
+        _algorithm_name(rl),
+        replayed_plans=rl["self_imitation"]["plans"],
+        **{key: rl[key] for key in _OF_RL},
+        **(given if advantage["_target_"] in _BUILT_IN else {"custom_advantage": advantage["_target_"]}),
+    )
+
+
+def _algorithm_name(rl: Values) -> str:
+    """Name the algorithm by its settings, since a config does not keep the name of the option that set them."""
+    advantage, loss = rl["advantage"], rl["loss"]
+    parts = {"advantage": advantage["_target_"], "loss": loss["_target_"]}
+    if custom := [f"the {part} {target}" for part, target in parts.items() if target not in _BUILT_IN]:
+        return f"Policy gradient with {' and '.join(custom)}"
+    marks = {
+        "RLOO": advantage.get("baseline") == "leave_one_out",
+        "GSPO": loss.get("ratio") == "sequence",
+        "Dr. GRPO": not advantage.get("scale_advantages", True) and rl["average"] == "constant",
+        "GRPO with DAPO's clip": loss.get("clip_high") not in (None, loss.get("clip")),
+    }
+    name = next((name for name, applies in marks.items() if applies), "GRPO")
+    return f"{name}, with self-imitation" if rl["self_imitation"]["plans"] else name
 
 
 def _model(config: Values, role: str) -> str:
@@ -60,11 +101,14 @@ def _data(data: Values, manifest: Mapping[str, Any]) -> str:
 
 
 def _reward(reward: Values) -> str:
-    terms = reward.get("terms")
-    if not isinstance(terms, dict):
-        return _name(reward)
-    weights = {name: entry.get("weight", 1) for name, entry in terms.items() if isinstance(entry, dict)}
-    return " + ".join(f"{weight} × {name}" for name, weight in weights.items() if weight)
+    parts = [f"{entry.get('weight', 1)} × {name}" for name, entry in _weighted(reward).items()]
+    return " + ".join(parts) or _name(reward)
+
+
+def _weighted(reward: Values) -> dict[str, Values]:
+    """Return the entries of a scheme that have a weight."""
+    entries = reward["terms"] if isinstance(reward.get("terms"), dict) else {}
+    return {name: entry for name, entry in entries.items() if isinstance(entry, dict) and entry.get("weight", 1)}
 
 
 def _name(node: Values) -> str:

@@ -9,7 +9,7 @@ from apex.analysis.predictions import FIELDS, Prediction
 from apex.config.migrations import PLANNER_STAGES
 from apex.core.errors import require
 from apex.io.storage import read_jsonl, read_versioned, write_text
-from apex.runs.facts import facts
+from apex.runs.facts import algorithm, facts, terms
 from apex.runs.folder import FORMAT, RunFolder
 
 MOST_ROLLOUTS = 4000
@@ -40,7 +40,14 @@ def read_finished(folder: RunFolder, rollouts: int = 0) -> FinishedRun:
     ran = tuple(name for name in PLANNER_STAGES if name in folder.manifest()["stages"])
     stages = (results["planner_stage"],) if "planner_stage" in results else ran
     so_far = _read_training(folder, rollouts)
-    return replace(so_far, method=results["method"], sets=sets, overlap=overlap, planner_stages=stages)
+    return replace(
+        so_far,
+        method=results["method"],
+        sets=sets,
+        overlap=overlap,
+        planner_stages=stages,
+        planner_unchanged=results.get("planner_unchanged", False),
+    )
 
 
 def _read_training(folder: RunFolder, rollouts: int) -> FinishedRun:
@@ -62,6 +69,8 @@ def _read_training(folder: RunFolder, rollouts: int) -> FinishedRun:
         warnings=[*manifest.get("warnings", ()), *warnings],
         val_size=folder.split_sizes()["val"],
         rollouts=[line for path in chosen for line in read_jsonl(path)],
+        terms=terms(config, manifest),
+        algorithm=algorithm(rl) if "rl" in manifest["stages"] and rl["steps"] else None,
     )
 
 

@@ -48,7 +48,7 @@ def test_a_term_adds_to_the_total_by_the_share_of_questions_that_it_scores():
 
 def test_the_bars_of_a_real_runs_reward_add_up_to_its_total(run):
     plots = {plot.title: plot for plot in training({"planner": [read_finished(RunFolder(run))]})}
-    *terms, total = (series.traces[-1]["y"] for series in plots["RL: reward as trained on"].series)
+    *terms, total = (series.traces[-1]["y"] for series in plots["RL: reward as trained on"].series if series.name)
     assert list(map(sum, zip(*terms, strict=True))) == pytest.approx(total) and max(total) > 0
     fixed = plots["RL: reward at fixed weights"].series[0].traces[-1]["y"]
     assert sum(fixed) > sum(total)

@@ -2,7 +2,8 @@
 
 `page` fills a template with the `outcome` in words, with tables whose columns `glossary` explains, with the figures of
 `plots` and `curves`, and with the data of the two browsers, from `episodes` and `rollouts`.
-The scripts draw the figures and the browsers.
+`reward` defines the reward and the algorithm, and `advantages` works each advantage out. The scripts draw the
+figures and the browsers.
 """
 
 from apex.analysis.report.page import comparison_report, run_report, unfinished_report

@@ -22,7 +22,7 @@ function textsOfEpisode(episode) {
   const verdict = episode.em === undefined ? "" : verdictOf(episode);
   const invalid = episode.plan.length ? "" : `No valid plan: ${episode.invalid_plan ?? ""}`;
   return (episode.texts = [
-    searchable(episode.answer, verdict, invalid, episode.plan, episode.steps.map(ofStep)),
+    searchable(episode.answer, verdict, faultsOf(episode).map((fault) => fault.reason), invalid, episode.plan, episode.steps.map(ofStep)),
     ...passages.map((number) => (passageTexts[number] ??= searchable(data.passages[number].slice(1).join(": ")))),
   ]);
 }
@@ -33,9 +33,7 @@ function textOfQuestion(question) {
 
 function drawEpisodes() {
   const set = data.sets[choice("set", data.sets.map((each) => each.name))], labels = set.views.map((view) => view.label);
-  const others = set.views.filter((view) => view.row !== set.views[0].row);
-  const beside = 1 + set.views.indexOf(others.find((view) => view.row.includes("warm_start")) ?? others[0]);
-  const shown = [set.views[choice("first", labels)], set.views[choice("second", ["nothing", ...labels], beside) - 1]].filter(Boolean);
+  const shown = [set.views[choice("first", labels)], set.views[choice("second", ["no other row", ...labels], set.beside + 1) - 1]].filter(Boolean);
   const passes = Object.values(OUTCOMES)[choice("filter", Object.keys(OUTCOMES))];
   const lengths = [...new Set(set.questions.map((question) => question.gold_plan.length))].filter(Boolean).sort((a, b) => a - b);
   const hops = lengths[choice("hops", ["any", ...lengths.map(String)]) - 1], episodes = (i) => shown.map((view) => view.episodes[i]);

@@ -40,9 +40,10 @@ def plain(text: str) -> str:
     return escape(text, quote=False)
 
 
-def trace(x: Sequence[Any], y: Sequence[Any], tips: Sequence[str], **style: Any) -> Trace:
-    """Return a trace whose points show these texts on hover."""
-    return {"x": list(x), "y": list(y), "hovertext": list(map(plain, tips)), "hoverinfo": "text", **style}
+def trace(x: Sequence[Any], y: Sequence[Any], tips: Sequence[str] = (), **style: Any) -> Trace:
+    """Return a trace whose points show these texts on hover, if there are any."""
+    hover = {"hovertext": list(map(plain, tips)), "hoverinfo": "text"} if tips else {"hoverinfo": "skip"}
+    return {"x": list(x), "y": list(y), **hover, **style}
 
 
 def line(

@@ -1,5 +1,7 @@
 """What the columns and the rows of the report's tables mean."""
 
+import re
+
 from apex.analysis.tables import Table
 
 _COLUMNS = {
@@ -51,8 +53,9 @@ _ROWS = {
 
 def explained(table: Table) -> dict[str, str]:
     """Return the meaning of each of the table's columns and, if it has the main scores, of its rows."""
-    rows = [row[0] for row in table.rows] if table.header[0] in ("row", "arm") else []
-    found = {name: _ROWS[name.strip("()")] for name in rows if name.strip("()") in _ROWS}
+    pattern = {"row": r"(\w+)$", "arm": r"\((\w+)[:)]"}.get(table.header[0])  # Among arms, a baseline is in brackets.
+    rows = [match[1] for row in table.rows if pattern and (match := re.match(pattern, row[0]))]
+    found = {name: _ROWS[name] for name in rows if name in _ROWS}
     found |= {name: _COLUMNS[name] for name in table.header if name in _COLUMNS}
     if any("(n=" in name for name in table.header):
         found["n"] = "the number of questions in the column."

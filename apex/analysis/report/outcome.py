@@ -1,12 +1,14 @@
 """The sentences at the top of a report: whether planning and RL helped, and how sure that is."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from apex.analysis.comparison import against
 from apex.analysis.finished_run import Arms, FinishedRun
 from apex.analysis.tables import label, percent
 from apex.analysis.takeaway import one_model_note
+from apex.analysis.trouble import MOST_TIED
 
 _BASELINES = {"single_shot": "a single search", "warm_start": "the warm start"}
 
@@ -33,20 +35,56 @@ def of_comparison(arms: Arms, comparison: Mapping[str, Any]) -> Iterator[str]:
     for name, found in comparison["sets"].items():
         if not (metric := _metric(*(found["rows"][arm] for arm in arms))):
             continue
-        best = max(arms, key=lambda arm: found["rows"][arm][metric])
-        pairs = [d for d in found["differences"] if d["family"] == "between arms" and d["metric"] == metric]
-        clear = "; ".join(f"{d['pair']} is {percent(d['difference'], '+')}" for d in pairs if d["differs"])
-        told = f"These differences are beyond noise: {clear}." if clear else "No arm can be told from another."
-        score = f"{percent(found['rows'][best][metric])} {label(metric)}"
-        yield f"On {name}, {best} scores " + (f"highest, with {score}. {told}" if pairs else f"{score}.")
+        yield _order(name, arms, found, metric)
         gaps = {d["pair"]: d for row in _BASELINES for d in against(arms, name, row) if d["metric"] == metric}
         for arm, runs in arms.items():
-            own = {row: gaps[f"{arm} - {row}"] for row in _baselines(runs[0]) if f"{arm} - {row}" in gaps}
-            if said := [_verdict(_subject(r, runs), d["difference"], d["ci"], _BASELINES[r]) for r, d in own.items()]:
+            rows = [row for row in _baselines(runs[0]) if row != "warm_start" or not _learnt_nothing(runs)]
+            gains = {row: gaps[f"{arm} - {row}"] for row in rows if f"{arm} - {row}" in gaps}
+            if said := [_verdict(_subject(r, runs), d["difference"], d["ci"], _BASELINES[r]) for r, d in gains.items()]:
                 yield f"Under {arm}: {' '.join(said)}"
     if seeds := min(map(len, arms.values()), default=0):
         caution = "" if seeds > 2 else " With so few seeds, another may disagree."
         yield f"The intervals take in the choice of questions, and {seeds} seed{'s' * (seeds > 1)} an arm.{caution}"
+
+
+def _order(name: str, arms: Arms, found: Mapping[str, Any], metric: str) -> str:
+    """Say how the arms stand on an eval set. One is named highest only if it learnt, and beats each beyond noise."""
+    scores = {arm: found["rows"][arm][metric] for arm in arms}
+    best = max(scores, key=scores.__getitem__)
+    highest = f"{percent(scores[best])} {label(metric)}"
+    pairs = [d for d in found["differences"] if d["family"] == "between arms" and d["metric"] == metric]
+    clear = {d["pair"]: d["difference"] for d in pairs if d["differs"]}
+    idle = {arm: why for arm, runs in arms.items() if (why := _learnt_nothing(runs) or _learnt_little(runs))}
+    beats_all = all(clear.keys() & {f"{best} - {arm}", f"{arm} - {best}"} for arm in arms if arm != best)
+    if len(arms) == 1:
+        sentences = [f"On {name}, {best} scores {highest}."]
+    elif beats_all and best not in idle:
+        sentences = [f"On {name}, {best} scores highest, with {highest}."]
+    else:
+        lowest = percent(min(scores.values()))
+        sentences = [f"On {name}, the arms score {f'from {lowest} to ' * (lowest != percent(scores[best]))}{highest}."]
+    if listed := "; ".join(f"{pair} is {percent(gap, '+')}" for pair, gap in clear.items()):
+        sentences.append(f"These differences are beyond noise: {listed}.")
+    elif pairs:
+        sentences.append("No arm can be told from another.")
+    return " ".join([*sentences, *(f"Under {arm}, {why}." for arm, why in idle.items())])
+
+
+def _learnt_nothing(runs: Sequence[FinishedRun]) -> str:
+    """Say why an arm's score owes nothing to its training, if that is so."""
+    if _tied_share(runs) == 1:
+        return "every group was tied, so the reward taught nothing"
+    is_unchanged = all(run.planner_unchanged and run.rl_steps for run in runs)
+    return "RL kept the weights of step 0, so the score is the warm start's" if is_unchanged else ""
+
+
+def _learnt_little(runs: Sequence[FinishedRun]) -> str:
+    share = _tied_share(runs)
+    return f"{share:.0%} of the groups were tied, so the reward taught little" if share > MOST_TIED else ""
+
+
+def _tied_share(runs: Sequence[FinishedRun]) -> float:
+    return fmean([line["tied_groups"] for run in runs for line in run.rl_steps] or [0.0])
 
 
 def of_unfinished(run: FinishedRun, stages: Mapping[str, Any]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Puts the report's sections together."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.resources import files
@@ -11,10 +12,13 @@ from jinja2 import Environment, FileSystemLoader
 from apex.analysis import tables
 from apex.analysis.comparison import Seeded, table_rows
 from apex.analysis.finished_run import Arms, FinishedRun
-from apex.analysis.report import curves, episodes, glossary, outcome, plots, rollouts
+from apex.analysis.report import curves, episodes, glossary, outcome, plots, reward, rollouts
 from apex.analysis.report.figure import Plot
 from apex.analysis.tables import Table
 from apex.analysis.trouble import troubles
+
+_PHONE_COLUMNS = 38
+"""About this many characters fit across a small phone."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,17 @@ def comparison_report(title: str, arms: Arms, comparison: Mapping[str, Any]) -> 
     """Return the HTML report of a comparison."""
     sets = comparison["sets"]
     drawn = [plot for name, found in sets.items() for plot in plots.differences(name, found["differences"])]
-    drawn += [plot for name, found in sets.items() for plot in plots.against_a_number(name, found["rows"])]
-    note = "An arm is one recipe, run with several seeds. Rows in brackets are the baselines that all arms share."
+    for name, found in sets.items():
+        drawn += plots.against_a_number(name, {arm: found["rows"][arm] for arm in arms})
+    note = (
+        "An arm is one recipe, run with several seeds. Rows in brackets are baselines. One that differs between the "
+        "arms names those that it belongs to."
+    )
     scores = _Section("scores", "Scores", tables.comparison_tables(comparison), drawn, note)
     views = {name: table_rows(arms, name) for name in sets}
-    return _page(title, outcome.of_comparison(arms, comparison), scores, arms, sets, views, comparison["failed"])
+    command = shlex.join(["apex", *comparison["command"]]) if comparison.get("command") else ""
+    said = outcome.of_comparison(arms, comparison)
+    return _page(title, said, scores, arms, sets, views, comparison["failed"], command)
 
 
 def _page(
@@ -62,9 +72,10 @@ def _page(
     sets: Mapping[str, Any],
     views: Mapping[str, Mapping[str, Seeded]],
     failed: Mapping[str, str],
+    command: str = "",
 ) -> str:
     several = sum(map(len, arms.values())) > 1
-    runs = {f"{arm}, seed {run.seed}" if several else arm: run for arm, own in arms.items() for run in own}
+    runs = {f"{arm}, seed {run.seed}" if several else arm: run for arm, seeds in arms.items() for run in seeds}
     warnings = [f"{name} failed, and is left out: {reason}" for name, reason in failed.items()]
     for name, run in runs.items():
         flags = troubles([line for line in run.metrics if line["stage"] == "rl"]).values()
@@ -73,7 +84,7 @@ def _page(
     data = {
         "plots": {section.id: list(map(asdict, section.plots)) for section in sections},
         "runs": rollouts.browser_data(runs),
-        **episodes.browser_data(views),
+        **episodes.browser_data(views, list(arms)),
     }
     environment = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -82,12 +93,21 @@ def _page(
         title=title,
         outcome=list(said),
         warnings=warnings,
+        command=command,
         runs=runs,
+        rewards=reward.explanations(arms),
+        has_several_arms=len(arms) > 1,
+        is_wide=_is_wide,
         sections=sections,
         explained=glossary.explained,
         data=data,
         plotly=plotly,
     )
+
+
+def _is_wide(table: Table) -> bool:
+    """Whether the table's lines are too long for a phone, where each row is then laid out as a card."""
+    return sum(max(map(len, column)) + 2 for column in zip(table.header, *table.rows, strict=False)) > _PHONE_COLUMNS
 
 
 def _sections(arms: Arms, sets: Mapping[str, Any]) -> list[_Section]:

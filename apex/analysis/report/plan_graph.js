@@ -14,17 +14,21 @@ function edgesOf(plan) {
   return edges;
 }
 
-function graph(plan, notes) {
-  const nodes = plan.map((step, i) =>
-    make("div", "node", make("b", "", `${i + 1}. `), step, notes[i] ? make("small", "", notes[i]) : null));
-  const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg"), edges = edgesOf(plan);
-  const paths = edges.map(() => svg.appendChild(document.createElementNS(svg.namespaceURI, "path")));
-  const drawing = make("div", "graph", svg, nodes), side = 8 + LANE * Math.max(1, ...edges.map((edge) => edge.lane));
-  svg.ariaHidden = "true";
-  drawing.style.paddingLeft = `${side}px`;
-  new ResizeObserver(() => edges.forEach(({ from, to, lane }, i) => {
-    const leaves = nodes[from].offsetTop + nodes[from].offsetHeight - 8, enters = nodes[to].offsetTop + 10;
-    paths[i].setAttribute("d", `M${side} ${leaves} H${side - 6 - LANE * lane} V${enters} H${side} m-6 -4 l6 4 l-6 4`);
-  })).observe(drawing);
+// Steps and the gaps between them take turns as the grid's rows, so the edges need no measuring, on a screen or on paper.
+function graph(plan, notes, faults = []) {
+  const nodes = plan.map((step, i) => {
+    const culprits = [...new Set(faults.filter((fault) => fault.step === i + 1).map((fault) => fault.culprit))];
+    const node = make("div", culprits.length ? "node at-fault" : "node", make("b", "", `${i + 1}. `), step,
+      notes[i] ? make("small", "", notes[i]) : null, culprits.length ? make("small", "wrong", `at fault: ${culprits.join(" and ")}`) : null);
+    node.style.gridRow = 2 * i + 1;
+    return node;
+  });
+  const edges = edgesOf(plan).map(({ from, to, lane }) => {
+    const edge = make("div", "edge");
+    Object.assign(edge.style, { gridRow: `${2 * from + 2} / ${2 * to + 1}`, width: `${6 + LANE * lane}px` });
+    return edge;
+  });
+  const drawing = make("div", "graph", edges, nodes);
+  drawing.style.gridTemplateRows = plan.map(() => "auto").join(" .45rem ");
   return drawing;
 }

@@ -1,17 +1,22 @@
 // Draws each plot once it comes into view. Plotly itself is only read then, so the page opens without waiting for it.
+// For printing, all are drawn at once, at the width of a column on paper.
+const PRINT_WIDTH = 320;
 const AXIS = { fixedrange: true, automargin: true, gridcolor: "#e8ebef", zerolinecolor: "#c8cdd5" };
 
+const heightOf = (plot) => plot.layout.height ?? 230;
+
 function tracesOf(plot, boxes) {
-  const wrapped = (tip) => tip.replace(" (", "<br>(");
+  const wrapped = (tip) => (tip.includes("\n") ? tip.replaceAll("\n", "<br>") : tip.replace(" (", "<br>("));
   return plot.series.flatMap((series, i) =>
     series.traces.map((trace) => ({ ...trace, hovertext: trace.hovertext?.map(wrapped), visible: boxes[i].checked })));
 }
 
-function drawPlot(area, plot, boxes) {
+function drawPlot(area, plot, boxes, width) {
   if (!window.Plotly) document.head.append(make("script", "", document.getElementById("plotly").textContent));
   const layout = {
     margin: { l: 40, r: 10, t: 8, b: 36 }, font: { family: "system-ui, sans-serif", size: 12 }, showlegend: false,
-    hovermode: "closest", hoverdistance: 60, dragmode: false, ...plot.layout,
+    hovermode: "closest", hoverdistance: 60, hoverlabel: { align: "left", font: { size: 11 } }, dragmode: false,
+    height: heightOf(plot), ...(width ? { width } : {}), ...plot.layout,
     xaxis: { ...AXIS, ...plot.layout.xaxis }, yaxis: { ...AXIS, ...plot.layout.yaxis },
   };
   Plotly.react(area, tracesOf(plot, boxes), layout, { displayModeBar: false, responsive: true });
@@ -31,18 +36,24 @@ function valuesOf(plot) {
 
 function figureOf(plot) {
   const area = make("div", "area"), boxes = plot.series.map(() => Object.assign(make("input", ""), { type: "checkbox", checked: true }));
-  area.style.height = `${plot.layout.height ?? 230}px`;
+  area.style.height = `${heightOf(plot)}px`;
   const legend = make("div", "legend", plot.series.map((series, i) => {
     boxes[i].style.accentColor = series.colour;
     boxes[i].onchange = () => drawPlot(area, plot, boxes);
     return series.name ? make("label", "", boxes[i], series.name) : null;
   }));
-  new IntersectionObserver((entries, observer) => {
+  const watcher = new IntersectionObserver((entries) => {
     if (entries.some((entry) => entry.isIntersecting)) {
-      observer.disconnect();
+      watcher.disconnect();
       drawPlot(area, plot, boxes);
     }
-  }).observe(area);
+  });
+  watcher.observe(area);
+  addEventListener("beforeprint", () => drawPlot(area, plot, boxes, PRINT_WIDTH));
+  addEventListener("afterprint", () => {
+    Plotly.purge(area);
+    watcher.observe(area);
+  });
   return make("figure", "", make("figcaption", "", plot.title), area, legend, plot.note ? make("p", "note", plot.note) : null, valuesOf(plot));
 }
 

@@ -48,8 +48,11 @@ function showList(name, { items, key, at, idOf, labelOf, viewOf, count }) {
   };
   document.getElementById(`${name}-count`).textContent = count + (isHidden ? " The one in the address is not among them." : "");
   detail.replaceChildren(...(items.length ? viewOf(items[chosen]) : [make("p", "note", "No question meets these filters.")]));
+  detail.classList.toggle("named", state().has(key));
   if (!items.length) return;
-  const current = links[chosen - start];
-  list.scrollTop = Math.min(current.offsetTop, Math.max(scrolled, current.offsetTop + current.offsetHeight - list.clientHeight));
+  const current = links[chosen - start], choiceNow = JSON.stringify([idOf(items[chosen]), chosen, items.length]);
+  const inView = Math.min(current.offsetTop, Math.max(scrolled, current.offsetTop + current.offsetHeight - list.clientHeight));
+  list.scrollTop = list.dataset.choice === choiceNow ? scrolled : inView;
+  list.dataset.choice = choiceNow;
   if (hadFocus) current.focus({ preventScroll: true });
 }

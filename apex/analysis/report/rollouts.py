@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import Any
 
 from apex.analysis.finished_run import Arms, FinishedRun
+from apex.analysis.report.advantages import Rollout, work_out
 from apex.analysis.report.figure import Plot, Series, axis, trace
 from apex.analysis.tables import Table
-from apex.analysis.trouble import reward_terms
+from apex.analysis.trouble import Line, reward_terms
 from apex.core.names import NAME
 
-Rollout = Mapping[str, Any]
 _LENGTHS = ("invalid", "1 step", "2 steps", "3 steps", "4 or more")
 _LENGTH_COLOURS = ("#b4382a", "#c6dbef", "#82b4db", "#3f83c0", "#12457f")
 _NUMBER = re.compile(r"(?<![#\d])\d+")
@@ -22,31 +22,52 @@ _WORDINGS = 4
 
 
 def browser_data(runs: Mapping[str, FinishedRun]) -> list[dict[str, Any]]:
-    """Return each run's groups, and the weights at each of its steps. A group lists equal rollouts once."""
+    """Return each run's groups, and the weights at each of its steps. A step that is still under way is left out."""
     found = []
     for name, run in runs.items():
-        grouped = groupby(run.rollouts, key=lambda rollout: (rollout["step"], rollout["id"], rollout["question"]))
-        groups = [{"step": s, "id": i, "question": q, "plans": _distinct(list(own))} for (s, i, q), own in grouped]
+        metrics = {line["step"]: line for line in run.rl_steps}
+        groups = [
+            _group(group, metrics[group[0]["step"]], run) for group in _groups(run) if group[0]["step"] in metrics
+        ]
         steps = {group["step"] for group in groups}
-        lines = (line for line in run.metrics if line["stage"] == "rl" and line["step"] in steps)
-        weights = {line["step"]: {term: line[f"weight/{term}"] for term in reward_terms(line)} for line in lines}
+        weights = {s: {term: metrics[s][f"weight/{term}"] for term in reward_terms(metrics[s])} for s in sorted(steps)}
         found += [{"name": name, "groups": groups, "weights": weights}] if groups else []
     return found
 
 
-def _distinct(group: Sequence[Rollout]) -> list[dict[str, Any]]:
-    shown: dict[str, dict[str, Any]] = {}
-    for rollout in sorted(group, key=lambda rollout: -rollout["reward"]):
+def _groups(run: FinishedRun) -> Iterator[Sequence[Rollout]]:
+    """Yield the run's groups. A step may have drawn one question twice in a row."""
+    for _, same in groupby(run.rollouts, key=lambda rollout: (rollout["step"], rollout["id"], rollout["question"])):
+        rollouts = list(same)
+        size = run.algorithm.samples if run.algorithm else len(rollouts)
+        yield from (rollouts[start : start + size] for start in range(0, len(rollouts), size))
+
+
+def _group(group: Sequence[Rollout], metrics: Line, run: FinishedRun) -> dict[str, Any]:
+    """Return a group with its gold labels, where the run stored them. It lists equal rollouts once."""
+    workings, note = work_out(group, metrics, run.algorithm)
+    plans: dict[str, dict[str, Any]] = {}
+    for rollout, working in sorted(zip(group, workings, strict=True), key=lambda pair: -pair[0]["reward"]):
         by_token = rollout["advantage"] if isinstance(rollout["advantage"], list) else [rollout["advantage"]]
-        own = {key: rollout[key] for key in ("plan", "invalid_plan", "answer") if key in rollout} | {
+        plan = {key: rollout[key] for key in ("plan", "invalid_plan", "answer") if key in rollout} | {
             "answers": [None if step.get("failed") else step["answer"] for step in rollout["steps"]],
             "found": [[p["title"] for r in step["rounds"] for p in r["passages"]] for step in rollout["steps"]],
-            "terms": {term: None if value is None else round(value, 3) for term, value in rollout["terms"].items()},
-            "reward": round(rollout["reward"], 3),
-            "advantage": [round(summary(by_token or [0]), 3) for summary in (fmean, min, max)],
+            "terms": {term: None if value is None else _short(value) for term, value in rollout["terms"].items()},
+            "reward": _short(rollout["reward"]),
+            "advantage": _short(working.advantage),
+            "range": [_short(bound(by_token or [0])) for bound in (min, max)],
+            "working": [(words, _short(value)) for words, value in working.lines],
+            "credit": [(number, words, _short(value)) for number, words, value in working.steps],
         }
-        shown.setdefault(repr(own), own | {"count": 0})["count"] += 1
-    return list(shown.values())
+        plans.setdefault(repr(plan), plan | {"count": 0})["count"] += 1
+    head = {key: group[0][key] for key in ("step", "id", "question", "gold", "gold_plan") if key in group[0]}
+    mean = _short(fmean(rollout["reward"] for rollout in group))
+    return head | {"size": len(group), "mean": mean, "note": note, "plans": list(plans.values())}
+
+
+def _short(value: float) -> float:
+    """Round to five significant digits, which is enough for a reader's sums and keeps the page small."""
+    return float(f"{value:.5g}")
 
 
 def plan_lengths(arms: Arms) -> Iterator[Plot]:
