@@ -30,8 +30,8 @@ val:  # cut from train, with no shared step, where the data has no val of its ow
 
 rl:  # `algorithm` adds the advantage and the loss, and may change these
   steps: 20
-  questions: 20
-  samples: 6
+  questions: 20  # in each step
+  samples: 6  # plans for each question, which form its group
   max_draws: 1  # dynamic sampling: questions are drawn at most this often, until `questions` groups are not tied
   min_entropy: 0.0  # per token; below it, the temperature rises to at most twice its value. 0: it stays
   extensions: 0  # each group's best plan is tried this often with a further step, and one that earns more joins the group
@@ -51,7 +51,7 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
   importance_cap: 2.0  # where an engine samples from a copy, the most that a token's weight is raised; 0: no correction
   execute_share: 1.0  # of the questions; the rest get the plan terms alone, if the reward has any
   compose: false  # a plan that ends in one step is paid for that step's answer; true: for the one that the executor composes
-  validate_every: 10  # 0 makes no choice on val
+  validate_every: 10  # steps; 0: no validation, and the last checkpoint is kept
   validate_answers: false  # true: val is answered and val_f1 is logged, even if the reward needs no answer
   tuning: {lora_rank: 0, lora_alpha: 32.0, embeddings: false}
   optimizer:
@@ -59,12 +59,12 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
     warmup_steps: 2
     weight_decay: 0.0
     max_grad_norm: 1.0
-    micro_batch_tokens: null  # what suits the device
+    micro_batch_tokens: null  # null: what suits the device
 
 environment:
   _target_: envs.SearchEnvironment
   batch_size: null  # steps sent to a worker at once; null: 128 on a CPU, and 1024 on GPUs
-  remember: 50000
+  remember: 50000  # results of steps that are kept, so that an equal step is not run again
 
 evaluation:
   batch_questions: null  # answered at once; null: 256 on a CPU, and 2048 on GPUs
@@ -88,8 +88,8 @@ evaluation:
         _target_: rewards.HungarianMatcher
         encoder: {_target_: apex.models.SentenceEncoder, model: sentence-transformers/all-MiniLM-L6-v2}
   plans_only: []  # eval sets whose plans are scored and not run
-  blame: true  # run each wrong answer again with gold parts, to find the part at fault
-  rewards: true  # keep what `reward` makes of each episode, for the report
+  blame: true  # find the part at fault for each wrong answer, which also runs its gold plan
+  rewards: true  # score each episode by `reward` too, for the report
 
 logging:
   tensorboard: true

@@ -10,7 +10,7 @@ compare: true  # a step that compares two dates or numbers, or asks whether two 
 compose: true  # false: the final answer is the last step's, unless a rule compares
 question_passages: ${.single_shot_passages}  # of the question's own search, pooled with the steps'; 0: no passages
 keep_last: 0.0  # the last step's answer stands if its probability as the final answer is above this; 0: always compose
-composer_questions: 80  # whose plans are run, to teach it to compose from pooled passages; 0 skips that
+composer_questions: 80  # whose gold plans are run, to teach it to compose the final answer; 0 skips that
 check_steps: 80  # gold steps of eval on which it is measured before and after SFT; 0 skips that
 chat: {system: "", examples: [], stop: [], thinking: false, template: {}}  # as the planner's
 prompts:

@@ -1,10 +1,10 @@
-# The best reader for a CPU. A question takes nearly twice as long as with t5_base.
+# flan-t5-large as published, for real passages on a CPU. It reads better than t5_base, and more slowly.
 defaults:
   - t5_base
   - _self_
 
 model: google/flan-t5-large
-keep_last: 0.01  # untrained, it often composes an earlier hop's answer
+keep_last: 0.01  # a model that was not taught to compose often gives an earlier step's answer
 sft:
-  epochs: 0  # it reads real passages no better after the SFT that two cores have time for
+  epochs: 0  # two cores have no time for enough SFT to improve a model of this size; above 0, it is trained
   optimizer: {learning_rate: 7.0e-4}

@@ -10,7 +10,7 @@ val: {max_questions: 48}
 planner:
   sft: {epochs: 2, validations_per_epoch: 1}
 executor:
-  compose: true  # a comparison that the rule leaves is not answered by its last look-up
+  compose: true  # where no rule applies, the model compares, since a comparison's last step is only a look-up
   question_passages: 0
 rl: {steps: 16, validate_every: 8, balance_groups: false}
 evaluation: {blame: false}

@@ -1,5 +1,6 @@
 # @package _global_
-# The rows of APEX-Searcher's ablation. Each adds one thing: a planner, its RL, and in `planner` the executor's SFT.
+# The rows of APEX-Searcher's ablation, which all read with the untrained executor. The second adds a planner, and the
+# third its RL. The run's own row, `planner`, then adds the executor's SFT.
 name: ablation
 evaluation:
   rows:

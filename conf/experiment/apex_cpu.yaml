@@ -19,7 +19,7 @@ data:
 planner:
   sft: {epochs: 0}
 executor:
-  keep_last: 0.01  # as in executor=t5_large
+  keep_last: 0.01  # the untrained executor often composes an earlier step's answer
   composer_questions: 150
   sft: {share: 0.1}
 rl:
@@ -31,4 +31,4 @@ rl:
   min_entropy: 0.2
   optimizer: {learning_rate: 3.0e-5}
 evaluation:
-  rows: {warm_start: null, gold_plan: null}  # prompted_planner stands for the first, and the paper has no gold plans
+  rows: {warm_start: null, gold_plan: null}  # prompted_planner replaces warm_start; the paper has no gold_plan row

@@ -40,6 +40,6 @@ ranking:
 sieves:
   ranker: {_target_: apex.methods.decision_rank.DecisionRank, lists: "${ranking.lists}"}
   rank_teacher: {_target_: apex.methods.decision_rank.GenerativeRank, lists: "${ranking.lists}"}
-rl: {steps: 0}  # the time goes to the rerankers
+rl: {steps: 0}  # the planner gets no RL, since this recipe is about the rerankers
 evaluation:
   rows: {warm_start: null}

@@ -12,12 +12,12 @@ planner:
   sft: {share: 0.1, optimizer: {learning_rate: 5.0e-4}}
 executor:
   sft: {share: 0.08}
-rl:  # three times the default's episodes: half of the groups are tied under reward=outcome, and the rest are noisy
+rl:  # more episodes than the default, since a sampled reader makes rewards noisy, and reward=outcome ties many groups
   steps: 40
   questions: 30
   decay: true
   validate_every: 20
-  optimizer:  # on the tuning world, 2e-4 gains nothing, and 4e-4 loses
+  optimizer:  # a low rate, so that the one model does not forget how to read
     learning_rate: ${policy_rate:1.0e-4,${..tuning.lora_rank}}
 evaluation:
   rows: {planner: null}

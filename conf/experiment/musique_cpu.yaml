@@ -15,14 +15,14 @@ val: {max_questions: 100}
 planner:
   sft: {epochs: 1, decay: true, validations_per_epoch: 2}
 executor:
-  recall_from: 0  # MuSiQue has no step that only compares,
-  compose: false  # and its answer is always the last step's.
+  recall_from: 0  # MuSiQue has no step that only compares
+  compose: false  # a MuSiQue question's answer is always its last step's
   sft: {share: 0.5}
 rl:
   steps: 60
   questions: 20
   samples: 8
-  balance_groups: true  # twenty groups hold half of the questions, and RL would learn their steps by heart
+  balance_groups: true  # many MuSiQue questions share steps, which RL would otherwise learn by heart
   decay: true
   temperature: 0.8
   validate_every: 20

@@ -29,8 +29,8 @@ tree:
   discount: 0.9
   prm_weight: 0.3
   margin: 0.01  # the least gap in value within a pair
-  min_f1: 0.5  # below a pair's chosen step
-  min_f1_gap: 0.0  # by which that passes the rejected step's; 0: no bound
+  min_f1: 0.5  # the least mean F1 of the answers below a pair's chosen step
+  min_f1_gap: 0.0  # the least lead of that F1 over the rejected step's; 0: no bound
   good_only: true  # a step that the PRM rejects is never the chosen one
 dpo:
   _target_: apex.methods.pro_step.StepDpo

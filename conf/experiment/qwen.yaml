@@ -38,4 +38,4 @@ rl:
   compose: true
   validate_every: 20
   tuning: {embeddings: true}
-runtime: {device: cuda, activation_checkpointing: true}  # here, so that they hold under any `runtime=`
+runtime: {device: cuda, activation_checkpointing: true}  # set here, so that they hold under any `runtime=`

@@ -1,5 +1,5 @@
 # @package _global_
-# The same with Qwen2.5-7B, on one GPU of 80 GB.
+# The recipe qwen_24gb with Qwen2.5-7B, on one GPU of 80 GB.
 defaults:
   - qwen_24gb
   - _self_

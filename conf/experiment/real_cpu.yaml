@@ -10,7 +10,7 @@ defaults:
 
 name: real_cpu
 executor:
-  max_rounds: 1  # a reader that may decline turns down too many right passages, and the next best is seldom better
+  max_rounds: 1  # on real passages, a reader that may decline turns down too many right ones
   recall_from: 0
   single_shot_passages: 2
   max_passage_tokens: 220
@@ -20,10 +20,10 @@ executor:
 rl:
   balance_groups: true
   decay: true
-  validate_every: 0  # a pass over val takes as long as several steps, and cannot tell two checkpoints apart
+  validate_every: 0  # a pass over val is slow, and val is too small to tell two checkpoints apart
 runtime:
   precision: "${fast_precision:}"  # bfloat16 if the CPU has instructions for it
   keep_checkpoints: 1
 evaluation:
-  blame: false  # it and the rewards only feed the report, and are slow here
+  blame: false  # blame and the rewards only feed the report, and are slow on a CPU
   rewards: false

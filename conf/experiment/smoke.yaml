@@ -1,5 +1,5 @@
 # @package _global_
-# Every stage in under a minute. It checks the plumbing; its scores mean nothing.
+# Every stage at a tiny size. It checks that the code runs, and its scores mean nothing.
 defaults:
   - override /data: small_world
   - _self_

@@ -4,7 +4,7 @@ terms:
   answer:
     _target_: rewards.Weighted
     weight: 1.0
-    term: {_target_: rewards.Answer, metric: f1, needs_evidence: true}  # or a lucky guess between two options would be paid
+    term: {_target_: rewards.Answer, metric: f1, needs_evidence: true}  # so that a lucky guess earns nothing
   support_recall:
     _target_: rewards.Weighted
     weight: 0.5

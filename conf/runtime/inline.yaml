@@ -3,7 +3,7 @@ pool:
   _target_: envs.InlinePool
 address: null  # of a Ray cluster to join: HOST:PORT, or auto. null: Ray, if it is needed, runs on this machine alone
 device: auto  # of the planner and the executor: auto, cpu, or cuda, which refuses to start without a GPU
-precision: auto  # bfloat16 on a GPU that has it, and else float32. Weights train in float32, and are saved in this
+precision: auto  # bfloat16 on a GPU that has it, else float32. Weights train in float32 and are saved in this precision
 activation_checkpointing: false  # true: far less memory, for one more forward pass
 train_workers: 0  # on Ray Train. 0: training runs in this process or, on a cluster, on one worker
 strategy: ddp  # or fsdp, which shards the weights and the optimizer

@@ -1,4 +1,5 @@
-# The parser turns "the answer to step 1" into #1. Shown #1 itself, a small model writes it in the first step too.
+# The examples say "the answer to step 1", which the parser turns into #1. A small model that is shown #1 itself
+# writes it in the first step too.
 # RL can only pay for a shape of plan that the model samples, so the examples have chains and each kind of comparison.
 prompt: "Break into steps: {question}"
 max_new_tokens: 96

@@ -5,4 +5,4 @@ reranker:
   model: cross-encoder/ms-marco-MiniLM-L6-v2
   max_tokens: 256
   precision: float32  # or bfloat16
-  remember: 0  # scores that are kept. It pays where queries repeat, as in joint RL; a new pair is a little slower
+  remember: 0  # the number of scores kept for reuse. It pays where queries repeat, as in joint RL, and slows new pairs
