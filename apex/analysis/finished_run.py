@@ -1,6 +1,6 @@
 """What a report or a comparison knows of a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -77,3 +77,15 @@ class FinishedRun:
 
 
 Arms = Mapping[str, Sequence[FinishedRun]]
+
+
+def alike(arms: Arms, formula: Callable[[FinishedRun], object]) -> list[Arms]:
+    """Split the arms into sets that have the same formula."""
+    formulas = {arm: formula(runs[0]) for arm, runs in arms.items()}
+    sets = dict.fromkeys(tuple(arm for arm in arms if formulas[arm] == each) for each in formulas.values())
+    return [{arm: arms[arm] for arm in names} for names in sets]
+
+
+def reward_formula(run: FinishedRun) -> object:
+    """Return what must be equal for two runs' rewards to be on one scale."""
+    return {name: (term.node, term.weight) for name, term in run.terms.items()}

@@ -11,7 +11,7 @@ import pytest
 
 from apex.analysis import exports
 from apex.analysis.comparison import compare
-from apex.analysis.finished_run import FinishedRun
+from apex.analysis.finished_run import FinishedRun, Term
 from apex.analysis.paper.curves import learning_curves
 from apex.analysis.tables import comparison_tables
 from apex.core import InputError
@@ -38,7 +38,7 @@ def finished(seed, right, one_search=1, term="answer"):
         for step in (1, 2)
     ]
     sets = {"2wiki_dev": rows, "musique": rows | {"planner": answers(2)}}
-    return FinishedRun(f"run {seed}", seed, "planner", sets, metrics, facts={"Reward": term})
+    return FinishedRun(f"run {seed}", seed, "planner", sets, metrics, terms={term: Term({})})
 
 
 def two_arms(**second):

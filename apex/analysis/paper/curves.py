@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from apex.analysis.finished_run import Arms, FinishedRun
+from apex.analysis.finished_run import Arms, FinishedRun, alike, reward_formula
 from apex.analysis.tables import label
 from apex.analysis.trouble import fixed_rewards, reward_terms
 
@@ -41,10 +41,8 @@ class Curve:
 
 def learning_curves(arms: Arms) -> Iterator[Curve]:
     """Yield RL's answer F1 and rewards, and the loss of each other stage that trained the planner."""
-    by_formula = defaultdict(list)
-    for arm, runs in arms.items():
-        by_formula[runs[0].facts.get("Reward")].append(arm)
-    together, apart = [list(arms)], list(by_formula.values())
+    together = [list(arms)]
+    apart = [list(members) for members in alike(arms, reward_formula)]
     answers, rewards = _points(arms, "rl", "val_f1"), _points(arms, "rl", _FIXED_REWARD)
     curves = [
         Curve("val_f1", "RL step", "answer F1 on val, %", answers, together, 100),

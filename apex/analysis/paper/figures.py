@@ -85,7 +85,7 @@ def learning_curve(stem: str, curve: Curve, colours: Mapping[str, str]) -> dict[
                 axes.fill_between(steps, low, high, color=colours[arm], alpha=0.18, linewidth=0)
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         grid[-1, 0].set_xlabel(curve.x_label)
-        figure.supylabel(curve.y_label, size="medium")
+        (figure.supylabel if panels[1:] else grid[0, 0].set_ylabel)(curve.y_label, size="medium")
         if legend:
             figure.legend([handles[arm] for arm in legend], legend.values(), loc="outside upper center", ncols=columns)
     return files
@@ -101,3 +101,4 @@ def _figure(stem: str, height: float, files: dict[str, bytes]) -> Iterator[Figur
             buffer = io.BytesIO()
             figure.savefig(buffer, format=suffix, metadata=metadata)
             files[f"{stem}.{suffix}"] = buffer.getvalue()
+            figure.set_layout_engine(None)  # The first format's layout serves the rest.

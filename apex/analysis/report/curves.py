@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from apex.analysis.finished_run import Arms, FinishedRun
+from apex.analysis.finished_run import Arms, FinishedRun, alike, reward_formula
 from apex.analysis.report.figure import INK, Plot, Series, axis, colour, line, trace
 from apex.analysis.report.reward import meaning, val_note
 from apex.analysis.tables import label
@@ -60,7 +60,7 @@ def training(arms: Arms) -> list[Plot]:
         if (stage, key) in logged
     }
     trained = {arm: runs for arm, runs in arms.items() if any(run.rl_steps for run in runs)}
-    formulas = _alike(trained, lambda run: {name: (term.node, term.weight) for name, term in run.terms.items()})
+    formulas = alike(trained, reward_formula)
     rewards = [plot for members in formulas for plot in _rewards(arms, members, _suffix(members, formulas))]
     terms = list(_terms(arms, trained))
     if len(formulas) < 2:
@@ -71,13 +71,6 @@ def training(arms: Arms) -> list[Plot]:
     shared += [metrics.pop(("rl", key), None) for key in ("format_rate", "tied_groups")]
     rest = [plot for plot, is_shared in terms if not is_shared]
     return list(filter(None, [*shared, *rewards, *rest, *metrics.values()]))
-
-
-def _alike(arms: Arms, formula: Callable[[FinishedRun], object]) -> list[Arms]:
-    """Split the arms into sets that have the same formula."""
-    formulas = {arm: formula(runs[0]) for arm, runs in arms.items()}
-    sets = dict.fromkeys(tuple(arm for arm in arms if formulas[arm] == each) for each in formulas.values())
-    return [{arm: arms[arm] for arm in names} for names in sets]
 
 
 def _suffix(members: Arms, sets: Sequence[Arms]) -> str:
@@ -101,7 +94,7 @@ def _terms(arms: Arms, trained: Arms) -> Iterator[tuple[Plot | None, bool]]:
     """Plot each term, apart for arms that define it differently, and say whether all the arms with RL share it."""
     names = {arm: reward_terms(next(line for run in runs for line in run.rl_steps)) for arm, runs in trained.items()}
     for term in dict.fromkeys(term for terms in names.values() for term in terms):
-        sets = _alike({arm: trained[arm] for arm in trained if term in names[arm]}, partial(_node, term))
+        sets = alike({arm: trained[arm] for arm in trained if term in names[arm]}, partial(_node, term))
         for members in sets:
             suffix, is_shared = _suffix(members, sets), len(members) == len(trained)
             runs = [run for seeds in members.values() for run in seeds]
