@@ -22,7 +22,7 @@ _DRAWN = re.compile(r"table\.(md|tex)|(result|curve_(val_f1|(val_)?reward|\w+_lo
 
 
 def render_paper(out: Path, arms: Arms, sets: Mapping[str, Any], names: Mapping[str, str]) -> Files:
-    """Return the files of `out/paper`. `names`, from `full_names`, are added to those that the folder has been given before."""
+    """Return the files of `out/paper`. `names` come from `full_names`, and add to those that are stored there."""
     from apex.analysis.paper import paper_files
 
     rows = list(dict.fromkeys([*arms, *(row for found in sets.values() for row in found["rows"])]))
