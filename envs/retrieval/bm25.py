@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import bm25s
 import numpy as np
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN
 
 from apex.core import Corpus, Hit
 from apex.core.errors import require
 from apex.core.hashing import hash64
 from apex.core.progress import counted
 from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of, stop_words_in_names
+from envs.retrieval.bm25s_import import STOPWORDS_EN, bm25s
 from envs.retrieval.header import opening, write_header
 
 _STOPWORDS = frozenset({*STOPWORDS_EN, "s", "who", "what", "which", "when", "where", "did", "does", "do"})

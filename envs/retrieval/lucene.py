@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import regex
-from bm25s.stopwords import STOPWORDS_EN
 
 from apex.core import Corpus, Hit, InputError, Passage
 from apex.core.errors import require
 from apex.core.progress import counted
 from envs.retrieval.analysis import ANALYZER, ANALYZERS, analyzer_of, stop_words_in_names
+from envs.retrieval.bm25s_import import STOPWORDS_EN
 from envs.retrieval.documents import as_passage
 from envs.retrieval.header import opening, write_header
 

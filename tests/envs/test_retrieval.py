@@ -2,9 +2,10 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
-import bm25s
 import numpy as np
 import pytest
 import transformers as hf
@@ -17,6 +18,7 @@ from apex.models import CrossEncoder, DualEncoder
 from apex.runs.indexing import build_index
 from envs.datasets import World
 from envs.retrieval import BM25, Dense, Hybrid, Pyserini, Reranked, Unreliable, lucene
+from envs.retrieval.bm25s_import import bm25s
 
 E5 = "intfloat/e5-small-v2"
 KINDS = {
@@ -254,3 +256,11 @@ def test_a_faiss_index_from_elsewhere_is_adopted_if_it_is_of_these_passages_in_t
             adopted(given)
     with pytest.raises(InputError, match="is not a faiss index"):
         adopted(passages, str(tmp_path / "corpus/corpus.json"))
+
+
+def test_search_leaves_jax_unstarted_since_it_would_take_the_gpu(tmp_path):
+    (tmp_path / "jax").mkdir()
+    (tmp_path / "jax/lax.py").write_text("print('started')")
+    code = "import envs.retrieval.bm25, envs.retrieval.lucene; print('ready'); import jax.lax"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.split() == ["ready", "started"], done.stderr
