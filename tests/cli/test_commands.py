@@ -25,7 +25,7 @@ from apex.cli.main import main
         ("compare rl.samples=4,1", "rl.samples must be 2 or more"),
         ("compare seed=0,1 seed=2", "seed is given twice"),
         ("compare seed=0,1 --arm reward=apex", "a name comes first"),
-        ("compare reward=apex,outcome --baseline default", "name one of the arms: reward=apex, reward=outcome"),
+        ("compare reward=apex,outcome --baseline default", "name one of these: reward=apex, reward=outcome"),
         ("compare data=small_world data.seed=0,1", "would be evaluated on different questions"),
         ("compare data=small_world seed=0,1 out=.", "holds files that are not a comparison"),
         ("compare . nowhere", "is not a run folder"),

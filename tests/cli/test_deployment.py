@@ -55,7 +55,13 @@ def test_export_merges_a_checkpoints_adapters_and_keeps_the_prompts(run, recipe,
     lora = [*recipe, *continuing(run), "rl.steps=4", "rl.tuning.lora_rank=4"]
     stages = ",".join(f"{{_target_:apex.runs.stages.{s}}}" for s in ("Index", "WarmStart", "ExecutorSft", "PlannerRl"))
     lora += ["rl.questions=4", "rl.samples=48"]  # Few of this planner's plans are valid, and only those teach.
-    assert apex("train", *lora, f"stages=[{stages}]", f"out={(source := tmp_path / 'run')}") == 0
+    lora += ["reward=outcome", "+reward.terms.shape={_target_:rewards.Weighted,term:{_target_:rewards.Structure}}"]
+    assert (
+        apex(
+            "train", *lora, "reward.terms.answer.weight=0", f"stages=[{stages}]", f"out={(source := tmp_path / 'run')}"
+        )
+        == 0
+    )
     for step in (2, 4):
         assert apex("export", source, "--step", step, "--out", tmp_path / str(step)) == 0
         assert same_weights(tmp_path / f"{step}/planner", source / "models/planner") == (step == 4)

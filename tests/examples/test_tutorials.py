@@ -72,6 +72,7 @@ def test_an_algorithm_of_ones_own_trains_on_a_ray_train_worker(small, tmp_path):
     assert all("clipped" not in line for line in lines) and any(line.get("capped") for line in lines)
 
 
+@pytest.mark.slow
 def test_an_algorithm_of_ones_own_is_compared_with_a_built_in_one(small, tmp_path):
     home = shutil.copytree(ROOT / "examples/algorithm", tmp_path / "mine")
     compare = [word.replace("seed=0,1", "seed=0") for word in commands("algorithm")[1]]

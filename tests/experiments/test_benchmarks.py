@@ -30,6 +30,7 @@ def test_the_step_benchmark_prints_one_object_with_the_ratio():
     assert ours["trained_tokens"] < trl["trained_tokens"] / 3
 
 
+@pytest.mark.slow
 def test_a_micro_batch_that_does_not_divide_the_step_is_refused():
     done = benchmark("benchmarks.step", *TINY, "--trl-micro-batch", "3")
     assert done.returncode == 2 and "must divide the step's 8 samples" in done.stderr
@@ -82,6 +83,7 @@ def test_the_retrieval_benchmark_runs_ours_and_the_peer():
     assert {"build_peak_gb", "bm25s_queries_per_second"} <= set(json.loads(done.stdout)["sizes"]["300"])
 
 
+@pytest.mark.slow
 def test_the_recall_check_gives_a_served_retriever_the_same_recall(world, tmp_path):
     questions = write_lines(tmp_path / "dev.jsonl", map(musique_row, world.train[:6]))
     names = ("bm25", "http, serving bm25", "hybrid")

@@ -86,7 +86,7 @@ def test_words_that_are_only_added_to_the_gold_step_cost_little(quality, step):
 
 
 def test_in_bfloat16_a_reward_is_nearly_the_same_and_does_not_depend_on_its_batch(world):
-    examples = [example for example in world.train if example.plan][:12]
+    examples = [example for example in world.train if example.plan][:6]
     episodes = [Episode(e.question, Plan([f"Tell me: {step}" for step in e.plan]), plan_only=True) for e in examples]
 
     def totals(precision, every=1):

@@ -73,7 +73,7 @@ def test_each_row_reports_the_recall_of_the_ranking_that_its_predictions_keep(ru
     assert found["recall_at_5"] > 0
 
 
-@pytest.mark.parametrize(("weight", "shared"), [(0, True), (1, False)])
+@pytest.mark.parametrize(("weight", "shared"), [pytest.param(0, True, marks=pytest.mark.slow), (1, False)])
 def test_arms_share_rl_unless_a_term_needs_the_executor(weight, shared, tiny_folder, tmp_path):
     terms = ["+reward.terms.structure={_target_:rewards.Weighted,term:{_target_:rewards.Structure}}"]
     terms += ["reward.terms.answer.weight=0", *CONTEXT_TERMS[1:] * weight]

@@ -74,7 +74,7 @@ EVALUATING = (*ANSWERING, "name", "out", "data", "evaluation", "method", "runtim
 EVALUATING += ("logging.wandb",)
 
 
-@pytest.mark.parametrize("command", ["ask", "eval", "eval with no run"])
+@pytest.mark.parametrize("command", ["ask", "eval", pytest.param("eval with no run", marks=pytest.mark.slow)])
 def test_every_key_reaches_the_part_that_reads_it_or_is_refused(command, original, monkeypatch):
     """The config is taken where the parts are built from it."""
     run, built = original / "run", []

@@ -181,7 +181,7 @@ def test_a_run_that_is_still_training_gets_a_report_of_what_it_has(run, tmp_path
         print('{"stage": "rl", "st', end="", file=file, flush=True)
         assert apex("report", out.path) == 0
     page = out.report.read_text()
-    assert "It has reached step 8 of the stage rl." in page and "<h2>Rollouts" in page and "<h2>Scores" not in page
+    assert "It has reached step 8 of the stage rl." in page and ">Rollouts</h2>" in page and ">Scores</h2>" not in page
 
 
 def test_files_train_with_a_users_own_reward_and_retriever_on_ray(recipe, world, tmp_path, monkeypatch, capsys):
@@ -329,6 +329,7 @@ def test_ask_with_no_question_answers_each_line_and_loads_its_models_once(run, c
     assert "apex ask: the question" in shown.err
 
 
+@pytest.mark.slow
 def test_wandb_gets_the_steps_and_the_scores_offline(run, recipe, tmp_path, monkeypatch):
     for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path))

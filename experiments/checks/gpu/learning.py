@@ -59,7 +59,7 @@ SCALES = {
         24_000,
         48,
         "optimizer.learning_rate=1.5e-3",
-        "planner.sft.epochs=2 planner.sft.batch_size=48 executor.sft.epochs=3 executor.sft.batch_size=96 "
+        "planner.sft.epochs=2 planner.sft.batch_size=48 executor.sft.epochs=6 executor.sft.batch_size=96 "
         "data.val_size=120 data.eval_size=320 rl.steps=30 rl.samples=8 rl.optimizer.learning_rate=1e-4",
     ),
     "small": Scale(
