@@ -68,18 +68,16 @@ def table_rows(arms: Arms, eval_set: str) -> dict[str, Seeded]:
     """
     rows: dict[str, Seeded] = {arm: {r.seed: r.sets[eval_set][r.method] for r in runs} for arm, runs in arms.items()}
     for row in dict.fromkeys(row for runs in arms.values() for row in runs[0].sets[eval_set]):
-        versions: list[tuple[list[str], Seeded]] = []
-        for arm, runs in arms.items():
-            if runs[0].method != row and (seeded := _seeded(runs, eval_set, row)):
-                for holders, known in versions:
-                    if _agree(known, seeded):
-                        holders.append(arm)
-                        known.update(seeded)
-                        break
-                else:
-                    versions.append(([arm], seeded))
-        for holders, seeded in versions:
-            rows[f"({row})" if len(holders) == len(arms) else f"({row}: {', '.join(holders)})"] = seeded
+        seeded = {arm: _seeded(runs, eval_set, row) for arm, runs in arms.items() if runs[0].method != row}
+        versions: list[list[str]] = []
+        for arm in filter(seeded.get, seeded):
+            if same := next((holders for holders in versions if _agree(arms[holders[0]], arms[arm], row)), None):
+                same.append(arm)
+            else:
+                versions.append([arm])
+        for holders in versions:
+            name = row if len(holders) == len(arms) else f"{row}: {_in_common(holders, list(arms))}"
+            rows[f"({name})"] = {seed: lines for arm in holders for seed, lines in seeded[arm].items()}
     return rows
 
 
@@ -88,10 +86,17 @@ def run_row(label: str) -> str:
     return label.strip("()").partition(": ")[0]
 
 
-def _agree(first: Seeded, second: Seeded) -> bool:
-    """Whether two rows have a seed in common, and the same answers under each such seed."""
-    common = first.keys() & second.keys()
-    return bool(common) and all(_answers(first[seed]) == _answers(second[seed]) for seed in common)
+def _agree(first: Sequence[FinishedRun], second: Sequence[FinishedRun], row: str) -> bool:
+    """Whether two arms have a seed in common, and under each such seed the same answers in a row, on every set."""
+    pairs = [(a, b) for a in first for b in second if a.seed == b.seed]
+    sets = [(a.sets[name].get(row, ()), b.sets[name].get(row, ())) for a, b in pairs for name in a.sets]
+    return bool(pairs) and all(_answers(ours) == _answers(theirs) for ours, theirs in sets)
+
+
+def _in_common(some: Sequence[str], arms: Sequence[str]) -> str:
+    """Name some of the arms by a swept value that they alone have, such as `executor=t5`, or else list them."""
+    words = (word for word in some[0].split() if "=" in word and some[1:])
+    return next((word for word in words if [arm for arm in arms if word in arm.split()] == some), ", ".join(some))
 
 
 def _seeded(runs: Sequence[FinishedRun], eval_set: str, row: str) -> Seeded:

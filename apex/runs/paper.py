@@ -1,5 +1,6 @@
 """The folder `paper` of a run or a comparison, and the names that the user has given its rows."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from apex.io.storage import json_text, read_versioned, remove, write_files
 from apex.runs.finished import read_finished, read_results
 from apex.runs.folder import RunFolder
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 PAPER = "paper"
 Files = dict[Path, str | bytes]
@@ -27,7 +29,9 @@ def render_paper(out: Path, arms: Arms, sets: Mapping[str, Any], names: Mapping[
 
     rows = list(dict.fromkeys([*arms, *(row for found in sets.values() for row in found["rows"])]))
     chosen = _stored_names(out) | dict(names)
-    labels = {row: chosen.get(row, row) if row in arms else _baseline_label(row, list(arms), chosen) for row in rows}
+    labels = {row: chosen.get(row, row if row in arms else _baseline_label(row, list(arms), chosen)) for row in rows}
+    for row in names.keys() - {*rows, *(f"({run_row(row)})" for row in rows)}:
+        log.warning("--name %s: there is no such row; there are %s", row, ", ".join(rows))
     _require_distinct(labels.values())
     files = paper_files(arms, sets, labels)
     files |= {_NAMES: json_text({"format": FORMAT, "names": chosen})} if chosen else {}
@@ -65,13 +69,11 @@ def _stored_names(out: Path) -> dict[str, str]:
 
 def _baseline_label(row: str, arms: Sequence[str], names: Mapping[str, str]) -> str:
     """Return a baseline's name, and after it the names of its arms if it is not that of all."""
-    base = run_row(row)
-    name = names.get(f"({base})", f"({base})" if base in {names.get(arm, arm) for arm in arms} else base)
-    listed = row.removesuffix(")").partition(": ")[2]
-    holders = [names.get(arm, arm) for arm in arms if f", {arm}, " in f", {listed}, "]
-    if not holders:
-        return name
-    return f"{name} ({', '.join(filter(None, holders))})" if name and any(holders) else ""
+    base, listed = run_row(row), row.removesuffix(")").partition(": ")[2]
+    is_taken = not listed and base in {names.get(arm, arm) for arm in arms}
+    name = names.get(f"({base})", f"({base})" if is_taken else base)
+    holders = [names.get(arm) or arm for arm in arms if f", {arm}, " in f", {listed}, "]
+    return f"{name} ({', '.join(holders) or listed})" if name and listed else name
 
 
 def _require_distinct(labels: Iterable[str]) -> None:
@@ -82,6 +84,7 @@ def _require_distinct(labels: Iterable[str]) -> None:
 def full_names(names: Mapping[str, str], arms: Iterable[str], baselines: Iterable[str]) -> dict[str, str]:
     """Return the names that `--name` gives, by each arm's full name, or by a baseline's in brackets."""
     rows = [*arms, *(f"({row})" for row in baselines)]
+    rows += [row for row in names if row.startswith("(") and f"({run_row(row)})" in rows]  # Of some arms only.
     _require_distinct(names.values())
     return {find_row(wanted, rows, "--name"): name for wanted, name in names.items()}
 

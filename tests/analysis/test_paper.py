@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -48,6 +49,10 @@ def two_arms(**second):
     }
 
 
+def without_curves(arms, **changes):
+    return {arm: [replace(run, metrics=[], **changes) for run in runs] for arm, runs in arms.items()}
+
+
 def paper(folder, arms, **names):
     names = full_names(names, arms, ["single_shot", "gold_plan"])
     files = render_paper(folder, arms, compare(arms)["sets"], names)
@@ -81,7 +86,10 @@ def test_the_main_table_has_each_arms_mean_and_spread_with_the_best_in_bold(file
 def test_the_tables_and_the_figures_compile_in_a_paper_of_two_columns_and_fit_it(files, folder):
     arms = two_arms()
     (folder / "all.tex").write_text(exports.latex(comparison_tables(compare({AWKWARD: arms["reward=a"]} | arms))))
-    figures = "".join(rf"\par\noindent\includegraphics{{paper/{name}}}" for name in files if name.endswith(".pdf"))
+    paper(folder / "wide", without_curves({"A very long name " * 9: arms["reward=a"]}))
+    figures = r"\input{wide/paper/table}" + "".join(
+        rf"\par\noindent\includegraphics{{paper/{name}}}" for name in files if name.endswith(".pdf")
+    )
     (folder / "main.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\setlength{\textwidth}{6.75in}"
         rf"\begin{{document}}\input{{paper/table}}{figures}\clearpage\typeout{{THE REST}}\input{{all}}\end{{document}}"
@@ -115,9 +123,7 @@ def test_two_reward_formulas_never_share_an_axis():
 
 
 def test_arms_with_different_executors_each_keep_their_baseline_and_names_last(tmp_path):
-    arms = two_arms(one_search=2)
-    for run in (run for runs in arms.values() for run in runs):
-        run.metrics.clear()
+    arms = without_curves(two_arms(one_search=2))
     rows = compare(arms)["sets"]["musique"]["rows"]
     assert list(rows)[2:] == ["(single_shot: reward=a)", "(single_shot: reward=b)", "(gold_plan)"]
     assert [found["em"] for found in rows.values()][2:] == pytest.approx([0.1, 0.2, 0.9])
@@ -128,6 +134,24 @@ def test_arms_with_different_executors_each_keep_their_baseline_and_names_last(t
     table = paper(tmp_path, arms, b="Large", gold_plan="")["table.md"]
     assert re.findall(r"(?m)^\| (\w.*?) \|", table) == ["One search (Small)", "One search (Large)", "Small", "Large"]
     assert mine.exists() and not stale.exists()
+
+
+def test_a_baseline_is_named_by_the_swept_value_behind_it_and_outlasts_a_hidden_arm(tmp_path):
+    arms = {f"executor={e} reward={r}": [finished(0, 3, one_search=e)] for e in (1, 2) for r in "ab"}
+    arms["executor=2 reward=a"][0].sets["musique"]["single_shot"] = answers(1)  # The same as the others, on one set.
+    arms["executor=2 reward=b"][0].sets["musique"]["single_shot"] = answers(1)
+    names = {"(single_shot: executor=2)": "Large"} | dict.fromkeys(list(arms)[:3], "")
+    table = paper(tmp_path, without_curves(arms, planner_unchanged=True), **names)["table.md"]
+    rows = re.findall(r"(?m)^\| (\w.*?) \|", table)
+    assert rows == ["single_shot (executor=1)", "Large", "executor=2 reward=b", "gold_plan"] and " - " not in table
+    assert "For executor=2 reward=b, training did not improve on val" in table
+
+
+def test_a_curve_ends_where_a_seed_stops():
+    arms = two_arms()
+    arms["reward=a"][0].metrics.pop()
+    points = next(learning_curves(arms)).points
+    assert [(point.arm, point.step) for point in points] == [("reward=a", 1), ("reward=b", 1), ("reward=b", 2)]
 
 
 def test_baselines_of_arms_with_no_seed_in_common_are_not_pooled():

@@ -8,6 +8,7 @@ from apex.config.compose import compose
 from apex.core import Source
 from apex.runs.folder import RunFolder
 from apex.runs.record import command
+from apex.runs.sweeps.comparison import _arms_of
 from apex.runs.sweeps.differences import other_differences
 
 TRAIN = Source(role="train", name="train.jsonl", sha256="a" * 64, rows=5)
@@ -32,6 +33,18 @@ def test_a_key_that_follows_a_swept_one_is_told(begun):
     found = other_differences({f"executor.passages={n}": begun(f"executor.passages={n}") for n in (1, 5)})
     assert "executor.passages" not in found
     assert list(found["executor.single_shot_passages"].values()) == [["executor.passages=1"], ["executor.passages=5"]]
+
+
+def test_a_change_within_a_swept_section_is_told(begun):
+    heavier = "reward.terms.answer.weight=5"
+    arms = {"x reward=default": begun(), "y reward=default": begun(heavier), "x reward=apex": begun("reward=apex")}
+    assert list(other_differences(arms)) == ["reward.terms.answer.weight"]
+
+
+def test_runs_in_two_precisions_are_two_arms(begun):
+    runs = [*begun(), *begun(precision="bfloat16"), *begun("seed=1", precision="bfloat16")]
+    paths = [run.path for run in runs]
+    assert list(_arms_of(dict.fromkeys(paths)).values()) == [paths[:1], paths[1:]]
 
 
 def test_settings_files_and_precision_are_told_and_a_whole_section_only_once(begun):

@@ -19,14 +19,16 @@ def paper_files(arms: Arms, sets: Mapping[str, Any], names: Mapping[str, str]) -
     `sets` is that key of `results.json` or `comparison.json`. `names` renames rows, and an empty name leaves one out.
     """
     labels = {row: label for row in row_order(arms, sets) if (label := names.get(row, row))}
-    colours = {labels[arm]: f"C{position}" for position, arm in enumerate(arms) if arm in labels}
+    named = {labels[arm]: runs for arm, runs in arms.items() if arm in labels}
+    colours = {arm: f"C{position}" for position, arm in enumerate(named)}
     files: dict[str, str | bytes] = {}
     if scores := main_scores(arms, sets, labels):
-        files |= {"table.md": table.markdown(scores), "table.tex": table.latex(scores)}
+        caption = table.caption(scores, named)
+        files |= {"table.md": table.markdown(scores, caption), "table.tex": table.latex(scores, caption)}
         files |= figures.main_result("result", scores, colours) | {
             "result.csv": exports.csv_text(Score._fields, scores)
         }
-    for curve in learning_curves({labels[arm]: runs for arm, runs in arms.items() if arm in labels}):
+    for curve in learning_curves(named):
         stem = f"curve_{curve.name}"
         files |= figures.learning_curve(stem, curve, colours)
         files[f"{stem}.csv"] = exports.csv_text(Point._fields, curve.points)

@@ -68,7 +68,9 @@ def _points(arms: Arms, stage: str, key: str) -> list[Point]:
         for run in runs:
             for step, value in _readings(run, stage, key).items():
                 by_step[step].append(value)
-        points += [Point(arm, step, fmean(v), len(v), min(v), max(v)) for step, v in sorted(by_step.items())]
+        # A seed's SFT may stop early. The curve ends there, or its band would close as if the seeds agreed.
+        complete = {step: values for step, values in sorted(by_step.items()) if len(values) == len(runs)}
+        points += [Point(arm, step, fmean(v), len(v), min(v), max(v)) for step, v in complete.items()]
     return points
 
 

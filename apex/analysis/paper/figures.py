@@ -3,8 +3,8 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import cycle
-from textwrap import fill
+from itertools import accumulate, cycle
+from textwrap import fill, shorten
 from typing import Any
 
 import matplotlib.style
@@ -43,19 +43,21 @@ def main_result(stem: str, scores: Sequence[Score], colours: Mapping[str, str]) 
     sets = dict.fromkeys(score.set for score in scores)
     panels = {name: [s for s in scores if (s.set, s.metric) == (name, drawn[name])] for name in sets}
     ticks = {name: [fill(score.row, _TICK_CHARACTERS) for score in rows] for name, rows in panels.items()}
-    heights = [len(texts) * (0.5 + max(len(text.splitlines()) for text in texts)) for texts in ticks.values()]
+    sizes = {name: [0.5 + len(text.splitlines()) for text in texts] for name, texts in ticks.items()}
+    heights = list(map(sum, sizes.values()))
     files: dict[str, bytes] = {}
     with _figure(stem, 0.45 * len(panels) + _LINE_INCHES * sum(heights), files) as figure:
         grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
         for axes, (name, rows) in zip(grid[:, 0], panels.items(), strict=True):
-            for place, score in enumerate(rows):
+            places = [end - size / 2 for end, size in zip(accumulate(sizes[name]), sizes[name], strict=True)]
+            for place, score in zip(places, rows, strict=True):
                 colour = colours.get(score.row, _BASELINE_COLOUR)
                 axes.hlines(place, 100 * score.lowest_seed, 100 * score.highest_seed, colour, linewidth=8, alpha=0.3)
                 if score.ci_low is not None and score.ci_high is not None:
                     axes.hlines(place, 100 * score.ci_low, 100 * score.ci_high, colour, linewidth=0.8)
                 axes.plot(100 * score.mean, place, "o", color=colour, markersize=3.5)
-            axes.set_yticks(range(len(rows)), ticks[name])
-            axes.set_ylim(len(rows) - 0.5, -0.5)
+            axes.set_yticks(places, ticks[name])
+            axes.set_ylim(sum(sizes[name]), 0)
             axes.set_xlabel(fill(label(drawn[name]) + f" on {name}" * (name != "eval") + ", %", _TICK_CHARACTERS + 8))
             axes.grid(axis="x", color="0.9")
             axes.set_axisbelow(True)
@@ -71,7 +73,7 @@ def learning_curve(stem: str, curve: Curve, colours: Mapping[str, str]) -> dict[
     legend_lines = sum(len(text.splitlines()) for text in legend.values()) / columns
     dashes, handles = dict(zip(colours, cycle(_DASHES))), {}
     files: dict[str, bytes] = {}
-    with _figure(stem, 1.0 + 0.95 * len(panels) + _LINE_INCHES * legend_lines, files) as figure:
+    with _figure(stem, 0.85 + 1.1 * len(panels) + _LINE_INCHES * legend_lines, files) as figure:
         grid = figure.subplots(len(panels), squeeze=False, sharex=True)
         for axes, arms in zip(grid[:, 0], panels, strict=True):
             for arm in arms:
@@ -83,6 +85,8 @@ def learning_curve(stem: str, curve: Curve, colours: Mapping[str, str]) -> dict[
                 marker = "." if len(steps) <= _MOST_MARKERS else ""
                 (handles[arm],) = axes.plot(steps, mean, dashes[arm], color=colours[arm], marker=marker)
                 axes.fill_between(steps, low, high, color=colours[arm], alpha=0.18, linewidth=0)
+            if panels[1:]:
+                axes.set_title(shorten(", ".join(arms), _LEGEND_CHARACTERS, placeholder=" …"), loc="left")
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         grid[-1, 0].set_xlabel(curve.x_label)
         (figure.supylabel if panels[1:] else grid[0, 0].set_ylabel)(curve.y_label, size="medium")

@@ -4,21 +4,22 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from apex.analysis.exports import latex_text, markdown_grid, markdown_text
+from apex.analysis.finished_run import Arms
 from apex.analysis.paper.scores import Score
 from apex.analysis.tables import label, percent
 
 
-def markdown(scores: Sequence[Score]) -> str:
+def markdown(scores: Sequence[Score], caption: str) -> str:
     """Return the table and its caption as Markdown."""
     columns = _columns(scores)
     several = len({name for name, _ in columns}) > 1
     header = ["", *(markdown_text(f"{name} " * several + label(metric)) for name, metric in columns)]
     rows = _rows(scores, markdown_text, "**{}**", " ± {}")
-    return f"{markdown_grid(header, rows)}\n\n{markdown_text(_caption(scores))}\n"
+    return f"{markdown_grid(header, rows)}\n\n{markdown_text(caption)}\n"
 
 
-def latex(scores: Sequence[Score]) -> str:
-    """Return the table as a LaTeX float. With several sets, it spans both columns of a page."""
+def latex(scores: Sequence[Score], caption: str) -> str:
+    """Return the table as a LaTeX float. With several sets, it spans both columns. It shrinks if it must."""
     columns = _columns(scores)
     widths = Counter(name for name, _ in columns)
     rules, first = "", 2
@@ -33,11 +34,12 @@ def latex(scores: Sequence[Score]) -> str:
         body.insert(-oracles, r"\midrule")
     kind = "table*" if len(widths) > 1 else "table"
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}.",
         rf"\begin{{{kind}}}[t]",
         r"\centering\small",
-        rf"\caption{{{latex_text(_caption(scores))}}}",
+        rf"\caption{{{latex_text(caption)}}}",
         r"\label{tab:main}\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * len(columns)}}}",
         r"\toprule",
         *([_latex_row(sets), rules] if list(widths) != ["eval"] else []),
@@ -45,7 +47,7 @@ def latex(scores: Sequence[Score]) -> str:
         r"\midrule",
         *body,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
@@ -73,11 +75,17 @@ def _rows(scores: Sequence[Score], escape: Callable[[str], str], bold: str, spre
     return [[escape(row), *by_column.values()] for row, by_column in cells.items()]
 
 
-def _caption(scores: Sequence[Score]) -> str:
+def caption(scores: Sequence[Score], arms: Arms) -> str:
+    """Say what the cells are, and in which arms the planner's training came to nothing."""
     seeds = {score.row: score.seeds for score in scores}
     usual = Counter(seeds.values()).most_common(1)[0][0]
     others = ", ".join(f"{count} for {row}" for row, count in seeds.items() if count != usual)
     spread = "as the mean and standard deviation over" if max(seeds.values()) > 1 else "with"
     over = f"{usual} seed{'s' * (usual > 1)}" + f" ({others})" * bool(others)
     oracles = ", leaving out rows that are given the gold plans" * any(score.oracle for score in scores)
-    return f"Scores in percent, {spread} {over}. The best mean of each column is in bold{oracles}."
+    text = f"Scores in percent, {spread} {over}. The best mean of each column is in bold{oracles}."
+    for arm, runs in arms.items():
+        if count := sum(run.planner_unchanged for run in runs):
+            under = f", under {count} of its {len(runs)} seeds" * (len(runs) > 1)
+            text += f" For {arm}, training did not improve on val, and the starting weights were kept{under}."
+    return text

@@ -6,21 +6,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from apex.config.compose import flatten
 from apex.config.overrides import within
 from apex.runs.folder import REWARD_PRECISION, RunFolder, fixed_settings
 
 Values = dict[str, list[str]]
 """The values of one setting, each with the arms that have it."""
-_NAMED_KEY = re.compile(r"(?:^|\s)[+~]*([\w.]+)=")
+_NAMED_KEY = re.compile(r"(?:^|\s)[+~]*([\w.]+)=(\S*)")
+_FREE_LIMITS = re.compile(r"rl\.steps|(planner_)?engine\.reasoning_tokens")
+"""These may be raised on resume, and yet change a result."""
 _UNSET = "not set"
 _WIDTH = 70
 
 
 def other_differences(arms: Mapping[str, Sequence[RunFolder]]) -> dict[str, Values]:
     """Return the settings, files, versions and hardware that are not the same in every arm."""
-    swept = {key for arm in arms for key in _NAMED_KEY.findall(arm)}
     settings = {arm: _nested(recipe_settings(runs[0])) for arm, runs in arms.items()}
-    found = {key: values for key, values in _differing(settings) if not within(key, swept)}
+    found = {key: values for key, values in _differing(settings) if not _is_in_the_names(key, values)}
     seen = defaultdict[str, dict[str, set[str]]](lambda: defaultdict(set))
     for arm, runs in arms.items():
         for run in runs:
@@ -31,11 +33,20 @@ def other_differences(arms: Mapping[str, Sequence[RunFolder]]) -> dict[str, Valu
     return found
 
 
+def _is_in_the_names(key: str, values: Values) -> bool:
+    """Whether the arms' names show a difference: each names the key or its section, and equal names have one value."""
+    by_name = defaultdict(set)
+    for value, arms in values.items():
+        for arm in arms:
+            by_name[tuple(named for named in _NAMED_KEY.findall(arm) if within(key, named[:1]))].add(value)
+    return () not in by_name and all(len(found) == 1 for found in by_name.values())
+
+
 def recipe_settings(run: RunFolder) -> dict[str, Any]:
     """Return, by dotted key, the settings that make a run's result, but for its seed."""
     values = run.config()
-    seeded = [key for key in ("seed", "retriever.seed") if fixed_settings(values).get(key) == values["seed"]]
-    return {k: v for k, v in fixed_settings(values).items() if k not in seeded} | {"rl.steps": values["rl"]["steps"]}
+    settings = fixed_settings(values) | {key: value for key, value in flatten(values) if _FREE_LIMITS.fullmatch(key)}
+    return {k: v for k, v in settings.items() if k not in ("seed", "retriever.seed") or v != values["seed"]}
 
 
 def _circumstances(run: RunFolder) -> Iterator[tuple[str, str]]:

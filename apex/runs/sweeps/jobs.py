@@ -51,7 +51,8 @@ def _start(
 ) -> subprocess.Popen[str]:
     # -P keeps a rewards.py in the current folder from shadowing our package. Ctrl-C reaches it through us alone.
     command = [sys.executable, "-P", "-m", __name__]
-    reason_file(values["out"]).unlink(missing_ok=True)
+    if (reason := reason_file(values["out"])).exists():
+        write_text(reason, "")
     process = subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
@@ -65,17 +66,18 @@ def _start(
 
 
 def reason_file(out: str | Path) -> Path:
-    """Return the file that says why the run in this folder failed. It is there until the run is tried again."""
+    """Return the file that says why the run in this folder failed. It is emptied for a new try, and goes on success."""
     return Path(f"{out}.failed.txt")
 
 
 def _failure(process: subprocess.Popen[str], reason: Path) -> str | None:
     process.communicate()
     if not process.returncode:
+        reason.unlink(missing_ok=True)
         return None
     if process.returncode == errno.ENOSPC:
         raise disk_full(reason.parent)
-    if not reason.exists():
+    if not (reason.exists() and reason.stat().st_size):
         write_text(reason, f"ended with status {process.returncode}" + "; out of memory?" * (process.returncode == -9))
     return reason.read_text(encoding="utf-8").partition("\n")[0]
 
