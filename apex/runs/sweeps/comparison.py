@@ -154,6 +154,5 @@ def _recipe(folder: RunFolder) -> tuple[str, int]:
     manifest = folder.manifest()
     inputs = [entry["sha256"] for entry in manifest["inputs"] if entry["role"] != "run"]
     code = [entry.get("code") for entry in manifest["stages"].values()]
-    return digest([recipe_settings(folder), inputs, code, folder.precision(), manifest["version"]]), folder.config()[
-        "seed"
-    ]
+    recipe = digest([recipe_settings(folder), inputs, code, folder.precision(), manifest["version"]])
+    return recipe, folder.config()["seed"]
