@@ -7,4 +7,4 @@
 from apex.api import TrainedRun, evaluate, load, load_environment, parse_plan, train
 
 __all__ = ["TrainedRun", "evaluate", "load", "load_environment", "parse_plan", "train"]
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
