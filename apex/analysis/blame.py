@@ -24,22 +24,11 @@ class Fault:
     """The episode's step that is at fault, counted from 1. It is None if the fault lies in no single step."""
 
 
-def blame(
-    environment: Environment,
-    examples: Sequence[Example],
-    episodes: Sequence[Episode],
-    plan_scores: Sequence[float] = (),
-    has_planner: bool = True,
-) -> list[list[str]]:
-    """Return the culprits alone of what `find_faults` finds."""
-    return list(map(_culprits, find_faults(environment, examples, episodes, plan_scores, has_planner)))
-
-
 def blame_columns(found: Sequence[Sequence[Fault]]) -> dict[str, Sequence[Any]]:
     """Return what a predictions file says of each episode's faults, by key."""
     return {
         "blame": [faults[0].culprit if faults else None for faults in found],
-        "faults": list(map(_culprits, found)),
+        "faults": list(map(culprits, found)),
         "fault_reasons": [list(map(asdict, faults)) for faults in found],
     }
 
@@ -81,7 +70,8 @@ def find_faults(
     return [faults(i) if i in wrong else [] for i in range(len(examples))]
 
 
-def _culprits(faults: Sequence[Fault]) -> list[str]:
+def culprits(faults: Sequence[Fault]) -> list[str]:
+    """Return the parts that these faults lie in, each once."""
     return list(dict.fromkeys(fault.culprit for fault in faults))
 
 

@@ -28,7 +28,6 @@ from experiments.benchmarks.harness.processes import isolated
 
 Reader = Callable[[Sequence[str]], list[str]]
 _PASSAGES, _PASSAGE_TOKENS, _NEW_TOKENS = 3, 200, 24
-"""As in `experiment=mix_cpu`."""
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:

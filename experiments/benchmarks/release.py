@@ -2,7 +2,6 @@
 
 chat      an RL step of `planner=few_shot` with 8 questions by 8 samples, on plan-level rewards
 planning  300 greedy plans with that prompt
-mix       an RL step of `experiment=mix_cpu`, from the models of --run
 disk      the gigabytes that a comparison of two toy runs of that chat model leaves
 """
 
@@ -17,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 from apex.config.overrides import quote
-from apex.core.errors import require
 from experiments.benchmarks.harness import hardware
 from experiments.benchmarks.harness.options import run
 from experiments.benchmarks.harness.phases import CHAT, ONLY_RL, phases
@@ -45,14 +43,10 @@ Python = Callable[..., str]
 
 
 def chat(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
-    return _rl_step(python, out, options, *CHAT)
-
-
-def mix(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
-    models = [
-        f"{role}.model={quote(str(options.run.absolute() / 'models' / role))}" for role in ("planner", "executor")
-    ]
-    return _rl_step(python, out, options, "experiment=mix_cpu", "rl.steps=4", *models, f"data.corpus={options.corpus}")
+    data = [f"data.train=[{','.join(map(quote, options.files))}]", f"data.eval={quote(options.files[0])}"]
+    overrides = [*CHAT, *ONLY_RL, *data, f"runtime.precision={options.precision}", f"out={out}"]
+    python("-c", "import apex, sys; apex.train(*sys.argv[1:])", *overrides)
+    return phases(out)
 
 
 def planning(python: Python, out: Path, options: argparse.Namespace) -> dict[str, float]:
@@ -65,18 +59,10 @@ def disk(python: Python, out: Path, options: argparse.Namespace) -> dict[str, fl
     return {"value": sum(sizes.values()) / 1e9}
 
 
-def _rl_step(python: Python, out: Path, options: argparse.Namespace, *recipe: str) -> dict[str, float]:
-    data = [f"data.train=[{','.join(map(quote, options.files))}]", f"data.eval={quote(options.files[0])}"]
-    overrides = [*recipe, *ONLY_RL, *data, f"runtime.precision={options.precision}", f"out={out}"]
-    python("-c", "import apex, sys; apex.train(*sys.argv[1:])", *overrides)
-    return phases(out)
-
-
-PARTS = {part.__name__: part for part in (chat, planning, mix, disk)}
+PARTS = {part.__name__: part for part in (chat, planning, disk)}
 
 
 def measure(options: argparse.Namespace) -> dict[str, Any]:
-    require(options.run or "mix" not in options.parts, "the part mix starts from a run's models; give --run")
     found: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         (before := Path(folder, "before")).mkdir()
@@ -104,8 +90,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("commit", help="the commit to compare with")
     parser.add_argument("files", nargs="+", metavar="FILE", help="questions with gold plans and passages")
-    parser.add_argument("--run", type=Path, help="for mix: a run of mix_cpu")
-    parser.add_argument("--corpus", default="null", help="for mix: the questions' corpus")
     parser.add_argument("--precision", choices=("float32", "bfloat16"), default="float32")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=["chat", "planning", "disk"])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     run(parser, measure, show)

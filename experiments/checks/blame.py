@@ -14,7 +14,7 @@ from typing import Any
 
 from apex.agents import SearchExecutor, execute
 from apex.analysis.audit.scores import variants
-from apex.analysis.blame import CULPRITS, blame
+from apex.analysis.blame import CULPRITS, culprits, find_faults
 from apex.config.schema import validate
 from apex.config.targets import factory
 from apex.core import Episode, Example, Hit, InputError, Reply, Retriever, Task, exact_match
@@ -78,7 +78,9 @@ def measure(run: RunFolder, limit: int) -> dict[str, Counter[str]]:
         "reader": (environment(careless, retriever), list(right.values())),
     }
     return {
-        part: Counter(" and ".join(own) for own in blame(faulty, examples, execute(faulty, episodes)) if own)
+        part: Counter(
+            " and ".join(culprits(own)) for own in find_faults(faulty, examples, execute(faulty, episodes)) if own
+        )
         for part, (faulty, episodes) in faults.items()
     }
 

@@ -11,7 +11,7 @@ from support.executor import BOOK, DECOY, EXAMPLE, FILM, IVAN, PLAN, STEPS, Coun
 
 from apex.agents import MethodContext, Overrides, SearchExecutor, SingleShot, execute
 from apex.agents.search import Search, reading_prompts, retrieve
-from apex.analysis.blame import blame
+from apex.analysis.blame import culprits, find_faults
 from apex.core import Ask, Episode, Finish, GoldStep, Passage, Plan, State, Task
 from apex.models import LanguageModel, TorchEngine
 from apex.training.trajectories import build_trajectories, candidate_queries
@@ -142,7 +142,7 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
     def verdict(executor=reader, source=retriever, plan=asked.plan, example=asked, **options):
         environment = SearchEnvironment(CountingPool(executor, source))
         episodes = execute(environment, [Episode(example.question, plan)])
-        return " and ".join(blame(environment, [example], episodes, **options)[0])
+        return " and ".join(culprits(find_faults(environment, [example], episodes, **options)[0]))
 
     assert verdict() == ""
     assert verdict(plan=Plan(PLAN.steps[1:2])) == "planner"
@@ -164,4 +164,5 @@ def test_blame_names_the_part_in_which_a_fault_was_planted(retriever, executor_s
     assert verdict(careless, plan=reworded, has_planner=False) == "reader"
     for seen in (FILM, replace(FILM, id="a server's own")):
         misread = Episode(asked.question, asked.plan, answer="Oslo", own_passages=(seen,))
-        assert blame(SearchEnvironment(CountingPool(reader, retriever)), [asked], [misread]) == [["reader"]]
+        [faults] = find_faults(SearchEnvironment(CountingPool(reader, retriever)), [asked], [misread])
+        assert culprits(faults) == ["reader"]
