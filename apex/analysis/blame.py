@@ -1,14 +1,15 @@
 """Finds the parts that are at fault for a wrong answer, from the episode itself and from a run of the gold plan."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 from apex.agents import execute
 from apex.core import Environment, Episode, Example, GoldStep, Need, Passage, exact_match, token_f1
 from apex.core.evidence import found_supports, mentions
 from apex.core.names import NAME
-from apex.core.plan import fill
+from apex.core.plan import REFERENCE, fill
 
 CULPRITS = ("planner", "retriever", "reader", "unknown")
 """`unknown` is for a question that lacks the gold labels which would tell."""
@@ -42,7 +43,8 @@ def find_faults(
 ) -> list[list[Fault]]:
     """Return the faults behind each episode's answer, with the surest first. An exact match has none.
 
-    A plan with a score of 1 counts as the gold plan in other words. Without `plan_scores`, only the gold plan does.
+    A plan with a score of 1 counts as the gold plan in other words, unless it fails at a step that the gold plan gets
+    right. Without `plan_scores`, only the gold plan does.
     """
     wrong = {i for i, episode in enumerate(episodes) if not _is_right(examples[i], episode)}
     differing = [
@@ -59,9 +61,11 @@ def find_faults(
             return [Fault("planner", "The planner wrote no valid plan.")]
         if gold and _is_right(example, gold):
             return [_plan_fault(example, episode, "The gold plan gives the right answer")]
-        if gold and not (plan_scores and plan_scores[i] >= 1):  # Only what the gold plan trips on too is another's.
+        if gold and (not plan_scores or plan_scores[i] < 1 or _is_outdone(example, episode, gold)):
+            # Only what the gold plan trips on too is another part's fault.
             slips = sorted(_slips(example, episode).items() & _slips(example, gold).items())
-            shared = [_slip_fault(example, episode, *slip) for slip in slips]
+            found = (_slip_fault(example, episode, *slip) for slip in slips)
+            shared = [replace(fault, reason=f"{fault.reason} The gold plan fails there too.") for fault in found]
             return [*shared, _plan_fault(example, episode, "The plan differs from the gold plan", shared)]
         if example.meets(frozenset({Need.SUB_ANSWERS})) and (has_planner or episode.plan == example.plan):
             return [_slip_fault(example, episode, *slip) for slip in _slips(example, episode).items()]
@@ -96,20 +100,25 @@ def _evidence_fault(example: Example, episode: Episode, has_planner: bool) -> Fa
 
 
 def _plan_fault(example: Example, episode: Episode, grounds: str, others: Sequence[Fault] = ()) -> Fault:
-    """Find where the plan leaves the gold plan. A step follows a gold step if it has that one's words or answer."""
+    """Find where the plan leaves the gold plan. A step follows a gold step if it has that one's words or answer.
+
+    Words that differ only in their references count last, so a step is not marked for an answer that it inherited.
+    """
     assert example.plan and episode.plan
     gold, plan = example.plan.steps, episode.plan.steps
-    lacking, stray = list(range(len(gold))), list[int]()
-    for position, text in enumerate(plan):
-        answer = episode.steps[position].answer if position < len(episode.steps) else ""
-        followed = [at for at in lacking if gold[at] == text]
-        followed += [at for at in lacking if example.steps and _has_answer(example, example.steps[at], answer)]
-        if followed:
-            lacking.remove(followed[0])
-        else:
-            stray.append(position + 1)
+    answers = dict(enumerate(step.answer for step in episode.steps))
+    likenesses: tuple[Callable[[int, int], bool], ...] = (
+        lambda own, at: plan[own] == gold[at],
+        lambda own, at: bool(example.steps) and _has_answer(example, example.steps[at], answers.get(own, "")),
+        lambda own, at: REFERENCE.sub("#", plan[own]) == REFERENCE.sub("#", gold[at]),
+    )
+    lacking, stray = list(range(len(gold))), list(range(len(plan)))
+    for follows, own, at in product(likenesses, stray, lacking):
+        if own in stray and at in lacking and follows(own, at):
+            stray.remove(own)
+            lacking.remove(at)
     if stray:
-        step = min(stray, key=lambda number: any(fault.step == number for fault in others))
+        step = 1 + min(stray, key=lambda own: any(fault.step == own + 1 for fault in others))
         instead = f"asks “{_asked(example, lacking[0])}”" if lacking else "has no such step."
         return Fault("planner", f"{grounds}. Step {step} goes astray: the gold plan {instead}", step)
     if lacking:
@@ -136,6 +145,16 @@ def _has_answer(example: Example, step: GoldStep, answer: str) -> bool:
     return bool(step.answer) and token_f1(answer, [step.answer], example.scoring) > 0.5
 
 
+def _is_answered(example: Example, step: GoldStep, episode: Episode) -> bool:
+    return any(_has_answer(example, step, result.answer) for result in episode.steps)
+
+
+def _is_outdone(example: Example, episode: Episode, gold: Episode) -> bool:
+    """Whether the run of the gold plan answers a gold step at which the episode slips."""
+    slips = _slips(example, episode)
+    return any(_is_answered(example, step, gold) for position, step in enumerate(example.steps) if position in slips)
+
+
 def _asked(example: Example, position: int) -> str:
     """Return the gold step at this position, with the gold answers in place of its references."""
     assert example.plan
@@ -153,7 +172,7 @@ def _slips(example: Example, episode: Episode) -> dict[int, str]:
         return {}
     slips, reached = dict[int, str](), list[bool]()
     for position, (step, parents) in enumerate(zip(example.steps, example.plan.parents, strict=True)):
-        answered = any(_has_answer(example, step, result.answer) for result in episode.steps)
+        answered = _is_answered(example, step, episode)
         if (ready := all(reached[parent] for parent in parents)) and not answered:
             place = _step_for(position, example, episode)
             shown = episode.own_passages if place is None else episode.steps[place].passages

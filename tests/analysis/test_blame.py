@@ -48,12 +48,26 @@ def test_a_fault_that_lies_in_no_step_names_none(environment):
         ({PLAN.steps[1]: "Olaf"}, 1, "missing before step 1: “Who is the father of Ann Lee?”"),
         ({**dict.fromkeys(PLAN.steps, "x"), "Who founded #3?": "y"}, 4, "has no such step"),
         (dict.fromkeys((PLAN.steps[1], PLAN.steps[0], PLAN.steps[2]), "x"), 1, "At step 1, the gold plan asks"),
+        ({PLAN.steps[0]: "Ivan", "Are #1 and #1 the same?": "yes"}, 2, "missing before step 2: “Who is the father of"),
+        ({"Who knew Ann Lee?": "Olaf", PLAN.steps[1]: "Olaf", PLAN.steps[2]: "yes"}, 1, "Step 1 goes astray"),
     ],
 )
 def test_a_planners_fault_is_placed_where_its_plan_leaves_the_gold_plan(steps, number, words):
     wrong = episode(*((text, answer, ()) for text, answer in steps.items()), plan=Plan(tuple(steps)))
     fault = _plan_fault(EXAMPLE, wrong, "It differs")
     assert fault.step == number and words in fault.reason
+
+
+@pytest.mark.parametrize(("by_gold_plan", "blamed"), [("Ivan", ["planner"]), ("Oslo", ["retriever"])])
+def test_a_plan_that_scores_as_the_gold_plan_is_blamed_if_the_gold_plan_gets_further(by_gold_plan, blamed, monkeypatch):
+    gold = episode((PLAN.steps[0], by_gold_plan, (OTHER,)), (PLAN.steps[1], "Olaf", (BO,)))
+    monkeypatch.setattr("apex.analysis.blame.execute", lambda *_: [gold])
+    plan = Plan(("Who is the son of Ann Lee?", *PLAN.steps[1:]))
+    wrong = episode((plan.steps[0], "Oslo", (OTHER,)), (plan.steps[1], "Olaf", (BO,)), plan=plan)
+    [faults] = find_faults(None, [EXAMPLE], [wrong], plan_scores=[1.0])
+    assert [(fault.culprit, fault.step) for fault in faults] == [(culprit, 1) for culprit in blamed]
+    [faults] = find_faults(None, [EXAMPLE], [wrong], plan_scores=[0.5])
+    assert ("The gold plan fails there too" in faults[0].reason) == (blamed == ["retriever"])
 
 
 @pytest.mark.parametrize(
