@@ -28,6 +28,7 @@ class Algorithm:
 
     name: str
     samples: int
+    steps: int
     custom_advantage: str = ""
     """The user's function that gave the advantages. If there is one, the next four fields do not apply."""
     baseline: Baseline = "mean"
@@ -67,6 +68,8 @@ class FinishedRun:
     terms: Mapping[str, Term] = field(default_factory=dict)
     algorithm: Algorithm | None = None
     """It is None for a run without RL."""
+    kept_step: int | None = None
+    """The step of RL whose weights were kept, once RL has ended."""
     planner_unchanged: bool = False
     """Whether the planner ended its training with the weights that it began with."""
 

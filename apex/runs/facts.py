@@ -9,7 +9,7 @@ from apex.config.compose import WORLD, Values
 from apex.core.progress import duration
 
 _BUILT_IN = ("apex.training.group_advantages", "apex.training.clipped_loss")
-_OF_RL = ("samples", "scale_by_batch", "extensions", "max_draws", "kl_weight", "execute_share", "compose")
+_OF_RL = ("samples", "steps", "scale_by_batch", "extensions", "max_draws", "kl_weight", "execute_share", "compose")
 
 
 def facts(config: Values, manifest: Mapping[str, Any]) -> dict[str, str]:

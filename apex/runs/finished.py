@@ -71,6 +71,7 @@ def _read_training(folder: RunFolder, rollouts: int) -> FinishedRun:
         rollouts=[line for path in chosen for line in read_jsonl(path)],
         terms=terms(config, manifest),
         algorithm=algorithm(rl) if "rl" in manifest["stages"] and rl["steps"] else None,
+        kept_step=manifest["stages"].get("rl", {}).get("summary", {}).get("chosen_step"),
     )
 
 

@@ -21,7 +21,7 @@ def arms(world):
     examples = world.evals["eval"]
     runs = {
         "reward=default": sampled_run(examples, steps=6, right=1),
-        "reward=globalrag": sampled_run(examples, ["reward=globalrag"], steps=6, right=12, is_tied=True),
+        "reward=globalrag": sampled_run(examples, ["reward=globalrag"], steps=6, right=12, spread=0),
     }
     other = {row: answered(world.val, 4) for row in ("planner", "warm_start")}
     return {arm: [replace(run, sets={**run.sets, "other": other})] for arm, run in runs.items()}
@@ -100,8 +100,11 @@ def test_printing_draws_every_plot(visit, report):
     page = visit(report)
     drawn = "[...document.querySelectorAll('figure')].map((figure) => figure.querySelectorAll('.trace').length)"
     page.evaluate(f"addEventListener('beforeprint', () => (window.printed = {drawn}))")
+    is_open = "document.querySelector('#episodes .reward').open"
+    page.evaluate(f"addEventListener('beforeprint', () => (window.unfolded = {is_open}))")
     assert 0 in page.evaluate(drawn)
     page.pdf(page_ranges="1")
     assert len(printed := page.evaluate("window.printed")) > 20 and all(printed)
+    assert page.evaluate(f"[window.unfolded, {is_open}]") == [True, False]
     page.locator("figure").last.scroll_into_view_if_needed()
     expect(page.locator("figure").last.locator(".trace").first).to_be_attached()

@@ -73,3 +73,6 @@ def test_the_focus_follows_a_sections_link_and_reaches_the_episode(visit, report
         expect(page.locator(focused)).to_be_in_viewport()
     expect(page.locator("#filter")).to_have_value("wrong")
     expect(page.locator("#episodes-detail h3")).to_have_text(third)
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto("about:blank")
+    expect(visit(report, shared).locator("#episodes-detail h3")).to_be_in_viewport()

@@ -31,12 +31,15 @@ CARDS = """cards => cards.map((card) => [...card.querySelectorAll("tr")].slice(1
 
 @pytest.fixture(scope="module")
 def arms(world):
-    return {name: [sampled_run(world.evals["eval"], overrides)] for name, overrides in (SHIPPED | VARIANTS).items()}
+    runs = {name: [sampled_run(world.evals["eval"], overrides)] for name, overrides in (SHIPPED | VARIANTS).items()}
+    for name, overrides in (("nearly tied", []), ("nearly tied terms", ["rl.normalize_terms=true"])):
+        runs[name] = [sampled_run(world.evals["eval"], ["algorithm=grpo", *overrides], spread=0.001)]
+    return runs
 
 
 @pytest.fixture(scope="module")
 def report(world, saved_page):
-    arms = {"default": [sampled_run(world.evals["eval"], steps=80)]}
+    arms = {"default": [replace(sampled_run(world.evals["eval"], ["rl.steps=90"], steps=80), kept_step=60)]}
     return saved_page(comparison_report("run", arms, compare(arms) | {"failed": {}}))
 
 
@@ -123,6 +126,8 @@ def test_the_reward_is_defined_wherever_it_is_shown(visit, report):
         expect(definition).to_contain_text("How alike the plan is to the gold plan")
         expect(definition).to_contain_text("applies to questions with a gold plan. It scored 50% of RL's questions")
         expect(definition).to_contain_text("annealed along a sigmoid from 1 at step 1 to 0.013 at step 80")
+        expect(definition).to_contain_text("Its schedule runs on to step 90.")
+    expect(page.locator("figure", has_text="RL: reward on val")).to_contain_text("The weights of step 60 were kept.")
     expect(page.locator("#training .algorithm")).to_be_visible()
     expect(page.locator("figure", has_text="Reward term: thrift")).to_contain_text("less a cost for each step")
     expect(page.locator("figure", has_text="RL: reward on val")).to_contain_text(

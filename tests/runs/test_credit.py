@@ -42,6 +42,7 @@ def test_a_tiny_val_chooses_nothing_and_a_kept_step_0_is_named(train, val_size, 
     """The untrained models earn 0 at every step, so a val that chooses keeps the first."""
     out = train("smoke", *RL, f"data.val_size={val_size}", "planner.sft.epochs=0")
     assert stages(out)["rl"]["chosen_step"] == chosen_step
+    assert f"The weights of step {chosen_step} were kept" in (out / "report.html").read_text()
     assert [line["step"] for line in RunFolder(out).read_metrics() if "val_score" in line] == [0, 1, 2]
     said = ["are one model" in text for text in (capsys.readouterr().out, (out / "report.html").read_text())]
     assert said == [results(out)["planner_unchanged"]] * 2 == [chosen_step == 0] * 2

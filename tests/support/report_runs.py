@@ -53,7 +53,7 @@ def marked_up_run(examples, seed, right_from):
         warnings=[MARKUP],
         rollouts=[rollout(step, length, sum(group) / 3) for step, group in groups.items() for length in group],
         terms={MARKUP: Term({"_target_": MARKUP}, description=MARKUP)},
-        algorithm=Algorithm(MARKUP, 3),
+        algorithm=Algorithm(MARKUP, 3, steps=2),
     )
 
 
@@ -63,7 +63,7 @@ def answered(examples, right):
     return [prediction(*pair) | {"group": n} for n, pair in enumerate(zip(examples, episodes, strict=True))]
 
 
-def sampled_run(examples, overrides=(), steps=2, right=6, is_tied=False):
+def sampled_run(examples, overrides=(), steps=2, right=6, spread=1.0):
     """A run under these overrides with random rewards. Terms of the plan score one of a step's two questions."""
     values = compose([*overrides, "rl.samples=4"])
     settings, random = validate(values).rl, Random(0)
@@ -72,7 +72,7 @@ def sampled_run(examples, overrides=(), steps=2, right=6, is_tied=False):
 
     def rollout(example, weights, has_gold_plan):
         scored = [name for name in terms if has_gold_plan or name not in ("plan_quality", "subgoal")]
-        values = dict.fromkeys(terms) | {name: 0.5 if is_tied else random.random() for name in scored}
+        values = dict.fromkeys(terms) | {name: 0.5 + spread * (random.random() - 0.5) for name in scored}
         score = Score(sum(weights[name] * values[name] for name in scored), values)
         plan = Plan(example.plan.steps[: random.randint(1, 2)])
         tokens = [None, *(position for position in range(len(plan)) for _ in range(random.randint(1, 4)))]

@@ -36,6 +36,7 @@ function arrive(toQuestion) {
   const section = document.getElementById(state().get("at"));
   const question = toQuestion ? section?.querySelector(".detail.named") : null;
   section?.scrollIntoView();
+  if (question?.getBoundingClientRect().top > innerHeight / 2) question.scrollIntoView();
   (question ?? section?.querySelector("h2, h3"))?.focus({ preventScroll: true });
 }
 

@@ -1,5 +1,6 @@
 """Works a group's advantages out again from its stored rewards, line by line, so that a reader can follow them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -60,10 +61,10 @@ def _of_plans(group: Sequence[Rollout], metrics: Line, algorithm: Algorithm) -> 
             values, weight = [rollout["terms"][term] or 0.0 for rollout in group], metrics[f"weight/{term}"]
             parts = weight * np.array(centred(values))
             rewards += parts
+            mean, spread = fmean(values), _spread(values)
+            exact = f".{max(3, 2 - math.floor(math.log10(spread)))}f"  # A small divisor magnifies what is rounded off.
             for value, part, shown in zip(values, parts, lines, strict=True) if parts.any() else ():
-                shown.append(
-                    (f"{term}: ({value:.3f} − {fmean(values):.3f}) ÷ {_spread(values):.4f} × {weight:.3f}", part)
-                )
+                shown.append((f"{term}: ({value:{exact}} − {mean:{exact}}) ÷ {spread:{exact}} × {weight:#.3g}", part))
         for total, shown in zip(rewards, lines, strict=True):
             shown.append(("sum of the standardised terms, in place of the reward", total))
     for reward, shown in zip(rewards, lines, strict=True):

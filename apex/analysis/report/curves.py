@@ -84,7 +84,8 @@ def _rewards(arms: Arms, members: Arms, suffix: str) -> Iterator[Plot | None]:
     yield _panel(arms, fixed, "rl", partial(_metric, "reward", 1), f"RL: reward at fixed weights{suffix}", note)
     arm, runs = next(iter(members.items()))
     whose = f" ({arm}, seed {runs[0].seed})" if len(arms) > 1 or runs[1:] else ""
-    note = f"The best step's weights are kept. {val_note(runs[0], whose)}"
+    kept = "" if runs[0].kept_step is None else f"The weights of step {runs[0].kept_step} were kept{whose}. "
+    note = kept + val_note(runs[0], whose)
     yield _panel(arms, members, "rl", partial(_metric, "val_score", 1), f"RL: reward on val{suffix}", note)
     for arm, runs in members.items():
         yield _parts(f", {arm}" if len(arms) > 1 else "", runs)

@@ -1,5 +1,5 @@
 // Draws each plot once it comes into view. Plotly itself is only read then, so the page opens without waiting for it.
-// For printing, all are drawn at once, at the width of a column on paper.
+// For printing, all are drawn at once, at the width of a column on paper, and folded text is opened.
 const PRINT_WIDTH = 320;
 const AXIS = { fixedrange: true, automargin: true, gridcolor: "#e8ebef", zerolinecolor: "#c8cdd5" };
 
@@ -56,6 +56,12 @@ function figureOf(plot) {
   });
   return make("figure", "", make("figcaption", "", plot.title), area, legend, plot.note ? make("p", "note", plot.note) : null, valuesOf(plot));
 }
+
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll(":is(.about, .reward):not([open])");
+  closed.forEach((details) => (details.open = true));
+  addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), { once: true });
+});
 
 for (const [id, plots] of Object.entries(data.plots)) {
   document.getElementById(id).querySelector(".plots").append(...plots.map(figureOf));

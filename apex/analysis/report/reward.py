@@ -78,7 +78,7 @@ def explanations(arms: Mapping[str, Sequence[FinishedRun]]) -> list[Explanation]
         steps = [line for member in runs for line in member.rl_steps]
         scored = [name for rows in run.sets.values() for line in rows[run.method][:1] for name in line.get("terms", ())]
         names = reward_terms(steps[0]) if steps else scored
-        terms = {name: _definition(name, run.terms.get(name), steps) for name in names}
+        terms = {name: _definition(name, run, steps) for name in names}
         words = " ".join(_algorithm(run.algorithm)) if run.algorithm else ""
         if terms:
             found.setdefault(repr((terms, words)), Explanation([], terms, words)).arms.append(arm)
@@ -113,7 +113,8 @@ def val_note(run: FinishedRun, whose: str) -> str:
     return note
 
 
-def _definition(name: str, term: Term | None, steps: Sequence[Line]) -> str:
+def _definition(name: str, run: FinishedRun, steps: Sequence[Line]) -> str:
+    term = run.terms.get(name)
     sentences = [meaning(term), _questions(term)]
     if steps:
         sentences.append(f"It scored {_share(steps, name):.0%} of RL's questions.")
@@ -122,6 +123,8 @@ def _definition(name: str, term: Term | None, steps: Sequence[Line]) -> str:
         constant = len({line[f"weight/{name}"] for line in steps}) == 1
         weight = f"{first:.3g}" if constant else f"{annealed} to {last:.2g} at step {steps[-1]['step']}"
         sentences.append(f"Its weight is {weight}.")
+        if term and _curve(term.schedule) and run.algorithm and steps[-1]["step"] < run.algorithm.steps:
+            sentences.append(f"Its schedule runs on to step {run.algorithm.steps}.")
     elif term:
         sentences.append(f"Its weight is {term.weight:g}.")
     return " ".join(filter(None, sentences))

@@ -18,16 +18,19 @@ function rolloutView(rollout, weights, size) {
   const { advantage, range: [least, most] } = rollout;
   const notes = rollout.answers.map((answer, i) =>
     `→ ${answer ?? "no answer"}${rollout.found[i].length ? ` (read: ${rollout.found[i].join("; ")})` : ""}`);
+  // A small divisor magnifies what is rounded off, so it brings more decimals.
+  const divisor = rollout.working.reduce((product, [words, value]) => (words.startsWith("÷") ? product * value : product), 1);
+  const exact = (value) => value.toFixed(Math.min(7, Math.max(3, 2 - Math.floor(Math.log10(divisor)))));
   const terms = Object.entries(rollout.terms).filter(([, value]) => value !== null).map(([term, value]) =>
-    cells("td", term, value.toFixed(3), weights[term].toFixed(3), (value * weights[term]).toFixed(3)));
-  const working = rollout.working.map(([words, value]) => sumRow("working", words, value.toFixed(words.startsWith("÷") ? 4 : 3)));
+    cells("td", term, exact(value), exact(weights[term]), exact(value * weights[term])));
+  const working = rollout.working.map(([words, value]) => sumRow("working", words, exact(value)));
   const credit = rollout.credit.map(([step, words, value]) => sumRow("credit", `step ${step}${words && `: ${words}`}`, signed(value)));
   return make("div", "rollout",
     make("h4", advantage > 0 ? "right" : advantage < 0 ? "wrong" : "", `advantage ${signed(advantage)}`),
     make("p", "note", `${rollout.count} of the ${size} plans`, least < most ? `; by token from ${signed(least)} to ${signed(most)}` : ""),
     planView(rollout, notes),
     rollout.answer ? make("p", "", "answer: ", make("b", "", rollout.answer)) : null,
-    make("table", "", cells("th", "term", "value", "weight", "adds"), terms, sumRow("total", "reward", rollout.reward.toFixed(3)),
+    make("table", "", cells("th", "term", "value", "weight", "adds"), terms, sumRow("total", "reward", exact(rollout.reward)),
       working, sumRow("total", "advantage", signed(advantage)), credit));
 }
 

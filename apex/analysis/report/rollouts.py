@@ -66,8 +66,8 @@ def _group(group: Sequence[Rollout], metrics: Line, run: FinishedRun) -> dict[st
 
 
 def _short(value: float) -> float:
-    """Round to five significant digits, which is enough for a reader's sums and keeps the page small."""
-    return float(f"{value:.5g}")
+    """Round to seven significant digits, which is enough for a reader's sums and keeps the page small."""
+    return float(f"{value:.7g}")
 
 
 def plan_lengths(arms: Arms) -> Iterator[Plot]:
