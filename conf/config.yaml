@@ -34,7 +34,7 @@ rl:  # `algorithm` adds the advantage and the loss, and may change these
   samples: 6  # plans for each question, which form its group
   max_draws: 1  # dynamic sampling: questions are drawn at most this often, until `questions` groups are not tied
   min_entropy: 0.0  # per token; below it, the temperature rises to at most twice its value. 0: it stays
-  extensions: 0  # each group's best plan is tried this often with a further step, and one that earns more joins the group
+  extensions: 0  # each group's best plan is tried this often with a further step; one that earns more replaces the worst
   scale_by_batch: false  # true: a batch's advantages are divided by their root mean square
   self_imitation:  # each update also imitates the best plans of earlier groups
     plans: 0  # in each update

@@ -6,5 +6,5 @@ defaults:
 model: google/flan-t5-large
 keep_last: 0.01  # a model that was not taught to compose often gives an earlier step's answer
 sft:
-  epochs: 0  # two cores have no time for enough SFT to improve a model of this size; above 0, it is trained
+  epochs: 0  # it is used as published, since its SFT is slow on a CPU; above 0, it is trained
   optimizer: {learning_rate: 7.0e-4}

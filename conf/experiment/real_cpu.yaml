@@ -1,5 +1,5 @@
 # @package _global_
-# What the recipes for real data on two cores have in common: flan-t5-base reads the reranker's best passage.
+# What mix_cpu and apex_cpu have in common: the executor reads the reranker's best passage.
 defaults:
   - override /data: files
   - override /retriever: bm25_rerank_short
