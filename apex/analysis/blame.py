@@ -119,7 +119,8 @@ def _plan_fault(example: Example, episode: Episode, grounds: str, others: Sequen
             lacking.remove(at)
     if stray:
         step = 1 + min(stray, key=lambda own: any(fault.step == own + 1 for fault in others))
-        instead = f"asks “{_asked(example, lacking[0])}”" if lacking else "has no such step."
+        left = lacking[stray.index(step - 1) :] or lacking[-1:]
+        instead = f"asks “{_asked(example, left[0])}”" if left else "has no such step."
         return Fault("planner", f"{grounds}. Step {step} goes astray: the gold plan {instead}", step)
     if lacking:
         step = min(lacking[0] + 1, len(plan))

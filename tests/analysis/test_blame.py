@@ -6,7 +6,7 @@ import pytest
 from support.two_fathers import ANN, BO, EXAMPLE, OTHER, PLAN, episode
 
 from apex.agents import SearchExecutor
-from apex.analysis.blame import _plan_fault, _slips, find_faults
+from apex.analysis.blame import Fault, _plan_fault, _slips, find_faults
 from apex.core import Plan
 from apex.core.solving import DirectEnvironment
 from apex.models import TorchEngine
@@ -56,6 +56,13 @@ def test_a_planners_fault_is_placed_where_its_plan_leaves_the_gold_plan(steps, n
     wrong = episode(*((text, answer, ()) for text, answer in steps.items()), plan=Plan(tuple(steps)))
     fault = _plan_fault(EXAMPLE, wrong, "It differs")
     assert fault.step == number and words in fault.reason
+
+
+def test_a_stray_step_that_no_other_fault_marks_is_set_against_its_own_gold_step():
+    plan = Plan(("Who knew Ann Lee?", "Who knew Bo Fox?", PLAN.steps[2]))
+    wrong = episode(*((text, "x", ()) for text in plan.steps), plan=plan)
+    fault = _plan_fault(EXAMPLE, wrong, "It differs", [Fault("reader", "", 1)])
+    assert fault.step == 2 and PLAN.steps[1] in fault.reason
 
 
 @pytest.mark.parametrize(("by_gold_plan", "blamed"), [("Ivan", ["planner"]), ("Oslo", ["retriever"])])
