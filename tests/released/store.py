@@ -1,4 +1,4 @@
-"""Make what this version stores, tiny, for later versions to open. Run it once for a release that changes a format:
+"""Make what this version stores, tiny, for later versions to open. Run it once for each release:
 
 python tests/released/store.py
 
@@ -81,14 +81,15 @@ def store(home):
     (home / "corpus.jsonl").write_text("".join(json.dumps(row) + "\n" for row in CORPUS))
     with chdir(home):
         assert main(["index", "corpus.jsonl", "retriever=hybrid", "out=index"]) == 0
-        assert main(["compare", *RUNS, "out=comparison"]) == 0
+        assert main(["compare", *RUNS, "out=comparison", "--name", "trimmed", "Ours"]) == 0
         assert main(["export", "pro_step", "--out", "exported"]) == 0
+        assert main(["export", "trimmed", "--out", "agent"]) == 0
     rewrite(home, str(home), HOME)
 
 
 def kept(entry):
     entry.mtime, entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, 0, "", ""
-    return None if entry.name.endswith((".html", ".lock")) else entry
+    return None if entry.name.endswith((".html", ".pdf", ".svg", ".lock")) else entry
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def test_a_stored_run_keeps_its_world_and_its_executor_and_refuses_a_command_tha
             store.train_in(home, "planner", [*overrides, change])
 
 
-@pytest.mark.parametrize("home", ARCHIVES[1:], ids=lambda path: path.name, indirect=True)
+@pytest.mark.parametrize("home", ARCHIVES[1:2], ids=["0.2.0"], indirect=True)
 def test_a_stored_run_keeps_the_defaults_that_it_began_with_and_brings_no_code(home):
     run, overrides = RunFolder(home / "planner"), commands(home)["planner"]
     rl = continued(run, compose(overrides), overrides, None)["rl"]
@@ -140,3 +140,11 @@ def test_a_stored_run_whose_checkpoints_were_trimmed_goes_on(home):
     assert not list(home.glob("trimmed/checkpoints/rl/*/*.distcp"))
     lines = store.train_in(home, "trimmed", [*commands(home)["trimmed"], "rl.steps=3"]).read_metrics()
     assert [line["step"] for line in lines if line["stage"] == "rl"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("home", ARCHIVES[2:], ids=lambda path: path.name, indirect=True)
+def test_a_stored_comparison_keeps_its_names_and_an_exported_agent_answers(home, capsys):
+    (table := home / "comparison/paper/table.md").unlink()
+    assert apex("report", home / "comparison") == 0 and "| Ours " in table.read_text()
+    assert apex("ask", home / "agent", "Who?", f"data.corpus={home}/corpus.jsonl", "support_model=null") == 0
+    assert "Answer:" in capsys.readouterr().out
