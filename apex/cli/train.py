@@ -1,7 +1,7 @@
 """Index, warm-start the planner, fine-tune the executor, run planner RL, evaluate and report.
 
   apex train                                 the built-in world; the same command resumes
-  apex train experiment=smoke out=runs/try   every stage, in under a minute
+  apex train experiment=smoke out=runs/try   every stage, in about a minute
   apex train data=files data.train=[A,B] data.eval=C reward=globalrag
   apex train -m reward=default,apex seed=0,1   several runs, compared
 
