@@ -1,6 +1,6 @@
 """Finds the parts that are at fault for a wrong answer, from the episode itself and from a run of the gold plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any
@@ -61,14 +61,15 @@ def find_faults(
             return [Fault("planner", "The planner wrote no valid plan.")]
         if gold and _is_right(example, gold):
             return [_plan_fault(example, episode, "The gold plan gives the right answer")]
-        if gold and (not plan_scores or plan_scores[i] < 1 or _is_outdone(example, episode, gold)):
+        slips = _slips(example, episode)
+        if gold and (not plan_scores or plan_scores[i] < 1 or _is_outdone(example, slips, gold)):
             # Only what the gold plan trips on too is another part's fault.
-            slips = sorted(_slips(example, episode).items() & _slips(example, gold).items())
-            found = (_slip_fault(example, episode, *slip) for slip in slips)
+            in_both = sorted(slips.items() & _slips(example, gold).items())
+            found = (_slip_fault(example, episode, *slip) for slip in in_both)
             shared = [replace(fault, reason=f"{fault.reason} The gold plan fails there too.") for fault in found]
             return [*shared, _plan_fault(example, episode, "The plan differs from the gold plan", shared)]
         if example.meets(frozenset({Need.SUB_ANSWERS})) and (has_planner or episode.plan == example.plan):
-            return [_slip_fault(example, episode, *slip) for slip in _slips(example, episode).items()]
+            return [_slip_fault(example, episode, *slip) for slip in slips.items()]
         return [_evidence_fault(example, episode, has_planner)]
 
     return [faults(i) if i in wrong else [] for i in range(len(examples))]
@@ -118,8 +119,9 @@ def _plan_fault(example: Example, episode: Episode, grounds: str, others: Sequen
             stray.remove(own)
             lacking.remove(at)
     if stray:
-        step = 1 + min(stray, key=lambda own: any(fault.step == own + 1 for fault in others))
-        left = lacking[stray.index(step - 1) :] or lacking[-1:]
+        marked = {fault.step for fault in others}
+        rank, step = min(enumerate(own + 1 for own in stray), key=lambda pair: pair[1] in marked)
+        left = lacking[rank:] or lacking[-1:]
         instead = f"asks “{_asked(example, left[0])}”" if left else "has no such step."
         return Fault("planner", f"{grounds}. Step {step} goes astray: the gold plan {instead}", step)
     if lacking:
@@ -150,9 +152,8 @@ def _is_answered(example: Example, step: GoldStep, episode: Episode) -> bool:
     return any(_has_answer(example, step, result.answer) for result in episode.steps)
 
 
-def _is_outdone(example: Example, episode: Episode, gold: Episode) -> bool:
-    """Whether the run of the gold plan answers a gold step at which the episode slips."""
-    slips = _slips(example, episode)
+def _is_outdone(example: Example, slips: Container[int], gold: Episode) -> bool:
+    """Whether the run of the gold plan answers one of the gold steps at which an episode slips."""
     return any(_is_answered(example, step, gold) for position, step in enumerate(example.steps) if position in slips)
 
 
